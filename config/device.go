@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/ireerun/ireerun/core"
-	"github.com/ireerun/ireerun/internal/options"
-	"github.com/ireerun/ireerun/internal/registry"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/options"
 	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -84,23 +84,23 @@ func (d *device) setOption(e entry) error {
 	return nil
 }
 
-func (s *Settings) search() registry.Search {
-	search := registry.Search{Dirs: s.plugins.PluginDirs, Known: map[registry.Key]registry.Binary{}}
+func (s *Settings) search() discovery.Search {
+	search := discovery.Search{Dirs: s.plugins.PluginDirs, Known: map[discovery.Key]discovery.Binary{}}
 	for name, plugin := range s.plugins.Drivers {
-		search.Known[registry.Key{Kind: registry.Driver, Name: name}] = registry.Binary(plugin)
+		search.Known[discovery.Key{Kind: discovery.Driver, Name: name}] = discovery.Binary(plugin)
 	}
 	return search
 }
 
 // checkOptions checks those of embedded drivers. Core checks the others, when their drivers have described them.
 func (s *Settings) checkOptions() error {
-	embedded := registry.Embedded(registry.Driver)
+	embedded := discovery.Embedded(discovery.Driver)
 	for _, e := range s.values {
 		if len(e.Path) != 4 || e.Path[2] != "options" {
 			continue
 		}
-		key := registry.Key{Kind: registry.Driver, Name: driverOf(s.devices[e.Path[1]].driver.names[0])}
-		if !slices.ContainsFunc(embedded, func(plugin registry.Entry) bool { return plugin.Key == key }) {
+		key := discovery.Key{Kind: discovery.Driver, Name: driverOf(s.devices[e.Path[1]].driver.names[0])}
+		if !slices.ContainsFunc(embedded, func(plugin discovery.Entry) bool { return plugin.Key == key }) {
 			continue
 		}
 		if plugin, _ := s.search().Find(key); plugin.Embedded != nil { // Unless a binary replaces it.
@@ -170,13 +170,13 @@ func (d device) config() core.DeviceConfig {
 // checkDriver says which setting named a missing driver, and offers the configured devices where one would do.
 func (s *Settings) checkDriver(d device) error {
 	uri := d.driver.names[0]
-	_, err := s.search().Find(registry.Key{Kind: registry.Driver, Name: driverOf(uri)})
+	_, err := s.search().Find(discovery.Key{Kind: discovery.Driver, Name: driverOf(uri)})
 	if err == nil {
 		return nil
 	}
 	if d.Name == "" && len(s.devices) > 0 {
 		names := s.DeviceNames()
-		for _, plugin := range s.search().List(registry.Driver) {
+		for _, plugin := range s.search().List(discovery.Driver) {
 			if !slices.Contains(names, plugin.Name) {
 				names = append(names, plugin.Name)
 			}

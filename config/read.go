@@ -14,7 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/ireerun/ireerun/internal/options"
+	"github.com/ireerun/ireerun/internal/plugin/options"
 	"github.com/ireerun/ireerun/internal/spell"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/internal/registry"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
 )
 
 // Config sets up a [Runtime]. The zero value opens the first driver that the program embeds.
@@ -78,13 +78,13 @@ type RestartPolicy struct {
 	Cooldown time.Duration
 }
 
-func (c Config) search() registry.Search {
-	search := registry.Search{Dirs: c.PluginDirs, Known: map[registry.Key]registry.Binary{}}
+func (c Config) search() discovery.Search {
+	search := discovery.Search{Dirs: c.PluginDirs, Known: map[discovery.Key]discovery.Binary{}}
 	for name, plugin := range c.Drivers {
-		search.Known[registry.Key{Kind: registry.Driver, Name: name}] = registry.Binary(plugin)
+		search.Known[discovery.Key{Kind: discovery.Driver, Name: name}] = discovery.Binary(plugin)
 	}
 	for name, plugin := range c.Providers {
-		search.Known[registry.Key{Kind: registry.Provider, Name: name}] = registry.Binary(plugin)
+		search.Known[discovery.Key{Kind: discovery.Provider, Name: name}] = discovery.Binary(plugin)
 	}
 	return search
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/internal/registry"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
 )
 
 // Runtime owns devices and their processes, and the modules loaded on them.
@@ -117,20 +117,20 @@ type Plugin struct {
 // A driver is asked with the options and environment of the first device in config that uses it.
 func Discover(ctx context.Context, config Config) []Plugin {
 	search := config.search()
-	entries := slices.Concat(search.List(registry.Driver), search.List(registry.Provider))
+	entries := slices.Concat(search.List(discovery.Driver), search.List(discovery.Provider))
 	plugins := make([]Plugin, len(entries))
 	var group sync.WaitGroup
 	for i, entry := range entries {
 		var settings device.Config
 		for _, c := range slices.Backward(config.Devices) {
-			if c := c.internal(); entry.Kind == registry.Driver && c.Driver == entry.Name {
+			if c := c.internal(); entry.Kind == discovery.Driver && c.Driver == entry.Name {
 				settings = c
 			}
 		}
 		group.Go(func() {
 			found := device.Probe(ctx, entry, settings, config.logger())
 			plugins[i] = Plugin{
-				Name: entry.Name, Provider: entry.Kind == registry.Provider, Path: entry.Path, Protocol: found.Protocol,
+				Name: entry.Name, Provider: entry.Kind == discovery.Provider, Path: entry.Path, Protocol: found.Protocol,
 				Info: found.Info, Devices: found.Devices, Default: found.Default, Err: public(found.Err),
 			}
 		})

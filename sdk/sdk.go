@@ -8,12 +8,12 @@ import (
 	"os"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/registry"
-	"github.com/ireerun/ireerun/internal/server"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/executor"
 )
 
 // Serve makes this process a plugin for driver. It never returns, and exits when its host does.
-func Serve(driver hal.Driver) { server.Main(driver) }
+func Serve(driver hal.Driver) { executor.Main(driver) }
 
 // Embed lets a program be its own plugins, so that it needs no other binary: the runtime starts one by executing the
 // program again, and Embed then serves it and never returns. Call it first in main, or in TestMain, since whatever
@@ -21,11 +21,11 @@ func Serve(driver hal.Driver) { server.Main(driver) }
 //
 // It may be called again, to add drivers. A program can also name a plugin's binary at any time, in core.Config.
 func Embed(drivers ...hal.Driver) {
-	wanted := os.Getenv(registry.ServeVariable)
+	wanted := os.Getenv(discovery.ServeVariable)
 	for _, driver := range drivers {
 		if wanted == "" {
-			registry.Embed(driver)
-		} else if registry.KeyOf(driver).BinaryName() == wanted {
+			discovery.Embed(driver)
+		} else if discovery.KeyOf(driver).BinaryName() == wanted {
 			Serve(driver)
 		}
 	}

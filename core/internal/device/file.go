@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/ireerun/ireerun/internal/shm"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/status"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/memory"
-	"github.com/ireerun/ireerun/internal/shm"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
 )
 
 // Placement is what a block is for.

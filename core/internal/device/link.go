@@ -17,11 +17,11 @@ import (
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/queue"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
-	"github.com/ireerun/ireerun/internal/options"
-	"github.com/ireerun/ireerun/internal/registry"
-	"github.com/ireerun/ireerun/internal/shm"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/options"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/wire"
 )
 
 // link is the host's end of one plugin process with an open device.
@@ -50,7 +50,7 @@ type link struct {
 }
 
 // launch starts a plugin, and checks the options that it is to be given.
-func launch(ctx context.Context, entry registry.Entry, config Config, logger hclog.Logger) (*supervisor.Process, wire.OpenRequest, error) {
+func launch(ctx context.Context, entry discovery.Entry, config Config, logger hclog.Logger) (*supervisor.Process, wire.OpenRequest, error) {
 	process, err := supervisor.Start(ctx, supervisor.Spec{
 		Entry: entry, Env: config.Env, CPUs: config.CPUs, InProcess: config.InProcess, Logger: logger.Named(entry.Name),
 	})
@@ -100,18 +100,18 @@ func withStartTimeout(ctx context.Context, limit time.Duration) (context.Context
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("it gave no answer within %v", limit))
 }
 
-func (s *Session) openLink(ctx context.Context, entry registry.Entry) (*link, error) {
+func (s *Session) openLink(ctx context.Context, entry discovery.Entry) (*link, error) {
 	ctx, cancel := withStartTimeout(ctx, s.config.StartTimeout)
 	defer cancel()
 	config := s.config
-	if entry.Kind == registry.Provider {
+	if entry.Kind == discovery.Provider {
 		config.Path, config.Options = "", nil
 	}
 	process, request, err := launch(ctx, entry, config, s.Device.logger)
 	if err != nil {
 		return nil, err
 	}
-	if entry.Kind == registry.Provider {
+	if entry.Kind == discovery.Provider {
 		s.shareOptions(process.Description.Driver, request.Options)
 	}
 	request.Page, request.Generation = s.set.newID(), s.generation

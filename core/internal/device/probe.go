@@ -7,9 +7,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/registry"
-	"github.com/ireerun/ireerun/internal/shm"
-	"github.com/ireerun/ireerun/internal/wire"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
 const probeTime = 5 * time.Second
@@ -24,7 +24,7 @@ type Findings struct {
 }
 
 // Probe starts a plugin, asks what it offers, and ends it.
-func Probe(ctx context.Context, entry registry.Entry, config Config, logger hclog.Logger) Findings {
+func Probe(ctx context.Context, entry discovery.Entry, config Config, logger hclog.Logger) Findings {
 	ctx, cancel := withStartTimeout(ctx, probeTime)
 	defer cancel()
 	config.Path, config.InProcess = "", false

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ireerun/ireerun/internal/wire"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
 const maxSpans = 1_000_000

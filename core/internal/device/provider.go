@@ -12,10 +12,10 @@ import (
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/queue"
 	"github.com/ireerun/ireerun/core/vm"
-	"github.com/ireerun/ireerun/internal/registry"
-	"github.com/ireerun/ireerun/internal/shm"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/wire"
 )
 
 // Provider is a running microkernel provider.
@@ -67,13 +67,13 @@ func (s *Session) providerNames() iter.Seq[string] {
 		return slices.Values(s.config.Providers)
 	}
 	return func(yield func(string) bool) {
-		embedded := registry.Embedded(registry.Provider)
+		embedded := discovery.Embedded(discovery.Provider)
 		for _, entry := range embedded {
 			if !yield(entry.Name) {
 				return
 			}
 		}
-		for _, entry := range s.set.search.List(registry.Provider)[len(embedded):] {
+		for _, entry := range s.set.search.List(discovery.Provider)[len(embedded):] {
 			if !yield(entry.Name) {
 				return
 			}
@@ -101,7 +101,7 @@ func (s *Session) startProvider(ctx context.Context, name string) (*Provider, er
 	if provider := s.providers.started[name]; provider != nil {
 		return provider, nil
 	}
-	entry, err := s.set.search.Find(registry.Key{Kind: registry.Provider, Name: name})
+	entry, err := s.set.search.Find(discovery.Key{Kind: discovery.Provider, Name: name})
 	if err != nil {
 		return nil, s.config.locate(err)
 	}

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/wire"
 )
 
 // transferStep bounds the host memory through which private memory is read and written.

@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/internal/fault"
-	"github.com/ireerun/ireerun/internal/limits"
+	"github.com/ireerun/ireerun/internal/plugin/limits"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/wire"
 )
 
 const (

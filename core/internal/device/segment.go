@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/internal/memory"
-	"github.com/ireerun/ireerun/internal/shm"
-	"github.com/ireerun/ireerun/internal/wire"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
 // segment is the unit in which plugins know memory: shared memory, a device's private memory, or a read-only file.

@@ -15,7 +15,7 @@ import (
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/queue"
-	"github.com/ireerun/ireerun/internal/registry"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
 )
 
 // Info is what a device negotiated.
@@ -71,7 +71,7 @@ type Session struct {
 func openSession(d *Device, config Config, generation uint16) (*Session, error) {
 	s := &Session{Device: d, set: d.set, config: config, generation: generation, accounted: make(chan struct{})}
 	s.providers.turn = make(chan struct{}, 1)
-	entry, err := s.set.search.Find(registry.Key{Kind: registry.Driver, Name: config.Driver})
+	entry, err := s.set.search.Find(discovery.Key{Kind: discovery.Driver, Name: config.Driver})
 	if err != nil {
 		return nil, config.locate(err)
 	}

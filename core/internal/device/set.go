@@ -19,8 +19,8 @@ import (
 
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/queue"
-	"github.com/ireerun/ireerun/internal/registry"
-	"github.com/ireerun/ireerun/internal/shm"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -85,7 +85,7 @@ type Set struct {
 	Profile   Profile
 	Logger    hclog.Logger
 
-	search registry.Search
+	search discovery.Search
 	lastID atomic.Uint64
 	// losses counts the crashes so far, so that checking memory for loss is needed only after one.
 	losses    atomic.Uint64
@@ -98,15 +98,15 @@ type Set struct {
 }
 
 // NewSet begins to start the devices, and returns at once.
-func NewSet(configs []Config, search registry.Search, logger hclog.Logger) (*Set, error) {
+func NewSet(configs []Config, search discovery.Search, logger hclog.Logger) (*Set, error) {
 	if err := shm.Supported(); err != nil {
 		return nil, err
 	}
-	if name := os.Getenv(registry.ServeVariable); name != "" {
+	if name := os.Getenv(discovery.ServeVariable); name != "" {
 		return nil, status.Errorf(status.FailedPrecondition, "this process was started to be %s, but opens a runtime before it embeds that", name)
 	}
 	if len(configs) == 0 {
-		embedded := registry.Embedded(registry.Driver)
+		embedded := discovery.Embedded(discovery.Driver)
 		if len(embedded) == 0 {
 			return nil, status.Errorf(status.NotFound, "no device is configured and no driver is embedded; call plugins.Embed() first in main")
 		}
@@ -143,7 +143,7 @@ func (s *Set) addDevices(configs []Config) error {
 			}
 			d.choices = append(d.choices, choice.withDefaults())
 		}
-		if _, err := s.search.Find(registry.Key{Kind: registry.Driver, Name: config.Driver}); err != nil && len(d.choices) == 1 {
+		if _, err := s.search.Find(discovery.Key{Kind: discovery.Driver, Name: config.Driver}); err != nil && len(d.choices) == 1 {
 			return config.locate(err)
 		}
 		s.Devices = append(s.Devices, d)

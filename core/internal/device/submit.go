@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/wire"
 )
 
 // submission is a recording with its binding table. It holds both until the plugin is done with them.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/wire"
 )
 
 // pumpNap bounds the pump's sleep, since a plugin that scribbles on the bell could make it miss a wake-up.

@@ -6,7 +6,7 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/ireerun/ireerun/internal/shm"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
 )
 
 func startApart(*exec.Cmd, []int) error   { return shm.Supported() }

@@ -13,11 +13,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/ireerun/ireerun/internal/registry"
-	"github.com/ireerun/ireerun/internal/server"
-	"github.com/ireerun/ireerun/internal/shm"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/executor"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/wire"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 
 // Spec says how to start a plugin.
 type Spec struct {
-	Entry     registry.Entry
+	Entry     discovery.Entry
 	Env       []string
 	CPUs      []int
 	InProcess bool
@@ -38,7 +38,7 @@ type Spec struct {
 
 // Process is a running plugin, or one that runs inside this process.
 type Process struct {
-	Key         registry.Key
+	Key         discovery.Key
 	Description wire.Description
 	// PID is 0 for a plugin in this process.
 	PID int
@@ -80,7 +80,7 @@ func Start(ctx context.Context, spec Spec) (*Process, error) {
 	}
 	defer far.Close()
 	p := &Process{Key: spec.Entry.Key, done: make(chan struct{})}
-	if p.socket, err = server.Connect(near); err != nil {
+	if p.socket, err = executor.Connect(near); err != nil {
 		return nil, status.Errorf(status.ResourceExhausted, "%w", err)
 	}
 	if spec.InProcess {
@@ -99,11 +99,11 @@ func (p *Process) startInProcess(ctx context.Context, spec Spec, far *os.File) e
 	if spec.Entry.Embedded == nil {
 		return status.Errorf(status.InvalidArgument, "only an embedded plugin can run without isolation, and this one is %s", spec.Entry.Path)
 	}
-	socket, err := server.Connect(far)
+	socket, err := executor.Connect(far)
 	if err != nil {
 		return err
 	}
-	s := server.New(spec.Entry.Embedded, spec.Logger, socket)
+	s := executor.New(spec.Entry.Embedded, spec.Logger, socket)
 	end := sync.OnceFunc(func() { p.end(func(killReason string) Exit { return Exit{KilledBecause: killReason} }) })
 	p.control = s.Handle
 	// A thread cannot be killed, so one that is stuck in a kernel is only disowned.

@@ -17,9 +17,9 @@ import (
 	"github.com/hashicorp/go-plugin/runner"
 	"google.golang.org/grpc"
 
-	"github.com/ireerun/ireerun/internal/registry"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/wire"
 )
 
 const (
@@ -93,7 +93,7 @@ func (c *child) newClient(spec Spec) *plugin.Client {
 			c.socketDir = socketDir
 			own := []string{"GOTRACEBACK=single"} // The form of crash report that stderr.go reads.
 			if spec.Entry.Embedded != nil {
-				own = append(own, registry.ServeVariable+"="+spec.Entry.BinaryName())
+				own = append(own, discovery.ServeVariable+"="+spec.Entry.BinaryName())
 			}
 			// glibc would otherwise reserve 64 MiB of addresses for each thread. Of two values the later wins.
 			c.command.Env = slices.Concat([]string{"MALLOC_ARENA_MAX=2"}, os.Environ(), spec.Env, own, template.Env)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/ireerun/ireerun/internal/wire"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
 const (

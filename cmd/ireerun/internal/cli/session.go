@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ireerun/ireerun/core"
-	"github.com/ireerun/ireerun/internal/options"
+	"github.com/ireerun/ireerun/internal/plugin/options"
 	"github.com/ireerun/ireerun/internal/status"
 )
 

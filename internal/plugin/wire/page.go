@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/shm"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
 )
 
 const (

@@ -1,4 +1,4 @@
-package server
+package executor
 
 import (
 	"fmt"
@@ -10,8 +10,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/shm"
-	"github.com/ireerun/ireerun/internal/wire"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
 // executor is the thread that reads the submission ring and drives the device.

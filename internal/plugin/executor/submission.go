@@ -1,4 +1,4 @@
-package server
+package executor
 
 import (
 	"encoding/binary"
@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/limits"
+	"github.com/ireerun/ireerun/internal/plugin/limits"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/wire"
 )
 
 const maxTimings = 1 << 20

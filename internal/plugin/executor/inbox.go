@@ -1,11 +1,11 @@
-package server
+package executor
 
 import (
 	"net"
 	"os"
 	"sync"
 
-	"github.com/ireerun/ireerun/internal/shm"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/status"
 )
 

@@ -1,4 +1,4 @@
-package server
+package executor
 
 import (
 	"context"
@@ -12,9 +12,9 @@ import (
 	"github.com/hashicorp/go-plugin"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/registry"
-	"github.com/ireerun/ireerun/internal/shm"
-	"github.com/ireerun/ireerun/internal/wire"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
 // closeTime is how long a device may take to close. An endless kernel must not keep an orphan alive.
@@ -22,7 +22,7 @@ const closeTime = 300 * time.Millisecond
 
 // Main turns this process into a plugin for driver. It never returns.
 func Main(driver hal.Driver) {
-	key, handshake := registry.KeyOf(driver), wire.Handshake()
+	key, handshake := discovery.KeyOf(driver), wire.Handshake()
 	if os.Getenv(handshake.MagicCookieKey) != handshake.MagicCookieValue {
 		fmt.Fprintf(os.Stderr, "This is the ireerun %v, which ireerun starts by itself.\n"+
 			"Put it on PATH or in a plugin folder as %s, and see `ireerun devices`.\n", key, key.BinaryName())

@@ -1,5 +1,5 @@
-// Package registry finds plugins by name: where the configuration says, in plugin folders, in this binary, or on PATH.
-package registry
+// Package discovery finds plugins by name: where the configuration says, in plugin folders, in this binary, or on PATH.
+package discovery
 
 import (
 	"crypto/sha256"

@@ -1,10 +1,10 @@
-package server
+package executor
 
 import (
 	"fmt"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/wire"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
 // recording is commands in the form that a driver takes. A submission only patches the ranges that lie in slots.

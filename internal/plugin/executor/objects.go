@@ -1,12 +1,12 @@
-package server
+package executor
 
 import (
 	"fmt"
 	"io"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/shm"
-	"github.com/ireerun/ireerun/internal/wire"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
 // segment is mapped host memory, private memory, or the error that kept it from being either.

@@ -1,5 +1,5 @@
-// Package server is the plugin's side of the protocol: it turns requests and records into calls on a [hal.Driver].
-package server
+// Package executor is the plugin's side of the protocol: it turns requests and records into calls on a [hal.Driver].
+package executor
 
 import (
 	"context"
@@ -11,9 +11,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/shm"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/wire"
 )
 
 // Server serves one device of one driver.
