@@ -1,4 +1,4 @@
-"""Measures stock IREE's latency after idleness. `go run ./internal/tools/load` measures ireerun's.
+"""Measures stock IREE's latency after idleness. `go run ./tools/load` measures ireerun's.
 
 Stock's tools cannot pause between calls, so this goes through the lowest level of its Python binding. Both figures
 hold the binding's cost; their difference is that of waking up.

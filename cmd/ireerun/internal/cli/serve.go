@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference"
 	"github.com/ireerun/ireerun/config"
-	"github.com/ireerun/ireerun/internal/serve"
 )
 
 // serveSettings are the flags that set the key of the same name under [serve].
@@ -27,7 +27,7 @@ var serveSettings = [...]struct{ name, usage string }{
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	var models serve.Flags
+	var models inference.Flags
 	var parameters []string
 	command := &cobra.Command{
 		Use:   "serve",
@@ -68,7 +68,7 @@ To set up one model, use a [models.NAME] table in the configuration, or --set=mo
 	return command
 }
 
-func (a *app) serve(command *cobra.Command, flags serve.Flags) error {
+func (a *app) serve(command *cobra.Command, flags inference.Flags) error {
 	var overrides []config.Value
 	for _, setting := range serveSettings {
 		if flag := command.Flag(setting.name); flag.Changed {
@@ -79,11 +79,11 @@ func (a *app) serve(command *cobra.Command, flags serve.Flags) error {
 	if err != nil {
 		return err
 	}
-	models, err := serve.Catalog(settings, flags)
+	models, err := inference.Catalog(settings, flags)
 	if err != nil {
 		return err
 	}
-	server, err := serve.Listen(serve.Options{Serve: settings.Serve, Models: models, Version: release(), Logger: settings.Logger})
+	server, err := inference.Listen(inference.Options{Serve: settings.Serve, Models: models, Version: release(), Logger: settings.Logger})
 	if err != nil {
 		return err
 	}

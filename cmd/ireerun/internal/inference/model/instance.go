@@ -1,0 +1,315 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
+	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/status"
+)
+
+const (
+	// maxRetries bounds how often a bystander is run again, in case it is what gets the driver killed after all.
+	maxRetries = 2
+	// checkInterval is how often an idle instance looks whether its driver has died, and a down one tries again.
+	checkInterval = time.Second
+)
+
+// instance is the model loaded on processes of its own.
+type instance struct {
+	runtime  *core.Runtime
+	module   *core.Module
+	function *core.Function
+	isSpare  bool
+	jobs     chan *job
+
+	// The rest needs the model's lock. busySince is zero unless the instance has a job or is recovering.
+	busySince time.Time
+	// slow is set if the job is known to take long.
+	slow bool
+	// down is why the last restart failed.
+	down error
+}
+
+func (inst *instance) idle() bool { return inst.busySince.IsZero() }
+
+func (m *Model) open(ctx context.Context, config core.Config) (*instance, error) {
+	config.Logger, config.Lazy = m.logger, true
+	runtime, err := core.Open(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	inst := &instance{runtime: runtime, jobs: make(chan *job, 1)}
+	var options []core.LoadOption
+	for _, p := range m.config.Parameters {
+		options = append(options, core.WithParameters(p.Scope, p.Path))
+	}
+	if inst.module, err = runtime.Load(ctx, m.config.Path, options...); err == nil {
+		inst.function, err = pickFunction(inst.module, m.config.Function)
+	}
+	if err == nil {
+		err = inst.module.Device().Start(ctx)
+	}
+	if err != nil {
+		runtime.Close()
+		return nil, err
+	}
+	return inst, nil
+}
+
+func (inst *instance) addStats(total []DeviceStats) []DeviceStats {
+	for i, device := range inst.runtime.Devices() {
+		if i == len(total) {
+			total = append(total, DeviceStats{Name: device.Name()})
+		}
+		now := device.Status()
+		total[i].MemoryInUse += now.MemoryInUse
+		total[i].Restarts += now.Restarts
+	}
+	return total
+}
+
+// work runs an instance's jobs until the model closes, or until a spare is no longer needed.
+func (m *Model) work(inst *instance) {
+	check := time.NewTicker(checkInterval)
+	defer check.Stop()
+	for {
+		select {
+		case j := <-inst.jobs:
+			m.run(inst, j)
+		case <-check.C:
+			if inst.isSpare && m.dismissSpare() {
+				return
+			}
+			if !inst.module.Ready() && m.claim(inst) {
+				m.recover(inst, nil)
+				m.release(inst, nil, 0)
+			}
+		case <-m.life.Done():
+			return
+		}
+	}
+}
+
+// claim keeps jobs from an idle instance until release.
+func (m *Model) claim(inst *instance) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	idle := inst.idle()
+	if idle {
+		inst.busySince, inst.slow = time.Now(), false
+	}
+	return idle
+}
+
+// release charges the client, if any, for the instance's time, and gives the instance its next job.
+func (m *Model) release(inst *instance, c *client, succeededIn time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c != nil {
+		m.queue.settle(c, time.Since(inst.busySince))
+	}
+	if succeededIn > 0 {
+		m.slowest = max(succeededIn, m.slowest-m.slowest/16)
+	}
+	inst.busySince = time.Time{}
+	m.dispatch()
+}
+
+func (m *Model) run(inst *instance, j *job) {
+	if !inst.module.Ready() { // The driver died while it was idle.
+		m.putBack(j)
+		m.recover(inst, nil)
+		m.release(inst, j.client, 0)
+		return
+	}
+	started, client := time.Now(), j.client
+	err := m.call(inst, j)
+	if err == nil {
+		took := time.Since(started)
+		j.finish(nil)
+		m.release(inst, client, took)
+		return
+	}
+	crashed := m.conclude(j, err)
+	if m.recover(inst, err); crashed {
+		m.chargeCrash(time.Since(started))
+	}
+	m.release(inst, client, 0)
+}
+
+// call runs a job and fetches its outputs.
+func (m *Model) call(inst *instance, j *job) error {
+	if err := cmp.Or(status.FromContext(j.ctx), m.checkState(j)); err != nil {
+		return err
+	}
+	ctx, cancel := m.callContext(inst, j)
+	defer cancel()
+	results, err := inst.function.Call(ctx, j.args...)
+	if err == nil {
+		defer results.Close()
+		err = m.fetch(ctx, j, results)
+	}
+	if err != nil && errors.Is(context.Cause(ctx), errSlow) && outcome.Of(err) == outcome.Deadline {
+		return errSlow
+	}
+	return err
+}
+
+func (m *Model) callContext(inst *instance, j *job) (context.Context, context.CancelFunc) {
+	switch {
+	case m.stateful: // Stopping halfway would cost every client the state, so only the server's own limit does.
+		return context.WithTimeoutCause(m.life, m.limits.Timeout, fmt.Errorf("the server's request_timeout of %v has passed", m.limits.Timeout))
+	case inst.isSpare:
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return context.WithTimeoutCause(j.ctx, m.patience(), errSlow)
+	}
+	return j.ctx, func() {}
+}
+
+func (m *Model) fetch(ctx context.Context, j *job, results core.Results) error {
+	var charged int64
+	download := func(t *core.Tensor) (core.Array, error) {
+		size, err := element.ByteSize(element.Type(t.Type()), t.Shape())
+		if err == nil {
+			err = j.lease.Grow(int64(size))
+		}
+		if outcome.Of(err) == outcome.TooLarge {
+			return core.Array{}, outcome.OutOfMemory.Errorf("the result %v does not fit: %w", t, err)
+		}
+		if err != nil {
+			return core.Array{}, err
+		}
+		charged += int64(size)
+		return t.Download(ctx)
+	}
+	outputs := make([]protocol.Tensor, len(j.wanted))
+	for i, wanted := range j.wanted {
+		var err error
+		if outputs[i], err = m.signature.Load().Output(wanted, results, download); err != nil {
+			j.lease.Shrink(charged)
+			if m.stateful && outcome.Of(err) == outcome.Overloaded { // That would tell the client to repeat the call.
+				return outcome.OutOfMemory.Errorf("the call ran, but its results are lost: %w", err)
+			}
+			return err
+		}
+	}
+	j.outputs = outputs
+	return nil
+}
+
+// checkState refuses a job that was meant for an earlier state. Only the one instance's worker changes the state's id.
+func (m *Model) checkState(j *job) error {
+	switch {
+	case j.stateID == m.stateID:
+		return nil
+	case m.stateLoss == "":
+		return outcome.StateLost.Errorf("the model %s has the state %d, not %d, which may be that of another server", m.config.Name, m.stateID, j.stateID)
+	}
+	return outcome.StateLost.Errorf("the state %d of the model %s is lost, and it has started afresh; this request did not run, and is not to blame; the last loss was caused by: %s",
+		j.stateID, m.config.Name, m.stateLoss)
+}
+
+// conclude answers a job that failed, or queues it again. It reports whether the answer is a crash.
+func (m *Model) conclude(j *job, err error) bool {
+	if errors.Is(err, core.ErrStateLost) {
+		err = fmt.Errorf("%w\n  the server resets it now, and it starts afresh with a new state_id", err)
+	}
+	crash, crashed := errors.AsType[*core.CrashError](err)
+	switch {
+	case errors.Is(err, errSlow):
+		j.slow = true
+		m.putBack(j)
+	case !crashed:
+		j.finish(err)
+	case crash.Retryable && !m.stateful && j.retries < maxRetries:
+		j.retries++
+		m.retries.Add(1)
+		m.putBack(j)
+	default:
+		m.mu.Lock()
+		j.hold = time.Until(m.crashesPaidAt)
+		m.mu.Unlock()
+		j.finish(err)
+		return true
+	}
+	return false
+}
+
+// putBack queues a job again, unless it has ended: its caller may be past looking for it in the queue.
+func (m *Model) putBack(j *job) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := status.FromContext(j.ctx); err != nil {
+		j.finish(err)
+		return
+	}
+	m.queue.putBack(j)
+	m.dispatch()
+}
+
+// chargeCrash books the time that a crash took, from the start of its call to the end of the restart.
+func (m *Model) chargeCrash(took time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	debt := max(time.Until(m.crashesPaidAt), -crashAllowance) + took*crashShare
+	m.crashesPaidAt = time.Now().Add(min(debt, m.limits.Timeout))
+}
+
+// recover returns when the instance can take a job, or the model is closed. The cause is the last job's error, if any.
+func (m *Model) recover(inst *instance, cause error) {
+	for {
+		// This also waits for cancelled work to end or be killed. A stateless module that is well returns at once.
+		err := inst.module.Prepare(m.life)
+		if errors.Is(err, core.ErrStateLost) {
+			m.loseState(cause, err)
+			err = inst.module.Reset(m.life)
+		}
+		if m.life.Err() != nil {
+			return
+		}
+		if m.setDown(inst, err); err == nil {
+			return
+		}
+		select {
+		case <-time.After(checkInterval):
+		case <-m.life.Done():
+		}
+	}
+}
+
+// loseState notes the first line of the cause. The others speak of the call that was there, and would seem to blame another.
+func (m *Model) loseState(ofJob, ofModule error) {
+	cause := ofModule
+	if errors.Is(ofJob, core.ErrStateLost) {
+		cause = ofJob
+	}
+	if crash, ok := errors.AsType[*core.CrashError](cause); ok {
+		cause = crash
+	}
+	line, _, _ := strings.Cut(cause.Error(), "\n")
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stateID, m.stateLoss = max(m.stateID+1, time.Now().UnixMicro()), line
+	m.logger.Warn("the model's state is lost, so it starts afresh", "cause", line)
+}
+
+func (m *Model) setDown(inst *instance, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err != nil && inst.down == nil {
+		m.logger.Error("cannot restart; trying again every second", "error", err)
+	}
+	inst.down = err
+	if err := m.outage(); err != nil {
+		m.queue.failAll(err)
+	}
+}

@@ -1,0 +1,167 @@
+// Package protocol reads and writes the Open Inference Protocol's inference messages, as JSON with the binary tensor
+// extension and as protocol buffers, and checks requests against a function's signature.
+//
+// Decoding allocates nothing that a client can make large before it has been charged to the request's lease.
+package protocol
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
+	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/element"
+)
+
+// Version is the only version of every model.
+const Version = "1"
+
+const (
+	timeoutParameter = "timeout"
+	stateParameter   = "state_id"
+)
+
+// Tensor is a named input or output.
+type Tensor struct {
+	Name string
+	core.Array
+	// Binary asks for an output to follow the JSON as bytes.
+	Binary bool
+}
+
+// Request is an inference request whose tensors are consistent in themselves.
+type Request struct {
+	ID     string
+	Inputs []Tensor
+	// Outputs have only Name and Binary. None stands for all, as bytes if Binary.
+	Outputs []Tensor
+	Binary  bool
+	// Timeout and StateID are zero if they were not given.
+	Timeout time.Duration
+	StateID int64
+}
+
+// Response is the answer to a Request. StateID is zero for a stateless model.
+type Response struct {
+	Model, ID string
+	StateID   int64
+	Outputs   []Tensor
+}
+
+var datatypes = [...]struct {
+	name string
+	typ  core.ElementType
+}{
+	{"BOOL", core.Bool},
+	{"INT8", core.I8}, {"INT16", core.I16}, {"INT32", core.I32}, {"INT64", core.I64},
+	{"UINT8", core.U8}, {"UINT16", core.U16}, {"UINT32", core.U32}, {"UINT64", core.U64},
+	{"FP16", core.F16}, {"BF16", core.BF16}, {"FP32", core.F32}, {"FP64", core.F64},
+}
+
+func kindOf(t core.ElementType) element.Kind { return element.KindOf(element.Type(t)) }
+
+// datatypeOf returns the protocol's name for t, or "" if it has none.
+func datatypeOf(t core.ElementType) string {
+	if kindOf(t) == element.Signed {
+		t = core.ElementType(element.Make(element.Signless, t.Bits()))
+	}
+	for _, datatype := range datatypes {
+		if datatype.typ == t {
+			return datatype.name
+		}
+	}
+	return ""
+}
+
+func parseDatatype(name string) (core.ElementType, error) {
+	var names []string
+	for _, datatype := range datatypes {
+		if datatype.name == name {
+			return datatype.typ, nil
+		}
+	}
+	for _, datatype := range datatypes {
+		names = append(names, datatype.name)
+	}
+	return 0, invalid("the datatype %.40q is none of %v", name, names)
+}
+
+// declared is a tensor as a request announces it, before its data has been looked at.
+type declared struct {
+	core.Array
+	count int
+}
+
+func declare(datatype string, shape []int64) (declared, error) {
+	t, err := parseDatatype(datatype)
+	if err != nil {
+		return declared{}, err
+	}
+	if len(shape) > element.MaxRank {
+		return declared{}, invalid("the shape has %d dimensions; the limit is %d", len(shape), element.MaxRank)
+	}
+	if slices.ContainsFunc(shape, func(dim int64) bool { return dim < 0 }) {
+		return declared{}, invalid("the shape %v has a negative dimension; a request gives the actual sizes", shape)
+	}
+	dims := make([]int, len(shape))
+	for i, dim := range shape {
+		dims[i] = int(dim)
+	}
+	size, err := element.ByteSize(element.Type(t), dims)
+	if err != nil {
+		return declared{}, invalid("the shape %v is too large for any tensor", shape)
+	}
+	return declared{core.Array{Type: t, Shape: dims}, size / (t.Bits() / 8)}, nil
+}
+
+func (d declared) width() int { return d.Type.Bits() / 8 }
+func (d declared) size() int  { return d.count * d.width() }
+
+// withBytes returns the tensor whose elements are raw, which it shares.
+func (d declared) withBytes(raw []byte) (core.Array, error) {
+	if len(raw) != d.size() {
+		return core.Array{}, invalid("%s takes %d bytes, but %d were sent", describe(d.Type, d.Shape), d.size(), len(raw))
+	}
+	if d.Type == core.Bool && slices.ContainsFunc(raw, func(b byte) bool { return b > 1 }) {
+		return core.Array{}, invalid("each byte of a BOOL tensor must be 0 or 1")
+	}
+	d.Data = raw
+	return d.Array, nil
+}
+
+func (d declared) wrongCount(count int) error {
+	return invalid("%s takes %d values, but %d were sent", describe(d.Type, d.Shape), d.count, count)
+}
+
+func describe(t core.ElementType, shape []int) string {
+	return fmt.Sprintf("%s %v", datatypeOf(t), shape)
+}
+
+// setNumbers takes the request's parameters that are whole numbers from lookup, which gives zero for an absent one.
+func (r *Request) setNumbers(lookup func(name string) (value int64, isWhole bool)) error {
+	microseconds, isWhole := lookup(timeoutParameter)
+	if !isWhole || microseconds < 0 {
+		return invalid("the parameter %s must be a whole number of microseconds", timeoutParameter)
+	}
+	r.Timeout = time.Duration(min(microseconds, math.MaxInt64/int64(time.Microsecond))) * time.Microsecond
+	if r.StateID, isWhole = lookup(stateParameter); !isWhole {
+		return invalid("the parameter %s must be the whole number that an earlier response gave", stateParameter)
+	}
+	return nil
+}
+
+// refuseExtensions refuses the tensor parameters of Triton's that would change what a request means.
+func refuseExtensions[V any](parameters map[string]V) error {
+	for _, name := range [...]string{"shared_memory_region", "classification"} {
+		if _, given := parameters[name]; given {
+			return outcome.Unsupported.Errorf("the parameter %s belongs to an extension that this server lacks; send and ask for the tensors themselves", name)
+		}
+	}
+	return nil
+}
+
+func about(role, name string, err error) error { return fmt.Errorf("%s %.80q: %w", role, name, err) }
+
+func invalid(format string, args ...any) error { return outcome.Invalid.Errorf(format, args...) }

@@ -1,0 +1,171 @@
+package protocol
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
+	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/spell"
+	"github.com/ireerun/ireerun/internal/status"
+)
+
+// Signature is what a function takes and returns, all of it tensors or scalars.
+type Signature struct{ Inputs, Outputs []core.Param }
+
+// SignatureOf refuses a function whose values have no form in the protocol.
+func SignatureOf(f *core.Function) (*Signature, error) {
+	s := &Signature{f.Inputs(), f.Outputs()}
+	for _, p := range slices.Concat(s.Inputs, s.Outputs) {
+		mayBeTensor := p.Kind == core.KindTensor || p.Kind == core.KindScalar || p.Kind == core.KindRef
+		if !mayBeTensor || kindOf(p.Type) != element.Opaque && datatypeOf(p.Type) == "" {
+			return nil, status.Errorf(status.Incompatible,
+				"%v cannot be served: the protocol has no form for %v; export a function that takes and returns tensors of booleans, whole-byte integers, f16, bf16, f32 or f64", f, p)
+		}
+	}
+	return s, nil
+}
+
+// Description is a tensor in a model's metadata. An unknown type is empty, and an unknown rank is [-1].
+type Description struct {
+	Name     string  `json:"name"`
+	Datatype string  `json:"datatype"`
+	Shape    []int64 `json:"shape"`
+}
+
+// Describe returns the metadata of a signature's inputs or outputs.
+func Describe(params []core.Param) []Description {
+	list := make([]Description, len(params))
+	for i, p := range params {
+		list[i] = Description{p.Name, datatypeOf(p.Type), widen(p.Shape)}
+		if !hasShape(p) {
+			list[i].Shape = []int64{core.Dynamic}
+		}
+	}
+	return list
+}
+
+func hasShape(p core.Param) bool { return p.Ranked || p.Kind == core.KindScalar }
+
+func widen(shape []int) []int64 {
+	wide := make([]int64, len(shape))
+	for i, dim := range shape {
+		wide[i] = int64(dim)
+	}
+	return wide
+}
+
+// Arguments returns a request's inputs in the function's order, in host memory, so that the call can be repeated.
+func (s *Signature) Arguments(r *Request) ([]any, error) {
+	args := make([]any, len(s.Inputs))
+	for _, input := range r.Inputs {
+		i, err := find(s.Inputs, "input", input.Name)
+		if err != nil {
+			return nil, err
+		}
+		if args[i] != nil {
+			return nil, invalid("the input %q is given twice", input.Name)
+		}
+		if args[i], err = argument(s.Inputs[i], input.Array); err != nil {
+			return nil, about("input", input.Name, err)
+		}
+	}
+	if i := slices.Index(args, nil); i >= 0 {
+		p := s.Inputs[i]
+		return nil, invalid("the input %q (%s) is missing", p.Name, describe(p.Type, p.Shape))
+	}
+	return args, nil
+}
+
+func find(params []core.Param, role, name string) (int, error) {
+	if i := slices.IndexFunc(params, func(p core.Param) bool { return p.Name == name }); i >= 0 {
+		return i, nil
+	}
+	var names []string
+	for _, p := range params {
+		names = append(names, p.Name)
+	}
+	name = fmt.Sprintf("%.80s", name)
+	return 0, invalid("the model has no %s %q; %s", role, name, spell.Hint(name, names))
+}
+
+func argument(p core.Param, a core.Array) (any, error) {
+	if hasShape(p) && len(p.Shape) == 0 && slices.Equal(a.Shape, []int{1}) {
+		a.Shape = nil // Many clients cannot make an array of rank 0.
+	}
+	fitsDim := func(got, want int) bool { return got == want || want == core.Dynamic }
+	if !fitsType(a.Type, p.Type) || hasShape(p) && !slices.EqualFunc(a.Shape, p.Shape, fitsDim) {
+		return nil, invalid("the model takes %s, but %s was sent", describe(p.Type, p.Shape), describe(a.Type, a.Shape))
+	}
+	if p.Kind != core.KindScalar {
+		return a, nil
+	}
+	switch bits := load(a.Data); p.Type {
+	case core.I32:
+		return int32(bits), nil
+	case core.F32:
+		return math.Float32frombits(uint32(bits)), nil
+	case core.F64:
+		return math.Float64frombits(bits), nil
+	default:
+		return int64(bits), nil
+	}
+}
+
+// fitsType takes unsigned integers for signless ones too, since compilers drop the sign that the model's author meant.
+func fitsType(got, want core.ElementType) bool {
+	return kindOf(want) == element.Opaque || datatypeOf(got) == datatypeOf(want) ||
+		kindOf(want) == element.Signless && kindOf(got) == element.Unsigned && got.Bits() == want.Bits()
+}
+
+// Selection is an output that a request wants.
+type Selection struct {
+	Index  int
+	Binary bool
+}
+
+// Select returns the outputs that a request wants, in its order.
+func (s *Signature) Select(r *Request) ([]Selection, error) {
+	var wanted []Selection
+	for _, output := range r.Outputs {
+		i, err := find(s.Outputs, "output", output.Name)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(wanted, func(w Selection) bool { return w.Index == i }) {
+			return nil, invalid("the output %q is asked for twice", output.Name)
+		}
+		wanted = append(wanted, Selection{i, output.Binary})
+	}
+	if len(wanted) == 0 {
+		for i := range s.Outputs {
+			wanted = append(wanted, Selection{i, r.Binary})
+		}
+	}
+	return wanted, nil
+}
+
+// Output gives a result the form of an output. It calls download for one that is on a device.
+func (s *Signature) Output(wanted Selection, results core.Results, download func(*core.Tensor) (core.Array, error)) (Tensor, error) {
+	p := s.Outputs[wanted.Index]
+	output := Tensor{Name: p.Name, Binary: wanted.Binary}
+	var err error
+	switch result := results[wanted.Index].(type) {
+	case int32, int64, float32, float64:
+		output.Type = p.Type
+		output.Data, err = binary.Append(nil, binary.LittleEndian, result)
+	case *core.Tensor:
+		if datatypeOf(result.Type()) == "" {
+			return output, outcome.Failed.Errorf("the output %q is a %v tensor, and the protocol has no such datatype", p.Name, result)
+		}
+		if output.Array, err = download(result); datatypeOf(p.Type) != "" && element.Fits(element.Type(output.Type), element.Type(p.Type)) {
+			output.Type = p.Type // The sign is as the metadata promises.
+		}
+	default:
+		err = outcome.Failed.Errorf("the output %q is neither a tensor nor a number, so the protocol has no form for it", p.Name)
+	}
+	return output, err
+}

@@ -1,0 +1,206 @@
+package inference
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
+)
+
+// jsonLengthHeader says how much of a body is JSON, when binary tensors follow that.
+const jsonLengthHeader = "Inference-Header-Content-Length"
+
+type object = map[string]any
+
+func (s *Server) restHandler() http.Handler {
+	mux := http.NewServeMux()
+	// Probes carry no token.
+	mux.HandleFunc("GET /v2/health/live", func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, http.StatusOK, object{"live": true})
+	})
+	mux.HandleFunc("GET /v2/health/ready", func(w http.ResponseWriter, _ *http.Request) {
+		// The specification's schema calls this field live, and KServe's client reads ready.
+		writeReadiness(w, s.ready(), object{"live": true})
+	})
+	mux.HandleFunc("GET /v2", s.guarded(s.restServerMetadata))
+	mux.HandleFunc("GET /v2/{$}", s.guarded(s.restServerMetadata))
+	mux.HandleFunc("GET /metrics", s.guarded(s.restMetrics))
+	for _, path := range []string{"/v2/models/{name}", "/v2/models/{name}/versions/{version}"} {
+		mux.HandleFunc("GET "+path, s.guarded(s.restModelMetadata))
+		mux.HandleFunc("GET "+path+"/ready", s.guarded(s.restModelReady))
+		mux.HandleFunc("POST "+path+"/infer", s.restInfer)
+	}
+	mux.HandleFunc("/", s.guarded(func(w http.ResponseWriter, r *http.Request) error { return noRoute(mux, w, r) }))
+
+	// A web page may post to a loopback port, and a call can change a model's state.
+	browsers := http.NewCrossOriginProtection()
+	browsers.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, http.StatusForbidden, object{"error": "PERMISSION_DENIED: a web page from another origin may not call this server"})
+	}))
+	return browsers.Handler(mux)
+}
+
+func noRoute(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) error {
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
+			w.Header().Set("Allow", method)
+			writeJSON(w, http.StatusMethodNotAllowed, object{"error": "INVALID_ARGUMENT: this route takes " + method})
+			return nil
+		}
+	}
+	return outcome.NotFound.Errorf("there is no route %.200q; inference is at /v2/models/NAME/infer, and gRPC has a port of its own", r.URL.Path)
+}
+
+func (s *Server) guarded(handle func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		err := s.token.check(r)
+		if err == nil {
+			err = handle(w, r)
+		}
+		if err != nil {
+			writeError(w, err)
+		}
+	}
+}
+
+func writeJSON(w http.ResponseWriter, code int, value object) {
+	text, _ := json.Marshal(value) // Every value is made of strings, numbers and booleans.
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Length", strconv.Itoa(len(text)+1))
+	w.WriteHeader(code)
+	_, _ = w.Write(append(text, '\n')) // There is no one to tell of a client that has gone.
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	result := outcome.Of(err)
+	switch result {
+	case outcome.Unauthenticated:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	case outcome.Overloaded, outcome.Unavailable:
+		w.Header().Set("Retry-After", "1")
+	}
+	writeJSON(w, result.HTTP(), object{"error": outcome.Message(err)})
+}
+
+func writeReadiness(w http.ResponseWriter, ready bool, value object) {
+	code := http.StatusOK
+	if value["ready"] = ready; !ready {
+		code = http.StatusServiceUnavailable
+	}
+	writeJSON(w, code, value)
+}
+
+func (s *Server) restServerMetadata(w http.ResponseWriter, _ *http.Request) error {
+	writeJSON(w, http.StatusOK, object{"name": serverName, "version": s.options.Version, "extensions": []string{extension}})
+	return nil
+}
+
+func (s *Server) modelOf(r *http.Request) (*served, error) {
+	return s.find(r.PathValue("name"), r.PathValue("version"))
+}
+
+func (s *Server) restModelReady(w http.ResponseWriter, r *http.Request) error {
+	m, err := s.modelOf(r)
+	if err == nil {
+		writeReadiness(w, s.modelReady(m), object{"name": m.Name()})
+	}
+	return err
+}
+
+func (s *Server) restModelMetadata(w http.ResponseWriter, r *http.Request) error {
+	m, err := s.modelOf(r)
+	if err != nil {
+		return err
+	}
+	signature, err := m.Signature()
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, object{
+		"name": m.Name(), "versions": []string{protocol.Version}, "platform": platform,
+		"inputs": protocol.Describe(signature.Inputs), "outputs": protocol.Describe(signature.Outputs),
+	})
+	return nil
+}
+
+func (s *Server) restInfer(w http.ResponseWriter, r *http.Request) {
+	x := s.begin(w, r)
+	defer x.end()
+	body, err := x.receiveREST()
+	if err != nil {
+		x.record(viaHTTP, err)
+		x.refuseUnread(err)
+		return
+	}
+	response, err := x.inferREST(body)
+	if x.record(viaHTTP, err); err != nil {
+		writeError(w, err)
+		return
+	}
+	x.sendREST(response)
+}
+
+func (x *exchange) receiveREST() ([]byte, error) {
+	err := x.admit()
+	if err == nil {
+		x.model, err = x.server.modelOf(x.r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return x.receive(&pacedBody{exchange: x}, x.r.ContentLength, x.r.Header.Get("Content-Encoding"))
+}
+
+// refuseUnread answers a request whose body may still be on its way.
+func (x *exchange) refuseUnread(err error) {
+	if x.r.ProtoMajor == 1 {
+		x.w.Header().Set("Connection", "close")
+	}
+	_ = x.control.EnableFullDuplex() // Both versions of HTTP have that.
+	if writeError(x.w, err); outcome.Of(err) != outcome.TooSlow {
+		x.discard()
+	}
+}
+
+func (x *exchange) inferREST(body []byte) (*protocol.Response, error) {
+	length := len(body)
+	if header := x.r.Header.Get(jsonLengthHeader); header != "" {
+		var err error
+		if length, err = strconv.Atoi(header); err != nil || length <= 0 || length > len(body) {
+			return nil, outcome.Invalid.Errorf("%s is %.40q, but must be the length of the JSON at the start of the body, which has %d bytes", jsonLengthHeader, header, len(body))
+		}
+	}
+	request, err := protocol.DecodeJSON(body[:length], body[length:], x.lease)
+	if err != nil {
+		return nil, err
+	}
+	return x.infer(request)
+}
+
+func (x *exchange) sendREST(response *protocol.Response) {
+	header, out := x.w.Header(), &pacedResponse{exchange: x}
+	header.Set("Content-Type", "application/json")
+	header.Set("X-Content-Type-Options", "nosniff")
+	if rawSize, hasRaw := response.RawSize(); hasRaw {
+		length, _ := response.WriteJSON(io.Discard) // That cannot fail.
+		header.Set("Content-Type", "application/octet-stream")
+		header.Set(jsonLengthHeader, strconv.Itoa(length))
+		header.Set("Content-Length", strconv.Itoa(length+rawSize))
+	}
+	if _, err := response.WriteJSON(out); err == nil {
+		_ = response.WriteRaw(out) // There is no one to tell of a client that has gone.
+	}
+}
+
+func (s *Server) restMetrics(w http.ResponseWriter, _ *http.Request) error {
+	var page bytes.Buffer
+	s.writeMetrics(&page)
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	_, _ = page.WriteTo(w) // As above.
+	return nil
+}
