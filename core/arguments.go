@@ -8,13 +8,12 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/ireerun/ireerun/core/internal/modules"
-	"github.com/ireerun/ireerun/core/internal/object"
+	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/internal/program"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
-	"github.com/ireerun/ireerun/internal/abi"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/signature"
 )
 
 // maxListDepth bounds the nesting of lists, in either direction.
@@ -23,21 +22,21 @@ const maxListDepth = 64
 // encoder turns Go values into the VM's. The caller owns the references that it returns.
 type encoder struct {
 	runtime *Runtime
-	call    *modules.Call
+	call    *natives.Call
 	// ready gathers the points at which the tensors seen so far are ready.
-	ready queue.Points
+	ready sched.Points
 }
 
 func (f *Function) pass(call *program.Call, args []any) error {
-	signature := call.Signature
-	if len(args) != len(signature.Inputs) {
-		return invalid("%v takes %d arguments, but %d were given", signature, len(signature.Inputs), len(args))
+	declared := call.Signature
+	if len(args) != len(declared.Inputs) {
+		return invalid("%v takes %d arguments, but %d were given", declared, len(declared.Inputs), len(args))
 	}
 	e := encoder{runtime: f.module.runtime, call: call.Host()}
 	for i, arg := range args {
-		value, err := e.encode(arg, &signature.Inputs[i], 0)
+		value, err := e.encode(arg, &declared.Inputs[i], 0)
 		if err != nil {
-			return fmt.Errorf("argument %d of %s (%v): %w", i, signature.Name, signature.Inputs[i], err)
+			return fmt.Errorf("argument %d of %s (%v): %w", i, declared.Name, declared.Inputs[i], err)
 		}
 		call.Push(value)
 	}
@@ -45,8 +44,8 @@ func (f *Function) pass(call *program.Call, args []any) error {
 	return nil
 }
 
-func (e *encoder) encode(arg any, p *abi.Param, depth int) (vm.Value, error) {
-	if p.Kind == abi.Scalar {
+func (e *encoder) encode(arg any, p *signature.Param, depth int) (vm.Value, error) {
+	if p.Kind == signature.Scalar {
 		bits, err := numberBits(arg, p.Type)
 		return vm.Value{Bits: bits}, err
 	}
@@ -56,14 +55,14 @@ func (e *encoder) encode(arg any, p *abi.Param, depth int) (vm.Value, error) {
 	case nil:
 		return vm.Value{}, nil
 	case *Tensor:
-		ref, err = e.tensor(v, p, p.Kind == abi.Buffer)
+		ref, err = e.tensor(v, p, p.Kind == signature.Buffer)
 	case Buffer:
 		ref, err = e.tensor(v.Tensor, p, true)
 	case Array:
 		ref, err = e.array(v, p)
 	case *Fence:
 		e.call.OpenEnded = true
-		ref, err = &object.Fence{Points: v.pointsOrNil()}, e.runtime.checkFence(v)
+		ref, err = &natives.Fence{Points: v.pointsOrNil()}, e.runtime.checkFence(v)
 	case Bytes:
 		ref = vm.NewBuffer(slices.Clone(v), true)
 	case string:
@@ -88,28 +87,28 @@ func (e *encoder) encode(arg any, p *abi.Param, depth int) (vm.Value, error) {
 	return vm.Value{Ref: ref}, nil
 }
 
-func kindTakes(kind abi.Kind, ref vm.Ref) bool {
+func kindTakes(kind signature.Kind, ref vm.Ref) bool {
 	switch ref.(type) {
-	case *object.View:
-		return kind == abi.Tensor || kind == abi.Ref
-	case *object.Buffer:
-		return kind == abi.Buffer || kind == abi.Ref
-	case *object.Fence:
-		return kind == abi.Fence || kind == abi.Ref
+	case *natives.View:
+		return kind == signature.Tensor || kind == signature.Ref
+	case *natives.Buffer:
+		return kind == signature.Buffer || kind == signature.Ref
+	case *natives.Fence:
+		return kind == signature.Fence || kind == signature.Ref
 	case *vm.List:
-		return kind == abi.List || kind == abi.Ref
+		return kind == signature.List || kind == signature.Ref
 	}
-	return kind == abi.Bytes || kind == abi.Ref
+	return kind == signature.Bytes || kind == signature.Ref
 }
 
-func checkTensor(t element.Type, shape []int, p *abi.Param) error {
-	if p.Kind == abi.Tensor && !p.Accepts(t, shape) {
-		return invalid("expected %s, but got %s", p.TypeName(), abi.Param{Type: t, Shape: shape, Ranked: true}.TypeName())
+func checkTensor(t element.Type, shape []int, p *signature.Param) error {
+	if p.Kind == signature.Tensor && !p.Accepts(t, shape) {
+		return invalid("expected %s, but got %s", p.TypeName(), signature.Param{Type: t, Shape: shape, Ranked: true}.TypeName())
 	}
 	return nil
 }
 
-func (e *encoder) tensor(t *Tensor, p *abi.Param, bare bool) (vm.Ref, error) {
+func (e *encoder) tensor(t *Tensor, p *signature.Param, bare bool) (vm.Ref, error) {
 	view, ready, err := t.acquire(e.runtime)
 	if err != nil {
 		return nil, err
@@ -126,7 +125,7 @@ func (e *encoder) tensor(t *Tensor, p *abi.Param, bare bool) (vm.Ref, error) {
 }
 
 // unwrap trades a reference to view for one to its buffer, if bare.
-func unwrap(view *object.View, bare bool) vm.Ref {
+func unwrap(view *natives.View, bare bool) vm.Ref {
 	if !bare {
 		return view
 	}
@@ -135,7 +134,7 @@ func unwrap(view *object.View, bare bool) vm.Ref {
 	return view.Buffer
 }
 
-func (e *encoder) array(a Array, p *abi.Param) (vm.Ref, error) {
+func (e *encoder) array(a Array, p *signature.Param) (vm.Ref, error) {
 	if err := checkTensor(element.Type(a.Type), a.Shape, p); err != nil {
 		return nil, err
 	}
@@ -148,7 +147,7 @@ func (e *encoder) array(a Array, p *abi.Param) (vm.Ref, error) {
 	if err != nil {
 		return nil, err
 	}
-	return unwrap(view, p.Kind == abi.Buffer), nil
+	return unwrap(view, p.Kind == signature.Buffer), nil
 }
 
 func (e *encoder) list(items []any, depth int) (vm.Ref, error) {
@@ -190,20 +189,20 @@ func scalarCode(t reflect.Type) byte {
 	}
 }
 
-func paramOf(code byte) abi.Param {
-	if t := abi.ScalarType(code); t != 0 {
-		return abi.Param{Kind: abi.Scalar, Type: t}
+func paramOf(code byte) signature.Param {
+	if t := signature.ScalarType(code); t != 0 {
+		return signature.Param{Kind: signature.Scalar, Type: t}
 	}
-	return abi.Param{Kind: abi.Ref}
+	return signature.Param{Kind: signature.Ref}
 }
 
 // arrayFor reads a slice or a number as the tensor that p describes.
-func arrayFor(arg any, p *abi.Param) (Array, error) {
+func arrayFor(arg any, p *signature.Param) (Array, error) {
 	v := reflect.ValueOf(arg)
 	if scalarCode(v.Type()) != 'r' {
 		t := p.Type
 		if t == 0 {
-			t = abi.ScalarType(scalarCode(v.Type()))
+			t = signature.ScalarType(scalarCode(v.Type()))
 		}
 		bits, err := numberBits(arg, t)
 		return Array{Type: ElementType(t), Data: binary.LittleEndian.AppendUint64(nil, bits)[:min((t.Bits()+7)/8, 8)]}, err
@@ -221,7 +220,7 @@ func arrayFor(arg any, p *abi.Param) (Array, error) {
 }
 
 // shapeFor gives count elements the shape of p, in which at most one dimension may be open.
-func shapeFor(count int, p *abi.Param) ([]int, error) {
+func shapeFor(count int, p *signature.Param) ([]int, error) {
 	if !p.Ranked {
 		return []int{count}, nil
 	}

@@ -5,8 +5,8 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/object"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/natives"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/element"
 )
 
@@ -95,16 +95,16 @@ func (d *Device) Upload(ctx context.Context, array Array) (*Tensor, error) {
 // QueueAlloc returns a tensor with undefined content at once, and signals signal once wait is reached.
 // Like every Queue method, it takes nil for no fence, and fails signal with any error that it returns.
 func (d *Device) QueueAlloc(ctx context.Context, wait, signal *Fence, t ElementType, shape ...int) (*Tensor, error) {
-	var view *object.View
-	done, err := d.runtime.enqueue(ctx, "Device.QueueAlloc", wait, signal, func(call *queue.Call, wait, signal queue.Points) error {
+	var view *natives.View
+	done, err := d.runtime.enqueue(ctx, "Device.QueueAlloc", wait, signal, func(call *sched.Call, wait, signal sched.Points) error {
 		session, err := d.device.Session(ctx)
 		if err != nil {
 			return err
 		}
-		if view, err = object.AllocateView(ctx, session, device.Ordinary, element.Type(t), shape); err != nil {
+		if view, err = natives.AllocateView(ctx, session, device.Ordinary, element.Type(t), shape); err != nil {
 			return err
 		}
-		return call.Barrier(wait, signal, queue.Origin{})
+		return call.Barrier(wait, signal, sched.Origin{})
 	})
 	if err != nil {
 		if view != nil {
@@ -118,7 +118,7 @@ func (d *Device) QueueAlloc(ctx context.Context, wait, signal *Fence, t ElementT
 // QueueCopy copies source over target, which has as many bytes, once wait is reached and both tensors are ready.
 // It then signals signal. The tensors may be on any devices. The context governs the copy until it is done.
 func (d *Device) QueueCopy(ctx context.Context, wait, signal *Fence, target, source *Tensor) error {
-	done, err := d.runtime.enqueue(ctx, "Device.QueueCopy", wait, signal, func(call *queue.Call, wait, signal queue.Points) error {
+	done, err := d.runtime.enqueue(ctx, "Device.QueueCopy", wait, signal, func(call *sched.Call, wait, signal sched.Points) error {
 		from, fromReady, err := source.acquire(d.runtime)
 		if err != nil {
 			return err
@@ -136,7 +136,7 @@ func (d *Device) QueueCopy(ctx context.Context, wait, signal *Fence, target, sou
 		if err != nil {
 			return err
 		}
-		return session.Copy(call, wait.Join(fromReady).Join(toReady), signal, to.Buffer.Range, from.Buffer.Range, queue.Origin{})
+		return session.Copy(call, wait.Join(fromReady).Join(toReady), signal, to.Buffer.Range, from.Buffer.Range, sched.Origin{})
 	})
 	if err == nil {
 		target.setReady(done)
@@ -147,25 +147,25 @@ func (d *Device) QueueCopy(ctx context.Context, wait, signal *Fence, target, sou
 // QueueFree closes t at once, but keeps its memory from reuse until wait is reached. It then signals signal.
 // Plain [Tensor.Close] is as safe, since queued work holds what it uses.
 func (d *Device) QueueFree(ctx context.Context, wait, signal *Fence, t *Tensor) error {
-	_, err := d.runtime.enqueue(ctx, "Device.QueueFree", wait, signal, func(call *queue.Call, wait, signal queue.Points) error {
+	_, err := d.runtime.enqueue(ctx, "Device.QueueFree", wait, signal, func(call *sched.Call, wait, signal sched.Points) error {
 		view, _, err := t.acquire(d.runtime)
 		if err != nil {
 			return err
 		}
 		t.Close()
-		return call.Hold(wait, signal, view, queue.Origin{})
+		return call.Hold(wait, signal, view, sched.Origin{})
 	})
 	return err
 }
 
 // enqueue runs submit as a call of its own, and returns the points that mark its end.
 func (r *Runtime) enqueue(ctx context.Context, name string, wait, signal *Fence,
-	submit func(call *queue.Call, wait, signal queue.Points) error,
-) (queue.Points, error) {
+	submit func(call *sched.Call, wait, signal sched.Points) error,
+) (sched.Points, error) {
 	if err := r.checkPair(wait, signal); err != nil {
 		return nil, public(err)
 	}
-	call := &queue.Call{Name: name, Context: ctx}
+	call := &sched.Call{Name: name, Context: ctx}
 	done, err := r.set.Scheduler.Begin(call, signal.pointsOrNil(), true)
 	if err == nil {
 		err = call.End(submit(call, wait.pointsOrNil(), done))

@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -16,7 +16,7 @@ import (
 // allowed to block. After Close, such a wait fails with [ErrDeadlock].
 type Semaphore struct {
 	runtime   *Runtime
-	semaphore *queue.Semaphore
+	semaphore *sched.Semaphore
 }
 
 // NewSemaphore returns a timeline at 0. Errors refer to it by name.
@@ -25,7 +25,7 @@ func (r *Runtime) NewSemaphore(name string) *Semaphore {
 }
 
 // adopt wraps a semaphore on which the application has just been given a hold.
-func (r *Runtime) adopt(semaphore *queue.Semaphore) *Semaphore {
+func (r *Runtime) adopt(semaphore *sched.Semaphore) *Semaphore {
 	s := &Semaphore{runtime: r, semaphore: semaphore}
 	runtime.AddCleanup(s, r.set.Scheduler.Abandon, semaphore)
 	return s
@@ -33,7 +33,7 @@ func (r *Runtime) adopt(semaphore *queue.Semaphore) *Semaphore {
 
 // At returns a fence that is reached when the timeline is at value or later.
 func (s *Semaphore) At(value uint64) *Fence {
-	return &Fence{runtime: s.runtime, points: queue.Points{{Semaphore: s.semaphore, Value: value}}, holds: []*Semaphore{s}}
+	return &Fence{runtime: s.runtime, points: sched.Points{{Semaphore: s.semaphore, Value: value}}, holds: []*Semaphore{s}}
 }
 
 // Value returns the value reached so far, and the first cause if the timeline has failed.
@@ -48,7 +48,7 @@ func (s *Semaphore) Close() { s.runtime.set.Scheduler.Abandon(s.semaphore) }
 // Fence is a set of points on timelines. It is reached when all are, and failed when any is. A nil fence is reached.
 type Fence struct {
 	runtime *Runtime
-	points  queue.Points
+	points  sched.Points
 	holds   []*Semaphore // A semaphore that the collector takes counts as closed.
 	mixed   bool
 }
@@ -77,13 +77,13 @@ func Join(fences ...*Fence) *Fence {
 // Wait blocks until the fence is reached, and returns the first cause if it fails.
 // The end of the context ends only the wait: work is governed by the context that it was started with.
 func (f *Fence) Wait(ctx context.Context) error {
-	return f.use(func(s *queue.Scheduler) error { return s.Wait(ctx, f.points) })
+	return f.use(func(s *sched.Scheduler) error { return s.Wait(ctx, f.points) })
 }
 
 // Reached reports whether the fence is reached, without waiting. The error is the first cause if it has failed.
 func (f *Fence) Reached() (bool, error) {
 	reached := f == nil
-	err := f.use(func(s *queue.Scheduler) (err error) {
+	err := f.use(func(s *sched.Scheduler) (err error) {
 		reached, err = s.Query(f.points)
 		return err
 	})
@@ -92,7 +92,7 @@ func (f *Fence) Reached() (bool, error) {
 
 // Signal raises each timeline to the fence's value. It is an error if one has failed, or is there already.
 func (f *Fence) Signal() error {
-	return f.use(func(s *queue.Scheduler) error { return s.Signal(f.points) })
+	return f.use(func(s *sched.Scheduler) error { return s.Signal(f.points) })
 }
 
 // Fail fails the fence's timelines from its values on. Everything that depends on them reports cause.
@@ -100,13 +100,13 @@ func (f *Fence) Fail(cause error) error {
 	if cause == nil {
 		cause = status.Errorf(status.Aborted, "the application failed a fence and gave no cause")
 	}
-	return f.use(func(s *queue.Scheduler) error {
+	return f.use(func(s *sched.Scheduler) error {
 		s.Fail(f.points, private(cause))
 		return nil
 	})
 }
 
-func (f *Fence) use(action func(*queue.Scheduler) error) error {
+func (f *Fence) use(action func(*sched.Scheduler) error) error {
 	if f == nil {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (f *Fence) use(action func(*queue.Scheduler) error) error {
 	return public(action(f.runtime.set.Scheduler))
 }
 
-func (f *Fence) pointsOrNil() queue.Points {
+func (f *Fence) pointsOrNil() sched.Points {
 	if f == nil {
 		return nil
 	}

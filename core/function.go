@@ -7,8 +7,8 @@ import (
 
 	"github.com/ireerun/ireerun/core/internal/program"
 	"github.com/ireerun/ireerun/core/vm"
-	"github.com/ireerun/ireerun/internal/abi"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/signature"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -18,7 +18,7 @@ type Function struct {
 	code   *vm.Function
 
 	once      sync.Once
-	signature abi.Signature
+	signature signature.Signature
 }
 
 // Kind is what sort of value a function takes or returns.
@@ -56,7 +56,7 @@ type Param struct {
 
 // String returns the name and the type: "input0: 1x?xf32".
 func (p Param) String() string {
-	return abi.Param{Name: p.Name, Kind: abi.Kind(p.Kind), Type: element.Type(p.Type), Shape: p.Shape, Ranked: p.Ranked}.String()
+	return signature.Param{Name: p.Name, Kind: signature.Kind(p.Kind), Type: element.Type(p.Type), Shape: p.Shape, Ranked: p.Ranked}.String()
 }
 
 // Name returns the export's name.
@@ -77,12 +77,12 @@ func (f *Function) Outputs() []Param { return params(f.abi().Outputs) }
 // String returns the signature: "main(input0: 4xf32) -> (output0: 4xf32)".
 func (f *Function) String() string { return f.abi().String() }
 
-func (f *Function) abi() *abi.Signature {
-	f.once.Do(func() { f.signature = abi.Of(f.module.Code(), f.code) })
+func (f *Function) abi() *signature.Signature {
+	f.once.Do(func() { f.signature = signature.Of(f.module.Code(), f.code) })
 	return &f.signature
 }
 
-func params(list []abi.Param) []Param {
+func params(list []signature.Param) []Param {
 	result := make([]Param, len(list))
 	for i, p := range list {
 		result[i] = Param{Name: p.Name, Kind: Kind(p.Kind), Type: ElementType(p.Type), Shape: slices.Clone(p.Shape), Ranked: p.Ranked}

@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ireerun/ireerun/core/internal/modules"
-	"github.com/ireerun/ireerun/core/internal/object"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/natives"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
-	"github.com/ireerun/ireerun/internal/abi"
+	"github.com/ireerun/ireerun/internal/signature"
 )
 
 // WithHostModule lets the module import Go functions as "name.key". Their signatures are checked when it is linked.
@@ -81,7 +80,7 @@ func hostCodes(types []reflect.Type, also reflect.Type) (codes string, bad refle
 }
 
 func (f *hostFunction) call(t *vm.Thread, args, results []vm.Value) error {
-	call := t.Host.(*modules.Call)
+	call := t.Host.(*natives.Call)
 	var lent Results
 	defer func() { lent.Close() }()
 	var in []reflect.Value
@@ -116,14 +115,14 @@ func (f *hostFunction) call(t *vm.Thread, args, results []vm.Value) error {
 			return err
 		}
 	}
-	return call.Wait(e.ready, queue.Forever, queue.Origin{})
+	return call.Wait(e.ready, sched.Forever, sched.Origin{})
 }
 
-func (f *hostFunction) decode(call *modules.Call, v vm.Value, want reflect.Type) (any, error) {
-	if device, ok := v.Ref.(*object.Device); ok {
+func (f *hostFunction) decode(call *natives.Call, v vm.Value, want reflect.Type) (any, error) {
+	if device, ok := v.Ref.(*natives.Device); ok {
 		return f.runtime.devices[device.Index], nil
 	}
-	arg, err := (&decoder{runtime: f.runtime, call: call}).decode(v, abi.ScalarType(scalarCode(want)), 0)
+	arg, err := (&decoder{runtime: f.runtime, call: call}).decode(v, signature.ScalarType(scalarCode(want)), 0)
 	if data, ok := arg.(Bytes); ok && want.Kind() == reflect.String {
 		arg = string(data)
 	}

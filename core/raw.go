@@ -6,7 +6,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/rawdevice"
 )
 
@@ -112,8 +112,8 @@ func (r rawRecording) Submit(ctx context.Context, after rawdevice.Work, table []
 		ranges[i] = buffer.(rawBuffer).memory
 	}
 	before, _ := after.(rawWork)
-	done, err := r.runtime.enqueue(ctx, "a submission", nil, nil, func(call *queue.Call, _, signal queue.Points) error {
-		return r.recording.Submit(call, before.done, signal, ranges, queue.Origin{})
+	done, err := r.runtime.enqueue(ctx, "a submission", nil, nil, func(call *sched.Call, _, signal sched.Points) error {
+		return r.recording.Submit(call, before.done, signal, ranges, sched.Origin{})
 	})
 	return rawWork{r.runtime, done}, err
 }
@@ -122,7 +122,7 @@ func (r rawRecording) Close() { r.recording.Release() }
 
 type rawWork struct {
 	runtime *Runtime
-	done    queue.Points
+	done    sched.Points
 }
 
 func (w rawWork) Wait(ctx context.Context) error {

@@ -4,13 +4,12 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ireerun/ireerun/core/internal/modules"
-	"github.com/ireerun/ireerun/core/internal/object"
+	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/internal/program"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
-	"github.com/ireerun/ireerun/internal/abi"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/signature"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -20,8 +19,8 @@ const maxListItems = 1 << 24
 // decoder turns the VM's values, which it borrows, into Go's.
 type decoder struct {
 	runtime *Runtime
-	call    *modules.Call
-	ready   queue.Points
+	call    *natives.Call
+	ready   sched.Points
 	items   int
 }
 
@@ -30,7 +29,7 @@ func (r *Runtime) results(call *program.Call) (Results, error) {
 	results := make(Results, len(call.Results))
 	for i, value := range call.Results {
 		var scalar element.Type
-		if p := &call.Signature.Outputs[i]; p.Kind == abi.Scalar {
+		if p := &call.Signature.Outputs[i]; p.Kind == signature.Scalar {
 			scalar = p.Type
 		}
 		var err error
@@ -56,16 +55,16 @@ func (d *decoder) decode(v vm.Value, scalar element.Type, depth int) (any, error
 	switch ref := v.Ref.(type) {
 	case nil:
 		return nil, nil
-	case *object.View:
+	case *natives.View:
 		ref.Retain()
 		return d.runtime.newTensor(ref, d.ready), nil
-	case *object.Buffer:
-		view, err := object.NewView(ref, element.I8, []int{int(ref.Length)})
+	case *natives.Buffer:
+		view, err := natives.NewView(ref, element.I8, []int{int(ref.Length)})
 		if err != nil {
 			return nil, err
 		}
 		return Buffer{d.runtime.newTensor(view, d.ready)}, nil
-	case *object.Fence:
+	case *natives.Fence:
 		return d.fence(ref.Points), nil
 	case *vm.Buffer:
 		data, err := ref.Bytes()
@@ -76,7 +75,7 @@ func (d *decoder) decode(v vm.Value, scalar element.Type, depth int) (any, error
 	return Opaque{Type: v.Ref.RefType()}, nil
 }
 
-func (d *decoder) fence(points queue.Points) *Fence {
+func (d *decoder) fence(points sched.Points) *Fence {
 	d.call.FenceEscaped = true
 	fence := &Fence{runtime: d.runtime, points: points}
 	for _, p := range points {
@@ -96,7 +95,7 @@ func (d *decoder) list(list *vm.List, depth int) (any, error) {
 	for i := range items {
 		value, code := list.At(i)
 		var err error
-		if items[i], err = d.decode(value, abi.ScalarType(code), depth+1); err != nil {
+		if items[i], err = d.decode(value, signature.ScalarType(code), depth+1); err != nil {
 			return items, err
 		}
 	}

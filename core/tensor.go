@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ireerun/ireerun/core/internal/object"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/natives"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -26,27 +26,27 @@ type Tensor struct {
 
 	mu    sync.Mutex
 	owner *owner // Nil once closed.
-	ready queue.Points
+	ready sched.Points
 }
 
 // owner releases its view when the collector takes it along with its tensor. Registering that costs more than the
 // rest of a small call's bookkeeping, so owners are reused.
-type owner struct{ view *atomic.Pointer[object.View] }
+type owner struct{ view *atomic.Pointer[natives.View] }
 
 var owners = sync.Pool{New: func() any {
-	o := &owner{view: new(atomic.Pointer[object.View])}
+	o := &owner{view: new(atomic.Pointer[natives.View])}
 	runtime.AddCleanup(o, releaseView, o.view)
 	return o
 }}
 
-func releaseView(slot *atomic.Pointer[object.View]) {
+func releaseView(slot *atomic.Pointer[natives.View]) {
 	if view := slot.Swap(nil); view != nil {
 		view.Release()
 	}
 }
 
 // newTensor takes over the caller's reference to view.
-func (r *Runtime) newTensor(view *object.View, ready queue.Points) *Tensor {
+func (r *Runtime) newTensor(view *natives.View, ready sched.Points) *Tensor {
 	t := &Tensor{runtime: r, elementType: view.Type, owner: owners.Get().(*owner), ready: ready}
 	t.shape = append(t.dims[:0], view.Shape...)
 	t.owner.view.Store(view)
@@ -91,7 +91,7 @@ func (t *Tensor) Close() {
 // Download returns a copy of the tensor, whatever its element type.
 func (t *Tensor) Download(ctx context.Context) (Array, error) {
 	var array Array
-	err := t.access(ctx, func(view *object.View) error {
+	err := t.access(ctx, func(view *natives.View) error {
 		array = Array{Type: t.Type(), Shape: t.Shape(), Data: make([]byte, view.Buffer.Length)}
 		return view.Buffer.Read(ctx, array.Data)
 	})
@@ -105,7 +105,7 @@ func (t *Tensor) Download(ctx context.Context) (Array, error) {
 // such as f16, as the unsigned integers of their bits.
 func Read[T Element](ctx context.Context, t *Tensor) ([]T, error) {
 	var values []T
-	err := t.access(ctx, func(view *object.View) error {
+	err := t.access(ctx, func(view *natives.View) error {
 		if err := checkElement[T](view.Type); err != nil {
 			return err
 		}
@@ -120,7 +120,7 @@ func Read[T Element](ctx context.Context, t *Tensor) ([]T, error) {
 
 // Write replaces all of t's elements. No call that uses t may be under way.
 func Write[T Element](ctx context.Context, t *Tensor, values []T) error {
-	return t.access(ctx, func(view *object.View) error {
+	return t.access(ctx, func(view *natives.View) error {
 		if err := checkElement[T](view.Type); err != nil {
 			return err
 		}
@@ -145,7 +145,7 @@ func Update[T Element](ctx context.Context, t *Tensor, change func([]T)) error {
 }
 
 func lend[T Element](ctx context.Context, t *Tensor, write bool, use func([]T)) error {
-	return t.access(ctx, func(view *object.View) error {
+	return t.access(ctx, func(view *natives.View) error {
 		if err := checkElement[T](view.Type); err != nil {
 			return err
 		}
@@ -154,7 +154,7 @@ func lend[T Element](ctx context.Context, t *Tensor, write bool, use func([]T)) 
 }
 
 // access runs use on the tensor's content once that is ready.
-func (t *Tensor) access(ctx context.Context, use func(*object.View) error) error {
+func (t *Tensor) access(ctx context.Context, use func(*natives.View) error) error {
 	if t == nil {
 		return public(invalid("the tensor is nil"))
 	}
@@ -170,7 +170,7 @@ func (t *Tensor) access(ctx context.Context, use func(*object.View) error) error
 }
 
 // acquire returns a new reference to the content, and the points at which that is ready.
-func (t *Tensor) acquire(r *Runtime) (*object.View, queue.Points, error) {
+func (t *Tensor) acquire(r *Runtime) (*natives.View, sched.Points, error) {
 	if t == nil || t.runtime == nil {
 		return nil, nil, invalid("the tensor is nil, or was not made by a device or a call")
 	}
@@ -187,7 +187,7 @@ func (t *Tensor) acquire(r *Runtime) (*object.View, queue.Points, error) {
 	return view, t.ready, nil
 }
 
-func (t *Tensor) setReady(ready queue.Points) {
+func (t *Tensor) setReady(ready sched.Points) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.ready = ready

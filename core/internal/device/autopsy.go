@@ -7,7 +7,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/fault"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
 )
 
@@ -15,7 +15,7 @@ import (
 const stackReach = 256 << 20
 
 // autopsy joins how the process ended with the breadcrumbs that it left, and finds the call to blame, if any.
-func (l *link) autopsy() (*fault.Crash, *queue.Call) {
+func (l *link) autopsy() (*fault.Crash, *sched.Call) {
 	exit := l.process.Exit()
 	crash := &fault.Crash{
 		Device: l.session.Device.Name, Cause: fmt.Sprintf("%v %v", l.process.Key, exit),
@@ -38,7 +38,7 @@ func (l *link) autopsy() (*fault.Crash, *queue.Call) {
 }
 
 // running returns the submission that the plugin says it is executing.
-func (l *link) running() *queue.Op {
+func (l *link) running() *sched.Op {
 	if op := l.queue.Head(); op != nil && op.ID == l.page.Running.Load() {
 		return op
 	}
@@ -63,7 +63,7 @@ func onStack(lane hal.Lane, address uint64) bool {
 	return address != 0 && address <= lane.StackHigh && address+stackReach >= lane.StackLow
 }
 
-func (l *link) whereabouts(op *queue.Op, lane hal.Lane) fault.Place {
+func (l *link) whereabouts(op *sched.Op, lane hal.Lane) fault.Place {
 	if lane.Command == 0 {
 		return fault.Place{}
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/fault"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/options"
@@ -29,7 +29,7 @@ type link struct {
 	session *Session
 	process *supervisor.Process
 	info    Info
-	queue   *queue.Queue
+	queue   *sched.Queue
 	// page stays mapped for as long as the link is reachable, since spinning callers read it with no lock.
 	page      *wire.Page
 	deaf      atomic.Bool // Nothing more is read from the plugin.

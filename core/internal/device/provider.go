@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/shm"
@@ -118,7 +118,7 @@ func (s *Session) startProvider(ctx context.Context, name string) (*Provider, er
 		s.links.Store(new(append(slices.Clone(*s.links.Load()), l)))
 		s.watch(l)
 	} else {
-		l.queue.Lose(func(*queue.Op) error { return err })
+		l.queue.Lose(func(*sched.Op) error { return err })
 	}
 	scheduler.Unlock()
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -147,8 +147,8 @@ func (r Range) Clear(ctx context.Context) error {
 		return nil
 	}
 	s := r.Block.Session()
-	return s.runNow(ctx, func(call *queue.Call, done queue.Points) error {
-		return s.Once(call, nil, done, queue.Origin{}, func(rec *Recording) error { return rec.Fill(Operand{Range: r}, 0, 1) })
+	return s.runNow(ctx, func(call *sched.Call, done sched.Points) error {
+		return s.Once(call, nil, done, sched.Origin{}, func(rec *Recording) error { return rec.Fill(Operand{Range: r}, 0, 1) })
 	})
 }
 
@@ -191,19 +191,19 @@ func (r Range) stepwise(ctx context.Context, step func(part, staging Range, offs
 }
 
 func (s *Session) copyNow(ctx context.Context, target, source Range) error {
-	return s.runNow(ctx, func(call *queue.Call, done queue.Points) error {
-		return s.Copy(call, nil, done, target, source, queue.Origin{})
+	return s.runNow(ctx, func(call *sched.Call, done sched.Points) error {
+		return s.Copy(call, nil, done, target, source, sched.Origin{})
 	})
 }
 
-func (s *Session) runNow(ctx context.Context, submit func(*queue.Call, queue.Points) error) error {
-	call := &queue.Call{Name: "a transfer", Context: ctx}
+func (s *Session) runNow(ctx context.Context, submit func(*sched.Call, sched.Points) error) error {
+	call := &sched.Call{Name: "a transfer", Context: ctx}
 	done, err := s.set.Scheduler.Begin(call, nil, true)
 	if err != nil {
 		return err
 	}
 	if err = submit(call, done); err == nil {
-		err = call.Wait(done, queue.Forever, queue.Origin{})
+		err = call.Wait(done, sched.Forever, sched.Origin{})
 	}
 	return call.End(err)
 }

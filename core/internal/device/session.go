@@ -14,7 +14,7 @@ import (
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/memory"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 )
 
@@ -156,7 +156,7 @@ func (s *Session) lose(dead *link) {
 	closed := scheduler.Err()
 	crash, culprit := dead.autopsy()
 	loss := cmp.Or[error](closed, &fault.Loss{Crash: crash})
-	cause := func(op *queue.Op) error {
+	cause := func(op *sched.Op) error {
 		if closed != nil {
 			return closed
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/internal/memory"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/status"
@@ -81,7 +81,7 @@ var hostBudget = sync.OnceValue(func() *memory.Budget { return memory.NewBudget(
 // Set is the devices of one runtime, and what they share.
 type Set struct {
 	Devices   []*Device
-	Scheduler *queue.Scheduler
+	Scheduler *sched.Scheduler
 	Profile   Profile
 	Logger    hclog.Logger
 
@@ -112,7 +112,7 @@ func NewSet(configs []Config, search discovery.Search, logger hclog.Logger) (*Se
 		}
 		configs = []Config{{URI: embedded[0].Name, Driver: embedded[0].Name}}
 	}
-	s := &Set{Scheduler: queue.NewScheduler(), Logger: logger, search: search}
+	s := &Set{Scheduler: sched.NewScheduler(), Logger: logger, search: search}
 	if err := s.addDevices(configs); err != nil {
 		return nil, err
 	}

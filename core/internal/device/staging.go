@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 )
 
 // stage is a range that the session cannot use where it is, and the copies through which it can.
@@ -16,20 +16,20 @@ type stage struct {
 
 // chain submits steps that each wait for the one before.
 type chain struct {
-	call   *queue.Call
-	after  queue.Points
-	origin queue.Origin
+	call   *sched.Call
+	after  sched.Points
+	origin sched.Origin
 }
 
 func (c *chain) add(s *Session, record func(*Recording) error) error {
 	wait := c.after
-	c.after = c.call.MakeFence(new(queue.Timeline), c.origin.Site)
+	c.after = c.call.MakeFence(new(sched.Timeline), c.origin.Site)
 	return s.Once(c.call, wait, c.after, c.origin, record)
 }
 
 // submitInSteps is the slow way, for commands that use another device's memory or that need several processes:
 // copy in, run each process's share, copy out.
-func (r *Recording) submitInSteps(call *queue.Call, wait, signal queue.Points, table []Range, origin queue.Origin) error {
+func (r *Recording) submitInSteps(call *sched.Call, wait, signal sched.Points, table []Range, origin sched.Origin) error {
 	stages := r.findStages(table)
 	defer func() {
 		for _, st := range stages {
@@ -100,7 +100,7 @@ func (r *Recording) findStages(table []Range) []*stage {
 }
 
 // route allocates the hops of a stage: host memory that both devices can reach, then this one's own if need be.
-func (s *Session) route(call *queue.Call, st *stage) error {
+func (s *Session) route(call *sched.Call, st *stage) error {
 	source := st.hops[0]
 	if err := source.Err(); err != nil {
 		return err

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -19,7 +19,7 @@ type submission struct {
 
 var submissions = sync.Pool{New: func() any { return new(submission) }}
 
-// Release implements [queue.Work].
+// Release implements [sched.Work].
 func (w *submission) Release() {
 	for _, r := range w.table {
 		if r.Block != nil {
@@ -50,7 +50,7 @@ func (w *submission) check(needed bool) error {
 }
 
 // Submit runs a finished recording once wait is reached, and then signals signal. It copies table.
-func (r *Recording) Submit(call *queue.Call, wait, signal queue.Points, table []Range, origin queue.Origin) error {
+func (r *Recording) Submit(call *sched.Call, wait, signal sched.Points, table []Range, origin sched.Origin) error {
 	if !r.finished {
 		return status.Errorf(status.FailedPrecondition, "the command buffer has not been finalized")
 	}
@@ -118,7 +118,7 @@ func (o Operand) resolve(table []Range) Range {
 }
 
 // Once submits what record records, once.
-func (s *Session) Once(call *queue.Call, wait, signal queue.Points, origin queue.Origin, record func(*Recording) error) error {
+func (s *Session) Once(call *sched.Call, wait, signal sched.Points, origin sched.Origin, record func(*Recording) error) error {
 	r := s.NewRecording()
 	defer r.Release()
 	if err := record(r); err != nil {
@@ -129,6 +129,6 @@ func (s *Session) Once(call *queue.Call, wait, signal queue.Points, origin queue
 }
 
 // Copy queues one copy.
-func (s *Session) Copy(call *queue.Call, wait, signal queue.Points, target, source Range, origin queue.Origin) error {
+func (s *Session) Copy(call *sched.Call, wait, signal sched.Points, target, source Range, origin sched.Origin) error {
 	return s.Once(call, wait, signal, origin, func(r *Recording) error { return r.Copy(Operand{Range: target}, Operand{Range: source}) })
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/fault"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -15,8 +15,8 @@ import (
 // pumpNap bounds the pump's sleep, since a plugin that scribbles on the bell could make it miss a wake-up.
 const pumpNap = time.Second
 
-// Send implements [queue.Transport].
-func (l *link) Send(op *queue.Op, after []uint64) error {
+// Send implements [sched.Transport].
+func (l *link) Send(op *sched.Op, after []uint64) error {
 	work := op.Work.(*submission)
 	work.losses = l.session.set.losses.Load()
 	if err := work.check(work.losses > 0); err != nil {
@@ -78,13 +78,13 @@ func (l *link) introduce(s *segment) error {
 	return nil
 }
 
-// Cancel implements [queue.Transport].
-func (l *link) Cancel(op *queue.Op) { l.page.Cancel[op.ID%wire.Window].Store(1) }
+// Cancel implements [sched.Transport].
+func (l *link) Cancel(op *sched.Op) { l.page.Cancel[op.ID%wire.Window].Store(1) }
 
-// HasNews implements [queue.Transport].
+// HasNews implements [sched.Transport].
 func (l *link) HasNews() bool { return (l.in.HasData() || l.out.CanResume()) && !l.deaf.Load() }
 
-// Poll implements [queue.Transport].
+// Poll implements [sched.Transport].
 func (l *link) Poll() {
 	if l.deaf.Load() {
 		return
@@ -102,12 +102,12 @@ func (l *link) Poll() {
 	}
 }
 
-// Nap implements [queue.Transport].
+// Nap implements [sched.Transport].
 func (l *link) Nap(limit time.Duration) {
 	l.page.HostBell.Sleep(func() bool { return l.HasNews() || l.deaf.Load() }, limit)
 }
 
-// Watch implements [queue.Transport].
+// Watch implements [sched.Transport].
 func (l *link) Watch() {
 	if !l.pumping {
 		l.pumping = true
@@ -168,7 +168,7 @@ func (l *link) complete(kind wire.Kind, payload []byte) error {
 	return nil
 }
 
-// Describe implements [queue.Transport].
+// Describe implements [sched.Transport].
 func (l *link) Describe() string {
 	text := "device " + l.session.Device.Name
 	if op := l.running(); op != nil {
@@ -179,10 +179,10 @@ func (l *link) Describe() string {
 	return text + l.frozenNote()
 }
 
-// Frozen implements [queue.Transport].
+// Frozen implements [sched.Transport].
 func (l *link) Frozen() bool { return l.process.Frozen() }
 
-// GiveUp implements [queue.Transport].
+// GiveUp implements [sched.Transport].
 func (l *link) GiveUp() {
 	l.givenUp = true
 	l.killOnPurpose(fmt.Sprintf("cancelled work had not ended after %v%s", l.session.config.KillTimeout, l.frozenNote()))

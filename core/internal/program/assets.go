@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/modules"
+	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/vm"
 )
 
@@ -38,7 +38,7 @@ type Parameters struct {
 
 // assets is what every instance of a program shares, also across clones.
 type assets struct {
-	modules.Assets
+	natives.Assets
 	code           []*vm.Module
 	natives        []*vm.NativeModule
 	executionTrace io.Writer
@@ -60,7 +60,7 @@ func (l lockedWriter) Write(data []byte) (int, error) {
 
 func loadAssets(set *device.Set, sources Sources) (*assets, error) {
 	a := &assets{natives: sources.Natives}
-	a.Assets = modules.Assets{Set: set, Files: map[*vm.Module]*device.File{}, Parameters: modules.Parameters{}}
+	a.Assets = natives.Assets{Set: set, Files: map[*vm.Module]*device.File{}, Parameters: natives.Parameters{}}
 	a.WritableConstants = sources.WritableConstants
 	tracing := new(sync.Mutex)
 	if a.Trace = (lockedWriter{tracing, sources.TensorTrace}); sources.TensorTrace == nil {

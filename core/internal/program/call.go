@@ -11,10 +11,10 @@ import (
 
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/core/internal/fault"
-	"github.com/ireerun/ireerun/core/internal/modules"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/natives"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
-	"github.com/ireerun/ireerun/internal/abi"
+	"github.com/ireerun/ireerun/internal/signature"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -22,8 +22,8 @@ import (
 type Request struct {
 	Context      context.Context
 	Function     *vm.Function
-	Signature    *abi.Signature
-	Wait, Signal queue.Points
+	Signature    *signature.Signature
+	Wait, Signal sched.Points
 	// Finish makes Run wait for the work of an asynchronous function.
 	Finish bool
 }
@@ -35,11 +35,11 @@ type Call struct {
 	inst   *instance
 	target *vm.Instance
 	// host is reused with the rest only if no work or fence that points to it outlives the call.
-	host    *modules.Call
+	host    *natives.Call
 	thread  vm.Thread
 	life    closingContext
 	started time.Time
-	done    queue.Points // What an asynchronous function signals.
+	done    sched.Points // What an asynchronous function signals.
 
 	args    []vm.Value
 	Results []vm.Value
@@ -50,7 +50,7 @@ var calls = sync.Pool{New: func() any { return new(Call) }}
 // closingContext also stops the interpreter when the runtime closes.
 type closingContext struct {
 	context.Context
-	scheduler *queue.Scheduler
+	scheduler *sched.Scheduler
 }
 
 func (c *closingContext) Err() error { return cmp.Or(c.Context.Err(), c.scheduler.Err()) }
@@ -58,7 +58,7 @@ func (c *closingContext) Err() error { return cmp.Or(c.Context.Err(), c.schedule
 func begin(a *assets, request Request, fenced bool) (*Call, error) {
 	c := calls.Get().(*Call)
 	if c.host == nil {
-		c.host = new(modules.Call)
+		c.host = new(natives.Call)
 	}
 	host := c.host
 	host.Name, host.Context = request.Function.Name(), request.Context
@@ -94,16 +94,16 @@ func (p *Program) Begin(request Request) (*Call, error) {
 }
 
 // Host returns the call as native modules see it.
-func (c *Call) Host() *modules.Call { return c.host }
+func (c *Call) Host() *natives.Call { return c.host }
 
 // Push adds an argument, and takes over its reference.
 func (c *Call) Push(v vm.Value) { c.args = append(c.args, v) }
 
 // Await makes the call's work wait for an argument.
-func (c *Call) Await(ready queue.Points) { c.Wait = c.Wait.Join(ready) }
+func (c *Call) Await(ready sched.Points) { c.Wait = c.Wait.Join(ready) }
 
 // Ready returns the points at which the results will be ready.
-func (c *Call) Ready() queue.Points {
+func (c *Call) Ready() sched.Points {
 	if c.Finish {
 		return nil
 	}
@@ -122,7 +122,7 @@ func (c *Call) Run() error {
 	if err != nil || c.Signature.Async && !c.Finish {
 		return err
 	}
-	if err := c.host.Wait(c.done, queue.Forever, queue.Origin{}); err != nil || !c.inst.stateful {
+	if err := c.host.Wait(c.done, sched.Forever, sched.Origin{}); err != nil || !c.inst.stateful {
 		return err
 	}
 	// A function need not wait for work that only updates its globals, but the caller's context ends with the call.
@@ -138,7 +138,7 @@ func (c *Call) Run() error {
 func (c *Call) prepare() error {
 	var err error
 	if !c.Signature.Async {
-		err = c.host.Wait(c.Wait, queue.Forever, queue.Origin{})
+		err = c.host.Wait(c.Wait, sched.Forever, sched.Origin{})
 	} else {
 		var wait vm.Value
 		if len(c.Wait) > 0 {
@@ -230,7 +230,7 @@ func (c *Call) attribute(err error) error {
 }
 
 // dependent keeps a call from taking the blame of the one whose failure reached it.
-func dependent(err error, call *queue.Call) error {
+func dependent(err error, call *sched.Call) error {
 	if loss, ok := errors.AsType[*fault.Loss](err); ok && loss.Role == fault.Culprit && loss.Call != nil && loss.Call != any(call) {
 		return &fault.Loss{Crash: loss.Crash, Role: fault.Dependent}
 	}

@@ -9,9 +9,8 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/fault"
-	"github.com/ireerun/ireerun/core/internal/modules"
-	"github.com/ireerun/ireerun/core/internal/object"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/natives"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 )
 
@@ -20,12 +19,12 @@ const deinitTime = time.Second
 // instance is one set of globals.
 type instance struct {
 	assets *assets
-	env    *modules.Env
+	env    *natives.Env
 	linked []*vm.Instance
 	refs   atomic.Int32
 
 	stateful bool
-	turn     queue.Turn
+	turn     sched.Turn
 	// changed is set once the state may differ from what the initializers would make again.
 	changed atomic.Bool
 	torn    atomic.Pointer[error]
@@ -36,7 +35,7 @@ func newInstance(ctx context.Context, a *assets) (*instance, error) {
 	if err := a.check(); err != nil {
 		return nil, err
 	}
-	inst := &instance{assets: a, env: modules.NewEnv(&a.Assets)}
+	inst := &instance{assets: a, env: natives.NewEnv(&a.Assets)}
 	a.refs.Add(1)
 	inst.refs.Store(1)
 	inst.turn.VisitFences = inst.visitFences
@@ -49,10 +48,10 @@ func newInstance(ctx context.Context, a *assets) (*instance, error) {
 	}
 	inst.stateful = slices.ContainsFunc(a.code, (*vm.Module).WritesGlobals)
 	inst.visitGlobals(func(ref vm.Ref) {
-		if view, ok := ref.(*object.View); ok {
+		if view, ok := ref.(*natives.View); ok {
 			ref = view.Buffer
 		}
-		if buffer, ok := ref.(*object.Buffer); ok && !buffer.Block.Constant() {
+		if buffer, ok := ref.(*natives.Buffer); ok && !buffer.Block.Constant() {
 			inst.stateful = true // Kernels can change it in place.
 		}
 	})
@@ -113,9 +112,9 @@ func (inst *instance) visitGlobals(see func(vm.Ref)) {
 	}
 }
 
-func (inst *instance) visitFences(see func(queue.Points)) {
+func (inst *instance) visitFences(see func(sched.Points)) {
 	inst.visitGlobals(func(ref vm.Ref) {
-		if fence, ok := ref.(*object.Fence); ok {
+		if fence, ok := ref.(*natives.Fence); ok {
 			see(fence.Points)
 		}
 	})

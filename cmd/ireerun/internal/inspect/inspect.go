@@ -10,8 +10,8 @@ import (
 	"unicode"
 
 	"github.com/ireerun/ireerun/core/vm"
-	"github.com/ireerun/ireerun/internal/abi"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/signature"
 )
 
 // Report is what a module offers and needs.
@@ -70,7 +70,7 @@ func Describe(module *vm.Module) (*Report, error) {
 	}}
 	for _, export := range module.Exports() {
 		if name := export.Name(); name != "__init" && name != "__deinit" {
-			s := abi.Of(module, export)
+			s := signature.Of(module, export)
 			d.Functions = append(d.Functions, Function{name, s.String(), s.Async, values(s.Inputs), values(s.Outputs), export.Attributes()})
 		}
 	}
@@ -90,7 +90,7 @@ func Describe(module *vm.Module) (*Report, error) {
 	return d.Report, d.err
 }
 
-func values(params []abi.Param) []Value {
+func values(params []signature.Param) []Value {
 	list := make([]Value, len(params))
 	for i, p := range params {
 		list[i] = Value{Name: p.Name, Kind: string(p.Kind)}

@@ -1,8 +1,7 @@
-package modules
+package natives
 
 import (
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/object"
 	"github.com/ireerun/ireerun/core/vm"
 )
 
@@ -41,7 +40,7 @@ func (c *Call) allocateInline(size int64, results []vm.Value) (device.Range, err
 	}
 	r, err := s.Allocate(c.Context, size, device.Ordinary)
 	if err == nil {
-		results[0].Ref, results[1].Ref = object.NewBuffer(r), storageOf(r)
+		results[0].Ref, results[1].Ref = NewBuffer(r), storageOf(r)
 	}
 	return r, err
 }

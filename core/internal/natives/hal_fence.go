@@ -1,11 +1,10 @@
-package modules
+package natives
 
 import (
 	"errors"
 	"time"
 
-	"github.com/ireerun/ireerun/core/internal/object"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -25,13 +24,13 @@ func fenceNatives() []native {
 }
 
 type timelineFence struct {
-	fence    object.Fence
-	timeline queue.Timeline
+	fence    Fence
+	timeline sched.Timeline
 }
 
 type joinedFence struct {
-	fence  object.Fence
-	points [3]queue.Point
+	fence  Fence
+	points [3]sched.Point
 }
 
 // next returns the first unused item of spare, or a new one.
@@ -44,7 +43,7 @@ func next[T any](spare []T, used *int) *T {
 }
 
 // Fence returns a fence for the module, which lasts as long as the call is not reused.
-func (c *Call) Fence(points queue.Points) vm.Value {
+func (c *Call) Fence(points sched.Points) vm.Value {
 	fence := &next(c.joins[:], &c.joinCount).fence
 	fence.Points = points
 	return vm.Value{Ref: fence}
@@ -88,12 +87,12 @@ func fenceJoin(c *Call, fences, results []vm.Value) error {
 }
 
 func fenceAwait(c *Call, milliseconds vm.Value, fences, results []vm.Value) error {
-	timeout := queue.Forever
+	timeout := sched.Forever
 	if i32(milliseconds) != -1 {
 		timeout = time.Duration(uint32(milliseconds.Bits)) * time.Millisecond
 	}
 	err := c.Wait(pointsOf(c.join(fences)), timeout, c.origin())
-	if errors.Is(err, queue.ErrTimedOut) {
+	if errors.Is(err, sched.ErrTimedOut) {
 		results[0].Bits, err = uint64(status.DeadlineExceeded), nil
 	}
 	return err

@@ -1,10 +1,10 @@
-package modules
+package natives
 
 import (
 	"bytes"
 
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 )
 
@@ -72,7 +72,7 @@ func loaderDispatch(c *Call, args, _ []vm.Value) error {
 		w, binding := windows[bytesOf(bindings[3*i])], &d.Bindings[i]
 		binding.Block, binding.Offset = w.shared.Block, w.shared.Offset+binding.Offset-w.from
 	}
-	err := c.finish(func(done queue.Points) error {
+	err := c.finish(func(done sched.Points) error {
 		return s.Once(&c.Call, nil, done, c.origin(), func(r *device.Recording) error { return r.Dispatch(d) })
 	})
 	if err != nil {

@@ -1,4 +1,4 @@
-package modules
+package natives
 
 import (
 	"bytes"
@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/object"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/paramfile"
 	"github.com/ireerun/ireerun/internal/spell"
@@ -129,7 +128,7 @@ func parametersLoad(c *Call, args, results []vm.Value) error {
 			} else if target, err = c.allocate(r.Session(), memoryType, usage, s.length); err != nil {
 				return err
 			}
-			buffer := object.NewBuffer(target)
+			buffer := NewBuffer(target)
 			list.Append(vm.Value{Ref: buffer}, 'r')
 			if buffer.Release(); !inPlace {
 				if err := s.copyTo(r, target); err != nil {

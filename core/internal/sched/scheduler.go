@@ -1,9 +1,9 @@
-// Package queue orders all work of a runtime by timeline semaphores, carries failures along them, and proves which
+// Package sched orders all work of a runtime by timeline semaphores, carries failures along them, and proves which
 // waits can never end.
 //
 // One lock guards everything. An operation whose waits are all owed by work already on its own queue is sent at once;
 // any other stays here until its waits are reached. Operations with no work, such as barriers, never leave the host.
-package queue
+package sched
 
 import (
 	"context"

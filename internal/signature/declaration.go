@@ -1,4 +1,4 @@
-package abi
+package signature
 
 import (
 	"strconv"

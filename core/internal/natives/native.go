@@ -1,4 +1,4 @@
-package modules
+package natives
 
 import (
 	"cmp"
@@ -8,8 +8,7 @@ import (
 	"sync"
 
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/object"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -73,8 +72,8 @@ type refParameter struct {
 
 func refKind(word string) reflect.Type {
 	return reflect.TypeOf(map[string]vm.Ref{
-		"device": (*object.Device)(nil), "allocator": (*allocator)(nil), "buffer": (*object.Buffer)(nil), "view": (*object.View)(nil),
-		"fence": (*object.Fence)(nil), "commands": (*device.Recording)(nil), "executable": (*device.Executable)(nil),
+		"device": (*Device)(nil), "allocator": (*allocator)(nil), "buffer": (*Buffer)(nil), "view": (*View)(nil),
+		"fence": (*Fence)(nil), "commands": (*device.Recording)(nil), "executable": (*device.Executable)(nil),
 		"file": (*memoryFile)(nil), "bytes": (*vm.Buffer)(nil),
 	}[word])
 }
@@ -153,14 +152,14 @@ func flag(set bool) vm.Value {
 	return vm.Value{}
 }
 
-func bufferOf(v vm.Value) *object.Buffer { return v.Ref.(*object.Buffer) }
-func bytesOf(v vm.Value) *vm.Buffer      { return v.Ref.(*vm.Buffer) }
+func bufferOf(v vm.Value) *Buffer   { return v.Ref.(*Buffer) }
+func bytesOf(v vm.Value) *vm.Buffer { return v.Ref.(*vm.Buffer) }
 
-func pointsOf(v vm.Value) queue.Points {
+func pointsOf(v vm.Value) sched.Points {
 	if v.Ref == nil {
 		return nil
 	}
-	return v.Ref.(*object.Fence).Points
+	return v.Ref.(*Fence).Points
 }
 
 // dataOf returns the content of a vm.buffer, or nothing for a null one.

@@ -1,4 +1,4 @@
-package modules
+package natives
 
 import (
 	"github.com/ireerun/ireerun/core/internal/device"

@@ -1,5 +1,5 @@
-// Package abi works out what a function takes and returns, from its reflection data and from its own checks.
-package abi
+// Package signature works out what a function takes and returns, from its reflection data and from its own checks.
+package signature
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package modules
+package natives
 
 import (
 	"bytes"
@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ireerun/ireerun/core/internal/object"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/status"
@@ -15,7 +14,7 @@ import (
 
 // viewNatives are those that hal and hal_inline have in common.
 func viewNatives() []native {
-	property := func(get func(*object.View) uint32) handler {
+	property := func(get func(*View) uint32) handler {
 		return func(_ *Call, args, results []vm.Value) error {
 			results[0].Bits = uint64(get(viewOf(args[0])))
 			return nil
@@ -27,18 +26,18 @@ func viewNatives() []native {
 		{"buffer_view.create", "buffer I I i i [ I ]", "r", viewCreate},
 		{"buffer_view.assert", "view bytes i i [ I ]", "v", viewAssert},
 		{"buffer_view.buffer", "view", "r", viewBuffer},
-		{"buffer_view.element_type", "view", "i", property(func(v *object.View) uint32 { return uint32(v.Type) })},
-		{"buffer_view.encoding_type", "view", "i", property(func(v *object.View) uint32 { return v.Encoding })},
-		{"buffer_view.rank", "view", "i", property(func(v *object.View) uint32 { return uint32(len(v.Shape)) })},
+		{"buffer_view.element_type", "view", "i", property(func(v *View) uint32 { return uint32(v.Type) })},
+		{"buffer_view.encoding_type", "view", "i", property(func(v *View) uint32 { return v.Encoding })},
+		{"buffer_view.rank", "view", "i", property(func(v *View) uint32 { return uint32(len(v.Shape)) })},
 		{"buffer_view.dim", "view i", "I", viewDim},
 		{"buffer_view.trace", "bytes [ view ]", "v", viewTrace},
 	}
 }
 
-func viewOf(v vm.Value) *object.View { return v.Ref.(*object.View) }
+func viewOf(v vm.Value) *View { return v.Ref.(*View) }
 
 func bufferSubspan(_ *Call, args, results []vm.Value) error {
-	buffer, err := object.BufferOver(bufferOf(args[0]).Range, i64(args[1]), i64(args[2]))
+	buffer, err := BufferOver(bufferOf(args[0]).Range, i64(args[1]), i64(args[2]))
 	if err == nil {
 		results[0].Ref = buffer
 	}
@@ -61,12 +60,12 @@ func viewCreate(_ *Call, args, results []vm.Value) error {
 	buffer := bufferOf(args[0])
 	if offset, length := i64(args[1]), i64(args[2]); offset != 0 || length != buffer.Length {
 		var err error
-		if buffer, err = object.BufferOver(buffer.Range, offset, length); err != nil {
+		if buffer, err = BufferOver(buffer.Range, offset, length); err != nil {
 			return err
 		}
 		defer buffer.Release()
 	}
-	view, err := object.NewView(buffer, element.Type(args[3].Bits), appendShape(make([]int, 0, 8), args[6:]))
+	view, err := NewView(buffer, element.Type(args[3].Bits), appendShape(make([]int, 0, 8), args[6:]))
 	if err == nil {
 		view.Encoding, results[0].Ref = uint32(args[4].Bits), view
 	}

@@ -1,5 +1,4 @@
-// Package object has the reference types that modules and the application pass to each other.
-package object
+package natives
 
 import (
 	"context"
@@ -7,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -135,7 +134,7 @@ func (Uncounted) Release() {}
 // Fence is a hal.fence.
 type Fence struct {
 	Uncounted
-	Points queue.Points
+	Points sched.Points
 }
 
 // RefType implements vm.Ref.

@@ -1,11 +1,10 @@
-package modules
+package natives
 
 import (
 	"encoding/binary"
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/object"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -43,12 +42,12 @@ func devicesGet(c *Call, args, results []vm.Value) error {
 }
 
 func deviceAllocator(c *Call, args, results []vm.Value) error {
-	results[0].Ref = &c.Env.devices[args[0].Ref.(*object.Device).Index].allocator
+	results[0].Ref = &c.Env.devices[args[0].Ref.(*Device).Index].allocator
 	return nil
 }
 
 func deviceQuery(c *Call, args, results []vm.Value) error {
-	info, err := args[0].Ref.(*object.Device).Info(c.Context)
+	info, err := args[0].Ref.(*Device).Info(c.Context)
 	if err == nil {
 		answer(info, args[1], args[2], results)
 	}

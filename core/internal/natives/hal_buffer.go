@@ -1,12 +1,11 @@
-package modules
+package natives
 
 import (
 	"encoding/binary"
 	"fmt"
 
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/object"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -17,7 +16,7 @@ const kernelAlignment = 64
 const smallConstant = 1 << 20
 
 type allocator struct {
-	object.Uncounted
+	Uncounted
 	device *device.Device
 }
 
@@ -53,7 +52,7 @@ func allocatorAllocate(c *Call, args, results []vm.Value) error {
 	}
 	r, err := c.allocate(s, args[2].Bits, args[3].Bits, i64(args[4]))
 	if err == nil {
-		results[0].Ref = object.NewBuffer(r)
+		results[0].Ref = NewBuffer(r)
 	}
 	return err
 }
@@ -67,7 +66,7 @@ func allocatorImport(c *Call, args, results []vm.Value) error {
 	}
 	mustCopy := c.Env.WritableConstants && length <= smallConstant
 	if whole, ok := c.inFile(source); ok && !mustCopy && usableInPlace(s, usage, whole.Offset+offset) {
-		buffer, err := object.BufferOver(whole, offset, length)
+		buffer, err := BufferOver(whole, offset, length)
 		if err == nil {
 			results[0].Ref = buffer
 		}
@@ -85,8 +84,8 @@ func allocatorImport(c *Call, args, results []vm.Value) error {
 	if err != nil {
 		return err
 	}
-	results[0].Ref = object.NewBuffer(r)
-	return c.finish(func(done queue.Points) error { return s.Copy(&c.Call, nil, done, r, shared, c.origin()) })
+	results[0].Ref = NewBuffer(r)
+	return c.finish(func(done sched.Points) error { return s.Copy(&c.Call, nil, done, r, shared, c.origin()) })
 }
 
 func usableInPlace(s *device.Session, usage uint64, fileOffset int64) bool {
@@ -94,12 +93,12 @@ func usableInPlace(s *device.Session, usage uint64, fileOffset int64) bool {
 }
 
 // finish waits for the work that submit queues.
-func (c *Call) finish(submit func(done queue.Points) error) error {
-	done := c.MakeFence(new(queue.Timeline), c.thread.Site())
+func (c *Call) finish(submit func(done sched.Points) error) error {
+	done := c.MakeFence(new(sched.Timeline), c.thread.Site())
 	if err := submit(done); err != nil {
 		return err
 	}
-	return c.Wait(done, queue.Forever, c.origin())
+	return c.Wait(done, sched.Forever, c.origin())
 }
 
 func bufferAssert(_ *Call, args, _ []vm.Value) error {

@@ -1,9 +1,8 @@
-package modules
+package natives
 
 import (
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/object"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -46,7 +45,7 @@ func queueAlloca(c *Call, args, results []vm.Value) error {
 	if err != nil {
 		return err
 	}
-	results[0].Ref = object.NewBuffer(r)
+	results[0].Ref = NewBuffer(r)
 	return queueBarrier(c, args, nil)
 }
 
@@ -136,7 +135,7 @@ func queueRead(c *Call, args, _ []vm.Value) error {
 		return err
 	}
 	if file.data.Writable() { // Its content counts from when the wait is reached.
-		if err := c.Wait(pointsOf(args[2]), queue.Forever, c.origin()); err != nil {
+		if err := c.Wait(pointsOf(args[2]), sched.Forever, c.origin()); err != nil {
 			return err
 		}
 	}
@@ -168,7 +167,7 @@ func queueWrite(c *Call, args, _ []vm.Value) error {
 
 // onHost runs step between the fences that args start with.
 func (c *Call) onHost(args []vm.Value, step func() error) error {
-	if err := c.Wait(pointsOf(args[2]), queue.Forever, c.origin()); err != nil {
+	if err := c.Wait(pointsOf(args[2]), sched.Forever, c.origin()); err != nil {
 		return err
 	}
 	if err := step(); err != nil {

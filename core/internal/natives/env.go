@@ -1,6 +1,6 @@
-// Package modules implements the native modules that compiled code imports: hal, hal_inline, hal_loader,
+// Package natives implements the native modules that compiled code imports: hal, hal_inline, hal_loader,
 // io_parameters, check and vmvx.
-package modules
+package natives
 
 import (
 	"context"
@@ -8,8 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/object"
-	"github.com/ireerun/ireerun/core/internal/queue"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -36,14 +35,14 @@ type Env struct {
 }
 
 type envDevice struct {
-	ref       object.Device
+	ref       Device
 	allocator allocator
 	session   atomic.Pointer[device.Session]
 }
 
 // Call is the Host of a vm.Thread.
 type Call struct {
-	queue.Call
+	sched.Call
 	Env *Env
 	// Misses are the expectations of the check module that did not hold.
 	Misses []string
@@ -123,10 +122,10 @@ func (e *Env) Placement() device.Placement {
 	return device.Ordinary
 }
 
-func (c *Call) origin() queue.Origin { return queue.Origin{Import: c.native, Site: c.thread.Site()} }
+func (c *Call) origin() sched.Origin { return sched.Origin{Import: c.native, Site: c.thread.Site()} }
 
 func (c *Call) session(v vm.Value) (*device.Session, error) {
-	return c.Env.Session(c.Context, v.Ref.(*object.Device).Device)
+	return c.Env.Session(c.Context, v.Ref.(*Device).Device)
 }
 
 // hostSession returns the session for modules that have no device of their own.
