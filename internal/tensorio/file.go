@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/spell"
 )
 
@@ -126,7 +127,7 @@ func (f *inputFile) nextArray(member string) (array, error) {
 	if err != nil {
 		return array{}, err
 	}
-	if size := int64(header.count() * cellSize(header.Type)); f.size >= 0 && size > f.remaining() {
+	if size := int64(header.Count() * hostvalue.CellSize(header.Type)); f.size >= 0 && size > f.remaining() {
 		return array{}, fmt.Errorf("the file is cut short: its header promises %s, which is %d bytes, but %d follow", header.Layout, size, f.remaining())
 	}
 	return array{header, f, f.checkArrayEnd}, nil
@@ -154,7 +155,7 @@ func (f *inputFile) openMember(name string) (array, error) {
 	if err != nil {
 		return array{}, fmt.Errorf("%s: %w", member.Name, err)
 	}
-	if size := uint64(header.count() * cellSize(header.Type)); size > member.UncompressedSize64 {
+	if size := uint64(header.Count() * hostvalue.CellSize(header.Type)); size > member.UncompressedSize64 {
 		return array{}, fmt.Errorf("%s is cut short: its header promises %s, which is %d bytes", member.Name, header.Layout, size)
 	}
 	return array{header, contents, func() error {

@@ -1,3 +1,7 @@
+// Package tensorio reads a function's arguments from the command line and from files, and writes its results to files,
+// as IREE's tools do.
+//
+// Where the stock tools would misread an input in silence, this package returns an error or gives a notice.
 package tensorio
 
 import (
@@ -9,28 +13,29 @@ import (
 	"strings"
 
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
 // Input is a value whose type is known but whose bytes are not yet read, so that they can go straight to a device.
 type Input struct {
-	Kind Kind
-	Layout
-	// Fill writes the elements into data, which has [element.ByteSize] bytes. It is nil for [Null].
+	Kind hostvalue.Kind
+	hostvalue.Layout
+	// Fill writes the elements into data, which has [element.ByteSize] bytes. It is nil for [hostvalue.Null].
 	// It may be called once, and only until the function that was given the Input returns.
 	Fill func(data []byte) error
 }
 
 // Value reads the input into host memory.
-func (in Input) Value() (Value, error) {
-	if in.Kind == Null {
-		return Value{}, nil
+func (in Input) Value() (hostvalue.Value, error) {
+	if in.Kind == hostvalue.Null {
+		return hostvalue.Value{}, nil
 	}
 	size, err := element.ByteSize(in.Type, in.Shape)
 	if err != nil {
-		return Value{}, err
+		return hostvalue.Value{}, err
 	}
-	v := Value{Kind: in.Kind, Layout: in.Layout, Data: make([]byte, size)}
+	v := hostvalue.Value{Kind: in.Kind, Layout: in.Layout, Data: make([]byte, size)}
 	return v, in.Fill(v.Data)
 }
 
@@ -42,11 +47,11 @@ func ReadInputs(specs []string, params []Param, notice func(string), use func(In
 }
 
 // ReadExpected reads --expected_output values. The results supply only what a value leaves unsaid, such as the type
-// of a bare number; a value of another type or shape is returned as it is, for [Compare] to report.
-func ReadExpected(specs []string, results []Value, notice func(string)) ([]Value, error) {
+// of a bare number; a value of another type or shape is returned as it is, for [hostvalue.Compare] to report.
+func ReadExpected(specs []string, results []hostvalue.Value, notice func(string)) ([]hostvalue.Value, error) {
 	// An expectation larger than its result is wrong already; it is read only to be shown.
 	const spareBytes = 256 << 20
-	var expected []Value
+	var expected []hostvalue.Value
 	r := reader{noun: "expected output", notice: notice, use: func(in Input) error {
 		result := results[len(expected)]
 		if size, _ := element.ByteSize(in.Type, in.Shape); size > len(result.Data)+spareBytes {
@@ -57,8 +62,8 @@ func ReadExpected(specs []string, results []Value, notice func(string)) ([]Value
 		return err
 	}}
 	for _, result := range results {
-		param := Param{Kind: Reference}
-		if result.Kind == Scalar || result.Kind == Tensor {
+		param := Param{Kind: hostvalue.Reference}
+		if result.Kind == hostvalue.Scalar || result.Kind == hostvalue.Tensor {
 			param = Param{Kind: result.Kind, Layout: result.Layout, Ranked: true}
 		}
 		r.params = append(r.params, param)
@@ -166,24 +171,24 @@ func (r *reader) read(spec string) error {
 	param := r.param()
 	kind := param.Kind
 	if rest, ok := strings.CutPrefix(spec, "&"); ok {
-		if r.strict && (kind == Scalar || kind == Tensor) {
+		if r.strict && (kind == hostvalue.Scalar || kind == hostvalue.Tensor) {
 			return fmt.Errorf("the function takes %s, but & gives a plain buffer", param)
 		}
-		if spec = rest; kind != HostBuffer {
-			kind = DeviceBuffer
+		if spec = rest; kind != hostvalue.HostBuffer {
+			kind = hostvalue.DeviceBuffer
 		}
-	} else if kind == Reference {
-		kind = Tensor
+	} else if kind == hostvalue.Reference {
+		kind = hostvalue.Tensor
 	}
 	switch {
 	case spec == "":
 		return fmt.Errorf("it is empty; expected %s", param)
 	case spec == "(null)" || spec == "(ignored)":
-		if kind == Scalar && r.strict {
+		if kind == hostvalue.Scalar && r.strict {
 			return r.readText(kind, param.Layout, "")
 		}
 		return r.deliver(Input{})
-	case kind == List:
+	case kind == hostvalue.List:
 		return errors.New("the function takes a vm.list, which the command line cannot spell; pass (null), or use the Go API")
 	case isFileSpec(spec):
 		return r.readFile(kind, nil, spec)
@@ -214,68 +219,68 @@ func isFileSpec(text string) bool {
 }
 
 // readBare reads values that have no shape or type before them. notLayout says why the text is not those alone.
-func (r *reader) readBare(kind Kind, text string, notLayout error) error {
+func (r *reader) readBare(kind hostvalue.Kind, text string, notLayout error) error {
 	param, words := r.param(), splitElements(text)
 	if _, err := os.Stat(text); err == nil && len(words) == 1 && parseElement(text, element.F64, make([]byte, 8)) != nil {
 		return fmt.Errorf("to read a file, write @%s", text)
 	}
-	if kind != Scalar && strings.Contains(text, "x") && !strings.HasPrefix(text, "0x") {
+	if kind != hostvalue.Scalar && strings.Contains(text, "x") && !strings.HasPrefix(text, "0x") {
 		return notLayout
 	}
-	if kind != Scalar && (param.Type == 0 || !param.Ranked) {
+	if kind != hostvalue.Scalar && (param.Type == 0 || !param.Ranked) {
 		return errors.New("the signature gives no type for it, so write the shape and type first, as in 2x3xf32=1 2 3 4 5 6")
 	}
 	layout := param.Layout
 	if slices.Equal(layout.Shape, []int{element.Dynamic}) {
 		layout.Shape = []int{len(words)}
 	}
-	if _, err := element.ByteSize(layout.Type, layout.Shape); err != nil || layout.count() != len(words) {
-		if kind == Scalar {
+	if _, err := element.ByteSize(layout.Type, layout.Shape); err != nil || layout.Count() != len(words) {
+		if kind == hostvalue.Scalar {
 			return fmt.Errorf("expected %s, given %d values", param, len(words))
 		}
 		return fmt.Errorf("expected %s; write the shape and type first, as in %s=%s", param, strings.ReplaceAll(layout.String(), "?", "1"), brief(text))
 	}
-	if !layout.hasRowsOf(rowLength(text)) {
+	if !hasRowsOf(layout, rowLength(text)) {
 		return fmt.Errorf("expected %s, given rows of %d values", param, rowLength(text))
 	}
 	return r.readText(kind, layout, text)
 }
 
-// hasRowsOf reports whether the last dimension has that length. Zero stands for any.
-func (l Layout) hasRowsOf(length int) bool {
+// hasRowsOf reports whether the last dimension of l has that length. Zero stands for any.
+func hasRowsOf(l hostvalue.Layout, length int) bool {
 	return length == 0 || len(l.Shape) > 0 && l.Shape[len(l.Shape)-1] == length
 }
 
-func (r *reader) readText(kind Kind, layout Layout, text string) error {
+func (r *reader) readText(kind hostvalue.Kind, layout hostvalue.Layout, text string) error {
 	if err := r.check(kind, layout); err != nil {
 		return err
 	}
 	words := splitElements(text)
-	if len(words) == 0 && text != "" && layout.count() > 0 {
-		return fmt.Errorf("%s has %d elements, but no values are given; write %[1]s alone for zeros", layout, layout.count())
+	if len(words) == 0 && text != "" && layout.Count() > 0 {
+		return fmt.Errorf("%s has %d elements, but no values are given; write %[1]s alone for zeros", layout, layout.Count())
 	}
 	fill, err := parseElements(layout, words, r.note)
 	if err != nil {
 		return err
 	}
-	if !layout.hasRowsOf(rowLength(text)) {
+	if !hasRowsOf(layout, rowLength(text)) {
 		r.note(fmt.Sprintf("the values come in rows of %d, but are read in order as %s", rowLength(text), layout))
 	}
 	return r.deliver(Input{kind, layout, fill})
 }
 
 // check refuses a layout that the current parameter does not take.
-func (r *reader) check(kind Kind, layout Layout) error {
+func (r *reader) check(kind hostvalue.Kind, layout hostvalue.Layout) error {
 	param := r.param()
 	fits := param.takesType(layout.Type) && param.takesShape(layout.Shape)
-	if kind == Scalar && (!fits || len(layout.Shape) > 0) || kind == Tensor && r.strict && !fits {
+	if kind == hostvalue.Scalar && (!fits || len(layout.Shape) > 0) || kind == hostvalue.Tensor && r.strict && !fits {
 		return fmt.Errorf("expected %s, given %s", param, layout)
 	}
 	return nil
 }
 
 func (r *reader) deliver(in Input) error {
-	if in.Kind == Scalar {
+	if in.Kind == hostvalue.Scalar {
 		in.Type = r.param().Type // The two may differ in sign.
 	}
 	if err := r.use(in); err != nil {

@@ -8,11 +8,12 @@ import (
 	"strings"
 
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 )
 
 // readFile reads @path from its start, +path from where it was left, or all the remaining arrays of *path.
 // stated is the shape and type written before the path, if any.
-func (r *reader) readFile(kind Kind, stated *Layout, spec string) error {
+func (r *reader) readFile(kind hostvalue.Kind, stated *hostvalue.Layout, spec string) error {
 	mode := spec[0]
 	f, member, err := r.open(unquote(spec[1:]))
 	if err == nil && mode == '@' {
@@ -39,14 +40,14 @@ func (r *reader) readFile(kind Kind, stated *Layout, spec string) error {
 		if r.done == len(r.params) {
 			return fmt.Errorf("%s has more arrays than the %d expected", f.path, len(r.params))
 		}
-		if kind = r.param().Kind; kind == Reference || kind == List {
-			kind = Tensor
+		if kind = r.param().Kind; kind == hostvalue.Reference || kind == hostvalue.List {
+			kind = hostvalue.Tensor
 		}
 	}
 }
 
 // isArrayFile reports whether a file given with a shape is a NumPy file all the same. Any file may be passed whole as bytes.
-func isArrayFile(f *inputFile, stated Layout) bool {
+func isArrayFile(f *inputFile, stated hostvalue.Layout) bool {
 	size, _ := element.ByteSize(stated.Type, stated.Shape)
 	if f.archive == nil && f.remaining() == int64(size) && (stated.Type.Bits() == 8 || !f.startsWith(npyMagic)) {
 		return false
@@ -72,7 +73,7 @@ func (r *reader) open(path string) (*inputFile, string, error) {
 	return nil, "", err
 }
 
-func (r *reader) readRaw(kind Kind, layout Layout, f *inputFile, continued bool) error {
+func (r *reader) readRaw(kind hostvalue.Kind, layout hostvalue.Layout, f *inputFile, continued bool) error {
 	if err := r.check(kind, layout); err != nil {
 		return err
 	}
@@ -90,23 +91,23 @@ func (r *reader) readRaw(kind Kind, layout Layout, f *inputFile, continued bool)
 	return r.deliver(Input{kind, layout, func(data []byte) error { return readAll(f, data, 0, len(data)) }})
 }
 
-func (r *reader) readArray(kind Kind, stated *Layout, f *inputFile, member string) error {
+func (r *reader) readArray(kind hostvalue.Kind, stated *hostvalue.Layout, f *inputFile, member string) error {
 	a, err := f.nextArray(member)
 	if err != nil {
 		return err
 	}
 	want := r.param()
 	if stated != nil {
-		want = Param{Kind: Tensor, Layout: *stated, Ranked: true}
+		want = Param{Kind: hostvalue.Tensor, Layout: *stated, Ranked: true}
 		if !want.takesShape(a.Shape) {
 			return fmt.Errorf("%s is a NumPy file that holds %s, not the raw bytes of %s", f.path, a.Layout, stated)
 		}
 	}
-	to, converting, err := chooseType(a.Layout, want, r.strict || stated != nil || kind == Scalar)
+	to, converting, err := chooseType(a.Layout, want, r.strict || stated != nil || kind == hostvalue.Scalar)
 	if err != nil {
 		return err
 	}
-	layout := Layout{to, a.Shape}
+	layout := hostvalue.Layout{Type: to, Shape: a.Shape}
 	if r.check(kind, layout) != nil {
 		return fmt.Errorf("expected %s, but %s holds %s", r.param(), f.path, a.Layout)
 	}
@@ -122,26 +123,27 @@ func (r *reader) readArray(kind Kind, stated *Layout, f *inputFile, member strin
 }
 
 // chooseType decides what an array's elements become, and whether by value rather than bit for bit.
-func chooseType(file Layout, want Param, mustFit bool) (to element.Type, converting bool, err error) {
+func chooseType(file hostvalue.Layout, want Param, mustFit bool) (to element.Type, converting bool, err error) {
 	from, to := file.Type, want.Type
 	switch {
 	case to == 0 || from == to:
 		return from, false, nil
 	case element.KindOf(from) == element.Opaque:
 		// Only types that NumPy lacks are saved as void, so the bits of one are never taken for an i16.
-		if _, narrow := minifloatOf(to); cellSize(to) == cellSize(from) && (isPacked(to) || narrow && to != element.F16) {
+		savedAsVoid := hostvalue.IsPacked(to) || hostvalue.IsFloat(to) && to.Bits() < 32 && to != element.F16
+		if savedAsVoid && hostvalue.CellSize(to) == hostvalue.CellSize(from) {
 			return to, false, nil
 		}
 	case element.KindOf(to) == element.Opaque || element.Fits(from, to) && element.KindOf(to) == element.Signless:
 		return from, false, nil
-	case isNumber(from) && isNumber(to) && (mustFit || isPacked(to)):
+	case hostvalue.IsNumber(from) && hostvalue.IsNumber(to) && (mustFit || hostvalue.IsPacked(to)):
 		return to, true, nil
 	}
 	if !mustFit {
 		return from, false, nil
 	}
 	if element.KindOf(from) == element.Opaque {
-		return 0, false, fmt.Errorf("expected %s, but the file holds %d-byte elements of a type that it does not name, such as bf16 or f8", want, cellSize(from))
+		return 0, false, fmt.Errorf("expected %s, but the file holds %d-byte elements of a type that it does not name, such as bf16 or f8", want, hostvalue.CellSize(from))
 	}
 	return 0, false, fmt.Errorf("expected %s, but the file holds %s", want, file)
 }

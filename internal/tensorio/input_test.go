@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -19,13 +20,13 @@ func parseParams(t testing.TB, text string) []Param {
 	t.Helper()
 	var params []Param
 	for word := range strings.FieldsSeq(text) {
-		if kind, ok := map[string]Kind{"ref": Reference, "buffer": DeviceBuffer, "list": List}[word]; ok {
+		if kind, ok := map[string]hostvalue.Kind{"ref": hostvalue.Reference, "buffer": hostvalue.DeviceBuffer, "list": hostvalue.List}[word]; ok {
 			params = append(params, Param{Kind: kind})
 			continue
 		}
-		param := Param{Kind: Tensor, Ranked: true}
+		param := Param{Kind: hostvalue.Tensor, Ranked: true}
 		if rest, ok := strings.CutPrefix(word, "scalar:"); ok {
-			param.Kind, word = Scalar, rest
+			param.Kind, word = hostvalue.Scalar, rest
 		}
 		var err error
 		if param.Layout, err = parseLayout(strings.ReplaceAll(word, "?", "99")); err != nil {
@@ -39,7 +40,7 @@ func parseParams(t testing.TB, text string) []Param {
 	return params
 }
 
-func read(specs []string, params []Param) (values []Value, notices string, err error) {
+func read(specs []string, params []Param) (values []hostvalue.Value, notices string, err error) {
 	err = ReadInputs(specs, params, func(text string) { notices += text + "\n" }, func(in Input) error {
 		if size, _ := element.ByteSize(in.Type, in.Shape); size > 1<<16 {
 			return status.Errorf(status.ResourceExhausted, "%d bytes do not fit", size)
@@ -52,12 +53,12 @@ func read(specs []string, params []Param) (values []Value, notices string, err e
 }
 
 // spellAll prints values without the lines that name their kinds.
-func spellAll(t testing.TB, values []Value) string {
+func spellAll(t testing.TB, values []hostvalue.Value) string {
 	t.Helper()
 	var spelled []string
 	for _, v := range values {
 		var out bytes.Buffer
-		if err := Write(&out, []string{"-"}, []Value{v}, 100); err != nil {
+		if err := Write(&out, []string{"-"}, []hostvalue.Value{v}, 100); err != nil {
 			t.Fatal(err)
 		}
 		spelled = append(spelled, strings.TrimPrefix(strings.TrimSpace(out.String()), "hal.buffer_view\n"))

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 // npyHeader describes the array that follows it in a file.
 type npyHeader struct {
 	// Layout's type is opaque for the types that NumPy does not know itself, such as those of ml_dtypes.
-	Layout
+	hostvalue.Layout
 	bigEndian, fortranOrder bool
 }
 
@@ -81,7 +82,7 @@ func parseNpyHeader(text string) (npyHeader, error) {
 	if err != nil {
 		return npyHeader{}, err
 	}
-	header := npyHeader{Layout{Type: t}, strings.HasPrefix(descr[1], ">"), order[1] == "True"}
+	header := npyHeader{hostvalue.Layout{Type: t}, strings.HasPrefix(descr[1], ">"), order[1] == "True"}
 	for _, word := range splitElements(shape[1]) {
 		dim, err := strconv.Atoi(strings.TrimSuffix(word, "L")) // Python 2 marked long integers.
 		if err != nil {
@@ -126,12 +127,12 @@ func parseDescr(descr string) (element.Type, error) {
 }
 
 // writeNpy writes an array that numpy.load reads. Packed elements each get a byte, and bf16 and f8 are void.
-func writeNpy(w io.Writer, v Value) error {
+func writeNpy(w io.Writer, v hostvalue.Value) error {
 	t, data := v.Type, v.Data
-	if isPacked(t) {
-		t, data = element.Make(element.KindOf(t), 8), make([]byte, v.count())
+	if hostvalue.IsPacked(t) {
+		t, data = element.Make(element.KindOf(t), 8), make([]byte, v.Count())
 		for i := range data {
-			raw, _ := decodeInteger(v.Type, load(v.Data, v.Type.Bits(), i)).encode(element.I8)
+			raw, _ := hostvalue.DecodeInteger(v.Type, hostvalue.Load(v.Data, v.Type.Bits(), i)).Encode(element.I8)
 			data[i] = byte(raw)
 		}
 	}
@@ -149,7 +150,7 @@ func writeNpy(w io.Writer, v Value) error {
 	if _, err := w.Write(append(header, text...)); err != nil {
 		return err
 	}
-	_, err := w.Write(data[:v.count()*cellSize(t)])
+	_, err := w.Write(data[:v.Count()*hostvalue.CellSize(t)])
 	return err
 }
 
@@ -157,7 +158,7 @@ func descrOf(t element.Type) string {
 	if element.KindOf(t) == element.Signless {
 		t = element.Make(element.Signed, t.Bits())
 	}
-	order, code := "<", "V"+strconv.Itoa(cellSize(t))
+	order, code := "<", "V"+strconv.Itoa(hostvalue.CellSize(t))
 	if t.Bits() == 8 {
 		order = "|"
 	}
@@ -172,11 +173,11 @@ func descrOf(t element.Type) string {
 // readArray reads the elements that follow header h into data, as row-major little-endian elements of type to.
 // A change of type must keep every value, unless the header's type is void or differs only in name.
 func readArray(r io.Reader, h npyHeader, to element.Type, data []byte, converting bool) error {
-	if !converting && !h.bigEndian && !h.fortranOrder && !isPacked(to) {
+	if !converting && !h.bigEndian && !h.fortranOrder && !hostvalue.IsPacked(to) {
 		return readAll(r, data, 0, len(data))
 	}
 	clear(data)
-	size, total := cellSize(h.Type), h.count()*cellSize(h.Type)
+	size, total := hostvalue.CellSize(h.Type), h.Count()*hostvalue.CellSize(h.Type)
 	chunk, place := make([]byte, 4096*size), newOdometer(h)
 	for done := 0; done < total; done += len(chunk) {
 		chunk = chunk[:min(len(chunk), total-done)]
@@ -188,16 +189,16 @@ func readArray(r io.Reader, h npyHeader, to element.Type, data []byte, convertin
 				swapBytes(value, h.Type)
 			}
 			if !converting {
-				setCell(data, to, place.next(), value)
+				hostvalue.SetCell(data, to, place.next(), value)
 				continue
 			}
 			at := place.next()
-			raw, exact := convert(load(value, h.Type.Bits(), 0), h.Type, to)
+			raw, exact := hostvalue.Convert(hostvalue.Load(value, h.Type.Bits(), 0), h.Type, to)
 			if !exact {
 				return fmt.Errorf("the file holds %s, and its element %s is %s, which %s cannot hold exactly; save the array as %s",
-					h.Layout, formatIndex(h.Shape, at), formatExactly(value, h.Type, 0), to, to)
+					h.Layout, hostvalue.FormatIndex(h.Shape, at), hostvalue.FormatExactly(value, h.Type, 0), to, to)
 			}
-			store(data, to.Bits(), at, raw)
+			hostvalue.Store(data, to.Bits(), at, raw)
 		}
 	}
 	return nil
@@ -228,7 +229,7 @@ type odometer struct {
 
 func newOdometer(h npyHeader) *odometer {
 	if !h.fortranOrder {
-		return &odometer{dims: []int{h.count()}, strides: []int{1}, index: []int{0}}
+		return &odometer{dims: []int{h.Count()}, strides: []int{1}, index: []int{0}}
 	}
 	o := &odometer{dims: h.Shape, strides: make([]int, len(h.Shape)), index: make([]int, len(h.Shape))}
 	stride := 1

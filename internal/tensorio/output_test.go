@@ -8,9 +8,10 @@ import (
 	"testing"
 
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 )
 
-func valueOf(t *testing.T, params, spec string) Value {
+func valueOf(t *testing.T, params, spec string) hostvalue.Value {
 	t.Helper()
 	values, _, err := read([]string{spec}, parseParams(t, params))
 	if err != nil {
@@ -19,37 +20,12 @@ func valueOf(t *testing.T, params, spec string) Value {
 	return values[0]
 }
 
-func TestPrint(t *testing.T) {
-	var out bytes.Buffer
-	err := Print(&out, []Value{
-		valueOf(t, "ref", "3x2xi32=1 2 3 4 5 6"),
-		{Kind: List, Items: []Value{ScalarOf(element.I64, 1<<40), {}}},
-		{Kind: Reference, TypeName: "hal.fence"},
-	}, 3)
-	const want = `result[0]: hal.buffer_view
-3x2xi32=[1 2][3...][...]
-result[1]: vm.list
-child_list[0]: i64=1099511627776
-child_list[1]: (null)
-
-result[2]: hal.fence
-(no printer)
-`
-	if err != nil || out.String() != want {
-		t.Errorf("got %v:\n%s", err, &out)
-	}
-	short := Value{Kind: Tensor, Layout: Layout{element.F32, []int{4}}, Data: make([]byte, 15)}
-	if err := Print(&out, []Value{short}, 3); err == nil {
-		t.Error("a view larger than its buffer was printed")
-	}
-}
-
 func TestWrittenFilesReadBack(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "out.npy")
 	for _, spec := range []string{"2x2xf16=[1 2][3 4]", "f64=0.5", "2xbf16=1 2", "2xf8E5M2=1 2", "3xi4=-8 0 7", "2xi1=01 00", "0xui8=", "2xsi64=-1 1"} {
 		params, _, _ := strings.Cut(spec, "=")
 		v := valueOf(t, params, spec)
-		if err := Write(nil, []string{"@" + path, "", "+" + path}, []Value{v, v, v}, 0); err != nil {
+		if err := Write(nil, []string{"@" + path, "", "+" + path}, []hostvalue.Value{v, v, v}, 0); err != nil {
 			t.Fatal(err)
 		}
 		values, _, err := read([]string{"*" + path}, parseParams(t, params+" "+params))
@@ -64,7 +40,7 @@ func TestWritesWhatNumPyWrites(t *testing.T) {
 		"grid_i32.npy": "2x3xi32=1 2 3 4 5 6", "four_bf16.npy": "4xbf16=1 2 3 4", "zero_d.npy": "f32=2.5", "four_f32.bin": "4xf32=1 2 3 4",
 	} {
 		path := filepath.Join(t.TempDir(), name)
-		if err := Write(nil, []string{"@" + path}, []Value{valueOf(t, "ref", spec)}, 0); err != nil {
+		if err := Write(nil, []string{"@" + path}, []hostvalue.Value{valueOf(t, "ref", spec)}, 0); err != nil {
 			t.Fatal(err)
 		}
 		if got, _ := os.ReadFile(path); !bytes.Equal(got, sample(t, name)) {
@@ -73,22 +49,22 @@ func TestWritesWhatNumPyWrites(t *testing.T) {
 	}
 }
 
-func compare(t *testing.T, result Value, spec string, tolerance Tolerance) (matched bool, stdout, details string) {
+func compare(t *testing.T, result hostvalue.Value, spec string, tolerance hostvalue.Tolerance) (matched bool, stdout, details string) {
 	t.Helper()
-	expected, err := ReadExpected([]string{spec}, []Value{result}, func(string) {})
+	expected, err := ReadExpected([]string{spec}, []hostvalue.Value{result}, func(string) {})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var out, more bytes.Buffer
-	if matched, err = Compare(&out, &more, expected, []Value{result}, tolerance); err != nil {
+	if matched, err = hostvalue.Compare(&out, &more, expected, []hostvalue.Value{result}, tolerance); err != nil {
 		t.Fatal(err)
 	}
 	return matched, out.String(), more.String()
 }
 
-var approximate = Tolerance{element.F32: {Absolute: 1e-4, Relative: 1e-5}}
+var approximate = hostvalue.Tolerance{element.F32: {Absolute: 1e-4, Relative: 1e-5}}
 
-func TestCompare(t *testing.T) {
+func TestExpectationsAgainstResults(t *testing.T) {
 	t.Chdir(inputs)
 	for _, c := range []struct{ params, result, expected, want string }{
 		{"ref", "4xf32=1.00005 nan inf 1000.005", "4xf32=1 -nan inf 1000", "[SUCCESS]"},
@@ -113,31 +89,7 @@ func TestCompare(t *testing.T) {
 			t.Errorf("%s against %s: matched %t, %s", c.result, c.expected, matched, out)
 		}
 	}
-	if matched, _, _ := compare(t, valueOf(t, "ref", "f32=0"), "f32=-0", Tolerance{}); matched {
+	if matched, _, _ := compare(t, valueOf(t, "ref", "f32=0"), "f32=-0", hostvalue.Tolerance{}); matched {
 		t.Error("the exact mode took 0 for -0")
-	}
-}
-
-func TestMismatchReport(t *testing.T) {
-	_, out, details := compare(t, valueOf(t, "ref", "2x4xf32=1 2 3 4 5.5 6 17 8"), "2x4xf32=1 2 3 4 5 6 7 8", approximate)
-	const wantOut = `[FAILED] result[0]: element at index 4 (5.5) does not match the expected (5); expected that the view is equal to contents of a view of 2x4xf32
-  expected:
-2x4xf32=[1 2 3 4][5 6 7 8]
-  actual:
-2x4xf32=[1 2 3 4][5.5 6 17 8]
-`
-	const wantDetails = `result[0]: 2 of 8 elements differ by more than 0.0001 + 1e-05 * |expected|
-  worst at [1,2]: expected 7, actual 17, off by 10
-    index  expected  actual
-    [0,1]         2       2
-    [0,2]         3       3
-    [0,3]         4       4
-    [1,0]         5     5.5  <- differs
-    [1,1]         6       6
-    [1,2]         7      17  <- differs
-    [1,3]         8       8
-`
-	if out != wantOut || details != wantDetails {
-		t.Errorf("got:\n%s%s", out, details)
 	}
 }

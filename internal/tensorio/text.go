@@ -11,23 +11,24 @@ import (
 	"unicode"
 
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/spell"
 )
 
 // parseLayout reads a shape and a type, such as 2x3xf32.
-func parseLayout(text string) (Layout, error) {
+func parseLayout(text string) (hostvalue.Layout, error) {
 	words := strings.Split(text, "x")
 	name := strings.TrimSpace(words[len(words)-1])
 	t, ok := element.Parse(name)
-	if !ok || !isAddressable(t) {
+	if !ok || !hostvalue.IsAddressable(t) {
 		common := []string{"f32", "i32", "i64", "f16", "bf16", "i8", "ui8", "i1", "f64", "i16", "i4", "cf64", "f8E4M3FN", "f8E5M2"}
-		return Layout{}, fmt.Errorf("%q is not an element type; %s", brief(name), spell.Hint(name, common))
+		return hostvalue.Layout{}, fmt.Errorf("%q is not an element type; %s", brief(name), spell.Hint(name, common))
 	}
-	layout := Layout{Type: t}
+	layout := hostvalue.Layout{Type: t}
 	for _, word := range words[:len(words)-1] {
 		dim, err := strconv.Atoi(strings.TrimSpace(word))
 		if err != nil || dim < 0 {
-			return Layout{}, fmt.Errorf("%q is not a dimension; write the sizes in full, as in 2x3xf32", brief(word))
+			return hostvalue.Layout{}, fmt.Errorf("%q is not a dimension; write the sizes in full, as in 2x3xf32", brief(word))
 		}
 		layout.Shape = append(layout.Shape, dim)
 	}
@@ -48,8 +49,8 @@ func rowLength(text string) int {
 }
 
 // parseElements returns a function that fills a tensor from words: none for zeros, one for all, or one for each.
-func parseElements(layout Layout, words []string, notice func(string)) (func([]byte) error, error) {
-	t, count := layout.Type, layout.count()
+func parseElements(layout hostvalue.Layout, words []string, notice func(string)) (func([]byte) error, error) {
+	t, count := layout.Type, layout.Count()
 	if isPackedHex(layout, words) {
 		notice(fmt.Sprintf("the values are read as hexadecimal bytes that each pack %d elements of %s", 8/t.Bits(), t))
 		t, count = element.Make(element.Opaque, 8), (count*t.Bits()+7)/8
@@ -57,12 +58,12 @@ func parseElements(layout Layout, words []string, notice func(string)) (func([]b
 	if len(words) > 1 && len(words) != count {
 		return nil, fmt.Errorf("%s has %d elements, but %d values are given", layout, count, len(words))
 	}
-	if i := slices.IndexFunc(words, isOctal); i >= 0 && isWhole(t) {
+	if i := slices.IndexFunc(words, isOctal); i >= 0 && hostvalue.IsWhole(t) {
 		notice(fmt.Sprintf("%s starts with 0, so it is read as an octal number", brief(words[i])))
 	}
-	cells := make([]byte, len(words)*cellSize(t))
+	cells := make([]byte, len(words)*hostvalue.CellSize(t))
 	for i, word := range words {
-		if err := parseElement(word, t, cells[i*cellSize(t):][:cellSize(t)]); err != nil {
+		if err := parseElement(word, t, cells[i*hostvalue.CellSize(t):][:hostvalue.CellSize(t)]); err != nil {
 			return nil, err
 		}
 	}
@@ -74,7 +75,7 @@ func parseElements(layout Layout, words []string, notice func(string)) (func([]b
 
 // fillElements repeats the elements in cells until there are count. With none, it writes zeros.
 func fillElements(data []byte, t element.Type, count int, cells []byte) {
-	if len(cells) > 0 && !isPacked(t) {
+	if len(cells) > 0 && !hostvalue.IsPacked(t) {
 		for done := copy(data, cells); done < len(data); {
 			done += copy(data[done:], data[:done])
 		}
@@ -82,14 +83,14 @@ func fillElements(data []byte, t element.Type, count int, cells []byte) {
 	}
 	clear(data)
 	for i := 0; i < count && len(cells) > 0; i++ {
-		store(data, t.Bits(), i, uint64(cells[i%len(cells)]))
+		hostvalue.Store(data, t.Bits(), i, uint64(cells[i%len(cells)]))
 	}
 }
 
 // isPackedHex recognises the only spelling of packed elements that stock IREE takes: 4xi4=21 43.
-func isPackedHex(layout Layout, words []string) bool {
+func isPackedHex(layout hostvalue.Layout, words []string) bool {
 	size, _ := element.ByteSize(layout.Type, layout.Shape)
-	return isPacked(layout.Type) && (len(words) == size || len(words) == 1) && len(words) < layout.count() &&
+	return hostvalue.IsPacked(layout.Type) && (len(words) == size || len(words) == 1) && len(words) < layout.Count() &&
 		!slices.ContainsFunc(words, func(word string) bool { return !parseHex(word, make([]byte, 1)) })
 }
 
@@ -99,14 +100,14 @@ func isOctal(word string) bool {
 	return strings.HasPrefix(digits, "0") && len(strings.TrimLeft(digits, "0")) > 1 && strings.Trim(digits, "01234567") == ""
 }
 
-// parseElement writes the element that word spells into out, which has [cellSize] bytes.
+// parseElement writes the element that word spells into out, which has [hostvalue.CellSize] bytes.
 func parseElement(word string, t element.Type, out []byte) error {
 	var raw uint64
 	var err error
 	switch {
-	case isWhole(t):
+	case hostvalue.IsWhole(t):
 		raw, err = parseInteger(word, t)
-	case isFloat(t):
+	case hostvalue.IsFloat(t):
 		raw, err = parseFloat(word, t)
 	case parseHex(word, out):
 		return nil
@@ -115,7 +116,7 @@ func parseElement(word string, t element.Type, out []byte) error {
 	default:
 		return fmt.Errorf("%q is not a value of %s, which is written as %d hexadecimal digits", brief(word), t, 2*len(out))
 	}
-	store(out, 8*len(out), 0, raw)
+	hostvalue.Store(out, 8*len(out), 0, raw)
 	return err
 }
 
@@ -132,21 +133,21 @@ func parseInteger(word string, t element.Type) (uint64, error) {
 	if err != nil && !errors.Is(err, strconv.ErrRange) {
 		return 0, fmt.Errorf("%q is not a whole number, as %s needs", brief(word), t)
 	}
-	raw, inRange := value.encode(t)
+	raw, inRange := value.Encode(t)
 	if err != nil || !inRange {
-		least, greatest := limits(t)
-		return 0, fmt.Errorf("%s is outside the range of %s, %s to %d", brief(word), t, integer{true, least}, greatest)
+		least, greatest := hostvalue.Limits(t)
+		return 0, fmt.Errorf("%s is outside the range of %s, %s to %d", brief(word), t, hostvalue.Integer{Negative: true, Magnitude: least}, greatest)
 	}
 	return raw, nil
 }
 
 // parseWhole reads an integer by C's rules, or a truth value, or a float that is exactly an integer.
-func parseWhole(word string) (integer, error) {
+func parseWhole(word string) (hostvalue.Integer, error) {
 	switch strings.ToLower(word) {
 	case "true":
-		return integer{magnitude: 1}, nil
+		return hostvalue.Integer{Magnitude: 1}, nil
 	case "false":
-		return integer{}, nil
+		return hostvalue.Integer{}, nil
 	}
 	digits, negative := strings.CutPrefix(word, "-")
 	if !negative {
@@ -156,11 +157,11 @@ func parseWhole(word string) (integer, error) {
 	if errors.Is(err, strconv.ErrSyntax) {
 		value, floatErr := strconv.ParseFloat(word, 64)
 		// From 2^53 on, parsing may have rounded the number.
-		if whole, ok := integerOf(value); floatErr == nil && ok && whole.magnitude < 1<<53 {
+		if whole, ok := hostvalue.IntegerOf(value); floatErr == nil && ok && whole.Magnitude < 1<<53 {
 			return whole, nil
 		}
 	}
-	return integer{negative, magnitude}, err
+	return hostvalue.Integer{Negative: negative, Magnitude: magnitude}, err
 }
 
 func parseFloat(word string, t element.Type) (uint64, error) {
@@ -184,7 +185,7 @@ func parseFloat(word string, t element.Type) (uint64, error) {
 			value = math.Copysign(value, -1)
 		}
 	}
-	raw, inRange := encodeFloat(t, value)
+	raw, inRange := hostvalue.EncodeFloat(t, value)
 	if err != nil || !inRange {
 		return 0, fmt.Errorf("%s is outside the range of %s", brief(word), t)
 	}
@@ -197,8 +198,8 @@ func parseComplex(word string, t element.Type, out []byte) error {
 		return fmt.Errorf("%q is not a value of %s; write 1+2i, or %d hexadecimal digits", brief(word), t, 2*len(out))
 	}
 	for i, part := range []float64{real(value), imag(value)} {
-		raw, _ := encodeFloat(partOf(t), part)
-		store(out, t.Bits()/2, i, raw)
+		raw, _ := hostvalue.EncodeFloat(hostvalue.PartOf(t), part)
+		hostvalue.Store(out, t.Bits()/2, i, raw)
 	}
 	return nil
 }

@@ -2,14 +2,12 @@ package natives
 
 import (
 	"fmt"
-	"io"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/element"
-	"github.com/ireerun/ireerun/internal/tensorio"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 )
 
 const maxMisses = 100
@@ -23,13 +21,13 @@ func checkNatives() []native {
 		{"expect_eq", pair, "v", func(c *Call, args, _ []vm.Value) error { return c.compare(args, nil) }},
 		{"expect_almost_eq", pair + " f f", "v", func(c *Call, args, _ []vm.Value) error {
 			absolute, relative := math.Float32frombits(uint32(args[3].Bits)), math.Float32frombits(uint32(args[4].Bits))
-			return c.compare(args, &tensorio.Margin{Absolute: float64(absolute), Relative: float64(relative)})
+			return c.compare(args, &hostvalue.Margin{Absolute: float64(absolute), Relative: float64(relative)})
 		}},
 		{"expect_almost_eq", pair, "v", func(c *Call, args, _ []vm.Value) error {
 			if viewOf(args[1]).Type == element.F16 {
-				return c.compare(args, &tensorio.Margin{Absolute: 1e-3})
+				return c.compare(args, &hostvalue.Margin{Absolute: 1e-3})
 			}
-			return c.compare(args, &tensorio.Margin{Absolute: 1e-4})
+			return c.compare(args, &hostvalue.Margin{Absolute: 1e-4})
 		}},
 	}
 }
@@ -66,7 +64,7 @@ func expectAllTrue(c *Call, args, _ []vm.Value) error {
 	return nil
 }
 
-func (c *Call) compare(args []vm.Value, margin *tensorio.Margin) error {
+func (c *Call) compare(args []vm.Value, margin *hostvalue.Margin) error {
 	actual, err := c.download(args[1])
 	if err != nil {
 		return err
@@ -79,14 +77,13 @@ func (c *Call) compare(args []vm.Value, margin *tensorio.Margin) error {
 		c.miss("%v is compared with %v", actual.Layout, expected.Layout)
 		return nil
 	}
-	tolerance := tensorio.Tolerance{}
+	tolerance := hostvalue.Tolerance{}
 	if margin != nil && !element.IsInteger(actual.Type) {
 		tolerance[actual.Type] = *margin
 	}
-	var details strings.Builder
-	same, err := tensorio.Compare(io.Discard, &details, []tensorio.Value{expected}, []tensorio.Value{actual}, tolerance)
-	if err == nil && !same {
-		c.miss("%s", strings.TrimPrefix(strings.TrimSpace(details.String()), "result[0]: "))
+	difference, err := hostvalue.Difference(expected, actual, tolerance)
+	if difference != "" {
+		c.miss("%s", difference)
 	}
 	return err
 }

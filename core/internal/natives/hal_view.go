@@ -3,13 +3,12 @@ package natives
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/status"
-	"github.com/ireerun/ireerun/internal/tensorio"
 )
 
 // viewNatives are those that hal and hal_inline have in common.
@@ -100,9 +99,9 @@ func viewDim(_ *Call, args, results []vm.Value) error {
 	return nil
 }
 
-func (c *Call) download(v vm.Value) (tensorio.Value, error) {
+func (c *Call) download(v vm.Value) (hostvalue.Value, error) {
 	view := viewOf(v)
-	value := tensorio.Value{Kind: tensorio.Tensor, Layout: tensorio.Layout{Type: view.Type, Shape: view.Shape}, Data: make([]byte, view.Buffer.Length)}
+	value := hostvalue.Value{Kind: hostvalue.Tensor, Layout: hostvalue.Layout{Type: view.Type, Shape: view.Shape}, Data: make([]byte, view.Buffer.Length)}
 	return value, view.Buffer.Read(c.Context, value.Data)
 }
 
@@ -114,11 +113,10 @@ func viewTrace(c *Call, args, _ []vm.Value) error {
 		if err != nil {
 			return err
 		}
-		var printed bytes.Buffer
-		if err := tensorio.Write(&printed, []string{"-"}, []tensorio.Value{value}, math.MaxInt); err != nil {
+		if err := hostvalue.PrintTensor(&text, value); err != nil {
 			return err
 		}
-		text.Write(bytes.TrimPrefix(printed.Bytes(), []byte("hal.buffer_view\n")))
+		text.WriteByte('\n')
 	}
 	text.WriteByte('\n')
 	_, err := text.WriteTo(c.Env.Trace)

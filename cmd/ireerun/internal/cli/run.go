@@ -10,6 +10,7 @@ import (
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/tensorio"
 )
@@ -48,16 +49,16 @@ func (f *callFlags) register(command *cobra.Command, functionUsage string) {
 }
 
 // tolerance reads the thresholds by --equality_mode. The modes absolute and relative are those of IREE 3.5 to 3.11.
-func (f *callFlags) tolerance() tensorio.Tolerance {
-	tolerance := tensorio.Tolerance{}
+func (f *callFlags) tolerance() hostvalue.Tolerance {
+	tolerance := hostvalue.Tolerance{}
 	for t, threshold := range map[element.Type]float64{element.F16: f.f16, element.BF16: f.bf16, element.F32: f.f32, element.F64: f.f64} {
 		switch f.equality {
 		case "approximate":
-			tolerance[t] = tensorio.Margin{Absolute: threshold, Relative: f.rtol}
+			tolerance[t] = hostvalue.Margin{Absolute: threshold, Relative: f.rtol}
 		case "absolute":
-			tolerance[t] = tensorio.Margin{Absolute: threshold}
+			tolerance[t] = hostvalue.Margin{Absolute: threshold}
 		case "relative":
-			tolerance[t] = tensorio.Margin{Relative: threshold}
+			tolerance[t] = hostvalue.Margin{Relative: threshold}
 		}
 	}
 	return tolerance
@@ -137,7 +138,7 @@ func (a *app) handleResults(ctx context.Context, results core.Results, f *callFl
 	}
 	switch {
 	case len(f.expected) == 0 && len(f.outputs) == 0:
-		return tensorio.Print(a.stdout, values, limit)
+		return hostvalue.Print(a.stdout, values, limit)
 	case len(f.expected) == 0:
 		return tensorio.Write(a.stdout, f.outputs, values, limit)
 	case len(f.outputs) > 0:
@@ -147,7 +148,7 @@ func (a *app) handleResults(ctx context.Context, results core.Results, f *callFl
 	if err != nil {
 		return err
 	}
-	matched, err := tensorio.Compare(a.stdout, a.stderr, expected, values, f.tolerance())
+	matched, err := hostvalue.Compare(a.stdout, a.stderr, expected, values, f.tolerance())
 	if err == nil && !matched {
 		return exitStatus(1)
 	}

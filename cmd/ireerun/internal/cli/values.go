@@ -9,6 +9,7 @@ import (
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/tensorio"
 )
 
@@ -37,28 +38,28 @@ func paramOf(input core.Param) tensorio.Param {
 	t := element.Type(input.Type)
 	switch input.Kind {
 	case core.KindTensor:
-		return tensorio.Param{Kind: tensorio.Tensor, Layout: tensorio.Layout{Type: t, Shape: input.Shape}, Ranked: input.Ranked}
+		return tensorio.Param{Kind: hostvalue.Tensor, Layout: hostvalue.Layout{Type: t, Shape: input.Shape}, Ranked: input.Ranked}
 	case core.KindScalar:
-		return tensorio.Param{Kind: tensorio.Scalar, Layout: tensorio.Layout{Type: t}, Ranked: true}
+		return tensorio.Param{Kind: hostvalue.Scalar, Layout: hostvalue.Layout{Type: t}, Ranked: true}
 	case core.KindBuffer:
-		return tensorio.Param{Kind: tensorio.DeviceBuffer}
+		return tensorio.Param{Kind: hostvalue.DeviceBuffer}
 	case core.KindList:
-		return tensorio.Param{Kind: tensorio.List}
+		return tensorio.Param{Kind: hostvalue.List}
 	case core.KindBytes:
-		return tensorio.Param{Kind: tensorio.HostBuffer}
+		return tensorio.Param{Kind: hostvalue.HostBuffer}
 	}
-	return tensorio.Param{Kind: tensorio.Reference}
+	return tensorio.Param{Kind: hostvalue.Reference}
 }
 
 // upload returns input as an argument for core. Even with an error, it may be a tensor to close.
 func upload(ctx context.Context, device *core.Device, input tensorio.Input) (any, error) {
 	switch input.Kind {
-	case tensorio.Null:
+	case hostvalue.Null:
 		return nil, nil
-	case tensorio.Scalar:
+	case hostvalue.Scalar:
 		value, err := input.Value()
 		return scalarArgument(value), err
-	case tensorio.HostBuffer:
+	case hostvalue.HostBuffer:
 		if size, _ := element.ByteSize(input.Type, input.Shape); size > maxHostBuffer {
 			return nil, invalid("%s is %d bytes; the limit for a vm.buffer is %d", input.Layout, size, maxHostBuffer)
 		}
@@ -73,13 +74,13 @@ func upload(ctx context.Context, device *core.Device, input tensorio.Input) (any
 	err = core.Update(ctx, tensor, func(data []core.Raw) {
 		fillErr = input.Fill(unsafe.Slice((*byte)(unsafe.SliceData(data)), len(data)))
 	})
-	if input.Kind == tensorio.DeviceBuffer {
+	if input.Kind == hostvalue.DeviceBuffer {
 		return core.Buffer{Tensor: tensor}, errors.Join(fillErr, err)
 	}
 	return tensor, errors.Join(fillErr, err)
 }
 
-func scalarArgument(value tensorio.Value) any {
+func scalarArgument(value hostvalue.Value) any {
 	switch bits := value.Bits(); value.Type {
 	case element.F32:
 		return math.Float32frombits(uint32(bits))
@@ -93,8 +94,8 @@ func scalarArgument(value tensorio.Value) any {
 }
 
 // download copies results to host memory.
-func download(ctx context.Context, results []any) ([]tensorio.Value, error) {
-	values := make([]tensorio.Value, len(results))
+func download(ctx context.Context, results []any) ([]hostvalue.Value, error) {
+	values := make([]hostvalue.Value, len(results))
 	for i, result := range results {
 		var err error
 		if values[i], err = downloadOne(ctx, result); err != nil {
@@ -104,37 +105,37 @@ func download(ctx context.Context, results []any) ([]tensorio.Value, error) {
 	return values, nil
 }
 
-func downloadOne(ctx context.Context, result any) (tensorio.Value, error) {
+func downloadOne(ctx context.Context, result any) (hostvalue.Value, error) {
 	switch v := result.(type) {
 	case int32:
-		return tensorio.ScalarOf(element.I32, uint64(v)), nil
+		return hostvalue.ScalarOf(element.I32, uint64(v)), nil
 	case int64:
-		return tensorio.ScalarOf(element.I64, uint64(v)), nil
+		return hostvalue.ScalarOf(element.I64, uint64(v)), nil
 	case float32:
-		return tensorio.ScalarOf(element.F32, uint64(math.Float32bits(v))), nil
+		return hostvalue.ScalarOf(element.F32, uint64(math.Float32bits(v))), nil
 	case float64:
-		return tensorio.ScalarOf(element.F64, math.Float64bits(v)), nil
+		return hostvalue.ScalarOf(element.F64, math.Float64bits(v)), nil
 	case *core.Tensor:
 		array, err := v.Download(ctx)
-		layout := tensorio.Layout{Type: element.Type(array.Type), Shape: array.Shape}
+		layout := hostvalue.Layout{Type: element.Type(array.Type), Shape: array.Shape}
 		size, _ := element.ByteSize(layout.Type, layout.Shape) // A view may be of the start of a larger buffer.
-		return tensorio.Value{Kind: tensorio.Tensor, Layout: layout, Data: array.Data[:min(size, len(array.Data))]}, err
+		return hostvalue.Value{Kind: hostvalue.Tensor, Layout: layout, Data: array.Data[:min(size, len(array.Data))]}, err
 	case core.Buffer:
 		array, err := v.Tensor.Download(ctx)
-		return bytesValue(tensorio.DeviceBuffer, array.Data), err
+		return bytesValue(hostvalue.DeviceBuffer, array.Data), err
 	case core.Bytes:
-		return bytesValue(tensorio.HostBuffer, v), nil
+		return bytesValue(hostvalue.HostBuffer, v), nil
 	case []any:
 		items, err := download(ctx, v)
-		return tensorio.Value{Kind: tensorio.List, Items: items}, err
+		return hostvalue.Value{Kind: hostvalue.List, Items: items}, err
 	case *core.Fence:
-		return tensorio.Value{Kind: tensorio.Reference, TypeName: "hal.fence"}, nil
+		return hostvalue.Value{Kind: hostvalue.Reference, TypeName: "hal.fence"}, nil
 	case core.Opaque:
-		return tensorio.Value{Kind: tensorio.Reference, TypeName: v.Type}, nil
+		return hostvalue.Value{Kind: hostvalue.Reference, TypeName: v.Type}, nil
 	}
-	return tensorio.Value{}, nil
+	return hostvalue.Value{}, nil
 }
 
-func bytesValue(kind tensorio.Kind, data []byte) tensorio.Value {
-	return tensorio.Value{Kind: kind, Layout: tensorio.Layout{Type: element.I8, Shape: []int{len(data)}}, Data: data}
+func bytesValue(kind hostvalue.Kind, data []byte) hostvalue.Value {
+	return hostvalue.Value{Kind: kind, Layout: hostvalue.Layout{Type: element.I8, Shape: []int{len(data)}}, Data: data}
 }

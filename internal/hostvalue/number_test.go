@@ -1,4 +1,4 @@
-package tensorio
+package hostvalue
 
 import (
 	"math"
@@ -27,7 +27,7 @@ func TestEveryMinifloatRoundTrips(t *testing.T) {
 		largest, smallest, nans := 0.0, math.Inf(1), 0
 		for raw := range uint64(1) << c.t.Bits() {
 			value := decodeFloat(c.t, raw)
-			back, inRange := encodeFloat(c.t, value)
+			back, inRange := EncodeFloat(c.t, value)
 			switch {
 			case math.IsNaN(value) && math.IsNaN(decodeFloat(c.t, back)):
 				nans++
@@ -81,7 +81,7 @@ func TestConvertKeepsValuesOrRefuses(t *testing.T) {
 		{math.Float64bits(math.NaN()), element.F64, element.I32, 0, false},
 		{1, element.Bool, element.F32, 0x3F800000, true},
 	} {
-		if got, exact := convert(c.raw, c.from, c.to); exact != c.exact || exact && got != c.want {
+		if got, exact := Convert(c.raw, c.from, c.to); exact != c.exact || exact && got != c.want {
 			t.Errorf("%#x from %s to %s: got %#x, exact %t", c.raw, c.from, c.to, got, exact)
 		}
 	}

@@ -1,4 +1,4 @@
-package tensorio
+package hostvalue
 
 import (
 	"math"
@@ -103,7 +103,8 @@ func (f minifloat) encode(value float64) (uint64, bool) {
 	return magnitude, inRange
 }
 
-func isFloat(t element.Type) bool {
+// IsFloat reports whether t is a float type of a known format.
+func IsFloat(t element.Type) bool {
 	_, narrow := minifloatOf(t)
 	return narrow || t == element.F32 || t == element.F64
 }
@@ -119,8 +120,8 @@ func decodeFloat(t element.Type, raw uint64) float64 {
 	return format.decode(raw)
 }
 
-// encodeFloat rounds value to type t, and reports false if it is beyond t's range.
-func encodeFloat(t element.Type, value float64) (uint64, bool) {
+// EncodeFloat rounds value to type t, and reports false if it is beyond t's range.
+func EncodeFloat(t element.Type, value float64) (uint64, bool) {
 	switch t {
 	case element.F32:
 		narrow := float32(value)

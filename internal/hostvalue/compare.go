@@ -1,4 +1,4 @@
-package tensorio
+package hostvalue
 
 import (
 	"bufio"
@@ -39,10 +39,11 @@ func Compare(stdout, details io.Writer, expected, results []Value, tolerance Tol
 	var report bytes.Buffer
 	matched := true
 	for i, want := range expected {
-		c := comparison{fmt.Sprintf("result[%d]", i), want, results[i], tolerance}
-		same, err := c.run(out, &report)
+		name := fmt.Sprintf("result[%d]", i)
+		c := comparison{want: want, got: results[i], tolerance: tolerance}
+		same, err := c.run(name, out, &report)
 		if err != nil {
-			return false, errors.Join(fmt.Errorf("%s: %w", c.name, err), out.Flush())
+			return false, errors.Join(fmt.Errorf("%s: %w", name, err), out.Flush())
 		}
 		matched = matched && same
 	}
@@ -54,14 +55,32 @@ func Compare(stdout, details io.Writer, expected, results []Value, tolerance Tol
 	return matched, errors.Join(flushErr, err)
 }
 
+// Difference explains how the elements of two tensors differ, and returns "" if they match.
+// The tensors must have the same layout.
+func Difference(expected, actual Value, tolerance Tolerance) (string, error) {
+	if err := actual.ValidateElements(); err != nil {
+		return "", err
+	}
+	if err := expected.ValidateElements(); err != nil {
+		return "", err
+	}
+	c := comparison{want: expected, got: actual, tolerance: tolerance}
+	found := c.scan()
+	if found.count == 0 {
+		return "", nil
+	}
+	var text strings.Builder
+	c.explain(&text, found)
+	return strings.TrimSpace(text.String()), nil
+}
+
 type comparison struct {
-	name      string
 	want, got Value
 	tolerance Tolerance
 }
 
-func (c comparison) run(out *bufio.Writer, report io.Writer) (bool, error) {
-	failed := "[FAILED] " + c.name + ": "
+func (c comparison) run(name string, out *bufio.Writer, report io.Writer) (bool, error) {
+	failed := "[FAILED] " + name + ": "
 	switch {
 	case c.want.Kind == Null:
 		return true, nil
@@ -71,10 +90,10 @@ func (c comparison) run(out *bufio.Writer, report io.Writer) (bool, error) {
 			c.got.Layout = c.want.Layout
 		}
 	case c.want.Kind != c.got.Kind:
-		fmt.Fprintf(out, "%svariant types mismatch; expected %s but got %s\n", failed, c.want.typeName(), c.got.typeName())
+		fmt.Fprintf(out, "%svariant types mismatch; expected %s but got %s\n", failed, c.want.VMType(), c.got.VMType())
 		return false, nil
 	}
-	if err := c.got.validateElements(); err != nil {
+	if err := c.got.ValidateElements(); err != nil {
 		return false, err
 	}
 	if slices.Equal(c.want.Shape, c.got.Shape) && sameElements(c.want.Type, c.got.Type) {
@@ -88,6 +107,7 @@ func (c comparison) run(out *bufio.Writer, report io.Writer) (bool, error) {
 			return false, nil
 		}
 		fmt.Fprintf(out, "%selement at index %d (%s) does not match the expected (%s)", failed, found.first, got, want)
+		fmt.Fprintf(report, "%s: ", name)
 		c.explain(report, found)
 	} else {
 		fmt.Fprintf(out, "%smetadata is %s; expected that the view matches %s", failed, c.got.Layout, c.want.Layout)
@@ -117,7 +137,7 @@ func (c comparison) scan() differences {
 	if bytes.Equal(c.want.Data, c.got.Data) {
 		return found
 	}
-	for i := range c.want.count() {
+	for i := range c.want.Count() {
 		if c.matches(i) {
 			continue
 		}
@@ -134,7 +154,7 @@ func (c comparison) scan() differences {
 // numbers returns element i of both sides, read as the expectation's type.
 func (c comparison) numbers(i int) (want, got float64) {
 	t := c.want.Type
-	return decodeNumber(t, load(c.want.Data, t.Bits(), i)), decodeNumber(t, load(c.got.Data, t.Bits(), i))
+	return decodeNumber(t, Load(c.want.Data, t.Bits(), i)), decodeNumber(t, Load(c.got.Data, t.Bits(), i))
 }
 
 func (c comparison) matches(i int) bool {
@@ -152,7 +172,7 @@ func (c comparison) matches(i int) bool {
 
 // distance returns how wrong element i is: infinitely where a NaN is involved, and 0 where that has no measure.
 func (c comparison) distance(i int) float64 {
-	if !isNumber(c.want.Type) {
+	if !IsNumber(c.want.Type) {
 		return 0
 	}
 	want, got := c.numbers(i)
@@ -163,16 +183,16 @@ func (c comparison) distance(i int) float64 {
 }
 
 func (c comparison) explain(w io.Writer, found differences) {
-	spell := func(v Value, i int) string { return formatExactly(v.Data, c.want.Type, i) }
-	total := c.want.count()
-	fmt.Fprintf(w, "%s: %d of %d elements differ", c.name, found.count, total)
+	spell := func(v Value, i int) string { return FormatExactly(v.Data, c.want.Type, i) }
+	total := c.want.Count()
+	fmt.Fprintf(w, "%d of %d elements differ", found.count, total)
 	if margin, ok := c.tolerance[c.want.Type]; ok {
 		fmt.Fprintf(w, " by more than %s + %s * |expected|", formatG(margin.Absolute), formatG(margin.Relative))
 	}
 	fmt.Fprintln(w)
-	if isNumber(c.want.Type) {
+	if IsNumber(c.want.Type) {
 		fmt.Fprintf(w, "  worst at %s: expected %s, actual %s, off by %s\n",
-			formatIndex(c.want.Shape, found.worst), spell(c.want, found.worst), spell(c.got, found.worst), formatG(found.distance))
+			FormatIndex(c.want.Shape, found.worst), spell(c.want, found.worst), spell(c.got, found.worst), formatG(found.distance))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "  index\texpected\tactual\t")
@@ -181,13 +201,13 @@ func (c comparison) explain(w io.Writer, found differences) {
 		if !c.matches(i) {
 			mark = "  <- differs"
 		}
-		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", formatIndex(c.want.Shape, i), spell(c.want, i), spell(c.got, i), mark)
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", FormatIndex(c.want.Shape, i), spell(c.want, i), spell(c.got, i), mark)
 	}
 	table.Flush()
 }
 
-// formatIndex spells a row-major position as coordinates, such as [1,2].
-func formatIndex(shape []int, position int) string {
+// FormatIndex spells a row-major position as coordinates, such as [1,2].
+func FormatIndex(shape []int, position int) string {
 	coordinates := make([]string, len(shape))
 	for axis, dim := range slices.Backward(shape) {
 		coordinates[axis] = strconv.Itoa(position % dim)
