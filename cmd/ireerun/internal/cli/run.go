@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/tensorio"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/spell"
-	"github.com/ireerun/ireerun/internal/tensorio"
 )
 
 const inputHelp = `An input is one of:

@@ -7,10 +7,10 @@ import (
 	"math"
 	"unsafe"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/tensorio"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/hostvalue"
-	"github.com/ireerun/ireerun/internal/tensorio"
 )
 
 const maxHostBuffer = 1 << 30

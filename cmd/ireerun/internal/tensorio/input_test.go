@@ -13,7 +13,7 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-const inputs = "../../testdata/cases/inputs"
+const inputs = "../../../../testdata/cases/inputs"
 
 // parseParams reads a list such as "2x?xf32 scalar:i32 ref".
 func parseParams(t testing.TB, text string) []Param {
