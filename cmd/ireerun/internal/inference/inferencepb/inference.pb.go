@@ -874,7 +874,7 @@ const file_inference_proto_rawDesc = "" +
 	"\ruint_contents\x18\x04 \x03(\rR\fuintContents\x12'\n" +
 	"\x0fuint64_contents\x18\x05 \x03(\x04R\x0euint64Contents\x12#\n" +
 	"\rfp32_contents\x18\x06 \x03(\x02R\ffp32Contents\x12#\n" +
-	"\rfp64_contents\x18\a \x03(\x01R\ffp64ContentsJ\x04\b\b\x10\tB7Z5github.com/ireerun/ireerun/internal/serve/inferencepbb\x06proto3"
+	"\rfp64_contents\x18\a \x03(\x01R\ffp64ContentsJ\x04\b\b\x10\tBGZEgithub.com/ireerun/ireerun/cmd/ireerun/internal/inference/inferencepbb\x06proto3"
 
 var (
 	file_inference_proto_rawDescOnce sync.Once
