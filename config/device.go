@@ -60,7 +60,8 @@ func driverOf(uri string) string {
 
 // declare comes before the table's keys. A table that names no driver sets up the driver of its own name.
 func (d *device) declare(e entry) error {
-	d.Name, d.Origin = e.Path[1], e.origin()
+	d.Name = e.Path[1]
+	d.Origin = e.origin()
 	d.driver = reference{[]string{d.Name}, e.origin() + " sets no driver"}
 	return nil
 }
@@ -78,7 +79,8 @@ func (d *device) setOption(e entry) error {
 	if d.Options == nil {
 		d.Options = map[string]string{}
 	}
-	if d.Options[e.Path[3]] = e.String(); e.Dir != "" {
+	d.Options[e.Path[3]] = e.String()
+	if e.Dir != "" {
 		d.Dir = e.Dir
 	}
 	return nil
@@ -135,7 +137,8 @@ func (s *Settings) Runtime(devices ...string) (core.Config, error) {
 		for _, choice := range choices[1:] {
 			first.Fallback = append(first.Fallback, choice.config())
 		}
-		if uses[name]++; uses[name] > 1 && first.Name != "" {
+		uses[name]++
+		if uses[name] > 1 && first.Name != "" {
 			first.Name = fmt.Sprintf("%s#%d", name, uses[name])
 		}
 		config.Devices = append(config.Devices, first)
@@ -162,8 +165,11 @@ func (s *Settings) choices(name, origin string, seen map[string]bool) []device {
 
 func (d device) config() core.DeviceConfig {
 	c := d.DeviceConfig
-	c.Driver, c.Options = d.driver.names[0], maps.Clone(c.Options)
-	c.Providers, c.Env, c.CPUs = slices.Clone(c.Providers), slices.Clone(c.Env), slices.Clone(c.CPUs)
+	c.Driver = d.driver.names[0]
+	c.Options = maps.Clone(c.Options)
+	c.Providers = slices.Clone(c.Providers)
+	c.Env = slices.Clone(c.Env)
+	c.CPUs = slices.Clone(c.CPUs)
 	return c
 }
 

@@ -33,8 +33,13 @@ func (l *layers) addEnvironment() (warnings []string, err error) {
 // DEVICES_A_OPTIONS_CPUS is an option of a, not the cpus of a-options.
 func (l *layers) match(variable string) (best *key, bestPath []string) {
 	for i, k := range l.keys {
-		if path := l.spelledBy(k, variable); path != nil && (best == nil || len(path[1]) < len(bestPath[1])) {
-			best, bestPath = &l.keys[i], path
+		path := l.spelledBy(k, variable)
+		if path == nil {
+			continue
+		}
+		if best == nil || len(path[1]) < len(bestPath[1]) {
+			best = &l.keys[i]
+			bestPath = path
 		}
 	}
 	return best, bestPath
@@ -42,7 +47,7 @@ func (l *layers) match(variable string) (best *key, bestPath []string) {
 
 // spelledBy returns the key's path with the names that the variable gives it, or nil.
 func (l *layers) spelledBy(k key, variable string) []string {
-	parts := strings.Split(shout(strings.Join(k.pattern, "_")), anyName)
+	parts := strings.Split(variableCase(strings.Join(k.pattern, "_")), anyName)
 	rest, ok := strings.CutPrefix(variable, parts[0])
 	if !ok || k.table {
 		return nil
@@ -59,12 +64,14 @@ func (l *layers) spelledBy(k key, variable string) []string {
 		name, ok = strings.CutSuffix(rest, parts[1])
 	default:
 		name, last, ok = strings.Cut(rest, parts[1])
-		if ok = ok && last != ""; path[2] != "env" { // Variables keep their case.
+		ok = ok && last != ""
+		if path[2] != "env" { // Variables keep their case.
 			last = strings.ToLower(last)
 		}
 		path[3] = last
 	}
-	if path[1] = l.tableName(path[0], name); !ok || name == "" {
+	path[1] = l.tableName(path[0], name)
+	if !ok || name == "" {
 		return nil
 	}
 	return path
@@ -79,7 +86,7 @@ func (l *layers) tableName(section, spelled string) string {
 		}
 	}
 	for _, name := range names {
-		if shout(name) == spelled {
+		if variableCase(name) == spelled {
 			return name
 		}
 	}
@@ -91,7 +98,7 @@ func (l *layers) unknownVariable(variable string) string {
 	for _, k := range l.keys {
 		for _, path := range l.instances(k) {
 			if !k.table {
-				names = append(names, strings.ReplaceAll(shout(strings.Join(path, "_")), anyName, "NAME"))
+				names = append(names, strings.ReplaceAll(variableCase(strings.Join(path, "_")), anyName, "NAME"))
 			}
 		}
 	}
@@ -101,7 +108,7 @@ func (l *layers) unknownVariable(variable string) string {
 	return variable + " is not a setting and is ignored"
 }
 
-// shout spells a name as it is in a variable.
-func shout(name string) string {
+// variableCase spells a name as it is in a variable.
+func variableCase(name string) string {
 	return strings.ToUpper(strings.ReplaceAll(strings.ReplaceAll(name, "-", "_"), ".", "_"))
 }

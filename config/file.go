@@ -33,17 +33,18 @@ const (
 // file is the configuration file. Its path is absolute, or empty if there is none.
 type file struct {
 	path string
-	// stray is true for a file that was only found in the working folder.
-	stray bool
+	// untrusted is true for a file that was only found in the working folder.
+	untrusted bool
 }
 
 func findFile(named string) (file, error) {
-	if named = cmp.Or(named, os.Getenv(fileVariable)); named != "" {
+	named = cmp.Or(named, os.Getenv(fileVariable))
+	if named != "" {
 		path, err := absolute("", named)
 		return file{path: path}, err
 	}
 	if path, err := findStem("ireerun"); path != "" || err != nil {
-		return file{path: path, stray: true}, err
+		return file{path: path, untrusted: true}, err
 	}
 	if folder, _ := os.UserConfigDir(); filepath.IsAbs(folder) { // A relative HOME would lead into the working folder.
 		path, err := findStem(filepath.Join(folder, "ireerun", "config"))
@@ -142,8 +143,10 @@ func explainSyntax(err error, data []byte) error {
 	case errors.As(err, &notObject):
 		return fmt.Errorf("a JSON %s cannot stand here; the file must hold one object", notObject.Value)
 	}
-	switch text := err.Error(); {
-	case bytes.ContainsRune(data, '\\') && (strings.Contains(text, "escape") || strings.Contains(text, "hex") || strings.Contains(text, "unicode")):
+	text := err.Error()
+	aboutEscape := strings.Contains(text, "escape") || strings.Contains(text, "hex") || strings.Contains(text, "unicode")
+	switch {
+	case aboutEscape && bytes.ContainsRune(data, '\\'):
 		return fmt.Errorf("%w; %s", err, backslashHint)
 	case strings.HasPrefix(text, "yaml:") && bytes.Contains(data, []byte("\n\t")):
 		return fmt.Errorf("%w; indent YAML with spaces, not tabs", err)
@@ -153,7 +156,7 @@ func explainSyntax(err error, data []byte) error {
 	return err
 }
 
-// walker turns a parsed file into entries. It descends only where the schema does, so nesting cannot cost it.
+// walker turns a parsed file into entries. It descends only where the schema does, so deep nesting costs nothing.
 type walker struct {
 	keys    schema
 	file    file
@@ -192,7 +195,7 @@ func (w *walker) value(path []string, value any) error {
 }
 
 func (w *walker) keep(k *key, e entry) error {
-	if w.file.stray {
+	if w.file.untrusted {
 		if err := k.admit(e); err != nil {
 			return e.fail(err)
 		}

@@ -121,13 +121,15 @@ func (s schema) setting(path []string) (*key, error) {
 
 // typed gives e the value that text spells.
 func (k key) typed(e entry, text string) entry {
-	switch e.Paths = k.paths; {
+	e.Paths = k.paths
+	switch {
 	case k.paths:
 		e.Items = filepath.SplitList(text)
 	case k.list:
 		e.Items = []string{}
 		for item := range strings.SplitSeq(text, ",") {
-			if item = strings.TrimSpace(item); item != "" {
+			item = strings.TrimSpace(item)
+			if item != "" {
 				e.Items = append(e.Items, item)
 			}
 		}

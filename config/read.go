@@ -73,9 +73,10 @@ func readName(e entry) (string, error) {
 }
 
 func checkName(name string) error {
-	if name == "" || strings.ContainsFunc(name, func(r rune) bool {
+	isOdd := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.", r)
-	}) {
+	}
+	if name == "" || strings.ContainsFunc(name, isOdd) {
 		return fmt.Errorf("%q is not a name; use letters, digits, dots, dashes and underscores", name)
 	}
 	return nil
@@ -169,7 +170,8 @@ func readCPUs(e entry) ([]int, error) {
 func readParameters(e entry) (Parameters, error) {
 	scope, path, scoped := strings.Cut(e.String(), "=")
 	if !scoped {
-		scope, path = "", scope
+		path = scope
+		scope = ""
 	}
 	e.Items = []string{path}
 	path, err := readPath(e)

@@ -138,10 +138,30 @@ func update[Table any](pattern string, of func(*Settings) map[string]Table, chan
 	}}
 }
 
-func (k key) or(preset string) key                 { k.preset = preset; return k }
-func (k key) many() key                            { k.list = true; return k }
-func (k key) manyPaths() key                       { k.list, k.paths = true, true; return k }
-func (k key) harmlessIf(test func(entry) bool) key { k.harmless = test; return k }
+// or gives the key a default.
+func (k key) or(preset string) key {
+	k.preset = preset
+	return k
+}
+
+// many lets the key take a list.
+func (k key) many() key {
+	k.list = true
+	return k
+}
+
+// manyPaths lets the key take a list that is separated as in PATH.
+func (k key) manyPaths() key {
+	k.list = true
+	k.paths = true
+	return k
+}
+
+// harmlessIf lets a file that was only found in the working folder set the values that pass test.
+func (k key) harmlessIf(test func(entry) bool) key {
+	k.harmless = test
+	return k
+}
 
 // under reports whether the key is path, or lies in the table at path.
 func (k key) under(path []string) bool {

@@ -64,7 +64,8 @@ func (e *executable) Close() error             { return nil }
 func assemble(text string) (*executable, error) {
 	e := &executable{}
 	for number, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		name, body, ok := strings.Cut(line, ":")
@@ -75,7 +76,8 @@ func assemble(text string) (*executable, error) {
 		if err != nil {
 			return nil, hal.Errorf(hal.InvalidArgument, "line %d: %w", number+1, err)
 		}
-		e.kernels, e.info.Exports = append(e.kernels, kernel), append(e.info.Exports, describe(name, kernel))
+		e.kernels = append(e.kernels, kernel)
+		e.info.Exports = append(e.info.Exports, describe(name, kernel))
 	}
 	if len(e.kernels) == 0 {
 		return nil, hal.Errorf(hal.InvalidArgument, "the executable has no kernels")
@@ -85,12 +87,18 @@ func assemble(text string) (*executable, error) {
 
 func assembleKernel(words []string) ([]instruction, error) {
 	var kernel []instruction
-	depth, loop, loopDepth := 0, -1, 0
+	depth := 0
+	loop := -1
+	loopDepth := 0
 	for at, word := range words {
 		name := strings.TrimRight(word, "0123456789")
 		m, known := mnemonics[name]
 		operand, err := strconv.ParseUint(word[len(name):], 10, 32)
-		if !known || word != name && m.slots == 0 || m.slots > 0 && (err != nil || operand >= m.slots) {
+		validOperand := word == name
+		if m.slots > 0 {
+			validOperand = err == nil && operand < m.slots
+		}
+		if !known || !validOperand {
 			return nil, hal.Errorf(hal.InvalidArgument, "%.20q is not an instruction", word)
 		}
 		if depth < m.pops {
@@ -99,9 +107,12 @@ func assembleKernel(words []string) ([]instruction, error) {
 		depth += m.pushes - m.pops
 		switch {
 		case m.opcode == repeat && loop < 0:
-			loop, loopDepth = at, depth
+			loop = at
+			loopDepth = depth
 		case m.opcode == end && loop >= 0 && depth == loopDepth:
-			kernel[loop].operand, operand, loop = uint32(at), uint64(loop), -1
+			kernel[loop].operand = uint32(at)
+			operand = uint64(loop)
+			loop = -1
 		case m.opcode == repeat || m.opcode == end:
 			return nil, hal.Errorf(hal.InvalidArgument, "a loop must be repeat to end, not nest, and keep the stack's depth")
 		}

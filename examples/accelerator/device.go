@@ -34,8 +34,10 @@ type memory struct {
 
 // Allocate makes the device a hal.Allocator, so buffers live on the chip and the host reaches them only by copies.
 func (d *device) Allocate(size int64) (hal.Memory, error) {
-	if used := d.used.Add(size); size > d.capacity || used > d.capacity {
-		return nil, hal.Errorf(hal.ResourceExhausted, "the chip has %d bytes free", d.capacity-d.used.Add(-size))
+	used := d.used.Add(size)
+	if size > d.capacity || used > d.capacity {
+		used = d.used.Add(-size)
+		return nil, hal.Errorf(hal.ResourceExhausted, "the chip has %d bytes free", d.capacity-used)
 	}
 	return &memory{owner: d, bytes: make([]byte, size)}, nil
 }
@@ -67,7 +69,9 @@ func (d *device) Execute(work *hal.Submission) error {
 		if work.Cancel.Load() != 0 {
 			break
 		}
-		d.lane.Command, d.lane.HasWorkgroup = uint32(i+1), 0 // After a crash or a timeout, the host reads this.
+		// After a crash or a timeout, the host reads the lane.
+		d.lane.Command = uint32(i + 1)
+		d.lane.HasWorkgroup = 0
 		switch command := command.(type) {
 		case *hal.Fill:
 			fill := *command
@@ -87,7 +91,8 @@ func (d *device) Execute(work *hal.Submission) error {
 
 func (d *device) dispatch(dispatch *hal.Dispatch, cancel *atomic.Uint32) error {
 	chip := machine{dispatch: dispatch, cancel: cancel}
-	kernel, grid := dispatch.Executable.(*executable).kernels[dispatch.Export], dispatch.Grid
+	kernel := dispatch.Executable.(*executable).kernels[dispatch.Export]
+	grid := dispatch.Grid
 	d.lane.HasWorkgroup = 1
 	for z := range grid[2] {
 		for y := range grid[1] {

@@ -47,11 +47,13 @@ func (m *machine) run(kernel []instruction) error {
 		case dup:
 			m.push(m.stack[len(m.stack)-1])
 		case repeat:
-			if rounds = m.pop(); rounds == 0 {
+			rounds = m.pop()
+			if rounds == 0 {
 				at = int(i.operand)
 			}
 		case end:
-			if rounds--; rounds > 0 && m.cancel.Load() == 0 {
+			rounds--
+			if rounds > 0 && m.cancel.Load() == 0 {
 				at = int(i.operand)
 			}
 		}
@@ -73,7 +75,8 @@ func compute(op opcode, left, right uint32) uint32 {
 }
 
 func (m *machine) access(i instruction) error {
-	binding, index := bytesOf(m.dispatch.Bindings[i.operand]), int(m.pop())
+	binding := bytesOf(m.dispatch.Bindings[i.operand])
+	index := int(m.pop())
 	if index >= len(binding)/4 {
 		return hal.Errorf(hal.OutOfRange, "word %d is outside binding %d, which has %d", index, i.operand, len(binding)/4)
 	}

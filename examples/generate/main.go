@@ -60,7 +60,8 @@ func run(ctx context.Context) error {
 	if err := second.Reset(ctx); err != nil {
 		return err
 	}
-	if star, err = complete(ctx, second, "Twinkle"); err != nil {
+	star, err = complete(ctx, second, "Twinkle")
+	if err != nil {
 		return err
 	}
 	fmt.Println(star)

@@ -75,7 +75,8 @@ func checkMatmul(ctx context.Context, lhs, rhs, product *core.Tensor) error {
 	if err := errors.Join(errA, errB, errC); err != nil {
 		return err
 	}
-	m, k, n := lhs.Shape()[0], lhs.Shape()[1], rhs.Shape()[1]
+	m, k := lhs.Shape()[0], lhs.Shape()[1]
+	n := rhs.Shape()[1]
 	if rhs.Shape()[0] != k || !slices.Equal(product.Shape(), []int{m, n}) {
 		return fmt.Errorf("%v times %v cannot give %v", lhs, rhs, product)
 	}

@@ -24,18 +24,20 @@ func provider() hal.Driver {
 
 // strictLog takes an input and an output, each a buffer with an offset and two strides, and then their two sizes.
 func strictLog(call *vmvx.Call) error {
+	const input, output = 0, 4
+	rows, columns := call.Int(8), call.Int(9)
 	layout := func(buffer int) vmvx.Layout {
 		return vmvx.Layout{
 			Offset: call.Int(buffer + 1), RowStride: call.Int(buffer + 2), ColumnStride: call.Int(buffer + 3),
-			Rows: call.Int(8), Columns: call.Int(9),
+			Rows: rows, Columns: columns,
 		}
 	}
-	from, to := layout(0), layout(4)
-	in, err := vmvx.Input[float32](call, 0, from)
+	from, to := layout(input), layout(output)
+	in, err := vmvx.Input[float32](call, input, from)
 	if err != nil {
 		return err
 	}
-	out, err := vmvx.Output[float32](call, 4, to)
+	out, err := vmvx.Output[float32](call, output, to)
 	if err != nil {
 		return err
 	}

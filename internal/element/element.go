@@ -80,8 +80,12 @@ func KindOf(t Type) Kind { return Kind(t >> 24) }
 // Known reports whether t is a type that IREE has a number for.
 func Known(t Type) bool {
 	kind := KindOf(t)
-	return t.Bits() > 0 && t == Make(kind, t.Bits()) &&
-		(kind == Opaque || kind >= Signless && kind <= Boolean || kind >= Float && kind <= lastFloatKind)
+	if t.Bits() == 0 || t != Make(kind, t.Bits()) {
+		return false
+	}
+	isInteger := kind >= Signless && kind <= Boolean
+	isFloat := kind >= Float && kind <= lastFloatKind
+	return kind == Opaque || isInteger || isFloat
 }
 
 // Bits returns the width of one element.
@@ -121,7 +125,10 @@ func Parse(name string) (Type, bool) {
 
 // Fits reports whether a module that expects want accepts got: it ignores an integer's sign, and opaque takes anything.
 func Fits(got, want Type) bool {
-	return got == want || KindOf(want) == Opaque || IsInteger(got) && IsInteger(want) && got.Bits() == want.Bits()
+	if got == want || KindOf(want) == Opaque {
+		return true
+	}
+	return IsInteger(got) && IsInteger(want) && got.Bits() == want.Bits()
 }
 
 // ByteSize returns the size of a dense tensor, in which elements narrower than a byte are packed.
@@ -129,13 +136,17 @@ func ByteSize(t Type, shape []int) (int, error) {
 	if len(shape) > MaxRank {
 		return 0, status.Errorf(status.InvalidArgument, "a tensor has %d dimensions; the limit is %d", len(shape), MaxRank)
 	}
-	total, empty, overflow := uint64(t.Bits()), false, false
+	total := uint64(t.Bits())
+	empty := false
+	overflow := false
 	for _, dim := range shape {
 		if dim < 0 {
 			return 0, status.Errorf(status.InvalidArgument, "shape %v has a negative dimension", shape)
 		}
 		high, low := bits.Mul64(total, uint64(dim))
-		total, empty, overflow = low, empty || dim == 0, overflow || high != 0
+		total = low
+		empty = empty || dim == 0
+		overflow = overflow || high != 0
 	}
 	if !empty && (overflow || total > math.MaxInt64) {
 		return 0, status.Errorf(status.OutOfRange, "the size of a %s tensor overflows 64 bits", Describe(t, shape))

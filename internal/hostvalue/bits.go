@@ -33,7 +33,9 @@ func Store(data []byte, width, i int, raw uint64) {
 	case 64:
 		binary.LittleEndian.PutUint64(data[8*i:], raw)
 	default:
-		at, shift, mask := i*width/8, i*width%8, byte(1<<width-1)
+		at := i * width / 8
+		shift := i * width % 8
+		mask := byte(1<<width - 1)
 		data[at] = data[at]&^(mask<<shift) | byte(raw)&mask<<shift
 	}
 }

@@ -86,7 +86,9 @@ func (c comparison) run(name string, out *bufio.Writer, report io.Writer) (bool,
 		return true, nil
 	case c.got.Kind == DeviceBuffer || c.got.Kind == HostBuffer:
 		// A buffer has no type of its own, so its bytes are read as the expectation's.
-		if c.got.Kind, c.want.Kind = Tensor, Tensor; len(c.got.Data) == len(c.want.Data) {
+		c.got.Kind = Tensor
+		c.want.Kind = Tensor
+		if len(c.got.Data) == len(c.want.Data) {
 			c.got.Layout = c.want.Layout
 		}
 	case c.want.Kind != c.got.Kind:
@@ -101,7 +103,8 @@ func (c comparison) run(name string, out *bufio.Writer, report io.Writer) (bool,
 		if found.count == 0 {
 			return true, nil
 		}
-		want, got := formatElement(c.want.Data, c.want.Type, found.first), formatElement(c.got.Data, c.got.Type, found.first)
+		want := formatElement(c.want.Data, c.want.Type, found.first)
+		got := formatElement(c.got.Data, c.got.Type, found.first)
 		if c.got.Kind == Scalar {
 			fmt.Fprintf(out, "%s%s values differ\n  expected: %s\n  actual: %s\n", failed, c.got.Type, want, got)
 			return false, nil
@@ -123,7 +126,8 @@ func (c comparison) run(name string, out *bufio.Writer, report io.Writer) (bool,
 // sameElements reports whether two types may be compared: a signless integer matches either sign.
 func sameElements(a, b element.Type) bool {
 	signless := element.KindOf(a) == element.Signless || element.KindOf(b) == element.Signless
-	return a == b || signless && element.IsInteger(a) && element.IsInteger(b) && a.Bits() == b.Bits()
+	sameWidthIntegers := element.IsInteger(a) && element.IsInteger(b) && a.Bits() == b.Bits()
+	return a == b || signless && sameWidthIntegers
 }
 
 // differences sums up the wrong elements of a tensor.
@@ -141,11 +145,13 @@ func (c comparison) scan() differences {
 		if c.matches(i) {
 			continue
 		}
-		if found.count++; found.count == 1 {
+		found.count++
+		if found.count == 1 {
 			found.first = i
 		}
 		if distance := c.distance(i); found.count == 1 || distance > found.distance {
-			found.worst, found.distance = i, distance
+			found.worst = i
+			found.distance = distance
 		}
 	}
 	return found
@@ -166,8 +172,11 @@ func (c comparison) matches(i int) bool {
 		return false
 	}
 	want, got := c.numbers(i)
-	return want == got || math.IsNaN(want) && math.IsNaN(got) ||
-		!math.IsInf(want, 0) && math.Abs(got-want) <= margin.Absolute+margin.Relative*math.Abs(want)
+	bothNaN := math.IsNaN(want) && math.IsNaN(got)
+	if want == got || bothNaN {
+		return true
+	}
+	return !math.IsInf(want, 0) && math.Abs(got-want) <= margin.Absolute+margin.Relative*math.Abs(want)
 }
 
 // distance returns how wrong element i is: infinitely where a NaN is involved, and 0 where that has no measure.

@@ -57,7 +57,8 @@ func (f minifloat) largest() uint64 {
 
 func (f minifloat) decode(raw uint64) float64 {
 	magnitude := raw &^ f.signBit()
-	exponent, fraction := int(magnitude>>f.fractionBits), float64(magnitude&(1<<f.fractionBits-1))
+	exponent := int(magnitude >> f.fractionBits)
+	fraction := float64(magnitude & (1<<f.fractionBits - 1))
 	var value float64
 	switch {
 	case f.specials == ieee && magnitude == f.largest()+1:

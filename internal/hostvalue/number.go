@@ -17,7 +17,11 @@ type Integer struct {
 
 // IsWhole reports whether t is an integer or boolean type that has a decimal spelling.
 func IsWhole(t element.Type) bool {
-	return element.IsInteger(t) && (IsPacked(t) || t.Bits() == 8 || t.Bits() == 16 || t.Bits() == 32 || t.Bits() == 64)
+	switch t.Bits() {
+	case 1, 2, 4, 8, 16, 32, 64:
+		return element.IsInteger(t)
+	}
+	return false
 }
 
 // IsNumber reports whether the elements of t can be read as numbers.
@@ -91,7 +95,8 @@ func decodeNumber(t element.Type, raw uint64) float64 {
 
 // Convert turns an element of one numeric type into another, and reports whether its value is exactly the same.
 func Convert(raw uint64, from, to element.Type) (uint64, bool) {
-	whole, isExact := DecodeInteger(from, raw), true
+	whole := DecodeInteger(from, raw)
+	isExact := true
 	value := decodeNumber(from, raw)
 	if IsFloat(from) {
 		whole, isExact = IntegerOf(value)

@@ -87,7 +87,8 @@ func (p *printer) printRows(shape []int) {
 	}
 	for range shape[0] {
 		if len(p.Data) == 0 {
-			if p.emptyRows++; p.emptyRows > maxEmptyRows {
+			p.emptyRows++
+			if p.emptyRows > maxEmptyRows {
 				fmt.Fprint(p.out, "...")
 				return
 			}

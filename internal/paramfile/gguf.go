@@ -88,12 +88,14 @@ func (r *ggufReader) checkVersion() {
 func (r *ggufReader) metadata(pairs uint64) uint64 {
 	alignment := uint64(ggufDefaultAlignment)
 	for ; pairs > 0 && r.err == nil; pairs-- {
-		key, kind := r.key(), r.uint32()
+		key := r.key()
+		kind := r.uint32()
 		if key != "general.alignment" {
 			r.skipValues(kind, 1, 0)
 			continue
 		}
-		if alignment = uint64(r.uint32()); kind != ggufUint32 || alignment == 0 {
+		alignment = uint64(r.uint32())
+		if kind != ggufUint32 || alignment == 0 {
 			r.fail(damaged("the file is damaged: its general.alignment is not a positive 32-bit number"))
 		}
 	}
@@ -120,7 +122,8 @@ func (r *ggufReader) skipValues(kind uint32, count uint64, depth int) {
 }
 
 func (r *ggufReader) tensor() ggufTensor {
-	key, rank := r.key(), r.uint32()
+	key := r.key()
+	rank := r.uint32()
 	if rank > maxGGUFRank {
 		r.fail(tooLarge("parameter %q has %d dimensions, and the limit is %d", key, rank, maxGGUFRank))
 		return ggufTensor{}
@@ -128,9 +131,11 @@ func (r *ggufReader) tensor() ggufTensor {
 	elements, overflow := uint64(1), uint64(0)
 	for range rank {
 		high, low := bits.Mul64(elements, r.uint64())
-		elements, overflow = low, overflow|high
+		elements = low
+		overflow |= high
 	}
-	kind, offset := r.uint32(), r.uint64()
+	kind := r.uint32()
+	offset := r.uint64()
 	if kind >= uint32(len(ggmlBlocks)) || ggmlBlocks[kind].elements == 0 {
 		r.fail(status.Errorf(status.Unimplemented, "parameter %q has the ggml type %d, which is not supported", key, kind))
 		return ggufTensor{}

@@ -64,7 +64,9 @@ func checkIRPAHeader(base uint64, header []byte) error {
 	if !bytes.HasPrefix(header, []byte(irpaMagic)) {
 		return damaged("the file is damaged: there is no .irpa header at offset %d, where the one before links to", base)
 	}
-	if major, minor := binary.LittleEndian.Uint16(header[4:]), binary.LittleEndian.Uint16(header[6:]); major != 0 || minor != 0 {
+	major := binary.LittleEndian.Uint16(header[4:])
+	minor := binary.LittleEndian.Uint16(header[6:])
+	if major != 0 || minor != 0 {
 		return status.Errorf(status.Unimplemented, "the file has .irpa version %d.%d, and only 0.0 is supported", major, minor)
 	}
 	if size := uint64At(header, 8); size != irpaHeaderBytes {
@@ -162,7 +164,8 @@ func (f *file) irpaKey(name span, names []byte) (string, error) {
 }
 
 func (f *file) addSplat(key string, fields []byte) error {
-	length, size := uint64At(fields, 0), int(fields[8+maxPatternBytes])
+	length := uint64At(fields, 0)
+	size := int(fields[8+maxPatternBytes])
 	if size == 0 || size > maxPatternBytes || length > math.MaxInt64 {
 		return damaged("the file is damaged: parameter %q repeats a pattern of %d bytes over %d; a pattern has 1 to %d",
 			key, size, length, maxPatternBytes)

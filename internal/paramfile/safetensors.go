@@ -55,8 +55,9 @@ func (f *file) addSafetensor(decoder *json.Decoder, key string, base uint64) err
 		Offsets [3]*uint64 `json:"data_offsets"` // One more than is valid, to notice a longer list.
 	}
 	err := decoder.Decode(&tensor)
-	begin, end := tensor.Offsets[0], tensor.Offsets[1]
-	if err != nil || begin == nil || end == nil || tensor.Offsets[2] != nil || *begin > *end {
+	begin, end, extra := tensor.Offsets[0], tensor.Offsets[1], tensor.Offsets[2]
+	isPair := begin != nil && end != nil && extra == nil
+	if err != nil || !isPair || *begin > *end {
 		return damaged("the file is damaged: the data_offsets of parameter %q are not a start and an end", key)
 	}
 	return f.addData(key, base, span{*begin, *end - *begin})

@@ -18,14 +18,16 @@ func Nearest(name string, candidates []string) string {
 	if len(name) > longestCompared {
 		return ""
 	}
-	best, bestDistance := "", len(name)/2+2
+	best := ""
+	bestDistance := len(name)/2 + 2
 	for _, candidate := range candidates {
 		if len(candidate) > longestCompared {
 			continue
 		}
 		distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate))
 		if distance < bestDistance {
-			best, bestDistance = candidate, distance
+			best = candidate
+			bestDistance = distance
 		}
 	}
 	return best

@@ -82,8 +82,13 @@ func Errorf(code Code, format string, args ...any) error {
 
 // Matches reports whether target stands for code. It is the Is method of every [Coder].
 func Matches(code Code, target error) bool {
-	//nolint:errorlint // This is the comparison that errors.Is delegates.
-	return target == code || target == context.Canceled && code == Cancelled || target == context.DeadlineExceeded && code == DeadlineExceeded
+	switch target { //nolint:errorlint // This is the comparison that errors.Is delegates.
+	case context.Canceled:
+		return code == Cancelled
+	case context.DeadlineExceeded:
+		return code == DeadlineExceeded
+	}
+	return target == code //nolint:errorlint // The same.
 }
 
 // Of returns the outermost code in err's chain: OK for nil, and Unknown if there is none.

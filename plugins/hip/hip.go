@@ -41,7 +41,7 @@ func Driver() hal.Driver {
 	}
 }
 
-// HIP has no contexts to retain, and needs no leave to use all of a workgroup's shared memory.
+// HIP has no contexts to retain, and a kernel may use all of a workgroup's shared memory without asking.
 var symbols = [gpu.Calls]string{
 	gpu.Init:                "hipInit",
 	gpu.GetErrorName:        "hipGetErrorName",
@@ -98,7 +98,7 @@ func identify(library *gpu.Library, device uintptr) (gpu.Chip, error) {
 	if !library.Has(gpu.DeviceGetProperties) {
 		return gpu.Chip{}, nil
 	}
-	var properties [4 * propertiesBytes]byte // With room to spare, should a release break that habit.
+	var properties [4 * propertiesBytes]byte // With room to spare, in case a release writes a larger struct.
 	if err := library.Do(gpu.DeviceGetProperties, uintptr(unsafe.Pointer(&properties)), device); err != nil {
 		return gpu.Chip{}, err
 	}

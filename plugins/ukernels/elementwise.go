@@ -16,6 +16,13 @@ const (
 	binarySignature = "0rIIIrIIIrIIIII_v"
 )
 
+// Each operand is four arguments: a buffer, an offset, a row stride and a column stride. The inputs come first, then
+// the output, then the numbers of rows and columns.
+const (
+	operandArgs = 4
+	aArg, bArg  = 0, operandArgs
+)
+
 // elementwise is an operation on the bits of 32-bit elements. A unary one ignores b.
 type elementwise struct {
 	name   string
@@ -66,8 +73,10 @@ func elementwiseKernels(set *simd.Set) []vmvx.Kernel {
 	}
 	var all []vmvx.Kernel
 	for i := range operations {
-		op, signature := &operations[i], unarySignature
-		op.vector, op.lanes = set.Elementwise[op.name], set.Lanes
+		op := &operations[i]
+		signature := unarySignature
+		op.vector = set.Elementwise[op.name]
+		op.lanes = set.Lanes
 		if op.binary {
 			signature = binarySignature
 		}
@@ -101,19 +110,23 @@ const stagingLength = 1024
 var stagings = sync.Pool{New: func() any { return new(staging) }}
 
 func (op *elementwise) run(call *vmvx.Call) error {
-	r, outArg := reader{Call: call}, 4
+	r := reader{Call: call}
+	outArg := operandArgs
 	if op.binary {
-		outArg = 8
+		outArg = 2 * operandArgs
 	}
-	rows, columns := r.Int(outArg+4), r.Int(outArg+5)
-	if rows == 1 && op.vector != nil && columns&int64(op.lanes-1) == 0 && columns <= longestMove &&
-		r.Int(3) == 1 && r.Int(outArg-1) == 1 && r.Int(outArg+3) == 1 {
-		return op.runDense(call, outArg, columns)
+	rows, columns := r.Int(outArg+operandArgs), r.Int(outArg+operandArgs+1)
+	wholeVectors := op.vector != nil && columns&int64(op.lanes-1) == 0
+	if rows == 1 && wholeVectors && columns <= longestMove {
+		lastInputArg := outArg - operandArgs
+		if r.columnStride(aArg) == 1 && r.columnStride(lastInputArg) == 1 && r.columnStride(outArg) == 1 {
+			return op.runDense(call, outArg, columns)
+		}
 	}
-	a := open(&r, vmvx.Input[uint32], 0, r.view(0, rows, columns))
+	a := open(&r, vmvx.Input[uint32], aArg, r.view(aArg, rows, columns))
 	b := a
 	if op.binary {
-		b = open(&r, vmvx.Input[uint32], 4, r.view(4, rows, columns))
+		b = open(&r, vmvx.Input[uint32], bArg, r.view(bArg, rows, columns))
 	}
 	out := open(&r, vmvx.Output[uint32], outArg, r.view(outArg, rows, columns))
 	if r.err != nil {
@@ -147,10 +160,10 @@ func (op *elementwise) runDense(call *vmvx.Call, outArg int, count int64) error 
 	row := func(arg int) vmvx.Layout {
 		return vmvx.Layout{Offset: call.Int(arg + 1), Rows: 1, Columns: count, ColumnStride: 1}
 	}
-	a, err := vmvx.Input[uint32](call, 0, row(0))
+	a, err := vmvx.Input[uint32](call, aArg, row(aArg))
 	b := a
 	if err == nil && op.binary {
-		b, err = vmvx.Input[uint32](call, 4, row(4))
+		b, err = vmvx.Input[uint32](call, bArg, row(bArg))
 	}
 	if err != nil {
 		return err

@@ -24,6 +24,9 @@ func (r *reader) view(arg int, rows, columns int64) vmvx.Layout {
 	return vmvx.Layout{Offset: r.Int(arg + 1), RowStride: r.Int(arg + 2), ColumnStride: r.Int(arg + 3), Rows: rows, Columns: columns}
 }
 
+// columnStride reads only the second stride of what view does.
+func (r *reader) columnStride(arg int) int64 { return r.Int(arg + 3) }
+
 // denseRows reads the layout of a buffer argument that is followed by an offset and the stride of its dense rows.
 func (r *reader) denseRows(arg int, rows, columns int64) vmvx.Layout {
 	return vmvx.Layout{Offset: r.Int(arg + 1), RowStride: r.Int(arg + 2), ColumnStride: 1, Rows: rows, Columns: columns}
@@ -71,7 +74,8 @@ func pieces(call *vmvx.Call, rows, columns, longest int, do func(row, column, co
 			if err := do(row, column, count); err != nil {
 				return err
 			}
-			if unchecked += count; unchecked >= checkEvery {
+			unchecked += count
+			if unchecked >= checkEvery {
 				if err := call.Err(); err != nil {
 					return err
 				}
@@ -97,8 +101,10 @@ const longestMove = 1 << 14
 
 func copy2D[T vmvx.Element](call *vmvx.Call) error {
 	r := reader{Call: call}
+	const inArg, outArg = 0, 4
 	rows, columns := r.Int(8), r.Int(9)
-	in, out := open(&r, vmvx.Input[T], 0, r.view(0, rows, columns)), open(&r, vmvx.Output[T], 4, r.view(4, rows, columns))
+	in := open(&r, vmvx.Input[T], inArg, r.view(inArg, rows, columns))
+	out := open(&r, vmvx.Output[T], outArg, r.view(outArg, rows, columns))
 	if r.err != nil {
 		return r.err
 	}
@@ -110,7 +116,10 @@ func copy2D[T vmvx.Element](call *vmvx.Call) error {
 
 func fill2D(call *vmvx.Call) error {
 	r := reader{Call: call}
-	value, out := uint32(r.Int(0)), open(&r, vmvx.Output[uint32], 1, r.denseRows(1, r.Int(4), r.Int(5)))
+	const outArg = 1
+	value := uint32(r.Int(0))
+	rows, columns := r.Int(4), r.Int(5)
+	out := open(&r, vmvx.Output[uint32], outArg, r.denseRows(outArg, rows, columns))
 	if r.err != nil {
 		return r.err
 	}

@@ -66,18 +66,22 @@ func multiply[In int8 | float32, Out int32 | float32](
 	call *vmvx.Call, vector simd.Multiply[In, Out], columns simd.Transfer, group int,
 ) error {
 	r := reader{Call: call}
-	m, n, k, m0, n0, k0 := r.Int(9), r.Int(10), r.Int(11), r.Int(12), r.Int(13), r.Int(14)
+	const lhsArg, rhsArg, outArg = 0, 3, 6
+	m, n, k := r.Int(9), r.Int(10), r.Int(11)
+	m0, n0, k0 := r.Int(12), r.Int(13), r.Int(14)
+	flags := r.Int(15)
 	if min(m, n, k) < 0 || min(m0, n0, k0) < 1 {
 		return hal.Errorf(hal.InvalidArgument, "there is no matmul of %dx%dx%d tiles of %dx%dx%d", m, n, k, m0, n0, k0)
 	}
-	lhs := open(&r, vmvx.Input[In], 0, r.denseRows(0, m, product(k, m0, k0)))
-	rhs := open(&r, vmvx.Input[In], 3, r.denseRows(3, n, product(k, n0, k0)))
-	out := open(&r, vmvx.Output[Out], 6, r.denseRows(6, m, product(n, m0, n0)))
+	lhs := open(&r, vmvx.Input[In], lhsArg, r.denseRows(lhsArg, m, product(k, m0, k0)))
+	rhs := open(&r, vmvx.Input[In], rhsArg, r.denseRows(rhsArg, n, product(k, n0, k0)))
+	out := open(&r, vmvx.Output[Out], outArg, r.denseRows(outArg, m, product(n, m0, n0)))
 	if r.err != nil || out.rows == 0 {
 		return r.err
 	}
-	p := matmul[In, Out]{call, lhs, rhs, out, int(m0), int(n0), int(k0), r.Int(15)&accumulate != 0}
-	if vector == nil || k == 0 || m0 != side || n0 != side || k0 != side {
+	p := matmul[In, Out]{call, lhs, rhs, out, int(m0), int(n0), int(k0), flags&accumulate != 0}
+	usualTiles := m0 == side && n0 == side && k0 == side
+	if vector == nil || k == 0 || !usualTiles {
 		return p.plain()
 	}
 	return p.byPanels(vector, columns, group)
@@ -113,7 +117,8 @@ func (p *matmul[In, Out]) plain() error {
 
 func (p *matmul[In, Out]) addProduct(tile []Out, lhs, rhs []In) {
 	for i := range p.m0 {
-		left, sums := lhs[i*p.k0:][:p.k0], tile[i*p.n0:][:p.n0]
+		left := lhs[i*p.k0:][:p.k0]
+		sums := tile[i*p.n0:][:p.n0]
 		for j, sum := range sums {
 			for k, right := range rhs[j*p.k0:][:len(left)] {
 				sum += Out(left[k]) * Out(right)
@@ -133,7 +138,8 @@ var panels = sync.Pool{New: func() any { return new(panel) }}
 func (p *matmul[In, Out]) byPanels(vector simd.Multiply[In, Out], columns simd.Transfer, group int) error {
 	room := panels.Get().(*panel)
 	defer panels.Put(room)
-	transposed, depth := unsafe.Slice((*In)(unsafe.Pointer(room)), len(room)), p.lhs.columns/tileSize
+	transposed := unsafe.Slice((*In)(unsafe.Pointer(room)), len(room))
+	depth := p.lhs.columns / tileSize
 	for j := range p.rhs.rows {
 		for first := 0; first < depth; first += panelTiles {
 			count := min(panelTiles, depth-first)
@@ -144,7 +150,9 @@ func (p *matmul[In, Out]) byPanels(vector simd.Multiply[In, Out], columns simd.T
 				if err := p.call.Err(); err != nil {
 					return err
 				}
-				vector(&p.out.from(i, j*tileSize)[0], &p.lhs.from(i, first*tileSize)[0], &transposed[0], count, p.accumulate || first > 0)
+				out := p.out.from(i, j*tileSize)
+				lhs := p.lhs.from(i, first*tileSize)
+				vector(&out[0], &lhs[0], &transposed[0], count, p.accumulate || first > 0)
 			}
 		}
 	}

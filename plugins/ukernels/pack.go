@@ -28,16 +28,27 @@ func newTiling[T vmvx.Element](plain, packed matrix[T], sizes [4]int64, flags in
 	if flags&transposeInner != 0 {
 		t.tile.transpose()
 	}
-	if plain.rows > 0 && (packed.rows == 0 ||
-		(plain.rows-1)/t.tile.rows >= t.grid.rows || (plain.columns-1)/t.tile.columns >= t.grid.columns) {
+	if !t.covers() {
 		return t, hal.Errorf(hal.InvalidArgument, "%dx%d tiles of %dx%d do not cover a %dx%d matrix",
 			t.grid.rows, t.grid.columns, t.tile.rows, t.tile.columns, plain.rows, plain.columns)
 	}
 	return t, nil
 }
 
+// covers reports whether every element of the plain matrix lies in a tile.
+func (t *tiling[T]) covers() bool {
+	if t.plain.rows == 0 {
+		return true
+	}
+	if t.grid.rows == 0 {
+		return false
+	}
+	return (t.plain.rows-1)/t.tile.rows < t.grid.rows && (t.plain.columns-1)/t.tile.columns < t.grid.columns
+}
+
 func (m *matrix[T]) transpose() {
-	m.rows, m.columns, m.rowStride, m.columnStride = m.columns, m.rows, m.columnStride, m.rowStride
+	m.rows, m.columns = m.columns, m.rows
+	m.rowStride, m.columnStride = m.columnStride, m.rowStride
 }
 
 // filled returns how many rows and columns of a tile lie inside the plain matrix.
@@ -54,7 +65,9 @@ func (t *tiling[T]) filled(i, j int) (rows, columns int) {
 // wholeTiles returns how many tiles of a row of them suit the vector functions: they have the usual size and no
 // padding, and come from dense rows.
 func (t *tiling[T]) wholeTiles(i int) int {
-	if rows, _ := t.filled(i, 0); rows != side || t.tile.rows != side || t.tile.columns != side || t.plain.columnStride != 1 {
+	rows, _ := t.filled(i, 0)
+	usualTiles := t.tile.rows == side && t.tile.columns == side
+	if rows != side || !usualTiles || t.plain.columnStride != 1 {
 		return 0
 	}
 	return t.plain.columns / side
@@ -105,17 +118,20 @@ func (t tiled) pack(call *vmvx.Call) error {
 
 func pack[T uint8 | uint32](call *vmvx.Call, set *simd.Set, byRows, byColumns simd.Transfer) error {
 	r := reader{Call: call}
-	sizes, columns := packedSizes(&r, 10)
-	plain := open(&r, vmvx.Input[T], 0, r.view(0, r.Int(8), r.Int(9)))
-	packed := open(&r, vmvx.Output[T], 4, r.denseRows(4, sizes[0], columns))
+	const plainArg, packedArg = 0, 4
+	plainRows, plainColumns := r.Int(8), r.Int(9)
+	sizes, packedColumns := packedSizes(&r, 10)
+	padding := T(r.Int(14))
+	flags := r.Int(15)
+	plain := open(&r, vmvx.Input[T], plainArg, r.view(plainArg, plainRows, plainColumns))
+	packed := open(&r, vmvx.Output[T], packedArg, r.denseRows(packedArg, sizes[0], packedColumns))
 	if r.err != nil {
 		return r.err
 	}
-	t, err := newTiling(plain, packed, sizes, r.Int(15))
+	t, err := newTiling(plain, packed, sizes, flags)
 	if err != nil {
 		return err
 	}
-	padding := T(r.Int(14))
 	return t.each(call, set, func(i, count int) { t.packWhole(byRows, byColumns, i, count) }, func(i, j int) {
 		tile := t.grid.from(i, j)[:t.tile.rows*t.tile.columns]
 		rows, columns := t.filled(i, j)
@@ -148,9 +164,11 @@ func (t tiled) unpack(call *vmvx.Call) error {
 	if flags&typeMask != typeF32 && flags&typeMask != typeI32 {
 		return unknownType(flags, "f32 and i32")
 	}
-	sizes, columns := packedSizes(&r, 8)
-	packed := open(&r, vmvx.Input[uint32], 0, r.denseRows(0, sizes[0], columns))
-	plain := open(&r, vmvx.Output[uint32], 4, r.view(4, r.Int(12), r.Int(13)))
+	const packedArg, plainArg = 0, 4
+	sizes, packedColumns := packedSizes(&r, 8)
+	plainRows, plainColumns := r.Int(12), r.Int(13)
+	packed := open(&r, vmvx.Input[uint32], packedArg, r.denseRows(packedArg, sizes[0], packedColumns))
+	plain := open(&r, vmvx.Output[uint32], plainArg, r.view(plainArg, plainRows, plainColumns))
 	if r.err != nil || plain.rows == 0 {
 		return r.err
 	}

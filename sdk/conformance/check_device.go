@@ -22,7 +22,8 @@ func deviceChecks() []check {
 }
 
 func checkInfo(s *session) {
-	if s.info.Name == "" || len(s.info.IDs) == 0 || len(s.info.Formats) == 0 || slices.Contains(slices.Concat(s.info.IDs, s.info.Formats), "") {
+	complete := func(list []string) bool { return len(list) > 0 && !slices.Contains(list, "") }
+	if s.info.Name == "" || !complete(s.info.IDs) || !complete(s.info.Formats) {
 		s.failf("the device has the name %q, the IDs %q and the formats %q", s.info.Name, s.info.IDs, s.info.Formats)
 	}
 }
@@ -53,7 +54,8 @@ func checkReopen(s *session) {
 }
 
 func checkExports(s *session) {
-	exports, kernels := s.kernels().Info().Exports, []kernel{scaleAdd, reverse, mark, scatter, churn, fail}
+	exports := s.kernels().Info().Exports
+	kernels := []kernel{scaleAdd, reverse, mark, scatter, churn, fail}
 	if len(exports) != len(kernels) {
 		s.failf("the executable has %d exports, not %d", len(exports), len(kernels))
 	}

@@ -63,7 +63,8 @@ func checkLongGrids(s *session) {
 
 func checkDispatchBarriers(s *session) {
 	for _, count := range []int{1, 50, 5000} {
-		a, b := s.buffer(fmt.Sprint("a", count), 4*count), s.buffer(fmt.Sprint("b", count), 4*count)
+		a := s.buffer(fmt.Sprint("a", count), 4*count)
+		b := s.buffer(fmt.Sprint("b", count), 4*count)
 		commands := []command{fill(a.all(), 1, 0, 0, 0), barrier, dispatch(mark, row(count), nil, a.all()), barrier}
 		for range 10 {
 			commands = append(commands,

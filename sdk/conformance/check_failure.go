@@ -83,8 +83,11 @@ func (s *session) stopsWhenCancelled(commands []command) bool {
 }
 
 func (s *session) cancelAfter(headStart time.Duration, commands []command) (began, ended bool) {
-	first, last, restarts := s.buffer("first", 1), s.buffer("last", 1), s.device.Status().Restarts
-	firstBefore, lastBefore := first.model[0], last.model[0]
+	first := s.buffer("first", 1)
+	last := s.buffer("last", 1)
+	restarts := s.device.Status().Restarts
+	firstBefore := first.model[0]
+	lastBefore := last.model[0]
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	marked := slices.Concat([]command{fill(first.all(), ^firstBefore), barrier}, commands, []command{fill(last.all(), ^lastBefore)})
@@ -108,7 +111,8 @@ func checkOutOfMemory(s *session) {
 	// With memory of its own it is the driver that must refuse, so core's limit is lifted out of the way.
 	limit, size := int64(64<<20), int64(128<<20)
 	if s.raw.PrivateMemory() {
-		limit, size = 1<<62, 2*s.info.MemoryBytes
+		limit = 1 << 62
+		size = 2 * s.info.MemoryBytes
 		if size <= 0 {
 			size = 1 << 46
 		}
@@ -133,7 +137,8 @@ func checkKernelFailure(s *session) {
 	}
 	out := s.buffer("out", 4)
 	harmless := dispatch(mark, row(1), nil, out.all())
-	failing, dependent := s.record(harmless, barrier, dispatch(fail, row(1), []uint32{pastAnyMemory}, out.all())), s.record(harmless)
+	failing := s.record(harmless, barrier, dispatch(fail, row(1), []uint32{pastAnyMemory}, out.all()))
+	dependent := s.record(harmless)
 	err := s.submit(s.ctx, dependent, s.submit(s.ctx, failing, nil)).Wait(s.ctx)
 	if err == nil {
 		s.failf("a submission ran the kernel named fail, yet it succeeded, and so did the one that depended on it")

@@ -123,7 +123,8 @@ func run(ctx context.Context, target Target, checks []check, report func(Result)
 
 // config returns the settings with the target as their only device.
 func (t Target) config() core.Config {
-	config, device := t.Config, core.DeviceConfig{Driver: t.Device}
+	config := t.Config
+	device := core.DeviceConfig{Driver: t.Device}
 	named := func(d core.DeviceConfig) bool {
 		return t.Device == "" || d.Name == t.Device || d.Name == "" && d.Driver == t.Device
 	}
@@ -131,7 +132,8 @@ func (t Target) config() core.Config {
 		device = config.Devices[i]
 	}
 	device.Fallback = nil
-	config.Devices, config.Lazy = []core.DeviceConfig{device}, false
+	config.Devices = []core.DeviceConfig{device}
+	config.Lazy = false
 	return config
 }
 
@@ -140,7 +142,8 @@ func (c check) run(ctx context.Context, config core.Config, device *core.Device,
 	defer cancel()
 	result := Result{Name: c.name, Contract: c.contract, Outcome: Passed}
 	if err := runSession(ctx, config, device, kernels, c.steps); err != nil {
-		result.Outcome, result.Detail = Failed, err.Error()
+		result.Outcome = Failed
+		result.Detail = err.Error()
 		if _, ok := errors.AsType[skipError](err); ok {
 			result.Outcome = Skipped
 		}

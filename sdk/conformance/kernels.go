@@ -20,24 +20,46 @@ type kernel struct {
 }
 
 var (
-	scaleAdd = kernel{"scale_add", 2, 3, func(i, _ uint32, c []uint32, b []words) { b[2].set(i, b[0].at(i)*c[0]+b[1].at(i)+c[1]) }}
-	reverse  = kernel{"reverse", 0, 2, func(i, width uint32, _ []uint32, b []words) { b[1].set(i, b[0].at(width-1-i)+1) }}
-	mark     = kernel{"mark", 0, 1, func(i, _ uint32, _ []uint32, b []words) { b[0].set(i, b[0].at(i)+i+1) }}
-	scatter  = kernel{"scatter", 8, 8, func(i, _ uint32, c []uint32, b []words) {
-		for n := range b {
-			b[n].set(i, c[n])
-		}
-	}}
-	churn = kernel{"churn", 1, 1, func(i, _ uint32, c []uint32, b []words) {
-		word := i + 1
-		for range c[0] {
-			word = (word ^ word>>15) * 747796405
-		}
-		b[0].set(i, word)
-	}}
+	scaleAdd = kernel{name: "scale_add", constants: 2, bindings: 3, model: modelScaleAdd}
+	reverse  = kernel{name: "reverse", bindings: 2, model: modelReverse}
+	mark     = kernel{name: "mark", bindings: 1, model: modelMark}
+	scatter  = kernel{name: "scatter", constants: 8, bindings: 8, model: modelScatter}
+	churn    = kernel{name: "churn", constants: 1, bindings: 1, model: modelChurn}
 	// fail has no model, since it has no result.
 	fail = kernel{name: "fail", constants: 1, bindings: 1}
 )
+
+func modelScaleAdd(i, _ uint32, constants []uint32, bindings []words) {
+	scale, offset := constants[0], constants[1]
+	a, b, out := bindings[0], bindings[1], bindings[2]
+	out.set(i, a.at(i)*scale+b.at(i)+offset)
+}
+
+func modelReverse(i, width uint32, _ []uint32, bindings []words) {
+	in, out := bindings[0], bindings[1]
+	out.set(i, in.at(width-1-i)+1)
+}
+
+func modelMark(i, _ uint32, _ []uint32, bindings []words) {
+	out := bindings[0]
+	out.set(i, out.at(i)+i+1)
+}
+
+func modelScatter(i, _ uint32, constants []uint32, bindings []words) {
+	for n, out := range bindings {
+		out.set(i, constants[n])
+	}
+}
+
+func modelChurn(i, _ uint32, constants []uint32, bindings []words) {
+	rounds := constants[0]
+	out := bindings[0]
+	word := i + 1
+	for range rounds {
+		word = (word ^ word>>15) * 747796405
+	}
+	out.set(i, word)
+}
 
 // findKernels loads the suite's kernels in the first format that has them, or skips the check.
 func (s *session) findKernels() (hal.Source, *executable) {

@@ -69,7 +69,11 @@ func (s *session) must(doing string, err error) {
 func (s *session) attach(device *core.Device) {
 	raw, err := rawdevice.Open(s.ctx, device)
 	s.must("starting the device", err)
-	s.device, s.raw, s.info, s.code, s.buffers = device, raw, device.Status().Info, nil, nil
+	s.device = device
+	s.raw = raw
+	s.info = device.Status().Info
+	s.code = nil
+	s.buffers = nil
 }
 
 // openAgain opens the device a second time, with other settings, until the check ends.
@@ -118,7 +122,8 @@ func (s *session) scramble(b *buffer) {
 }
 
 func noise(seed uint64, size int) []byte {
-	data, source := make([]byte, 0, size+8), rand.NewPCG(seed, 0)
+	data := make([]byte, 0, size+8)
+	source := rand.NewPCG(seed, 0)
 	for len(data) < size {
 		data = binary.LittleEndian.AppendUint64(data, source.Uint64())
 	}
@@ -145,10 +150,12 @@ func (s *session) compare(after string) {
 		if bytes.Equal(got, b.model) {
 			continue
 		}
-		first, wrong := -1, 0
+		first := -1
+		wrong := 0
 		for i := range slices.Backward(got) {
 			if got[i] != b.model[i] {
-				first, wrong = i, wrong+1
+				first = i
+				wrong++
 			}
 		}
 		end := min(first+8, len(got))

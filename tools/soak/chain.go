@@ -13,8 +13,8 @@ import (
 	"github.com/ireerun/ireerun/tools/sample"
 )
 
-// together runs a chain on every caller until done, and starts a new timeline after each crash if those are expected.
-func (s *soak) together(ctx context.Context, crashes bool, done func() bool) error {
+// runCallers runs a chain on every caller until done, and starts a new timeline after each crash if those are expected.
+func (s *soak) runCallers(ctx context.Context, crashes bool, done func() bool) error {
 	failures := make([]error, s.callers)
 	var group sync.WaitGroup
 	for i := range failures {
@@ -22,7 +22,8 @@ func (s *soak) together(ctx context.Context, crashes bool, done func() bool) err
 			for {
 				err := s.chain(ctx, done)
 				crash, ok := errors.AsType[*core.CrashError](err)
-				if !crashes || !ok || crash.Signal != "SIGKILL" || crash.Culprit {
+				wasKilled := ok && crash.Signal == "SIGKILL" && !crash.Culprit
+				if !crashes || !wasKilled {
 					failures[i] = err
 					return
 				}
@@ -51,7 +52,9 @@ type pending struct {
 
 // chain queues an allocation, a copy and a call, over and over, on one timeline.
 func (s *soak) chain(ctx context.Context, done func() bool) error {
-	began, device, timeline := time.Now(), s.runtime.Devices()[0], s.runtime.NewSemaphore("soak")
+	began := time.Now()
+	device := s.runtime.Devices()[0]
+	timeline := s.runtime.NewSemaphore("soak")
 	defer timeline.Close()
 	var step uint64
 	next := func() (wait, signal *core.Fence) {
@@ -83,7 +86,8 @@ func (s *soak) chain(ctx context.Context, done func() bool) error {
 		for len(calls) < size && err == nil {
 			image := s.images[rand.N(len(s.images))]
 			call := pending{want: image.confidence}
-			if call.results, err = queue(image); err == nil {
+			call.results, err = queue(image)
+			if err == nil {
 				calls = append(calls, call)
 			}
 		}
@@ -99,7 +103,8 @@ func (s *soak) chain(ctx context.Context, done func() bool) error {
 func (s *soak) verify(ctx context.Context, calls []pending, failure error) error {
 	for _, call := range calls {
 		got, err := core.Read[float32](ctx, call.results.Tensor(1))
-		switch call.results.Close(); {
+		call.results.Close()
+		switch {
 		case err == nil && got[0] != call.want:
 			return fmt.Errorf("a wrong result: %v, not %v", got[0], call.want)
 		case err == nil:

@@ -49,7 +49,7 @@ type soak struct {
 	right, crashed atomic.Int64
 	// killed is when the latest kill was sent, until the first error and the first right result after it.
 	killed, undetected atomic.Pointer[time.Time]
-	mu                 sync.Mutex
+	mu                 sync.Mutex // Guards detect and recover.
 	detect, recover    sample.Durations
 }
 
@@ -75,10 +75,10 @@ func run(device string, callers, calls, kills int) error {
 	if err := s.makeImages(ctx); err != nil {
 		return err
 	}
-	if err := s.steady(ctx, calls); err != nil {
+	if err := s.runWithoutKills(ctx, calls); err != nil {
 		return err
 	}
-	return s.stormy(ctx, kills)
+	return s.runWithKills(ctx, kills)
 }
 
 // makeImages takes each image's answer from a plain call. The answers differ, so a stale buffer shows.
@@ -94,7 +94,8 @@ func (s *soak) makeImages(ctx context.Context) error {
 			return err
 		}
 		confidence, err := core.Read[float32](ctx, results.Tensor(1))
-		if results.Close(); err != nil {
+		results.Close()
+		if err != nil {
 			return err
 		}
 		s.images = append(s.images, image{core.ArrayOf(pixels, 8, 8), confidence[0]})
@@ -102,23 +103,24 @@ func (s *soak) makeImages(ctx context.Context) error {
 	return nil
 }
 
-func (s *soak) steady(ctx context.Context, calls int) error {
+func (s *soak) runWithoutKills(ctx context.Context, calls int) error {
 	const parts = 10
 	start := time.Now()
 	var first, last sample.Footprint
 	for part := 1; part <= parts; part++ {
-		if err := s.together(ctx, false, func() bool { return s.right.Load() >= int64(calls*part/parts) }); err != nil {
+		if err := s.runCallers(ctx, false, func() bool { return s.right.Load() >= int64(calls*part/parts) }); err != nil {
 			return err
 		}
-		if last = sample.Measure(s.runtime); part == 1 {
+		last = sample.Measure(s.runtime)
+		if part == 1 {
 			first = last
 		}
 	}
 	fmt.Printf("%d calls in %v, all right\n", s.right.Load(), time.Since(start).Round(time.Millisecond))
-	return flat(first, last)
+	return checkFlat(first, last)
 }
 
-func (s *soak) stormy(ctx context.Context, kills int) error {
+func (s *soak) runWithKills(ctx context.Context, kills int) error {
 	first := sample.Measure(s.runtime)
 	s.right.Store(0)
 	var done atomic.Bool
@@ -132,17 +134,18 @@ func (s *soak) stormy(ctx context.Context, kills int) error {
 				now := time.Now()
 				s.killed.Store(&now)
 				s.undetected.Store(&now)
-				if process, err := os.FindProcess(pids[0]); err == nil && errors.Join(process.Kill(), process.Release()) == nil {
-					killed, previous = killed+1, pids[0]
+				if kill(pids[0]) == nil {
+					killed++
+					previous = pids[0]
 				}
 			}
 		}
 	}()
-	if err := s.together(ctx, true, done.Load); err != nil {
+	if err := s.runCallers(ctx, true, done.Load); err != nil {
 		return err
 	}
 	goal := s.right.Load() + 10*batch
-	if err := s.together(ctx, true, func() bool { return s.right.Load() >= goal }); err != nil {
+	if err := s.runCallers(ctx, true, func() bool { return s.right.Load() >= goal }); err != nil {
 		return err
 	}
 	fmt.Printf("%d kills: %d right results, %d chains failed with the crash as their cause, none wrong\n", kills, s.right.Load(), s.crashed.Load())
@@ -150,10 +153,19 @@ func (s *soak) stormy(ctx context.Context, kills int) error {
 		fmt.Printf("  from a kill to the first %s: median %v, 99th percentile %v, most %v\n",
 			name, times.Percentile(50), times.Percentile(99), times.Percentile(100))
 	}
-	return flat(first, sample.Measure(s.runtime))
+	return checkFlat(first, sample.Measure(s.runtime))
 }
 
-func flat(first, last sample.Footprint) error {
+func kill(pid int) error {
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return err
+	}
+	return errors.Join(process.Kill(), process.Release())
+}
+
+// checkFlat prints both footprints, and fails if the last is larger by more than is allowed.
+func checkFlat(first, last sample.Footprint) error {
 	fmt.Printf("  memory %.1f to %.1f MiB, descriptors %d to %d\n", first.MiB(), last.MiB(), first.Descriptors, last.Descriptors)
 	if last.PSS > first.PSS+allowedGrowth || last.Descriptors > first.Descriptors+allowedDescriptors {
 		return errors.New("that is not flat")

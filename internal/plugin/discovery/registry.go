@@ -67,15 +67,15 @@ type Entry struct {
 }
 
 var embedded struct {
-	sync.Mutex
+	mu      sync.Mutex // Guards entries.
 	entries []Entry
 }
 
 // Embed records that this binary can serve driver. It replaces an earlier one of the same name.
 func Embed(driver hal.Driver) {
 	entry := Entry{Key: KeyOf(driver), Embedded: driver}
-	embedded.Lock()
-	defer embedded.Unlock()
+	embedded.mu.Lock()
+	defer embedded.mu.Unlock()
 	if i := slices.IndexFunc(embedded.entries, func(e Entry) bool { return e.Key == entry.Key }); i >= 0 {
 		embedded.entries[i] = entry
 	} else {
@@ -85,8 +85,8 @@ func Embed(driver hal.Driver) {
 
 // Embedded returns the embedded plugins of a kind, in the order of their embedding.
 func Embedded(kind Kind) []Entry {
-	embedded.Lock()
-	defer embedded.Unlock()
+	embedded.mu.Lock()
+	defer embedded.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(embedded.entries), func(e Entry) bool { return e.Kind != kind })
 }
 
@@ -123,7 +123,8 @@ func (s Search) locate(key Key) (Entry, bool) {
 	var err error
 	for _, dir := range s.Dirs {
 		if path, _ := filepath.Abs(filepath.Join(dir, key.BinaryName())); path != "" {
-			if entry.Path, err = exec.LookPath(path); err == nil {
+			entry.Path, err = exec.LookPath(path)
+			if err == nil {
 				return entry, true
 			}
 		}

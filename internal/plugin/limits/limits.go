@@ -1,5 +1,5 @@
 // Package limits checks dispatches against what a device negotiated.
-// The host does so when a dispatch is recorded, and the plugin's server when an indirect grid is read.
+// The host does so when a dispatch is recorded, and the plugin's executor when an indirect grid is read.
 package limits
 
 import (
@@ -21,8 +21,11 @@ func CheckGrid(limits *hal.Limits, export *hal.Export, grid [3]uint32) error {
 	}
 	for axis, count := range grid {
 		limit := uint64(limits.Grid[axis])
-		if threads, block := limits.GridThreads[axis], uint64(max(export.Block[axis], 1)); threads != 0 && (limit == 0 || threads/block < limit) {
-			limit = max(threads/block, 1)
+		if threads := limits.GridThreads[axis]; threads != 0 {
+			blocks := threads / uint64(max(export.Block[axis], 1))
+			if limit == 0 || blocks < limit {
+				limit = max(blocks, 1)
+			}
 		}
 		if limit != 0 && uint64(count) > limit {
 			return status.Errorf(status.OutOfRange, "the grid has %d workgroups along the %c axis, and the device's limit is %d; "+

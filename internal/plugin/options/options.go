@@ -27,7 +27,8 @@ func Resolve(driver hal.DriverInfo, given map[string]string, dir string) (hal.Op
 		names = append(names, option.Name)
 		text, ok := given[option.Name]
 		if !ok {
-			if text = option.Default; text == "" {
+			text = option.Default
+			if text == "" {
 				continue
 			}
 		}

@@ -56,8 +56,8 @@ func seal(file *os.File, seals int) error {
 
 // Map maps the start of a file, shared.
 //
-// Mappings are asked for on huge pages, far from the heap and the stacks, and apart from each other. A kernel that runs off its buffers
-// is then likely to fault, and at an address that the CPU can report, instead of overwriting something else.
+// Mappings are asked for on huge pages, far from the heap and the stacks, and apart from each other. A kernel that runs
+// off its buffers is then likely to fault, and at an address that the CPU can report, instead of overwriting something else.
 func Map(file *os.File, size int64, writable bool) ([]byte, error) {
 	if size == 0 {
 		return nil, nil
@@ -68,7 +68,8 @@ func Map(file *os.File, size int64, writable bool) ([]byte, error) {
 	}
 	length := uintptr(size)
 	stride := (length + 2*HugePage) &^ (HugePage - 1)
-	hint := unsafe.Add(nil, regionStart+(regionUsed.Add(stride)-stride)%regionSize)
+	offset := regionUsed.Add(stride) - stride
+	hint := unsafe.Add(nil, regionStart+offset%regionSize)
 	start, err := unix.MmapPtr(int(file.Fd()), 0, hint, length, protection, unix.MAP_SHARED)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
@@ -96,8 +97,10 @@ func Discard(data []byte) { _ = unix.Madvise(data, unix.MADV_REMOVE) }
 func UseHugePages(data []byte) {
 	for offset := 0; offset < len(data); offset += HugePage {
 		// The kernel collapses only a range that already has a page.
-		if unix.Madvise(data[offset:offset+os.Getpagesize()], unix.MADV_POPULATE_WRITE) != nil ||
-			unix.Madvise(data[offset:offset+HugePage], unix.MADV_COLLAPSE) != nil {
+		if unix.Madvise(data[offset:offset+os.Getpagesize()], unix.MADV_POPULATE_WRITE) != nil {
+			return
+		}
+		if unix.Madvise(data[offset:offset+HugePage], unix.MADV_COLLAPSE) != nil {
 			return
 		}
 	}

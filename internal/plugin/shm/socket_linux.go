@@ -26,7 +26,8 @@ func SendFile(socket *net.UnixConn, tag uint64, file *os.File) error {
 
 // ReceiveFile returns what SendFile passed. The file is nil if this process had no descriptor to spare for it.
 func ReceiveFile(socket *net.UnixConn) (uint64, *os.File, error) {
-	tag, control := make([]byte, 8), make([]byte, unix.CmsgSpace(4))
+	tag := make([]byte, 8)
+	control := make([]byte, unix.CmsgSpace(4))
 	n, controlSize, _, _, err := socket.ReadMsgUnix(tag, control)
 	if err != nil {
 		return 0, nil, err

@@ -89,7 +89,8 @@ func (d *device) describe(name string) error {
 		d.logger.Info("the GPU's chip is not known, so only the library checks modules against it", "cause", err)
 		return nil
 	}
-	d.info.Architecture, d.info.Queries = chip.Name, chip.Queries
+	d.info.Architecture = chip.Name
+	d.info.Queries = chip.Queries
 	return err
 }
 

@@ -103,7 +103,8 @@ func (v *Vendor) discover(settings hal.Settings) (*Library, []found, error) {
 	gpus := make([]found, count)
 	holders := map[string]int{}
 	for i := range gpus {
-		if gpus[i], err = library.describe(i, settings.Logger); err != nil {
+		gpus[i], err = library.describe(i, settings.Logger)
+		if err != nil {
 			return nil, nil, fmt.Errorf("describing GPU %d: %w", i, err)
 		}
 		holders[gpus[i].uuid]++
@@ -124,7 +125,8 @@ func (l *Library) start() (int, error) {
 	if err == nil {
 		err = l.Do(DeviceGetCount, uintptr(unsafe.Pointer(&count)))
 	}
-	switch result := resultOf(err); {
+	result := resultOf(err)
+	switch {
 	case err == nil && count > 0:
 		return int(count), nil
 	case err == nil, result == NoDevice, result == InvalidDevice: // HIP gives either.

@@ -72,7 +72,8 @@ func (e *executable) load(ctx context.Context, parsed *container) error {
 
 func (d *device) loadImage(image []byte) (module, error) {
 	v := d.library.vendor
-	compiledFor, chip := v.ImageChip(image), d.info.Architecture
+	compiledFor := v.ImageChip(image)
+	chip := d.info.Architecture
 	if compiledFor != "" && chip != "" && v.Excludes(compiledFor, chip) {
 		return module{}, hal.Errorf(hal.Incompatible, "the module was compiled for %s, and this GPU (%s) is a %s; compile it with %s=%s",
 			compiledFor, d.info.Name, chip, v.TargetFlag, chip)

@@ -29,7 +29,8 @@ func (d *device) Execute(work *hal.Submission) error {
 		if _, isBarrier := command.(*hal.Barrier); isBarrier {
 			continue
 		}
-		last, s.lane.Command = i, uint32(i)+1
+		last = i
+		s.lane.Command = uint32(i) + 1
 		if err := d.start(i, command); err != nil {
 			return d.fail(i, err, false)
 		}
@@ -46,11 +47,12 @@ func (d *device) Execute(work *hal.Submission) error {
 	return nil
 }
 
-// fail ends a submission whose command has failed, or has been waited for in vain. A kernel's fault is reported by
+// fail ends a submission after a command, or the wait for it, has failed. A kernel's fault is reported by
 // whichever call comes after it, so then the blame goes to the dispatches in flight.
 func (d *device) fail(command int, err error, waiting bool) error {
 	s := &d.stream
-	dispatches, lastDispatch := s.dispatches, s.lastDispatch
+	dispatches := s.dispatches
+	lastDispatch := s.lastDispatch
 	err = s.drain(d.withFreeMemory(err))
 	if dispatches > 0 && (waiting || errors.Is(err, hal.DeviceLost)) {
 		command = lastDispatch
@@ -89,7 +91,8 @@ func (d *device) start(index int, command hal.Command) error {
 func (d *device) launch(c *hal.Dispatch) error {
 	s := &d.stream
 	e := c.Executable.(*executable)
-	export, k := &e.info.Exports[c.Export], e.kernels[c.Export]
+	export := &e.info.Exports[c.Export]
+	k := e.kernels[c.Export]
 	// The kernel takes an address for each of its bindings, and then each of its constants.
 	for i := range export.Bindings {
 		s.values[i] = deviceAddress(&c.Bindings[i])
@@ -97,7 +100,8 @@ func (d *device) launch(c *hal.Dispatch) error {
 	for i := range export.Constants {
 		s.values[export.Bindings+i] = uintptr(c.Constants[i])
 	}
-	grid, block := c.Grid, export.Block
+	grid := c.Grid
+	block := export.Block
 	err := s.enqueue(LaunchKernel, k.function, uintptr(grid[0]), uintptr(grid[1]), uintptr(grid[2]),
 		uintptr(block[0]), uintptr(block[1]), uintptr(block[2]), k.dynamicShared, s.handle, uintptr(unsafe.Pointer(&s.parameters)), 0)
 	if err != nil {
@@ -116,12 +120,15 @@ func (d *device) fill(c *hal.Fill) error {
 		c.RunOnHost()
 		return nil
 	}
-	call, pattern := Fill32, uintptr(c.Pattern)
+	call := Fill32
+	pattern := uintptr(c.Pattern)
 	switch c.PatternSize {
 	case 1:
-		call, pattern = Fill8, pattern&0xff
+		call = Fill8
+		pattern &= 0xff
 	case 2:
-		call, pattern = Fill16, pattern&0xffff
+		call = Fill16
+		pattern &= 0xffff
 	}
 	return s.enqueue(call, deviceAddress(&c.Target), pattern, uintptr(c.Target.Length)/uintptr(c.PatternSize), s.handle)
 }
@@ -129,7 +136,9 @@ func (d *device) fill(c *hal.Fill) error {
 // copy takes care with unpinned memory. Given that, the library would first wait for the stream, and spin meanwhile.
 func (d *device) copy(c *hal.Copy) error {
 	s := &d.stream
-	source, target, length := &c.Source, &c.Target, uintptr(c.Target.Length)
+	source := &c.Source
+	target := &c.Target
+	length := uintptr(c.Target.Length)
 	switch {
 	case source.Memory != nil && target.Memory != nil:
 		return s.enqueue(CopyDeviceToDevice, deviceAddress(target), deviceAddress(source), length, s.handle)

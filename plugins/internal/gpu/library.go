@@ -97,7 +97,8 @@ func (v *Vendor) loadFile(path string) (*Library, error) {
 			continue
 		}
 		library.functions[call] = dlsym(handle, symbol)
-		if library.functions[call] == 0 && Call(call) != DeviceGetUUID && Call(call) != DeviceGetProperties {
+		optional := Call(call) == DeviceGetUUID || Call(call) == DeviceGetProperties
+		if library.functions[call] == 0 && !optional {
 			return nil, fmt.Errorf("it has no %s, so it is too old or another library", symbol)
 		}
 	}
@@ -112,7 +113,8 @@ func (v *Vendor) candidates(options hal.Options) []string {
 	}
 	var paths []string
 	if len(places) == 0 {
-		paths, places = slices.Clone(v.Libraries), v.Folders
+		paths = slices.Clone(v.Libraries)
+		places = v.Folders
 	}
 	for _, place := range places {
 		paths = append(paths, v.candidatesIn(place)...)
@@ -147,7 +149,9 @@ func splitPlaces(list string) []string {
 	for _, entry := range strings.Split(list, ";") {
 		parts := filepath.SplitList(entry)
 		for i, part := range parts {
-			if part = strings.TrimSpace(part); part != "" && (part != "file" || i == len(parts)-1) {
+			part = strings.TrimSpace(part)
+			isFilePrefix := part == "file" && i < len(parts)-1
+			if part != "" && !isFilePrefix {
 				places = append(places, part)
 			}
 		}

@@ -52,14 +52,26 @@ type pin struct {
 type pinSet struct {
 	enabled bool
 	refusal sync.Once
-	mutex   sync.Mutex
+	mu      sync.Mutex // Guards pins.
 	pins    []*pin
+}
+
+func (s *pinSet) add(p *pin) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pins = append(s.pins, p)
+}
+
+func (s *pinSet) remove(p *pin) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pins = slices.DeleteFunc(s.pins, func(other *pin) bool { return other == p })
 }
 
 // covers reports whether bytes lie within one pin.
 func (s *pinSet) covers(bytes []byte) bool {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	start := hostAddress(bytes)
 	for _, p := range s.pins {
 		if base := hostAddress(p.block); start >= base && start-base+uintptr(len(bytes)) <= uintptr(len(p.block)) {
@@ -88,7 +100,8 @@ func (d *device) Pin(block []byte) (hal.Memory, error) {
 	err := d.inContext(func() error {
 		err := d.library.Do(HostRegister, hostAddress(block), uintptr(len(block)), HostRegisterPortable)
 		if refusesPin(resultOf(err)) {
-			refusal, err = err, nil
+			refusal = err
+			err = nil
 		}
 		return err
 	})
@@ -103,16 +116,12 @@ func (d *device) Pin(block []byte) (hal.Memory, error) {
 		return nil, nil
 	}
 	p := &pin{d, block}
-	d.pins.mutex.Lock()
-	defer d.pins.mutex.Unlock()
-	d.pins.pins = append(d.pins.pins, p)
+	d.pins.add(p)
 	return p, nil
 }
 
 func (p *pin) Close() error {
 	d := p.device
-	d.pins.mutex.Lock()
-	d.pins.pins = slices.DeleteFunc(d.pins.pins, func(other *pin) bool { return other == p })
-	d.pins.mutex.Unlock()
+	d.pins.remove(p)
 	return d.inContext(func() error { return d.library.Do(HostUnregister, hostAddress(p.block)) })
 }

@@ -105,13 +105,18 @@ func (s *stream) pace() error {
 		}
 	}
 	s.events[0], s.events[1] = s.events[1], s.events[0]
-	s.marked, s.queued = true, 0
+	s.marked = true
+	s.queued = 0
 	return nil
 }
 
 func (s *stream) idle() bool { return s.queued == 0 && !s.marked }
 
-func (s *stream) becomeIdle() { s.queued, s.marked, s.dispatches = 0, false, 0 }
+func (s *stream) becomeIdle() {
+	s.queued = 0
+	s.marked = false
+	s.dispatches = 0
+}
 
 // wait returns when everything queued is complete.
 func (s *stream) wait() error {
@@ -138,8 +143,8 @@ func (s *stream) await(event uintptr) error {
 	return s.do(EventSynchronize, event)
 }
 
-// drain follows a failure, and makes sure that nothing is still running. If that cannot be done, the failure has stuck
-// to the process, whatever its code.
+// drain follows a failure, and makes sure that nothing is still running. If that cannot be done, the device is lost,
+// whatever the failure's code.
 func (s *stream) drain(cause error) error {
 	defer s.becomeIdle()
 	if errors.Is(cause, hal.DeviceLost) || s.wait() == nil {

@@ -149,7 +149,7 @@ func (t Timer) calibrate(b Benchmark, length Length) (sample, error) {
 		if s.wall >= length.Time || s.iterations >= maxIterations {
 			return s, nil
 		}
-		// A very short run predicts little; a longer one aims past the target, so as to be the last but one.
+		// A very short run predicts little. After a longer one, aim past the target, so that the next run is the last.
 		factor := 10.0
 		if s.wall > length.Time/10 {
 			factor = 1.4 * float64(length.Time) / float64(s.wall)
@@ -164,7 +164,9 @@ func aggregate(rows []Row) []Row {
 	}
 	var wall, cpu, rates []float64
 	for _, row := range rows {
-		wall, cpu, rates = append(wall, row.RealTime), append(cpu, row.CPUTime), append(rates, *row.ItemsPerSecond)
+		wall = append(wall, row.RealTime)
+		cpu = append(cpu, row.CPUTime)
+		rates = append(rates, *row.ItemsPerSecond)
 	}
 	var aggregates []Row
 	for _, statistic := range []struct {
@@ -172,9 +174,15 @@ func aggregate(rows []Row) []Row {
 		of         func([]float64) float64
 	}{{"mean", "time", mean}, {"median", "time", median}, {"stddev", "time", deviation}, {"cv", "percentage", variation}} {
 		row := rows[0]
-		row.Name, row.RunType, row.RepetitionIndex = row.Name+"_"+statistic.name, "aggregate", nil
-		row.AggregateName, row.AggregateUnit, row.Iterations = statistic.name, statistic.unit, int64(len(rows))
-		row.RealTime, row.CPUTime, row.ItemsPerSecond = statistic.of(wall), statistic.of(cpu), new(statistic.of(rates))
+		row.Name = row.Name + "_" + statistic.name
+		row.RunType = "aggregate"
+		row.RepetitionIndex = nil
+		row.AggregateName = statistic.name
+		row.AggregateUnit = statistic.unit
+		row.Iterations = int64(len(rows))
+		row.RealTime = statistic.of(wall)
+		row.CPUTime = statistic.of(cpu)
+		row.ItemsPerSecond = new(statistic.of(rates))
 		aggregates = append(aggregates, row)
 	}
 	return aggregates
@@ -194,7 +202,8 @@ func median(values []float64) float64 {
 }
 
 func deviation(values []float64) float64 {
-	center, sum := mean(values), 0.0
+	center := mean(values)
+	sum := 0.0
 	for _, value := range values {
 		sum += (value - center) * (value - center)
 	}

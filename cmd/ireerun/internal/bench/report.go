@@ -38,7 +38,10 @@ type Report struct {
 
 // Begin describes the machine, with the extra facts given.
 func (r *Report) Begin(benchmarks []Benchmark, repetitions int, extra map[string]string) {
-	date, mhz, caches, load := time.Now().Format("2006-01-02T15:04:05-07:00"), machine.MHz(), machine.Caches(0), machine.LoadAverage()
+	date := time.Now().Format("2006-01-02T15:04:05-07:00")
+	mhz := machine.MHz()
+	caches := machine.Caches(0)
+	load := machine.LoadAverage()
 	if r.Format == "json" {
 		host, _ := os.Hostname()
 		r.context = map[string]any{
@@ -181,7 +184,8 @@ func withPrefix(value float64) string {
 	prefix := ""
 	for _, next := range []string{"k", "M", "G", "T"} {
 		if value >= 1000 {
-			value, prefix = value/1000, next
+			value /= 1000
+			prefix = next
 		}
 	}
 	return fmt.Sprintf("%.6g%s", value, prefix)

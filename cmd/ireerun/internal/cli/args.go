@@ -28,7 +28,9 @@ const (
 const toleratesUnknownFlags = "tolerates-unknown-flags"
 
 // pathFlags are those in whose values a backslash can only separate folders.
-var pathFlags = []string{"module", "input", "output", "expected_output", "parameters", "writable_parameters", "flagfile", "executable_plugin"}
+var pathFlags = []string{
+	"module", "input", "output", "expected_output", "parameters", "writable_parameters", "flagfile", "executable_plugin",
+}
 
 // underscores lets --flag-name stand for --flag_name.
 func underscores(_ *pflag.FlagSet, name string) pflag.NormalizedName {
@@ -63,7 +65,8 @@ func (a *app) prepareArgs(root *cobra.Command, args []string) ([]string, error) 
 			continue
 		}
 		if flag != nil && flag.NoOptDefVal == "" && !hasValue {
-			if i++; i == len(args) || strings.HasPrefix(args[i], "--") {
+			i++
+			if i == len(args) || strings.HasPrefix(args[i], "--") {
 				return nil, invalid("--%s needs a value", name)
 			}
 			value = args[i]
@@ -85,7 +88,8 @@ func withCommand(root *cobra.Command, args []string) []string {
 			}
 			continue
 		}
-		if name != "" && name != "help" && name != "version" || strings.HasSuffix(args[i], ".vmfb") {
+		isRunFlag := name != "" && name != "help" && name != "version"
+		if isRunFlag || strings.HasSuffix(args[i], ".vmfb") {
 			return append([]string{"run"}, args...)
 		}
 		break
@@ -113,7 +117,8 @@ type expander struct {
 
 func (e *expander) add(name, value string) error {
 	value = strings.TrimSpace(value)
-	if len(value) >= 2 && strings.ContainsRune(`"'`, rune(value[0])) && value[len(value)-1] == value[0] {
+	quoted := len(value) >= 2 && strings.ContainsRune(`"'`, rune(value[0])) && value[len(value)-1] == value[0]
+	if quoted {
 		value = value[1 : len(value)-1]
 	}
 	switch flag := e.command.Flag(name); {
@@ -130,7 +135,8 @@ func (e *expander) add(name, value string) error {
 }
 
 func (e *expander) addFile(path string) error {
-	if e.files++; e.files > maxFlagFiles {
+	e.files++
+	if e.files > maxFlagFiles {
 		return &placedError{invalid("more than %d flag files are named; does %s name itself?", maxFlagFiles, path)}
 	}
 	file, err := os.Open(path)
@@ -142,7 +148,8 @@ func (e *expander) addFile(path string) error {
 	if err != nil {
 		return invalid("--flagfile: %w", err)
 	}
-	if e.bytesLeft -= int64(len(data)); e.bytesLeft < 0 {
+	e.bytesLeft -= int64(len(data))
+	if e.bytesLeft < 0 {
 		return invalid("the flag file %s is larger than %d MiB; give large inputs as files, with --input=@FILE", path, maxFlagFileBytes>>20)
 	}
 	return e.addLines(path, string(data))

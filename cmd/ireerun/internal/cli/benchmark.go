@@ -70,7 +70,12 @@ dispatch benchmarks. The report is in Google Benchmark's layout. CPU time includ
 }
 
 func (a *app) benchmark(command *cobra.Command, f *benchmarkFlags, args []string) error {
-	for name, value := range map[string]int{"batch_size": f.batchSize, "batch_concurrency": f.concurrency, "benchmark_repetitions": f.timer.Repetitions} {
+	counts := map[string]int{
+		"batch_size":            f.batchSize,
+		"batch_concurrency":     f.concurrency,
+		"benchmark_repetitions": f.timer.Repetitions,
+	}
+	for name, value := range counts {
 		if value < 1 || value > maxBatch {
 			return invalid("--%s is %d; it must be from 1 to %d", name, value, maxBatch)
 		}
@@ -80,7 +85,10 @@ func (a *app) benchmark(command *cobra.Command, f *benchmarkFlags, args []string
 	defer cancel()
 	return a.withSession(ctx, command, &f.moduleFlags, args, func(s *session) error {
 		suite := &suite{ctx: ctx, session: s, flags: f}
-		defer func() { suite.args.Close(); suite.last.Close() }()
+		defer func() {
+			suite.args.Close()
+			suite.last.Close()
+		}()
 		if err := a.findBenchmarks(suite); err != nil {
 			return err
 		}

@@ -36,7 +36,8 @@ func (a *app) findBenchmarks(s *suite) error {
 		if err != nil {
 			return err
 		}
-		if s.args, err = a.readArguments(s.ctx, s.module, function, s.flags.call.inputs); err != nil {
+		s.args, err = a.readArguments(s.ctx, s.module, function, s.flags.call.inputs)
+		if err != nil {
 			return err
 		}
 		if !function.Async() && s.flags.concurrency > 1 {
@@ -94,7 +95,8 @@ func (s *suite) callInChains(function *core.Function, args []any, depth int, ste
 				s.last.Close() // Queued work holds what it uses.
 				signal := chain.At(value)
 				var err error
-				if s.last, err = function.Start(s.ctx, ends[i], signal, args...); err != nil {
+				s.last, err = function.Start(s.ctx, ends[i], signal, args...)
+				if err != nil {
 					return err
 				}
 				ends[i] = signal
@@ -136,19 +138,26 @@ func (a *app) measure(s *suite) error {
 		}
 		return nil
 	}
-	reports := []*bench.Report{{Format: f.format, Out: a.stdout, Log: a.stderr, Tabular: f.tabular, AggregatesOnly: f.reportAggregates || f.displayAggregates}}
+	display := &bench.Report{
+		Format:         f.format,
+		Out:            a.stdout,
+		Log:            a.stderr,
+		Tabular:        f.tabular,
+		AggregatesOnly: f.reportAggregates || f.displayAggregates,
+	}
 	if f.outPath == "" {
-		return s.report(reports)
+		return s.report(display)
 	}
 	file, err := os.Create(f.outPath)
 	if err != nil {
 		return invalid("--benchmark_out: %w", err)
 	}
-	err = s.report(append(reports, &bench.Report{Format: f.outFormat, Out: file, Log: file, Tabular: f.tabular, AggregatesOnly: f.reportAggregates}))
+	saved := &bench.Report{Format: f.outFormat, Out: file, Log: file, Tabular: f.tabular, AggregatesOnly: f.reportAggregates}
+	err = s.report(display, saved)
 	return errors.Join(err, file.Close())
 }
 
-func (s *suite) report(reports []*bench.Report) error {
+func (s *suite) report(reports ...*bench.Report) error {
 	timer := s.flags.timer
 	if s.flags.dryRun {
 		timer = bench.Timer{Length: bench.Length{Iterations: 1}, Repetitions: 1}
@@ -161,7 +170,8 @@ func (s *suite) report(reports []*bench.Report) error {
 	var err error
 	for i := 0; i < len(s.benchmarks) && err == nil; i++ {
 		var rows []bench.Row
-		if rows, err = timer.Measure(s.benchmarks[i], i); err == nil && s.flags.dispatchRows {
+		rows, err = timer.Measure(s.benchmarks[i], i)
+		if err == nil && s.flags.dispatchRows {
 			rows, err = s.addDispatchRows(s.benchmarks[i], rows)
 		}
 		for _, report := range reports {
@@ -181,7 +191,8 @@ func (s *suite) addDispatchRows(b bench.Benchmark, rows []bench.Row) ([]bench.Ro
 	for range iterations / b.Batch {
 		s.runtime.StartProfile()
 		err := b.Run(1)
-		if totals.Add(s.runtime.StopProfile()); err != nil {
+		totals.Add(s.runtime.StopProfile())
+		if err != nil {
 			return rows, err
 		}
 	}

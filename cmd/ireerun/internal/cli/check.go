@@ -47,7 +47,10 @@ expectation of the check dialect. The report is in GoogleTest's layout.`,
 	f.registerRest(command)
 	acceptUnused(command,
 		unusedFlags{"gtest_shuffle gtest_random_seed=", "tests run in the module's order"},
-		unusedFlags{"gtest_color= gtest_output= gtest_print_utf8 gtest_stack_trace_depth= gtest_stream_result_to=", "the report is plain text on standard output"},
+		unusedFlags{
+			"gtest_color= gtest_output= gtest_print_utf8 gtest_stack_trace_depth= gtest_stream_result_to=",
+			"the report is plain text on standard output",
+		},
 		unusedFlags{
 			"gtest_break_on_failure gtest_throw_on_failure gtest_catch_exceptions gtest_death_test_style= gtest_recreate_environments_when_repeating",
 			"it concerns tests written in C++",
@@ -136,7 +139,8 @@ func (c *checker) findTests() ([]test, error) {
 		}
 		t := test{function, code.Name() + "." + function.Name(), slices.Index(code.Exports(), function.Code())}
 		enabled := c.disabled || !strings.HasPrefix(function.Name(), "DISABLED_")
-		if enabled && (wanted == "" || matchesAny(wanted, t.name)) && !matchesAny(unwanted, t.name) {
+		isWanted := wanted == "" || matchesAny(wanted, t.name)
+		if enabled && isWanted && !matchesAny(unwanted, t.name) {
 			tests = append(tests, t)
 		}
 	}
@@ -155,23 +159,31 @@ func (c *checker) runRound(ctx context.Context, tests []test) bool {
 	if c.filter != "*" {
 		c.progress("Note: Google Test filter = %s\n", c.filter)
 	}
-	suites, name, start := count(min(len(tests), 1), "test suite"), c.module.Code().Name(), time.Now()
+	suites := count(min(len(tests), 1), "test suite")
+	name := c.module.Code().Name()
+	start := time.Now()
 	c.progress("[==========] Running %s from %s.\n", count(len(tests), "test"), suites)
 	var failed []test
 	ran := 0
 	if len(tests) > 0 {
 		c.progress("[----------] Global test environment set-up.\n[----------] %s from %s\n", count(len(tests), "test"), name)
-		for ; ran < len(tests) && ctx.Err() == nil && (len(failed) == 0 || !c.failFast); ran++ {
-			if !c.runTest(ctx, tests[ran]) {
-				failed = append(failed, tests[ran])
+		for _, t := range tests {
+			failedFast := c.failFast && len(failed) > 0
+			if failedFast || ctx.Err() != nil {
+				break
 			}
+			if !c.runTest(ctx, t) {
+				failed = append(failed, t)
+			}
+			ran++
 		}
 		if c.printTime {
 			c.progress("[----------] %s from %s%s\n\n", count(ran, "test"), name, c.elapsed(start, " total"))
 		}
 		c.progress("[----------] Global test environment tear-down\n")
 	}
-	fmt.Fprintf(c.out, "[==========] %s from %s ran.%s\n[  PASSED  ] %s.\n", count(ran, "test"), suites, c.elapsed(start, " total"), count(ran-len(failed), "test"))
+	fmt.Fprintf(c.out, "[==========] %s from %s ran.%s\n", count(ran, "test"), suites, c.elapsed(start, " total"))
+	fmt.Fprintf(c.out, "[  PASSED  ] %s.\n", count(ran-len(failed), "test"))
 	if len(failed) > 0 && !c.brief {
 		fmt.Fprintf(c.out, "[  FAILED  ] %s, listed below:\n", count(len(failed), "test"))
 		for _, t := range failed {
@@ -191,7 +203,8 @@ func (c *checker) runTest(ctx context.Context, t test) bool {
 	if c.used {
 		err = c.module.Reset(ctx)
 	}
-	if c.used = true; err == nil {
+	c.used = true
+	if err == nil {
 		_, err = t.function.Call(ctx)
 	}
 	if err != nil {

@@ -32,7 +32,7 @@ type app struct {
 	settings settingsFlags
 }
 
-// exitStatus ends the command with that status, when all that there is to say has been said.
+// exitStatus ends the command with that status, after the command has printed its own report.
 type exitStatus int
 
 func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
@@ -41,8 +41,10 @@ func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, name: "ireerun"}
 	tool := strings.TrimSuffix(filepath.Base(args[0]), ".exe")
-	if args = args[1:]; stockTools[tool] != "" {
-		a.name, args = tool, append([]string{stockTools[tool]}, args...)
+	args = args[1:]
+	if stockTools[tool] != "" {
+		a.name = tool
+		args = append([]string{stockTools[tool]}, args...)
 	}
 	ctx, stop := watchSignals()
 	defer stop()
@@ -92,7 +94,16 @@ With flags and no command it does "ireerun run".`,
 	root.SetVersionTemplate("ireerun {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	a.settings.register(root.PersistentFlags())
-	root.AddCommand(a.runCommand(), a.benchmarkCommand(), a.checkCommand(), a.serveCommand(), a.inspectCommand(), a.devicesCommand(), a.configCommand(), a.conformanceCommand())
+	root.AddCommand(
+		a.runCommand(),
+		a.benchmarkCommand(),
+		a.checkCommand(),
+		a.serveCommand(),
+		a.inspectCommand(),
+		a.devicesCommand(),
+		a.configCommand(),
+		a.conformanceCommand(),
+	)
 	for _, command := range root.Commands() {
 		command.Version = root.Version
 		if command.Flags().Lookup("device") != nil {

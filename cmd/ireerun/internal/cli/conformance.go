@@ -29,10 +29,12 @@ its reason. One check makes a kernel fault, which may end the plugin's process.`
 			if err != nil {
 				return err
 			}
-			results, counts := []conformance.Result{}, map[conformance.Outcome]int{}
+			results := []conformance.Result{}
+			counts := map[conformance.Outcome]int{}
 			err = conformance.Run(command.Context(), target, func(result conformance.Result) {
 				results = append(results, result)
-				if counts[result.Outcome]++; !asJSON {
+				counts[result.Outcome]++
+				if !asJSON {
 					a.printResult(result)
 				}
 			})
@@ -59,7 +61,8 @@ func (a *app) conformanceTarget(device string, kernels []string) (target conform
 		if !ok {
 			return target, invalid("--kernels=%s: write the executable format first, as in --kernels=FORMAT=%[1]s", value)
 		}
-		if target.Kernels[format], err = os.ReadFile(path); err != nil {
+		target.Kernels[format], err = os.ReadFile(path)
+		if err != nil {
 			return target, invalid("--kernels: %w", err)
 		}
 	}
@@ -67,7 +70,8 @@ func (a *app) conformanceTarget(device string, kernels []string) (target conform
 	if device != "" {
 		devices = append(devices, device)
 	}
-	if target.Config, err = a.runtimeConfig(devices...); err == nil && target.Config.Logger.GetLevel() == hclog.Warn {
+	target.Config, err = a.runtimeConfig(devices...)
+	if err == nil && target.Config.Logger.GetLevel() == hclog.Warn {
 		target.Config.Logger.SetLevel(hclog.Error) // The suite loses the device on purpose.
 	}
 	return target, err

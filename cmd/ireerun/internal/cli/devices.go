@@ -92,10 +92,12 @@ func (a *app) takeInventory(ctx context.Context) (inventory, error) {
 		search.Devices = append(search.Devices, device.Devices...) // A driver may need their options to find its library.
 		probes.Go(func() {
 			report := &found.Configured[i]
-			if report.Name = name; err == nil {
+			report.Name = name
+			if err == nil {
 				err = report.probe(ctx, device)
 			}
-			if report.Available = err == nil; err != nil {
+			report.Available = err == nil
+			if err != nil {
 				report.Reason = err.Error()
 			}
 		})
@@ -115,7 +117,9 @@ func (r *deviceReport) probe(ctx context.Context, config core.Config) error {
 	}
 	defer runtime.Close()
 	s := runtime.Devices()[0].Status()
-	r.Driver, r.MemoryLimit, r.Info = s.Driver, s.MemoryLimit, &s.Info
+	r.Driver = s.Driver
+	r.MemoryLimit = s.MemoryLimit
+	r.Info = &s.Info
 	if s.FellBack != nil {
 		r.FellBack = s.FellBack.Error()
 	}

@@ -26,7 +26,8 @@ func (a *app) startProfile(runtime *core.Runtime, path string, table bool) (end 
 	}
 	var file *os.File
 	if path != "" {
-		if file, err = os.Create(path); err != nil {
+		file, err = os.Create(path)
+		if err != nil {
 			return nil, invalid("--profile: %w", err)
 		}
 	}
@@ -58,7 +59,9 @@ func showProgress(w io.Writer, step string, runtime *core.Runtime) (stop func())
 		return func() {}
 	}
 	const eraseLine = "\r\x1b[K"
-	start, stopping, stopped := time.Now(), make(chan struct{}), make(chan struct{})
+	start := time.Now()
+	stopping := make(chan struct{})
+	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		for wait := progressDelay; ; wait = progressInterval {
@@ -73,7 +76,10 @@ func showProgress(w io.Writer, step string, runtime *core.Runtime) (stop func())
 			}
 		}
 	}()
-	return func() { close(stopping); <-stopped }
+	return func() {
+		close(stopping)
+		<-stopped
+	}
 }
 
 func activity(runtime *core.Runtime) string {

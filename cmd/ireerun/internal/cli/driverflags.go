@@ -36,34 +36,31 @@ type driverFlag struct {
 func driverFlags() []driverFlag {
 	task := []string{localTask}
 	flags := []driverFlag{
-		{"executable_plugin", "`library` of functions that native kernels import; may be repeated", []string{localTask, localSync}, setPaths("executable_plugins")},
+		{
+			name:    "executable_plugin",
+			usage:   "`library` of functions that native kernels import; may be repeated",
+			drivers: []string{localTask, localSync},
+			apply:   setPaths("executable_plugins"),
+		},
 		{"task_topology_nodes", "NUMA `nodes` on which local-task runs: numbers, or all", task, setNodes},
-		{"task_topology_max_group_count", "greatest `number` of local-task workers", task, withNumber(func(d *core.DeviceConfig, most int) {
-			if most > 0 && most < cmp.Or(len(d.CPUs), runtime.GOMAXPROCS(0)) {
-				d.Options["workers"] = strconv.Itoa(most)
-			}
-		})},
+		{"task_topology_max_group_count", "greatest `number` of local-task workers", task, withNumber(limitWorkers)},
 		{"task_topology_cpu_ids", "`processors` for local-task, a worker on each: 0,1,2", task, setCPUs},
-		{"task_topology_group_count", "exact `number` of local-task workers", task, withNumber(func(d *core.DeviceConfig, count int) {
-			if count > 0 {
-				d.Options["workers"] = strconv.Itoa(count)
-			}
-		})},
-		{"task_worker_spin_us", "`microseconds` that a local-task worker polls before it sleeps", task, withNumber(func(d *core.DeviceConfig, us int) {
-			d.Options["spin"] = fmt.Sprintf("%dus", us)
-		})},
-		{"task_worker_stack_size", "least `bytes` of stack for a local-task worker", task, withNumber(func(d *core.DeviceConfig, size int) {
-			d.Options["stack_size"] = strconv.Itoa(max(size, usualStack))
-		})},
+		{"task_topology_group_count", "exact `number` of local-task workers", task, withNumber(setWorkers)},
+		{"task_worker_spin_us", "`microseconds` that a local-task worker polls before it sleeps", task, withNumber(setSpin)},
+		{"task_worker_stack_size", "least `bytes` of stack for a local-task worker", task, withNumber(setStackSize)},
 	}
 	for _, gpu := range []string{"hip", "cuda"} {
-		flags = append(flags,
-			driverFlag{gpu + "_dylib_path", "`path` of the " + gpu + " library or its folder; may be repeated", []string{gpu}, setPaths("library_path")},
-			driverFlag{gpu + "_default_index", "`index` of the GPU that --device=" + gpu + " means", []string{gpu}, withNumber(func(d *core.DeviceConfig, index int) {
-				if _, path, _ := strings.Cut(d.Driver, "://"); path == "" {
-					d.Driver = fmt.Sprintf("%s://%d", gpu, index)
-				}
-			})})
+		flags = append(flags, driverFlag{
+			name:    gpu + "_dylib_path",
+			usage:   "`path` of the " + gpu + " library or its folder; may be repeated",
+			drivers: []string{gpu},
+			apply:   setPaths("library_path"),
+		}, driverFlag{
+			name:    gpu + "_default_index",
+			usage:   "`index` of the GPU that --device=" + gpu + " means",
+			drivers: []string{gpu},
+			apply:   withNumber(setDefaultIndex),
+		})
 	}
 	return flags
 }
@@ -100,7 +97,8 @@ func (f driverFlag) applyTo(devices []core.DeviceConfig, values []string) (used 
 		if slices.Contains(f.drivers, driverOf(*device)) {
 			options := map[string]string{} // Devices may share the configured map.
 			maps.Copy(options, device.Options)
-			device.Options, used = options, true
+			device.Options = options
+			used = true
 			if err := f.apply(device, values); err != nil {
 				return false, err
 			}
@@ -131,15 +129,45 @@ func withNumber(set func(*core.DeviceConfig, int)) func(*core.DeviceConfig, []st
 	}
 }
 
+func limitWorkers(device *core.DeviceConfig, most int) {
+	if most < cmp.Or(len(device.CPUs), runtime.GOMAXPROCS(0)) {
+		setWorkers(device, most)
+	}
+}
+
+// setWorkers leaves the device as it is for a count of zero.
+func setWorkers(device *core.DeviceConfig, count int) {
+	if count > 0 {
+		device.Options["workers"] = strconv.Itoa(count)
+	}
+}
+
+func setSpin(device *core.DeviceConfig, microseconds int) {
+	device.Options["spin"] = fmt.Sprintf("%dus", microseconds)
+}
+
+func setStackSize(device *core.DeviceConfig, size int) {
+	device.Options["stack_size"] = strconv.Itoa(max(size, usualStack))
+}
+
+// setDefaultIndex chooses a GPU for a device whose URI names none.
+func setDefaultIndex(device *core.DeviceConfig, index int) {
+	if driver, path, _ := strings.Cut(device.Driver, "://"); path == "" {
+		device.Driver = fmt.Sprintf("%s://%d", driver, index)
+	}
+}
+
 // setPaths makes each path absolute, since those of a configured device would start from its file's folder.
 func setPaths(option string) func(*core.DeviceConfig, []string) error {
 	return func(device *core.DeviceConfig, values []string) error {
 		folder, err := os.Getwd()
 		var paths []string
 		for _, value := range values {
-			mark, path := "", value
+			mark := ""
+			path := value
 			if before, after, found := strings.Cut(value, ":"); found && (before == "embedded" || before == "file") {
-				mark, path = before+":", after
+				mark = before + ":"
+				path = after
 			}
 			if !filepath.IsAbs(path) {
 				path = filepath.Join(folder, path)

@@ -91,7 +91,7 @@ func (a *app) tryLoad(command *cobra.Command, f *moduleFlags, result *inspection
 	}
 }
 
-// readModule lends use the verified code in a file.
+// readModule verifies the module in a file and calls use, after which the module is no longer valid.
 func readModule(path string, use func(module *vm.Module, size int64) error) error {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -115,7 +115,8 @@ func readModule(path string, use func(module *vm.Module, size int64) error) erro
 // completeFunctions offers the exports of the module that the command line names so far.
 func completeFunctions(command *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 	modules, _ := command.Flags().GetStringArray("module")
-	if modules = slices.Concat(args, modules); len(modules) > 0 {
+	modules = slices.Concat(args, modules)
+	if len(modules) > 0 {
 		_ = readModule(modules[len(modules)-1], func(module *vm.Module, _ int64) error {
 			for _, export := range module.Exports() {
 				if isOrdinary(export.Name()) {
@@ -131,13 +132,18 @@ func completeFunctions(command *cobra.Command, args []string, _ string) (names [
 func (r inspection) print(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	section := func(title string, lines ...string) { printSection(out, title, lines) }
-	state := map[bool]string{false: "stateless", true: "stateful"}[r.Stateful]
+	state := "stateless"
+	if r.Stateful {
+		state = "stateful"
+	}
 	section("Module", fmt.Sprintf("%s (%s, %s, %s)", r.Name, r.File, humanize.IBytes(uint64(r.Bytes)), state))
 	section("Compilers", fmt.Sprintf("IREE %s (bytecode %s)", r.Compilers, r.BytecodeVersion))
 	section("Functions", each(r.Functions, func(f inspect.Function) string { return f.Signature })...)
 	section("Imports", cmp.Or(strings.Join(r.Imports, ", "), "none"))
 	section("Devices", cmp.Or(strings.Join(r.Devices, ", "), "none"))
-	section("Executables", each(r.Executables, func(e inspect.Executable) string { return e.Format + ", " + humanize.IBytes(uint64(e.Bytes)) })...)
+	section("Executables", each(r.Executables, func(e inspect.Executable) string {
+		return e.Format + ", " + humanize.IBytes(uint64(e.Bytes))
+	})...)
 	section("Dispatches", r.Dispatches...)
 	section("Parameters", each(r.Parameters, func(p inspect.Parameter) string {
 		if p.Bytes == 0 {

@@ -47,7 +47,8 @@ func (a *app) printListing(ctx context.Context, f listingFlags, args []string, c
 		name = args[0]
 	}
 	drivers, err := findDrivers(ctx, config, name)
-	heavyRule, lightRule := "# "+strings.Repeat("=", 76), "# ==="+strings.Repeat("-", 70)+"==="
+	heavyRule := "# " + strings.Repeat("=", 76)
+	lightRule := "# ===" + strings.Repeat("-", 70) + "==="
 	if f.drivers {
 		fmt.Fprintf(a.stdout, "%s\n# Available HAL drivers\n%[1]s\n# Use --list_devices={driver name} to enumerate available devices.\n\n", heavyRule)
 	}
@@ -81,7 +82,8 @@ func findDrivers(ctx context.Context, config core.Config, name string) ([]core.P
 	}
 	var names []string
 	for _, driver := range drivers {
-		if names = append(names, driver.Name); driver.Name == name {
+		names = append(names, driver.Name)
+		if driver.Name == name {
 			return []core.Plugin{driver}, driver.Err
 		}
 	}
@@ -100,13 +102,16 @@ func printTopology(ctx context.Context, w io.Writer, config core.Config) error {
 		return err
 	}
 	defer runtime.Close()
-	workers, processors, first := max(runtime.Devices()[0].Status().Info.Concurrency, 1), "any", 0
+	workers := max(runtime.Devices()[0].Status().Info.Concurrency, 1)
+	processors := "any"
+	first := 0
 	if len(device.CPUs) > 0 {
 		var numbers []string
 		for _, cpu := range device.CPUs {
 			numbers = append(numbers, strconv.Itoa(cpu))
 		}
-		processors, first = "any of "+strings.Join(numbers, ", "), device.CPUs[0]
+		processors = "any of " + strings.Join(numbers, ", ")
+		first = device.CPUs[0]
 	}
 	sizes := map[int]int{}
 	for _, cache := range machine.Caches(first) {

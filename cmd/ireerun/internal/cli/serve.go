@@ -45,10 +45,7 @@ To set up one model, use a [models.NAME] table in the configuration, or --set=mo
 			}
 			models.Models = append(models.Models, args...)
 			for _, value := range parameters {
-				scope, path, scoped := strings.Cut(value, "=")
-				if !scoped {
-					scope, path = "", value
-				}
+				scope, path := splitScope(value)
 				models.Parameters = append(models.Parameters, config.Parameters{Scope: scope, Path: path})
 			}
 			return a.serve(command, models)

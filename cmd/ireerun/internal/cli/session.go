@@ -144,7 +144,8 @@ func (a *app) withSession(ctx context.Context, command *cobra.Command, f *module
 // takeModule lets the module be named without its flag.
 func (f *moduleFlags) takeModule(args []string) error {
 	if len(f.modules) == 0 && len(args) > 0 {
-		f.modules, args = args[:1], args[1:]
+		f.modules = args[:1]
+		args = args[1:]
 	}
 	switch {
 	case len(args) > 0:
@@ -155,6 +156,7 @@ func (f *moduleFlags) takeModule(args []string) error {
 	return nil
 }
 
+// abandonable runs step, but stops waiting for it abandonAfter after the context ends.
 func abandonable(ctx context.Context, step func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- step() }()
@@ -172,7 +174,8 @@ func abandonable(ctx context.Context, step func() error) error {
 }
 
 func (a *app) load(ctx context.Context, runtime *core.Runtime, f *moduleFlags) (*core.Module, error) {
-	options := append(parameterOptions(f.parameters, core.WithParameters), parameterOptions(f.writableParameters, core.WithWritableParameters)...)
+	options := parameterOptions(f.parameters, core.WithParameters)
+	options = append(options, parameterOptions(f.writableParameters, core.WithWritableParameters)...)
 	options = append(options, core.WithTensorTrace(a.stderr))
 	if f.moduleMode != "mmap" {
 		options = append(options, core.WithWritableConstants())
@@ -203,10 +206,11 @@ func (a *app) load(ctx context.Context, runtime *core.Runtime, f *moduleFlags) (
 	return runtime.Load(ctx, main, options...)
 }
 
-// readPipedModule returns standard input if one of the paths stands for it. It also refuses what is no bytecode by its name.
+// readPipedModule returns standard input if one of the paths stands for it. It refuses the path of a native module.
 func (a *app) readPipedModule(paths []string) ([]byte, error) {
 	for _, path := range paths {
-		if library, _, _ := strings.Cut(filepath.Ext(path), "@"); library == ".so" || library == ".dylib" || library == ".dll" {
+		extension, _, _ := strings.Cut(filepath.Ext(path), "@")
+		if extension == ".so" || extension == ".dylib" || extension == ".dll" {
 			return nil, status.Errorf(status.Unimplemented,
 				"%s is a native module, which ireerun does not load; a Go program can supply its functions with core.WithHostModule", path)
 		}
@@ -224,13 +228,18 @@ func (a *app) readPipedModule(paths []string) ([]byte, error) {
 func parameterOptions(values []string, option func(scope, path string) core.LoadOption) []core.LoadOption {
 	var options []core.LoadOption
 	for _, value := range values {
-		scope, path, scoped := strings.Cut(value, "=")
-		if !scoped {
-			scope, path = "", value
-		}
-		options = append(options, option(scope, path))
+		options = append(options, option(splitScope(value)))
 	}
 	return options
+}
+
+// splitScope reads a value of --parameters, which is SCOPE=PATH or PATH.
+func splitScope(value string) (scope, path string) {
+	scope, path, scoped := strings.Cut(value, "=")
+	if !scoped {
+		return "", value
+	}
+	return scope, path
 }
 
 // isOrdinary reports whether an export is meant for users, as opposed to the compiler's own entry points.

@@ -55,7 +55,8 @@ func acceptUnused(command *cobra.Command, groups ...unusedFlags) {
 			name, takesValue := strings.CutSuffix(word, "=")
 			command.Flags().String(name, "", "")
 			flag := command.Flags().Lookup(name)
-			flag.Hidden, flag.Annotations = true, annotations
+			flag.Hidden = true
+			flag.Annotations = annotations
 			if !takesValue {
 				flag.NoOptDefVal = "true"
 			}

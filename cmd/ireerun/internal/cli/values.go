@@ -81,7 +81,8 @@ func upload(ctx context.Context, device *core.Device, input tensorio.Input) (any
 }
 
 func scalarArgument(value hostvalue.Value) any {
-	switch bits := value.Bits(); value.Type {
+	bits := value.Bits()
+	switch value.Type {
 	case element.F32:
 		return math.Float32frombits(uint32(bits))
 	case element.F64:
@@ -98,7 +99,8 @@ func download(ctx context.Context, results []any) ([]hostvalue.Value, error) {
 	values := make([]hostvalue.Value, len(results))
 	for i, result := range results {
 		var err error
-		if values[i], err = downloadOne(ctx, result); err != nil {
+		values[i], err = downloadOne(ctx, result)
+		if err != nil {
 			return nil, err
 		}
 	}

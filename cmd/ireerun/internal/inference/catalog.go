@@ -25,21 +25,27 @@ type Flags struct {
 	config.Model
 }
 
+func (f Flags) overrideSettings() bool {
+	return f.Function != "" || f.Instances != 0 || len(f.Devices) > 0 || len(f.Parameters) > 0
+}
+
 // Catalog returns the models of the flags, of the model folder and of the [models.NAME] tables, sorted by name.
 func Catalog(settings *config.Settings, flags Flags) ([]model.Config, error) {
 	paths, err := namedPaths(settings.Serve.ModelDir, flags.Models)
 	if err != nil {
 		return nil, err
 	}
-	if len(paths) == 0 && (flags.Function != "" || flags.Instances != 0 || len(flags.Devices)+len(flags.Parameters) > 0) {
+	if len(paths) == 0 && flags.overrideSettings() {
 		return nil, invalidSetting("--function, --parameters, --device and --instances are for the models of --model and --model_dir, but there are none; use --set=models.NAME.KEY=VALUE")
 	}
 	tables := map[string]config.Model{}
 	maps.Copy(tables, settings.Models)
 	for name, path := range paths {
 		table, found := tables[name]
-		table.Path, table.Spare = path, table.Spare || !found
-		table.Function, table.Instances = cmp.Or(flags.Function, table.Function), cmp.Or(flags.Instances, table.Instances)
+		table.Path = path
+		table.Spare = table.Spare || !found
+		table.Function = cmp.Or(flags.Function, table.Function)
+		table.Instances = cmp.Or(flags.Instances, table.Instances)
 		table.Parameters = slices.Concat(flags.Parameters, table.Parameters)
 		if len(flags.Devices) > 0 {
 			table.Devices = flags.Devices
@@ -84,7 +90,8 @@ func namedPaths(folder string, flags []string) (map[string]string, error) {
 	for _, flag := range flags {
 		name, path, named := strings.Cut(flag, "=")
 		if !named {
-			name, path = nameOf(flag), flag
+			name = nameOf(flag)
+			path = flag
 		}
 		if err := add(name, path); err != nil {
 			return nil, err
@@ -134,7 +141,8 @@ func resolve(settings *config.Settings, name string, table config.Model) (model.
 		return c, invalidSetting("it has no file; set models.%s.path, or give --model=%[1]s=FILE", name)
 	}
 	var err error
-	if c.Runtime, err = settings.Runtime(table.Devices...); err != nil {
+	c.Runtime, err = settings.Runtime(table.Devices...)
+	if err != nil {
 		return c, err
 	}
 	if info, err := os.Stat(c.Path); err == nil && info.IsDir() { // Loading reports a path that is missing.
@@ -165,7 +173,8 @@ func readFolder(c *model.Config) error {
 	if len(modules) != 1 {
 		return invalidSetting("the folder %s holds %d .vmfb files; it must hold one, or else name the file", c.Path, len(modules))
 	}
-	if c.Path = modules[0]; len(c.Parameters) == 0 {
+	c.Path = modules[0]
+	if len(c.Parameters) == 0 {
 		c.Parameters = weights
 	}
 	return nil

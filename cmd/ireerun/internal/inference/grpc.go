@@ -183,7 +183,9 @@ func (x *exchange) sendGRPC(pieces [][]byte, err error) {
 	header := x.w.Header()
 	header.Set("Content-Type", grpcContentType)
 	header.Set("Grpc-Accept-Encoding", "gzip,deflate")
-	header["Date"], header["Content-Length"] = nil, nil
+	// A nil value keeps net/http from adding the header.
+	header["Date"] = nil
+	header["Content-Length"] = nil
 	if err != nil { // A response with no message has its status in the headers.
 		header.Set("Grpc-Status", strconv.Itoa(int(outcome.Of(err).GRPC())))
 		header.Set("Grpc-Message", percentEncode(outcome.Message(err)))

@@ -80,7 +80,8 @@ func (f family) histogram(h *histogram, model string) {
 	var count int64
 	for i := range h.buckets {
 		bound := "+Inf"
-		if count += h.buckets[i].Load(); i < len(bounds) {
+		count += h.buckets[i].Load()
+		if i < len(bounds) {
 			bound = fmt.Sprint(bounds[i])
 		}
 		family{f.w, f.name + "_bucket"}.sample(count, "model", model, "le", bound)

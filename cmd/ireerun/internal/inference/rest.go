@@ -89,7 +89,8 @@ func writeError(w http.ResponseWriter, err error) {
 
 func writeReadiness(w http.ResponseWriter, ready bool, value object) {
 	code := http.StatusOK
-	if value["ready"] = ready; !ready {
+	value["ready"] = ready
+	if !ready {
 		code = http.StatusServiceUnavailable
 	}
 	writeJSON(w, code, value)
@@ -138,7 +139,8 @@ func (s *Server) restInfer(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	response, err := x.inferREST(body)
-	if x.record(viaHTTP, err); err != nil {
+	x.record(viaHTTP, err)
+	if err != nil {
 		writeError(w, err)
 		return
 	}
@@ -162,7 +164,8 @@ func (x *exchange) refuseUnread(err error) {
 		x.w.Header().Set("Connection", "close")
 	}
 	_ = x.control.EnableFullDuplex() // Both versions of HTTP have that.
-	if writeError(x.w, err); outcome.Of(err) != outcome.TooSlow {
+	writeError(x.w, err)
+	if outcome.Of(err) != outcome.TooSlow {
 		x.discard()
 	}
 }
@@ -171,7 +174,8 @@ func (x *exchange) inferREST(body []byte) (*protocol.Response, error) {
 	length := len(body)
 	if header := x.r.Header.Get(jsonLengthHeader); header != "" {
 		var err error
-		if length, err = strconv.Atoi(header); err != nil || length <= 0 || length > len(body) {
+		length, err = strconv.Atoi(header)
+		if err != nil || length <= 0 || length > len(body) {
 			return nil, outcome.Invalid.Errorf("%s is %.40q, but must be the length of the JSON at the start of the body, which has %d bytes", jsonLengthHeader, header, len(body))
 		}
 	}
@@ -183,11 +187,12 @@ func (x *exchange) inferREST(body []byte) (*protocol.Response, error) {
 }
 
 func (x *exchange) sendREST(response *protocol.Response) {
-	header, out := x.w.Header(), &pacedResponse{exchange: x}
+	header := x.w.Header()
+	out := &pacedResponse{exchange: x}
 	header.Set("Content-Type", "application/json")
 	header.Set("X-Content-Type-Options", "nosniff")
 	if rawSize, hasRaw := response.RawSize(); hasRaw {
-		length, _ := response.WriteJSON(io.Discard) // That cannot fail.
+		length, _ := response.WriteJSON(io.Discard) // io.Discard never fails.
 		header.Set("Content-Type", "application/octet-stream")
 		header.Set(jsonLengthHeader, strconv.Itoa(length))
 		header.Set("Content-Length", strconv.Itoa(length+rawSize))
@@ -201,6 +206,6 @@ func (s *Server) restMetrics(w http.ResponseWriter, _ *http.Request) error {
 	var page bytes.Buffer
 	s.writeMetrics(&page)
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	_, _ = page.WriteTo(w) // As above.
+	_, _ = page.WriteTo(w) // There is no one to tell of a client that has gone.
 	return nil
 }

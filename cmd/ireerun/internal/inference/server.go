@@ -27,8 +27,8 @@ const (
 	maxStreams     = 128
 	maxHeaderBytes = 16 << 10
 	idleTimeout    = 2 * time.Minute
-	// lastWords is how long the answers to requests that a shutdown ended have to get out.
-	lastWords = time.Second
+	// finalAnswerTime is how long a shutdown waits for the answers to the requests that it ended to be sent.
+	finalAnswerTime = time.Second
 )
 
 // Options set up a [Server].
@@ -53,6 +53,7 @@ type Server struct {
 	// abort ends every request.
 	abort context.CancelCauseFunc
 
+	// mu guards draining, and keeps inFlight from growing once that is set.
 	mu       sync.Mutex
 	draining bool
 	inFlight sync.WaitGroup
@@ -81,13 +82,16 @@ func Listen(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.token, err = loadToken(options.TokenFile); err != nil {
+	s.token, err = loadToken(options.TokenFile)
+	if err != nil {
 		return nil, err
 	}
-	if s.rest, err = s.listen("http", options.HTTP, security, s.restHandler()); err != nil {
+	s.rest, err = s.listen("http", options.HTTP, security, s.restHandler())
+	if err != nil {
 		return nil, err
 	}
-	if s.grpc, err = s.listen("grpc", options.GRPC, security, http.HandlerFunc(s.serveGRPC)); err != nil {
+	s.grpc, err = s.listen("grpc", options.GRPC, security, http.HandlerFunc(s.serveGRPC))
+	if err != nil {
 		if s.rest != nil {
 			s.rest.listener.Close()
 		}
@@ -134,14 +138,19 @@ func (s *Server) listen(setting, address string, security *tls.Config, handler h
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
-	return &endpoint{netutil.LimitListener(listener, maxConnections), &http.Server{
-		Handler: handler, Protocols: &protocols, TLSConfig: security.Clone(),
-		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, WriteByteTimeout: s.options.ClientTimeout},
+	server := &http.Server{
+		Handler:   handler,
+		Protocols: &protocols,
+		TLSConfig: security.Clone(),
+		HTTP2:     &http.HTTP2Config{MaxConcurrentStreams: maxStreams, WriteByteTimeout: s.options.ClientTimeout},
 		// An inference extends these two for as long as its bytes keep moving.
-		ReadTimeout: s.options.ClientTimeout, WriteTimeout: s.options.RequestTimeout + s.options.ClientTimeout,
-		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: s.options.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Info}),
-	}}, nil
+		ReadTimeout:    s.options.ClientTimeout,
+		WriteTimeout:   s.options.RequestTimeout + s.options.ClientTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:       s.options.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Info}),
+	}
+	return &endpoint{listener: netutil.LimitListener(listener, maxConnections), server: server}, nil
 }
 
 // HTTPAddress returns the address of the REST port, or "" if it is off.
@@ -207,7 +216,7 @@ func (s *Server) shutDown(endpoints []*endpoint) {
 	s.mu.Unlock()
 	closePorts := sync.OnceFunc(func() {
 		s.abort(outcome.Unavailable.Errorf("the server is shutting down, and its drain_timeout of %v has passed", s.options.DrainTimeout))
-		ctx, cancel := context.WithTimeout(context.Background(), lastWords)
+		ctx, cancel := context.WithTimeout(context.Background(), finalAnswerTime)
 		defer cancel()
 		var closing sync.WaitGroup
 		for _, e := range endpoints {

@@ -61,13 +61,15 @@ type exchange struct {
 // begin must be followed by end.
 func (s *Server) begin(w http.ResponseWriter, r *http.Request) *exchange {
 	x := &exchange{server: s, w: w, r: r, control: http.NewResponseController(w), started: time.Now(), lease: s.budget.Lease()}
-	x.ctx, x.cancel = context.WithTimeoutCause(r.Context(), s.options.RequestTimeout, timeoutError{"the server's request_timeout", s.options.RequestTimeout})
+	limit := s.options.RequestTimeout
+	x.ctx, x.cancel = context.WithTimeoutCause(r.Context(), limit, timeoutError{"the server's request_timeout", limit})
 	return x
 }
 
 func (x *exchange) end() {
 	x.cancel()
-	if x.lease.Close(); x.admitted {
+	x.lease.Close()
+	if x.admitted {
 		x.server.inFlight.Done()
 	}
 }
@@ -84,7 +86,11 @@ func (x *exchange) shorten(limit time.Duration) {
 	if limit < x.server.options.RequestTimeout {
 		cancelOuter := x.cancel
 		ctx, cancel := context.WithDeadlineCause(x.ctx, x.started.Add(limit), timeoutError{"the request's timeout", limit})
-		x.ctx, x.cancel = ctx, func() { cancel(); cancelOuter() }
+		x.ctx = ctx
+		x.cancel = func() {
+			cancel()
+			cancelOuter()
+		}
 	}
 }
 
@@ -111,8 +117,11 @@ func (x *exchange) record(via transport, err error) {
 	result := outcome.Of(err)
 	if x.model == nil {
 		x.server.unrouted[via][result].Add(1)
-	} else if x.model.counters[via][result].Add(1); err == nil {
-		x.model.latency.observe(time.Since(x.started))
+	} else {
+		x.model.counters[via][result].Add(1)
+		if err == nil {
+			x.model.latency.observe(time.Since(x.started))
+		}
 	}
 	if logger := x.server.options.Logger; err != nil && logger.IsDebug() {
 		logger.Debug("a request failed", "client", x.r.RemoteAddr, "outcome", result, "error", err)

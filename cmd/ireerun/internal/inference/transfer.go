@@ -17,7 +17,7 @@ import (
 const (
 	// stride is how many bytes a client must move within each client_timeout.
 	stride = 256 << 10
-	// firstBuffer is all that a client gets on the strength of the length that it declares.
+	// firstBuffer is the most that is allocated for a request before any of its bytes have arrived.
 	firstBuffer = 16 << 10
 	// inflaterSize is an upper bound on a decompressor's own memory.
 	inflaterSize = 64 << 10
@@ -63,7 +63,8 @@ func (r *pacedResponse) Write(p []byte) (written int, err error) {
 		}
 		var n int
 		n, err = r.w.Write(p[written:min(len(p), written+r.left)])
-		written, r.left = written+n, r.left-n
+		written += n
+		r.left -= n
 	}
 	return written, err
 }
@@ -78,7 +79,8 @@ func (x *exchange) receive(body io.Reader, length int64, encoding string) ([]byt
 	source, err := x.decompress(wire, encoding)
 	when := ""
 	if source != io.Reader(wire) {
-		length, when = -1, " once decompressed"
+		length = -1
+		when = " once decompressed"
 	}
 	var data []byte
 	if length < 0 {
@@ -103,7 +105,8 @@ func (x *exchange) tooLarge(when string) error {
 }
 
 func (x *exchange) decompress(source io.Reader, encoding string) (io.Reader, error) {
-	if encoding = strings.ToLower(encoding); encoding == "" || encoding == "identity" {
+	encoding = strings.ToLower(encoding)
+	if encoding == "" || encoding == "identity" {
 		return source, nil
 	}
 	if err := x.lease.Grow(inflaterSize); err != nil {
@@ -134,9 +137,11 @@ func (x *exchange) readUpTo(source io.Reader, most int64) ([]byte, error) {
 			x.lease.Shrink(int64(len(data)))
 		}
 		n, err := source.Read(data[len(data):cap(data)])
-		if data = data[:len(data)+n]; errors.Is(err, io.EOF) {
+		data = data[:len(data)+n]
+		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -86,7 +86,8 @@ func Describe(module *vm.Module) (*Report, error) {
 	}
 	slices.Sort(d.Imports)
 	slices.SortFunc(d.Dispatches, byNumber)
-	d.Imports, d.Dispatches = slices.Compact(d.Imports), slices.Compact(d.Dispatches)
+	d.Imports = slices.Compact(d.Imports)
+	d.Dispatches = slices.Compact(d.Dispatches)
 	return d.Report, d.err
 }
 
@@ -131,13 +132,19 @@ func (d *describer) examine(call vm.ImportCall) {
 	}
 	switch call.Import {
 	case "hal.device.query.i64":
-		if len(constants) == 2 && string(d.read(constants[0])) == "hal.device.id" {
-			d.Devices = append(d.Devices, string(d.read(constants[1])))
+		if len(constants) == 2 {
+			category, key := constants[0], constants[1]
+			if string(d.read(category)) == "hal.device.id" {
+				d.Devices = append(d.Devices, string(d.read(key)))
+			}
 		}
 	case "hal.executable.create", "hal_loader.executable.load":
-		if len(constants) >= 2 && !slices.Contains(d.code, constants[1]) {
-			d.code = append(d.code, constants[1])
-			d.Executables = append(d.Executables, Executable{string(d.read(constants[0])), constants[1].Len()})
+		if len(constants) >= 2 {
+			format, code := constants[0], constants[1]
+			if !slices.Contains(d.code, code) {
+				d.code = append(d.code, code)
+				d.Executables = append(d.Executables, Executable{string(d.read(format)), code.Len()})
+			}
 		}
 	case "hal.executable.lookup.function", "hal_loader.executable.lookup.function":
 		if len(constants) == 1 {
@@ -149,7 +156,8 @@ func (d *describer) examine(call vm.ImportCall) {
 			if call.Import == "io_parameters.scatter" { // Its buffer comes before its scope.
 				scope = call.Args[5]
 			}
-			d.addParameters(string(d.read(scope.Rodata)), d.read(call.Args[n-3].Rodata), d.read(call.Args[n-2].Rodata), d.read(call.Args[n-1].Rodata))
+			table, keys, spans := call.Args[n-3], call.Args[n-2], call.Args[n-1]
+			d.addParameters(string(d.read(scope.Rodata)), d.read(table.Rodata), d.read(keys.Rodata), d.read(spans.Rodata))
 		}
 	}
 }
@@ -167,7 +175,8 @@ func (d *describer) read(constant *vm.Buffer) []byte {
 func (d *describer) addParameters(scope string, table, keys, spans []byte) {
 	const entrySize, spanSize = 8, 24
 	for i := range len(table) / entrySize {
-		start, length := int(binary.LittleEndian.Uint32(table[i*entrySize:])), int(binary.LittleEndian.Uint32(table[i*entrySize+4:]))
+		start := int(binary.LittleEndian.Uint32(table[i*entrySize:]))
+		length := int(binary.LittleEndian.Uint32(table[i*entrySize+4:]))
 		if start+length > len(keys) || length > longestName {
 			continue
 		}
@@ -177,7 +186,8 @@ func (d *describer) addParameters(scope string, table, keys, spans []byte) {
 			d.Parameters = append(d.Parameters, Parameter{Scope: scope, Key: name[1]})
 		}
 		if len(spans) >= (i+1)*spanSize {
-			p, span := &d.Parameters[d.known[name]], spans[i*spanSize:]
+			p := &d.Parameters[d.known[name]]
+			span := spans[i*spanSize:]
 			p.Bytes = max(p.Bytes, binary.LittleEndian.Uint64(span)+binary.LittleEndian.Uint64(span[16:]))
 		}
 	}
@@ -198,7 +208,9 @@ func (d *describer) findDispatchNames() {
 		names = slices.Compact(names)
 		for i, name := range names {
 			// An executable with one dispatch is itself named by the start of that one's name.
-			if next, _ := slices.BinarySearch(names[i:], name+"_"); i+next == len(names) || !strings.HasPrefix(names[i+next], name+"_") {
+			next, _ := slices.BinarySearch(names[i:], name+"_")
+			namesExecutable := i+next < len(names) && strings.HasPrefix(names[i+next], name+"_")
+			if !namesExecutable {
 				d.Dispatches = append(d.Dispatches, name)
 			}
 		}

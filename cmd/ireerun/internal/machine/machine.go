@@ -81,7 +81,8 @@ func ParseCPUs(list string) ([]int, error) {
 		}
 		first, firstErr := strconv.Atoi(from)
 		last, lastErr := strconv.Atoi(to)
-		if firstErr != nil || lastErr != nil || first > last || last >= MaxCPUs || len(cpus) > MaxCPUs {
+		valid := firstErr == nil && lastErr == nil && first <= last && last < MaxCPUs
+		if !valid || len(cpus) > MaxCPUs {
 			return nil, fmt.Errorf("%q is not a list of processors below %d, such as 0-3,8", list, MaxCPUs)
 		}
 		for cpu := first; cpu <= last; cpu++ {

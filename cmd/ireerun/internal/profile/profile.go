@@ -66,11 +66,12 @@ func (t *timeline) add(span core.Span) {
 		t.processes[span.Device] = process
 		t.name("process_name", process, 0, cmp.Or(span.Device, "host"))
 	}
-	key := [2]string{span.Device, cmp.Or(map[string]string{"call": "calls", "queue": "queue"}[span.Kind], "commands")}
+	key := [2]string{span.Device, trackName(span.Kind)}
 	i := slices.IndexFunc(t.tracks[key], func(row *track) bool { return !row.free.After(span.Start) })
 	if i < 0 {
 		t.count++
-		i, t.tracks[key] = len(t.tracks[key]), append(t.tracks[key], &track{id: t.count})
+		i = len(t.tracks[key])
+		t.tracks[key] = append(t.tracks[key], &track{id: t.count})
 		t.name("thread_name", process, t.count, key[1])
 	}
 	row := t.tracks[key][i]
@@ -79,6 +80,16 @@ func (t *timeline) add(span core.Span) {
 		Name: cmp.Or(span.Name, span.Kind), Category: span.Kind, Phase: "X", Process: process, Thread: row.id,
 		Start: microseconds(span.Start.Sub(t.origin)), Duration: microseconds(span.Duration),
 	})
+}
+
+func trackName(kind string) string {
+	switch kind {
+	case "call":
+		return "calls"
+	case "queue":
+		return "queue"
+	}
+	return "commands"
 }
 
 func (t *timeline) name(what string, process, thread int, name string) {

@@ -91,12 +91,18 @@ func (f *inputFile) atEnd() bool {
 
 // holdsArrays reports whether the next bytes are a NumPy format, whatever the file's name.
 func (f *inputFile) holdsArrays() bool {
-	return f.archive != nil || f.startsWith(npyMagic) || f.offset == 0 && f.startsWith(zipMagic)
+	return f.isArchive() || f.startsWith(npyMagic)
+}
+
+// isArchive reports whether the file is a .npz.
+func (f *inputFile) isArchive() bool {
+	return f.archive != nil || f.offset == 0 && f.startsWith(zipMagic)
 }
 
 // reached records that an input read the file up to a position, out of end, and why stopping short would be wrong.
 func (f *inputFile) reached(position, end int64, leftover error) {
-	if f.furthest = max(f.furthest, position); f.furthest >= end {
+	f.furthest = max(f.furthest, position)
+	if f.furthest >= end {
 		leftover = nil
 	}
 	f.leftover = leftover
@@ -112,7 +118,7 @@ type array struct {
 
 // nextArray opens the next array of the file, or the member of a .npz with the given name.
 func (f *inputFile) nextArray(member string) (array, error) {
-	if f.archive != nil || f.offset == 0 && f.startsWith(zipMagic) {
+	if f.isArchive() {
 		return f.openMember(member)
 	}
 	switch {
@@ -138,7 +144,8 @@ func (f *inputFile) checkArrayEnd() error {
 	if f.size < 0 || f.atEnd() || f.startsWith(npyMagic) {
 		return nil
 	}
-	f.reached(f.offset, f.size, fmt.Errorf("%d bytes that are no array follow the array in %s, so the file may be damaged", f.remaining(), f.path))
+	leftover := fmt.Errorf("%d bytes that are no array follow the array in %s, so the file may be damaged", f.remaining(), f.path)
+	f.reached(f.offset, f.size, leftover)
 	return nil
 }
 

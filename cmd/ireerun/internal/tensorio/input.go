@@ -114,7 +114,8 @@ func (r *reader) readAll(specs []string) error {
 		}
 	}()
 	spreads := slices.ContainsFunc(specs, func(spec string) bool { return strings.HasPrefix(unquote(spec), "*") })
-	if len(specs) > len(r.params) || r.strict && !spreads && len(specs) < len(r.params) {
+	tooFew := r.strict && !spreads && len(specs) < len(r.params)
+	if tooFew || len(specs) > len(r.params) {
 		return &countError{r.noun, r.params, len(specs)}
 	}
 	for i, spec := range specs {
@@ -161,7 +162,8 @@ func codeOf(err error) status.Code {
 // unquote drops the blanks and quotes that a value keeps when no shell has seen it, as in a flag file.
 func unquote(text string) string {
 	text = strings.TrimSpace(text)
-	if len(text) >= 2 && (text[0] == '"' || text[0] == '\'') && text[len(text)-1] == text[0] {
+	quoted := len(text) >= 2 && strings.ContainsRune(`"'`, rune(text[0])) && text[len(text)-1] == text[0]
+	if quoted {
 		return strings.TrimSpace(text[1 : len(text)-1])
 	}
 	return text
@@ -174,7 +176,8 @@ func (r *reader) read(spec string) error {
 		if r.strict && (kind == hostvalue.Scalar || kind == hostvalue.Tensor) {
 			return fmt.Errorf("the function takes %s, but & gives a plain buffer", param)
 		}
-		if spec = rest; kind != hostvalue.HostBuffer {
+		spec = rest
+		if kind != hostvalue.HostBuffer {
 			kind = hostvalue.DeviceBuffer
 		}
 	} else if kind == hostvalue.Reference {
@@ -201,7 +204,8 @@ func (r *reader) read(spec string) error {
 	case err != nil:
 		return r.readBare(kind, spec, err)
 	}
-	if text = unquote(text); isFileSpec(text) && text[0] != '*' {
+	text = unquote(text)
+	if isFileSpec(text) && text[0] != '*' {
 		return r.readFile(kind, &layout, text)
 	}
 	return r.readText(kind, layout, text)
@@ -220,8 +224,9 @@ func isFileSpec(text string) bool {
 
 // readBare reads values that have no shape or type before them. notLayout says why the text is not those alone.
 func (r *reader) readBare(kind hostvalue.Kind, text string, notLayout error) error {
-	param, words := r.param(), splitElements(text)
-	if _, err := os.Stat(text); err == nil && len(words) == 1 && parseElement(text, element.F64, make([]byte, 8)) != nil {
+	param := r.param()
+	words := splitElements(text)
+	if len(words) == 1 && namesFile(text) {
 		return fmt.Errorf("to read a file, write @%s", text)
 	}
 	if kind != hostvalue.Scalar && strings.Contains(text, "x") && !strings.HasPrefix(text, "0x") {
@@ -244,6 +249,15 @@ func (r *reader) readBare(kind hostvalue.Kind, text string, notLayout error) err
 		return fmt.Errorf("expected %s, given rows of %d values", param, rowLength(text))
 	}
 	return r.readText(kind, layout, text)
+}
+
+// namesFile reports whether text is the path of a file, and cannot be read as a number.
+func namesFile(text string) bool {
+	if _, err := os.Stat(text); err != nil {
+		return false
+	}
+	_, err := parseFloat(text, element.F64)
+	return err != nil
 }
 
 // hasRowsOf reports whether the last dimension of l has that length. Zero stands for any.
@@ -273,7 +287,9 @@ func (r *reader) readText(kind hostvalue.Kind, layout hostvalue.Layout, text str
 func (r *reader) check(kind hostvalue.Kind, layout hostvalue.Layout) error {
 	param := r.param()
 	fits := param.takesType(layout.Type) && param.takesShape(layout.Shape)
-	if kind == hostvalue.Scalar && (!fits || len(layout.Shape) > 0) || kind == hostvalue.Tensor && r.strict && !fits {
+	wrongScalar := kind == hostvalue.Scalar && (!fits || len(layout.Shape) > 0)
+	wrongTensor := kind == hostvalue.Tensor && r.strict && !fits
+	if wrongScalar || wrongTensor {
 		return fmt.Errorf("expected %s, given %s", param, layout)
 	}
 	return nil

@@ -40,7 +40,8 @@ func (r *reader) readFile(kind hostvalue.Kind, stated *hostvalue.Layout, spec st
 		if r.done == len(r.params) {
 			return fmt.Errorf("%s has more arrays than the %d expected", f.path, len(r.params))
 		}
-		if kind = r.param().Kind; kind == hostvalue.Reference || kind == hostvalue.List {
+		kind = r.param().Kind
+		if kind == hostvalue.Reference || kind == hostvalue.List {
 			kind = hostvalue.Tensor
 		}
 	}
@@ -49,7 +50,8 @@ func (r *reader) readFile(kind hostvalue.Kind, stated *hostvalue.Layout, spec st
 // isArrayFile reports whether a file given with a shape is a NumPy file all the same. Any file may be passed whole as bytes.
 func isArrayFile(f *inputFile, stated hostvalue.Layout) bool {
 	size, _ := element.ByteSize(stated.Type, stated.Shape)
-	if f.archive == nil && f.remaining() == int64(size) && (stated.Type.Bits() == 8 || !f.startsWith(npyMagic)) {
+	hasStatedSize := f.archive == nil && f.remaining() == int64(size)
+	if hasStatedSize && (stated.Type.Bits() == 8 || !f.startsWith(npyMagic)) {
 		return false
 	}
 	return f.holdsArrays()
@@ -122,22 +124,30 @@ func (r *reader) readArray(kind hostvalue.Kind, stated *hostvalue.Layout, f *inp
 	}})
 }
 
+// isSavedAsVoid reports whether t is a number type that NumPy lacks: a packed integer, bf16 or an 8-bit float.
+func isSavedAsVoid(t element.Type) bool {
+	isSmallFloat := hostvalue.IsFloat(t) && t.Bits() < 32
+	return hostvalue.IsPacked(t) || isSmallFloat && t != element.F16
+}
+
 // chooseType decides what an array's elements become, and whether by value rather than bit for bit.
 func chooseType(file hostvalue.Layout, want Param, mustFit bool) (to element.Type, converting bool, err error) {
-	from, to := file.Type, want.Type
+	from := file.Type
+	to = want.Type
 	switch {
 	case to == 0 || from == to:
 		return from, false, nil
 	case element.KindOf(from) == element.Opaque:
 		// Only types that NumPy lacks are saved as void, so the bits of one are never taken for an i16.
-		savedAsVoid := hostvalue.IsPacked(to) || hostvalue.IsFloat(to) && to.Bits() < 32 && to != element.F16
-		if savedAsVoid && hostvalue.CellSize(to) == hostvalue.CellSize(from) {
+		if isSavedAsVoid(to) && hostvalue.CellSize(to) == hostvalue.CellSize(from) {
 			return to, false, nil
 		}
 	case element.KindOf(to) == element.Opaque || element.Fits(from, to) && element.KindOf(to) == element.Signless:
 		return from, false, nil
-	case hostvalue.IsNumber(from) && hostvalue.IsNumber(to) && (mustFit || hostvalue.IsPacked(to)):
-		return to, true, nil
+	case hostvalue.IsNumber(from) && hostvalue.IsNumber(to):
+		if mustFit || hostvalue.IsPacked(to) {
+			return to, true, nil
+		}
 	}
 	if !mustFit {
 		return from, false, nil

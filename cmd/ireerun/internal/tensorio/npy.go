@@ -74,7 +74,9 @@ func readNpyHeader(r io.Reader) (npyHeader, error) {
 
 func parseNpyHeader(text string) (npyHeader, error) {
 	patterns := npyPatterns()
-	descr, order, shape := patterns.descr.FindStringSubmatch(text), patterns.order.FindStringSubmatch(text), patterns.shape.FindStringSubmatch(text)
+	descr := patterns.descr.FindStringSubmatch(text)
+	order := patterns.order.FindStringSubmatch(text)
+	shape := patterns.shape.FindStringSubmatch(text)
 	if descr == nil || order == nil || shape == nil {
 		return npyHeader{}, fmt.Errorf("the .npy header is damaged: %q", brief(strings.TrimSpace(text)))
 	}
@@ -128,9 +130,11 @@ func parseDescr(descr string) (element.Type, error) {
 
 // writeNpy writes an array that numpy.load reads. Packed elements each get a byte, and bf16 and f8 are void.
 func writeNpy(w io.Writer, v hostvalue.Value) error {
-	t, data := v.Type, v.Data
+	t := v.Type
+	data := v.Data
 	if hostvalue.IsPacked(t) {
-		t, data = element.Make(element.KindOf(t), 8), make([]byte, v.Count())
+		t = element.Make(element.KindOf(t), 8)
+		data = make([]byte, v.Count())
 		for i := range data {
 			raw, _ := hostvalue.DecodeInteger(v.Type, hostvalue.Load(v.Data, v.Type.Bits(), i)).Encode(element.I8)
 			data[i] = byte(raw)
@@ -145,7 +149,8 @@ func writeNpy(w io.Writer, v hostvalue.Value) error {
 		shape += ","
 	}
 	text := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': (%s), }", descrOf(t), shape)
-	text += strings.Repeat(" ", -(len(npyMagic)+4+len(text)+1)&(npyAlignment-1)) + "\n"
+	unpadded := len(npyMagic) + 4 + len(text) + 1 // With the version, the length and a newline.
+	text += strings.Repeat(" ", -unpadded&(npyAlignment-1)) + "\n"
 	header := binary.LittleEndian.AppendUint16([]byte(npyMagic+"\x01\x00"), uint16(len(text)))
 	if _, err := w.Write(append(header, text...)); err != nil {
 		return err
@@ -158,7 +163,8 @@ func descrOf(t element.Type) string {
 	if element.KindOf(t) == element.Signless {
 		t = element.Make(element.Signed, t.Bits())
 	}
-	order, code := "<", "V"+strconv.Itoa(hostvalue.CellSize(t))
+	order := "<"
+	code := "V" + strconv.Itoa(hostvalue.CellSize(t))
 	if t.Bits() == 8 {
 		order = "|"
 	}
@@ -177,8 +183,10 @@ func readArray(r io.Reader, h npyHeader, to element.Type, data []byte, convertin
 		return readAll(r, data, 0, len(data))
 	}
 	clear(data)
-	size, total := hostvalue.CellSize(h.Type), h.Count()*hostvalue.CellSize(h.Type)
-	chunk, place := make([]byte, 4096*size), newOdometer(h)
+	size := hostvalue.CellSize(h.Type)
+	total := h.Count() * hostvalue.CellSize(h.Type)
+	chunk := make([]byte, 4096*size)
+	place := newOdometer(h)
 	for done := 0; done < total; done += len(chunk) {
 		chunk = chunk[:min(len(chunk), total-done)]
 		if err := readAll(r, chunk, done, total); err != nil {
@@ -244,7 +252,8 @@ func (o *odometer) next() int {
 	current := o.position
 	for axis, dim := range o.dims {
 		o.position += o.strides[axis]
-		if o.index[axis]++; o.index[axis] < dim {
+		o.index[axis]++
+		if o.index[axis] < dim {
 			break
 		}
 		o.position -= dim * o.strides[axis]

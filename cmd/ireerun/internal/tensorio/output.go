@@ -19,7 +19,8 @@ func CheckOutputs(specs []string, results int) error {
 		return status.Errorf(status.OutOfRange, "wrong output count: expected %d, given %d; an empty --output= drops a result", results, len(specs))
 	}
 	for i, spec := range specs {
-		if spec = unquote(spec); spec != "" && spec != "-" && spec[0] != '@' && spec[0] != '+' {
+		spec = unquote(spec)
+		if spec != "" && spec != "-" && spec[0] != '@' && spec[0] != '+' {
 			return status.Errorf(status.InvalidArgument, "output %d (%s): write @%[2]s to save to that file, +%[2]s to append, or - to print", i, brief(spec))
 		}
 	}
@@ -34,7 +35,8 @@ func Write(stdout io.Writer, specs []string, results []hostvalue.Value, limit in
 	}
 	for i, spec := range specs {
 		var err error
-		switch spec = unquote(spec); spec {
+		spec = unquote(spec)
+		switch spec {
 		case "":
 		case "-":
 			err = hostvalue.PrintValue(stdout, results[i], limit)
@@ -49,7 +51,8 @@ func Write(stdout io.Writer, specs []string, results []hostvalue.Value, limit in
 }
 
 func writeFile(spec string, v hostvalue.Value) error {
-	path, asNpy := spec[1:], strings.EqualFold(filepath.Ext(spec), ".npy")
+	path := spec[1:]
+	asNpy := strings.EqualFold(filepath.Ext(spec), ".npy")
 	if v.Kind == hostvalue.List || v.Kind == hostvalue.Reference {
 		return fmt.Errorf("a %s cannot be written to a file", v.VMType())
 	}

@@ -50,10 +50,12 @@ func rowLength(text string) int {
 
 // parseElements returns a function that fills a tensor from words: none for zeros, one for all, or one for each.
 func parseElements(layout hostvalue.Layout, words []string, notice func(string)) (func([]byte) error, error) {
-	t, count := layout.Type, layout.Count()
+	t := layout.Type
+	count := layout.Count()
 	if isPackedHex(layout, words) {
 		notice(fmt.Sprintf("the values are read as hexadecimal bytes that each pack %d elements of %s", 8/t.Bits(), t))
-		t, count = element.Make(element.Opaque, 8), (count*t.Bits()+7)/8
+		count = (count*t.Bits() + 7) / 8
+		t = element.Make(element.Opaque, 8)
 	}
 	if len(words) > 1 && len(words) != count {
 		return nil, fmt.Errorf("%s has %d elements, but %d values are given", layout, count, len(words))
@@ -90,8 +92,11 @@ func fillElements(data []byte, t element.Type, count int, cells []byte) {
 // isPackedHex recognises the only spelling of packed elements that stock IREE takes: 4xi4=21 43.
 func isPackedHex(layout hostvalue.Layout, words []string) bool {
 	size, _ := element.ByteSize(layout.Type, layout.Shape)
-	return hostvalue.IsPacked(layout.Type) && (len(words) == size || len(words) == 1) && len(words) < layout.Count() &&
-		!slices.ContainsFunc(words, func(word string) bool { return !parseHex(word, make([]byte, 1)) })
+	givesBytes := (len(words) == size || len(words) == 1) && len(words) < layout.Count()
+	if !hostvalue.IsPacked(layout.Type) || !givesBytes {
+		return false
+	}
+	return !slices.ContainsFunc(words, func(word string) bool { return !parseHex(word, make([]byte, 1)) })
 }
 
 // isOctal reports whether C reads word as another number than people do.
@@ -166,7 +171,8 @@ func parseWhole(word string) (hostvalue.Integer, error) {
 
 func parseFloat(word string, t element.Type) (uint64, error) {
 	text := strings.ToLower(word)
-	switch unsigned := strings.TrimLeft(text, "+-"); {
+	unsigned := strings.TrimLeft(text, "+-")
+	switch {
 	case text == "-nan" || text == "+nan":
 		text = "nan"
 	case strings.HasPrefix(unsigned, "0x") && !strings.Contains(text, "p"):

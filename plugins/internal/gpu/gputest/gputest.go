@@ -33,7 +33,9 @@ func Executable(t testing.TB, module, magic string) []byte {
 		t.Fatalf("%s holds no %s executable", module, magic)
 	}
 	const headerBytes = 64
-	if size := binary.LittleEndian.Uint64(data[at+8:]); binary.LittleEndian.Uint32(data[at+4:]) == 0 && size < uint64(len(data)) {
+	version := binary.LittleEndian.Uint32(data[at+4:])
+	size := binary.LittleEndian.Uint64(data[at+8:])
+	if version == 0 && size < uint64(len(data)) {
 		return data[at:][:headerBytes+size]
 	}
 	return data[at-4:]

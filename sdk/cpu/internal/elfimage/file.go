@@ -55,7 +55,8 @@ func decode[T any](data []byte, offset uint64) (value T, ok bool) {
 func Parse(data []byte, machine elf.Machine) (*File, error) {
 	if bytes.HasPrefix(data, []byte(fatMagic)) {
 		var err error
-		if data, err = fatMember(data, machine); err != nil {
+		data, err = fatMember(data, machine)
+		if err != nil {
 			return nil, err
 		}
 	}

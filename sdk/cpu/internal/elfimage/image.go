@@ -28,7 +28,8 @@ func (f *File) Load() (*Image, error) {
 	}
 	size := len(image.pages) * int(image.pageSize)
 	var err error
-	if image.memory, err = native.Map(size); err != nil {
+	image.memory, err = native.Map(size)
+	if err != nil {
 		return nil, hal.Errorf(hal.ResourceExhausted, "mapping %d bytes for code: %w", size, err)
 	}
 	image.base = uint64(native.Address(image.memory))
@@ -129,6 +130,7 @@ func (m *Image) Symbol(name string) uintptr { return uintptr(m.symbols[name]) }
 // Close unmaps the image.
 func (m *Image) Close() error {
 	memory := m.memory
-	m.memory, m.pages = nil, nil
+	m.memory = nil
+	m.pages = nil
 	return native.Unmap(memory)
 }

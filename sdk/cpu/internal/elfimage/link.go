@@ -87,7 +87,8 @@ func (l *linker) readSymbols() error {
 		symbol, _ := decode[elf.Sym64](entries, uint64(i*elf.Sym64Size))
 		rest := names[min(uint64(symbol.Name), uint64(len(names))):]
 		name, _, _ := bytes.Cut(rest[:min(len(rest), maxSymbolName)], []byte{0})
-		if nameBytes += len(name); nameBytes > 2*len(l.file.Data) {
+		nameBytes += len(name)
+		if nameBytes > 2*len(l.file.Data) {
 			return damaged("its symbols' names are larger than the file")
 		}
 		switch {
@@ -103,8 +104,12 @@ func (l *linker) readSymbols() error {
 }
 
 func (l *linker) relocate() error {
-	for _, tags := range [][2]elf.DynTag{{elf.DT_RELA, elf.DT_RELASZ}, {elf.DT_JMPREL, elf.DT_PLTRELSZ}} { //nolint:misspell
-		entries, err := l.table("relocation table", l.dynamic[tags[0]], l.dynamic[tags[1]])
+	tables := []struct{ address, size elf.DynTag }{
+		{elf.DT_RELA, elf.DT_RELASZ}, //nolint:misspell
+		{elf.DT_JMPREL, elf.DT_PLTRELSZ},
+	}
+	for _, tags := range tables {
+		entries, err := l.table("relocation table", l.dynamic[tags.address], l.dynamic[tags.size])
 		if err != nil {
 			return err
 		}
@@ -132,7 +137,8 @@ func (l *linker) apply(entry elf.Rela64) error {
 	if uint64(index) >= uint64(len(l.addresses)) {
 		return damaged("a relocation names symbol %d of %d", index, len(l.addresses))
 	}
-	value, size := l.addresses[index]+uint64(entry.Addend), uint64(8)
+	value := l.addresses[index] + uint64(entry.Addend)
+	size := uint64(8)
 	switch (relocation{l.file.machine, elf.R_TYPE64(entry.Info)}) {
 	case amd64(elf.R_X86_64_NONE), arm64(elf.R_AARCH64_NONE):
 		return nil
@@ -142,7 +148,8 @@ func (l *linker) apply(entry elf.Rela64) error {
 	case amd64(elf.R_X86_64_GLOB_DAT), amd64(elf.R_X86_64_JMP_SLOT):
 		value = l.addresses[index]
 	case amd64(elf.R_X86_64_PC32):
-		value, size = value-l.base-entry.Off, 4
+		value = value - l.base - entry.Off
+		size = 4
 	default:
 		// The 32-bit absolute ones are among these: no mapped address fits them.
 		return hal.Errorf(hal.Unimplemented, "the library has a relocation of type %d; it must be position-independent", elf.R_TYPE64(entry.Info))

@@ -58,7 +58,8 @@ func (l *Library) prepare(constants []uint32, plugins Plugins) error {
 	}
 	functions, contexts, err := plugins.resolve(l.Info.Name, l.imports)
 	l.environment.ImportThunk = native.ImportThunk()
-	l.environment.Imports, l.environment.ImportContexts = unsafe.SliceData(functions), unsafe.SliceData(contexts)
+	l.environment.Imports = unsafe.SliceData(functions)
+	l.environment.ImportContexts = unsafe.SliceData(contexts)
 	return err
 }
 

@@ -108,13 +108,15 @@ func (r *reader) function(address uintptr) uintptr {
 
 // name reads a pointer to a C string, which may be null.
 func (r *reader) name(address uintptr) string {
-	start, length := r.pointer(address), 0
+	start := r.pointer(address)
+	length := 0
 	if start == 0 {
 		return ""
 	}
 	for r.err == nil && r.number(start+uintptr(length), 1) != 0 {
 		length++
-		if r.nameBytes++; length > maxName || r.nameBytes > maxNames {
+		r.nameBytes++
+		if length > maxName || r.nameBytes > maxNames {
 			r.fail("a name passes %d bytes, or all of them %d", maxName, maxNames)
 		}
 	}

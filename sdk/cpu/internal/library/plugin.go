@@ -111,14 +111,16 @@ func (p *plugin) start() error {
 	}
 	r := &reader{memory: p.code}
 	load := r.function(table + loadAt)
-	p.unload, p.resolve = r.function(table+unloadAt), r.function(table+resolveAt)
+	p.unload = r.function(table + unloadAt)
+	p.resolve = r.function(table + resolveAt)
 	if header := r.pointer(table); header != 0 {
 		err = checkSanitizer(r.name(header+nameAt), r.number(header+pluginSanitizerAt, 4))
 	}
 	if err := errors.Join(r.err, err); err != nil {
 		return err
 	}
-	if p.allocator, err = native.NewAllocator(); err != nil {
+	p.allocator, err = native.NewAllocator()
+	if err != nil {
 		return err
 	}
 	if status := native.Call(load, uintptr(unsafe.Pointer(p.allocator)), 0, 0, uintptr(unsafe.Pointer(&p.self))); status != 0 {
@@ -140,7 +142,8 @@ func (ps Plugins) resolve(executable string, imports []string) (functions, conte
 	if len(imports) == 0 {
 		return nil, nil, nil
 	}
-	functions, contexts = make([]uintptr, len(imports)), make([]uintptr, len(imports))
+	functions = make([]uintptr, len(imports))
+	contexts = make([]uintptr, len(imports))
 	names := make([]*byte, len(imports))
 	for i, name := range imports {
 		names[i] = unsafe.StringData(name + "\x00")

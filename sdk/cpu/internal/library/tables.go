@@ -75,7 +75,8 @@ func readExport(r *reader, library uintptr, layout layout, index uintptr) hal.Ex
 	if attributes := r.pointer(library + attributesAt); attributes != 0 {
 		at := attributes + index*layout.attributesSize + layout.pagesAt
 		export.SharedMemory = int64(r.number(at, 2)) * localPage
-		export.Constants, export.Bindings = int(r.number(at+2, 1)), int(r.number(at+3, 1))
+		export.Constants = int(r.number(at+2, 1))
+		export.Bindings = int(r.number(at+3, 1))
 	}
 	return export
 }

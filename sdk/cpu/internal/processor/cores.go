@@ -36,11 +36,15 @@ func quota(root fs.FS) float64 {
 	lowest := math.Inf(1)
 	for line := range strings.SplitSeq(text(root, "proc/self/cgroup"), "\n") {
 		fields := strings.SplitN(line, ":", 3)
-		if len(fields) != 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), "cpu") {
+		if len(fields) != 3 {
 			continue
 		}
-		for group := path.Join("/", fields[2]); ; group = path.Dir(group) {
-			lowest = min(lowest, groupQuota(root, fields[1], group))
+		controllers, ownGroup := fields[1], fields[2]
+		if controllers != "" && !slices.Contains(strings.Split(controllers, ","), "cpu") {
+			continue
+		}
+		for group := path.Join("/", ownGroup); ; group = path.Dir(group) {
+			lowest = min(lowest, groupQuota(root, controllers, group))
 			if group == "/" {
 				break
 			}
@@ -56,7 +60,8 @@ func groupQuota(root fs.FS, controllers, group string) float64 {
 	if controllers == "" {
 		allowance, period, _ = strings.Cut(text(root, folder+"/cpu.max"), " ")
 	} else {
-		allowance, period = text(root, folder+"/cpu.cfs_quota_us"), text(root, folder+"/cpu.cfs_period_us")
+		allowance = text(root, folder+"/cpu.cfs_quota_us")
+		period = text(root, folder+"/cpu.cfs_period_us")
 	}
 	numerator, _ := strconv.Atoi(allowance)
 	denominator, _ := strconv.Atoi(period)

@@ -31,7 +31,9 @@ func leaf(number, subleaf uint32) (r registers) {
 }
 
 func describe(d *Description) {
-	d.Architecture, d.Machine, d.Features = "x86_64", elf.EM_X86_64, features()
+	d.Architecture = "x86_64"
+	d.Machine = elf.EM_X86_64
+	d.Features = features()
 	if leaf(extendedLeaves, 0).a < brandLeaves+2 {
 		return
 	}
@@ -47,7 +49,8 @@ func features() []Feature {
 	basic, extended := leaf(1, 0), leaf(extendedLeaves+1, 0)
 	var seven, sevenMore registers
 	if leaf(0, 0).a >= 7 {
-		if seven = leaf(7, 0); seven.a >= 1 {
+		seven = leaf(7, 0)
+		if seven.a >= 1 {
 			sevenMore = leaf(7, 1)
 		}
 	}
@@ -55,7 +58,8 @@ func features() []Feature {
 	if bit(basic.c, 27) {
 		state = savedState()
 	}
-	avx, avx512 := state&stateAVX == stateAVX, state&stateAVX512 == stateAVX512
+	avx := state&stateAVX == stateAVX
+	avx512 := state&stateAVX512 == stateAVX512
 	amx := state&stateAMX == stateAMX && permitAMX()
 	return []Feature{
 		{"sse3", 0, bit(basic.c, 0)},

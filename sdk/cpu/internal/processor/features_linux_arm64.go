@@ -18,7 +18,8 @@ func describe(d *Description) {
 			second = entry[1]
 		}
 	}
-	d.Architecture, d.Machine = "arm_64", elf.EM_AARCH64
+	d.Architecture = "arm_64"
+	d.Machine = elf.EM_AARCH64
 	d.Features = []Feature{
 		{"fp-armv8", 0, bit(first, 0)},
 		{"lse", 1, bit(first, 8)},

@@ -13,6 +13,7 @@ import (
 type Budget struct {
 	limit int64
 
+	// mu guards used, and the held and closed fields of every lease.
 	mu   sync.Mutex
 	used int64
 }
@@ -46,7 +47,8 @@ func (l *Lease) Grow(size int64) error {
 	b := l.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	largest, ceiling := Largest(b.limit), b.limit
+	largest := Largest(b.limit)
+	ceiling := b.limit
 	if l.held+size > b.limit/256 {
 		ceiling = largest
 	}
@@ -59,7 +61,8 @@ func (l *Lease) Grow(size int64) error {
 	case size > ceiling-b.used:
 		return outcome.Overloaded.Errorf("the server is overloaded: requests hold %s of its max_request_memory of %s; try again later", Size(b.used), Size(b.limit))
 	}
-	l.held, b.used = l.held+size, b.used+size
+	l.held += size
+	b.used += size
 	return nil
 }
 
@@ -68,7 +71,8 @@ func (l *Lease) Shrink(size int64) {
 	l.budget.mu.Lock()
 	defer l.budget.mu.Unlock()
 	if !l.closed {
-		l.held, l.budget.used = l.held-size, l.budget.used-size
+		l.held -= size
+		l.budget.used -= size
 	}
 }
 
@@ -77,7 +81,8 @@ func (l *Lease) Close() {
 	l.budget.mu.Lock()
 	defer l.budget.mu.Unlock()
 	l.budget.used -= l.held
-	l.held, l.closed = 0, true
+	l.held = 0
+	l.closed = true
 }
 
 // Size spells a number of bytes for a message.

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxRetries bounds how often a bystander is run again, in case it is what gets the driver killed after all.
+	// maxRetries bounds how often a job that was not blamed for a crash is run again, in case it is the cause after all.
 	maxRetries = 2
 	// checkInterval is how often an idle instance looks whether its driver has died, and a down one tries again.
 	checkInterval = time.Second
@@ -30,7 +30,7 @@ type instance struct {
 	isSpare  bool
 	jobs     chan *job
 
-	// The rest needs the model's lock. busySince is zero unless the instance has a job or is recovering.
+	// Model.mu guards the rest. busySince is zero unless the instance has a job or is recovering.
 	busySince time.Time
 	// slow is set if the job is known to take long.
 	slow bool
@@ -41,7 +41,8 @@ type instance struct {
 func (inst *instance) idle() bool { return inst.busySince.IsZero() }
 
 func (m *Model) open(ctx context.Context, config core.Config) (*instance, error) {
-	config.Logger, config.Lazy = m.logger, true
+	config.Logger = m.logger
+	config.Lazy = true
 	runtime, err := core.Open(ctx, config)
 	if err != nil {
 		return nil, err
@@ -51,7 +52,8 @@ func (m *Model) open(ctx context.Context, config core.Config) (*instance, error)
 	for _, p := range m.config.Parameters {
 		options = append(options, core.WithParameters(p.Scope, p.Path))
 	}
-	if inst.module, err = runtime.Load(ctx, m.config.Path, options...); err == nil {
+	inst.module, err = runtime.Load(ctx, m.config.Path, options...)
+	if err == nil {
 		inst.function, err = pickFunction(inst.module, m.config.Function)
 	}
 	if err == nil {
@@ -92,7 +94,7 @@ func (m *Model) work(inst *instance) {
 				m.recover(inst, nil)
 				m.release(inst, nil, 0)
 			}
-		case <-m.life.Done():
+		case <-m.ctx.Done():
 			return
 		}
 	}
@@ -104,7 +106,8 @@ func (m *Model) claim(inst *instance) bool {
 	defer m.mu.Unlock()
 	idle := inst.idle()
 	if idle {
-		inst.busySince, inst.slow = time.Now(), false
+		inst.busySince = time.Now()
+		inst.slow = false
 	}
 	return idle
 }
@@ -114,13 +117,13 @@ func (m *Model) release(inst *instance, c *client, succeededIn time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if c != nil {
-		m.queue.settle(c, time.Since(inst.busySince))
+		m.queue.charge(c, time.Since(inst.busySince))
 	}
 	if succeededIn > 0 {
 		m.slowest = max(succeededIn, m.slowest-m.slowest/16)
 	}
 	inst.busySince = time.Time{}
-	m.dispatch()
+	m.dispatchLocked()
 }
 
 func (m *Model) run(inst *instance, j *job) {
@@ -130,7 +133,8 @@ func (m *Model) run(inst *instance, j *job) {
 		m.release(inst, j.client, 0)
 		return
 	}
-	started, client := time.Now(), j.client
+	started := time.Now()
+	client := j.client
 	err := m.call(inst, j)
 	if err == nil {
 		took := time.Since(started)
@@ -138,8 +142,9 @@ func (m *Model) run(inst *instance, j *job) {
 		m.release(inst, client, took)
 		return
 	}
-	crashed := m.conclude(j, err)
-	if m.recover(inst, err); crashed {
+	crashed := m.handleFailure(j, err)
+	m.recover(inst, err)
+	if crashed {
 		m.chargeCrash(time.Since(started))
 	}
 	m.release(inst, client, 0)
@@ -166,11 +171,12 @@ func (m *Model) call(inst *instance, j *job) error {
 func (m *Model) callContext(inst *instance, j *job) (context.Context, context.CancelFunc) {
 	switch {
 	case m.stateful: // Stopping halfway would cost every client the state, so only the server's own limit does.
-		return context.WithTimeoutCause(m.life, m.limits.Timeout, fmt.Errorf("the server's request_timeout of %v has passed", m.limits.Timeout))
+		cause := fmt.Errorf("the server's request_timeout of %v has passed", m.limits.Timeout)
+		return context.WithTimeoutCause(m.ctx, m.limits.Timeout, cause)
 	case inst.isSpare:
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		return context.WithTimeoutCause(j.ctx, m.patience(), errSlow)
+		return context.WithTimeoutCause(j.ctx, m.stuckAfterLocked(), errSlow)
 	}
 	return j.ctx, func() {}
 }
@@ -194,7 +200,8 @@ func (m *Model) fetch(ctx context.Context, j *job, results core.Results) error {
 	outputs := make([]protocol.Tensor, len(j.wanted))
 	for i, wanted := range j.wanted {
 		var err error
-		if outputs[i], err = m.signature.Load().Output(wanted, results, download); err != nil {
+		outputs[i], err = m.signature.Load().Output(wanted, results, download)
+		if err != nil {
 			j.lease.Shrink(charged)
 			if m.stateful && outcome.Of(err) == outcome.Overloaded { // That would tell the client to repeat the call.
 				return outcome.OutOfMemory.Errorf("the call ran, but its results are lost: %w", err)
@@ -218,8 +225,8 @@ func (m *Model) checkState(j *job) error {
 		j.stateID, m.config.Name, m.stateLoss)
 }
 
-// conclude answers a job that failed, or queues it again. It reports whether the answer is a crash.
-func (m *Model) conclude(j *job, err error) bool {
+// handleFailure answers a job that failed, or queues it again. It reports whether the answer is a crash.
+func (m *Model) handleFailure(j *job, err error) bool {
 	if errors.Is(err, core.ErrStateLost) {
 		err = fmt.Errorf("%w\n  the server resets it now, and it starts afresh with a new state_id", err)
 	}
@@ -253,10 +260,10 @@ func (m *Model) putBack(j *job) {
 		return
 	}
 	m.queue.putBack(j)
-	m.dispatch()
+	m.dispatchLocked()
 }
 
-// chargeCrash books the time that a crash took, from the start of its call to the end of the restart.
+// chargeCrash counts against the crashes' share the time from the start of a crashed call to the end of the restart.
 func (m *Model) chargeCrash(took time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -268,20 +275,21 @@ func (m *Model) chargeCrash(took time.Duration) {
 func (m *Model) recover(inst *instance, cause error) {
 	for {
 		// This also waits for cancelled work to end or be killed. A stateless module that is well returns at once.
-		err := inst.module.Prepare(m.life)
+		err := inst.module.Prepare(m.ctx)
 		if errors.Is(err, core.ErrStateLost) {
 			m.loseState(cause, err)
-			err = inst.module.Reset(m.life)
+			err = inst.module.Reset(m.ctx)
 		}
-		if m.life.Err() != nil {
+		if m.ctx.Err() != nil {
 			return
 		}
-		if m.setDown(inst, err); err == nil {
+		m.setDown(inst, err)
+		if err == nil {
 			return
 		}
 		select {
 		case <-time.After(checkInterval):
-		case <-m.life.Done():
+		case <-m.ctx.Done():
 		}
 	}
 }
@@ -298,7 +306,8 @@ func (m *Model) loseState(ofJob, ofModule error) {
 	line, _, _ := strings.Cut(cause.Error(), "\n")
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.stateID, m.stateLoss = max(m.stateID+1, time.Now().UnixMicro()), line
+	m.stateID = max(m.stateID+1, time.Now().UnixMicro())
+	m.stateLoss = line
 	m.logger.Warn("the model's state is lost, so it starts afresh", "cause", line)
 }
 
@@ -309,7 +318,7 @@ func (m *Model) setDown(inst *instance, err error) {
 		m.logger.Error("cannot restart; trying again every second", "error", err)
 	}
 	inst.down = err
-	if err := m.outage(); err != nil {
+	if err := m.outageLocked(); err != nil {
 		m.queue.failAll(err)
 	}
 }

@@ -58,8 +58,9 @@ type Model struct {
 	limits Limits
 	logger hclog.Logger
 
-	life    context.Context
-	end     context.CancelFunc
+	// ctx ends when the model closes.
+	ctx     context.Context
+	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
 	// signature is set last by Load, and publishes stateful and files.
@@ -68,6 +69,7 @@ type Model struct {
 	files     []os.FileInfo
 	retries   atomic.Int64
 
+	// mu guards the fields below, apart from spare.retired, and the last three fields of each instance.
 	mu        sync.Mutex
 	queue     queue
 	instances []*instance
@@ -84,7 +86,7 @@ type Model struct {
 // New returns a model that is not ready until Load has succeeded. It must be closed.
 func New(c Config, limits Limits, logger hclog.Logger) *Model {
 	m := &Model{config: c, limits: limits, logger: logger.With("model", c.Name)}
-	m.life, m.end = context.WithCancel(context.Background())
+	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m
 }
 
@@ -110,10 +112,12 @@ func (m *Model) load(ctx context.Context) error {
 		m.mu.Lock()
 		m.instances = append(m.instances, inst)
 		m.mu.Unlock()
-		if signature, err = protocol.SignatureOf(inst.function); err != nil {
+		signature, err = protocol.SignatureOf(inst.function)
+		if err != nil {
 			return err
 		}
-		if m.stateful = inst.module.Stateful(); m.stateful && m.config.Instances > 1 {
+		m.stateful = inst.module.Stateful()
+		if m.stateful && m.config.Instances > 1 {
 			return status.Errorf(status.InvalidArgument, "the module keeps state between calls, so it cannot have %d instances; set instances to 1", m.config.Instances)
 		}
 	}
@@ -130,7 +134,7 @@ func (m *Model) load(ctx context.Context) error {
 // Close ends the model's processes. No call of Load or Infer may be under way.
 func (m *Model) Close() {
 	m.mu.Lock()
-	m.end() // Under the lock, so that no spare starts after it.
+	m.cancel() // Under the lock, so that no spare starts after it.
 	m.mu.Unlock()
 	m.workers.Wait()
 	for _, inst := range m.instances {
@@ -152,7 +156,7 @@ func (m *Model) Ready() bool {
 		return false
 	}
 	m.mu.Lock()
-	down := m.outage() != nil
+	down := m.outageLocked() != nil
 	m.mu.Unlock()
 	return !down && slices.ContainsFunc(m.running(), func(inst *instance) bool { return inst.module.Ready() })
 }
@@ -175,10 +179,12 @@ func (m *Model) Infer(ctx context.Context, client string, request *protocol.Requ
 		return nil, err
 	}
 	j := &job{ctx: ctx, lease: lease, stateID: request.StateID, done: make(chan struct{})}
-	if j.args, err = signature.Arguments(request); err != nil {
+	j.args, err = signature.Arguments(request)
+	if err != nil {
 		return nil, err
 	}
-	if j.wanted, err = signature.Select(request); err != nil {
+	j.wanted, err = signature.Select(request)
+	if err != nil {
 		return nil, err
 	}
 	if err := m.submit(client, j); err != nil {
@@ -193,7 +199,7 @@ func (m *Model) Infer(ctx context.Context, client string, request *protocol.Requ
 func (m *Model) submit(client string, j *job) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err := m.outage(); err != nil {
+	if err := m.outageLocked(); err != nil {
 		return err
 	}
 	if j.stateID == 0 || !m.stateful {
@@ -208,12 +214,12 @@ func (m *Model) submit(client string, j *job) error {
 		evicted.finish(err)
 	}
 	m.queue.push(client, j)
-	m.dispatch()
+	m.dispatchLocked()
 	return nil
 }
 
-// outage returns an error if no instance could be restarted. It needs the lock.
-func (m *Model) outage() error {
+// outageLocked returns an error if no instance could be restarted.
+func (m *Model) outageLocked() error {
 	if slices.ContainsFunc(m.instances, func(inst *instance) bool { return inst.down == nil }) {
 		return nil
 	}
@@ -228,10 +234,11 @@ func (m *Model) await(j *job) error {
 		waiting := m.queue.remove(j)
 		m.mu.Unlock()
 		if waiting {
-			return ended(j.ctx, fmt.Errorf("%w while the request waited in the queue of the model %s", status.FromContext(j.ctx), m.config.Name))
+			err := fmt.Errorf("%w while the request waited in the queue of the model %s", status.FromContext(j.ctx), m.config.Name)
+			return withCause(j.ctx, err)
 		}
 		if m.stateful {
-			return ended(j.ctx, fmt.Errorf("%w; the call runs on, so that the model's state stays whole", status.FromContext(j.ctx)))
+			return withCause(j.ctx, fmt.Errorf("%w; the call runs on, so that the model's state stays whole", status.FromContext(j.ctx)))
 		}
 		<-j.done // The call ends at once, and says where it was.
 	}
@@ -242,32 +249,33 @@ func (m *Model) await(j *job) error {
 		case <-j.ctx.Done():
 		}
 	}
-	return ended(j.ctx, j.err)
+	return withCause(j.ctx, j.err)
 }
 
-// ended makes a cancellation that the server caused, as by shutting down, count as the outcome that it gave as the cause.
-func ended(ctx context.Context, err error) error {
+// withCause replaces a cancellation with the context's cause, so that one from a shutdown has the shutdown's outcome.
+func withCause(ctx context.Context, err error) error {
 	if cause := context.Cause(ctx); cause != nil && outcome.Of(err) == outcome.Cancelled {
 		return cause
 	}
 	return err
 }
 
-// dispatch hands waiting jobs to idle instances. It needs the lock.
-func (m *Model) dispatch() {
+// dispatchLocked hands waiting jobs to idle instances.
+func (m *Model) dispatchLocked() {
 	for _, inst := range m.instances {
 		if inst.idle() {
-			m.assign(inst)
+			m.assignLocked(inst)
 		}
 	}
 	if m.queue.length > 0 && m.config.Spare && !m.stateful {
-		m.relieve()
+		m.useSpareLocked()
 	}
 }
 
-func (m *Model) assign(inst *instance) {
+func (m *Model) assignLocked(inst *instance) {
 	if j := m.queue.pop(inst.isSpare); j != nil {
-		inst.busySince, inst.slow = time.Now(), j.slow
+		inst.busySince = time.Now()
+		inst.slow = j.slow
 		inst.jobs <- j
 	}
 }
@@ -308,8 +316,8 @@ type DeviceStats struct {
 
 // Stats returns a snapshot.
 func (m *Model) Stats() Stats {
-	m.spare.retiring.Lock()
-	defer m.spare.retiring.Unlock()
+	m.spare.retiredMu.Lock()
+	defer m.spare.retiredMu.Unlock()
 	instances := m.running()
 	m.mu.Lock()
 	stats := Stats{Queued: m.queue.length, Instances: len(instances), Retries: m.retries.Load()}

@@ -18,7 +18,7 @@ type job struct {
 	stateID int64
 
 	client *client
-	// slow is set once the job has outstayed its time on the spare.
+	// slow is set once the job has run too long on the spare.
 	slow    bool
 	retries int
 
@@ -42,7 +42,9 @@ type client struct {
 	used time.Duration
 }
 
-// queue gives the next turn to the client that has used the least time. It needs the model's lock.
+func (c *client) idle() bool { return len(c.waiting)+c.running == 0 }
+
+// queue gives the next turn to the client that has used the least time. Model.mu guards it.
 type queue struct {
 	clients map[string]*client
 	length  int
@@ -59,13 +61,15 @@ func (q *queue) push(name string, j *job) {
 		c = &client{}
 		q.clients[name] = c
 	}
-	if len(c.waiting)+c.running == 0 {
+	if c.idle() {
 		c.used = max(c.used, q.clock)
 	}
-	j.client, c.waiting, q.length = c, append(c.waiting, j), q.length+1
+	j.client = c
+	c.waiting = append(c.waiting, j)
+	q.length++
 }
 
-// pop returns the next job, or nil. Each must be followed by settle.
+// pop returns the next job, or nil. Each must be followed by charge.
 func (q *queue) pop(quickOnly bool) *job {
 	var next *job
 	for _, c := range q.clients {
@@ -83,38 +87,42 @@ func (q *queue) pop(quickOnly bool) *job {
 
 // putBack gives a job that was popped the next turn of its client.
 func (q *queue) putBack(j *job) {
-	j.client.waiting, q.length = slices.Insert(j.client.waiting, 0, j), q.length+1
+	j.client.waiting = slices.Insert(j.client.waiting, 0, j)
+	q.length++
 }
 
 // remove reports false if j is not waiting.
 func (q *queue) remove(j *job) bool {
 	i := slices.Index(j.client.waiting, j)
 	if i >= 0 {
-		j.client.waiting, q.length = slices.Delete(j.client.waiting, i, i+1), q.length-1
+		j.client.waiting = slices.Delete(j.client.waiting, i, i+1)
+		q.length--
 	}
 	return i >= 0
 }
 
-// settle charges a client for a job that was popped, and forgets the clients that have no work and no debt.
-func (q *queue) settle(c *client, took time.Duration) {
+// charge charges a client for a job that was popped, and forgets the idle clients that are within their share.
+func (q *queue) charge(c *client, took time.Duration) {
 	c.used += took
 	c.running--
 	active := 0
 	for _, other := range q.clients {
-		if other == c || len(other.waiting)+other.running > 0 {
+		if other == c || !other.idle() {
 			active++
 		}
 	}
 	q.clock += took / time.Duration(active)
 	for name, other := range q.clients {
-		if len(other.waiting)+other.running == 0 && (other.used <= q.clock || len(q.clients) > active+maxDebtors) {
+		withinShare := other.used <= q.clock
+		tooMany := len(q.clients) > active+maxIdleClients
+		if other.idle() && (withinShare || tooMany) {
 			delete(q.clients, name)
 		}
 	}
 }
 
-// maxDebtors bounds the clients that are remembered only for the time that they have used.
-const maxDebtors = 64
+// maxIdleClients bounds the clients that are remembered only for the time that they have used.
+const maxIdleClients = 64
 
 // evictFor makes room for a client by removing the newest job of one that has more waiting. It returns that job, or nil.
 func (q *queue) evictFor(name string) *job {

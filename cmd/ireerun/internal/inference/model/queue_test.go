@@ -23,7 +23,7 @@ func TestClientsGetEqualTimeNotEqualTurns(t *testing.T) {
 	for range 2000 {
 		j := q.pop(false)
 		name := names[j]
-		q.settle(j.client, costs[name])
+		q.charge(j.client, costs[name])
 		used[name] += costs[name]
 		submit(name)
 	}
@@ -61,9 +61,9 @@ func TestPassingClientsAreForgotten(t *testing.T) {
 	q.push("regular", &job{slow: true})
 	for i := range 1000 {
 		q.push(fmt.Sprint(i), &job{})
-		q.settle(q.pop(true).client, time.Hour>>min(i, 30))
+		q.charge(q.pop(true).client, time.Hour>>min(i, 30))
 	}
-	if len(q.clients) > maxDebtors+2 {
+	if len(q.clients) > maxIdleClients+2 {
 		t.Errorf("%d clients are remembered", len(q.clients))
 	}
 }

@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// An instance is stuck when it has been busy for stuckFactor times the slowest recent call, and at least minPatience.
-	// Before any call has succeeded, the time is firstPatience.
-	stuckFactor   = 4
-	minPatience   = 250 * time.Millisecond
-	firstPatience = time.Second
+	// An instance is stuck when it has been busy for stuckFactor times the slowest recent call, and at least minStuckAfter.
+	// Before any call has succeeded, the time is firstStuckAfter.
+	stuckFactor     = 4
+	minStuckAfter   = 250 * time.Millisecond
+	firstStuckAfter = time.Second
 	// spareKillTimeout is short because the spare is there to keep the queue moving.
 	spareKillTimeout = 20 * time.Millisecond
 	// spareLinger is how long an unused spare stays, and how long after a failed start the next is tried.
@@ -32,43 +32,46 @@ type spare struct {
 	// started is set from the start of its loading until it is dismissed.
 	started            bool
 	lastUsed, failedAt time.Time
-	// alarm looks again when the busy instances will count as stuck.
+	// alarm dispatches again when the busy instances will count as stuck.
 	alarm *time.Timer
 
-	// retiring guards retired, the figures of earlier spares, and keeps any from being counted twice or not at all.
-	retiring sync.Mutex
-	retired  []DeviceStats
+	// retiredMu guards retired, the figures of earlier spares. It is held while a spare is dismissed, so that Stats
+	// counts each exactly once, and it is taken before Model.mu.
+	retiredMu sync.Mutex
+	retired   []DeviceStats
 }
 
-// patience needs the lock.
-func (m *Model) patience() time.Duration {
+// stuckAfterLocked returns how long an instance must be busy to count as stuck.
+func (m *Model) stuckAfterLocked() time.Duration {
 	if m.slowest == 0 {
-		return firstPatience
+		return firstStuckAfter
 	}
-	return max(stuckFactor*m.slowest, minPatience)
+	return max(stuckFactor*m.slowest, minStuckAfter)
 }
 
-// relieve is called with the lock when jobs wait and no ordinary instance is idle.
-func (m *Model) relieve() {
+// useSpareLocked starts the spare or gives it a job, once every other instance is stuck.
+// It is called when jobs wait and no ordinary instance is idle.
+func (m *Model) useSpareLocked() {
 	var wait time.Duration
 	for _, inst := range m.instances {
 		if !inst.slow {
-			wait = max(wait, m.patience()-time.Since(inst.busySince))
+			wait = max(wait, m.stuckAfterLocked()-time.Since(inst.busySince))
 		}
 	}
-	switch s := &m.spare; {
-	case m.life.Err() != nil:
+	s := &m.spare
+	switch {
+	case m.ctx.Err() != nil:
 	case wait > 0 && s.alarm != nil:
 		s.alarm.Reset(wait)
 	case wait > 0:
 		s.alarm = time.AfterFunc(wait, func() {
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			m.dispatch()
+			m.dispatchLocked()
 		})
 	case s.instance != nil && s.instance.idle():
 		s.lastUsed = time.Now()
-		m.assign(s.instance)
+		m.assignLocked(s.instance)
 	case !s.started && time.Since(s.failedAt) > spareLinger:
 		s.started = true
 		m.workers.Go(m.runSpare)
@@ -78,21 +81,24 @@ func (m *Model) relieve() {
 func (m *Model) runSpare() {
 	m.logger.Warn("every instance is stuck, so a spare one starts")
 	config := m.config.Runtime
-	config.Devices = impatient(config.Devices)
-	inst, err := m.open(m.life, config)
+	config.Devices = spareDevices(config.Devices)
+	inst, err := m.open(m.ctx, config)
 	if err == nil {
 		defer inst.runtime.Close()
 		err = m.checkFiles()
 	}
 	m.mu.Lock()
 	if err != nil {
-		m.spare.started, m.spare.failedAt = false, time.Now()
+		m.spare.started = false
+		m.spare.failedAt = time.Now()
 		m.mu.Unlock()
 		m.logger.Warn("the spare instance did not start", "error", err)
 		return
 	}
-	inst.isSpare, m.spare.instance, m.spare.lastUsed = true, inst, time.Now()
-	m.dispatch()
+	inst.isSpare = true
+	m.spare.instance = inst
+	m.spare.lastUsed = time.Now()
+	m.dispatchLocked()
 	m.mu.Unlock()
 	m.work(inst)
 }
@@ -100,13 +106,14 @@ func (m *Model) runSpare() {
 // dismissSpare reports whether the spare has gone unused for long enough, and if so takes it out of service.
 func (m *Model) dismissSpare() bool {
 	s := &m.spare
-	s.retiring.Lock()
-	defer s.retiring.Unlock()
+	s.retiredMu.Lock()
+	defer s.retiredMu.Unlock()
 	m.mu.Lock()
 	inst := s.instance
 	unused := inst.idle() && time.Since(s.lastUsed) > spareLinger
 	if unused {
-		s.instance, s.started = nil, false
+		s.instance = nil
+		s.started = false
 	}
 	m.mu.Unlock()
 	if unused {
@@ -138,12 +145,14 @@ func (m *Model) checkFiles() error {
 	return nil
 }
 
-// impatient returns the spare's copy of devices and of their fallbacks.
-func impatient(devices []core.DeviceConfig) []core.DeviceConfig {
+// spareDevices returns a copy of devices and of their fallbacks that are killed quickly and always restarted.
+func spareDevices(devices []core.DeviceConfig) []core.DeviceConfig {
 	devices = slices.Clone(devices)
 	for i := range devices {
 		d := &devices[i]
-		d.KillTimeout, d.Restart.Never, d.Fallback = spareKillTimeout, false, impatient(d.Fallback)
+		d.KillTimeout = spareKillTimeout
+		d.Restart.Never = false
+		d.Fallback = spareDevices(d.Fallback)
 	}
 	return devices
 }

@@ -24,27 +24,33 @@ const (
 // bytes, and encoding/json would be slow on them, take many times their memory, and refuse Python's NaN and Infinity.
 func outline(text []byte) (skeleton []byte, arrays [][]byte, err error) {
 	var key []byte
-	depth, copied, cutFrom := 0, 0, -1
+	depth := 0
+	copied := 0
+	cutFrom := -1
 	for i := 0; i < len(text) && len(skeleton) <= maxSkeleton; i++ {
 		switch text[i] {
 		case '"':
 			end := endOfString(text, i)
-			key, i = text[i:end], end-1
+			key = text[i:end]
+			i = end - 1
 		case '[', '{':
 			if depth == inputDepth && text[i] == '[' && string(key) == `"data"` {
 				cutFrom = i
 			}
-			if depth++; depth > maxNesting {
+			depth++
+			if depth > maxNesting {
 				return nil, nil, invalid("the JSON is nested more than %d deep", maxNesting)
 			}
 		case ']', '}':
-			if depth--; depth == inputDepth && cutFrom >= 0 {
+			depth--
+			if depth == inputDepth && cutFrom >= 0 {
 				if len(skeleton)+cutFrom-copied > maxSkeleton {
 					return nil, nil, skeletonTooLarge()
 				}
 				skeleton = fmt.Appendf(append(skeleton, text[copied:cutFrom]...), `{"#":%d}`, len(arrays))
 				arrays = append(arrays, text[cutFrom:i+1])
-				copied, cutFrom = i+1, -1
+				copied = i + 1
+				cutFrom = -1
 			}
 			key = nil
 		}
@@ -131,7 +137,8 @@ func (r *arrayReader) array(depth int) error {
 			return err
 		}
 	}
-	if r.at++; r.nested && length != r.Shape[depth] {
+	r.at++
+	if r.nested && length != r.Shape[depth] {
 		return r.wrongNesting()
 	}
 	return nil

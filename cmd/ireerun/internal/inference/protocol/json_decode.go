@@ -106,7 +106,8 @@ func explainJSON(err error) error {
 func (m *jsonRequest) options() (*Request, error) {
 	request := &Request{ID: m.ID}
 	var err error
-	if request.Binary, err = m.Parameters.flag("binary_data_output", false); err != nil {
+	request.Binary, err = m.Parameters.flag("binary_data_output", false)
+	if err != nil {
 		return nil, err
 	}
 	for _, output := range m.Outputs {
@@ -134,7 +135,8 @@ func (s *jsonSource) read(input jsonInput) (core.Array, error) {
 		return core.Array{}, invalid("the shape is missing")
 	}
 	tensor, err := declare(input.Datatype, input.Shape)
-	switch isRaw := input.Parameters["binary_data_size"] != nil; {
+	isRaw := input.Parameters["binary_data_size"] != nil
+	switch {
 	case err != nil:
 		return core.Array{}, err
 	case isRaw == (input.Data != nil):

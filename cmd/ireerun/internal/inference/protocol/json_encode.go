@@ -13,7 +13,8 @@ const jsonChunk = 32 << 10
 func (r *Response) RawSize() (size int, found bool) {
 	for _, output := range r.Outputs {
 		if output.Binary {
-			size, found = size+len(output.Data), true
+			size += len(output.Data)
+			found = true
 		}
 	}
 	return size, found
@@ -58,7 +59,13 @@ type jsonWriter struct {
 	err     error
 }
 
-func comma(index int) string { return ","[:min(index, 1)] }
+// comma returns what comes before the item of a list at index.
+func comma(index int) string {
+	if index == 0 {
+		return ""
+	}
+	return ","
+}
 
 func (e *jsonWriter) literal(text string) { e.text = append(e.text, text...) }
 
@@ -75,7 +82,8 @@ func (e *jsonWriter) flush() {
 	if e.err == nil {
 		_, e.err = e.w.Write(e.text)
 	}
-	e.written, e.text = e.written+len(e.text), e.text[:0]
+	e.written += len(e.text)
+	e.text = e.text[:0]
 }
 
 func (e *jsonWriter) output(t Tensor) {
@@ -93,7 +101,8 @@ func (e *jsonWriter) output(t Tensor) {
 	width := t.Type.Bits() / 8
 	for at := 0; at < len(t.Data) && e.err == nil; at += width {
 		e.literal(comma(at))
-		if e.text = appendElement(e.text, t.Type, load(t.Data[at:at+width])); len(e.text) >= jsonChunk {
+		e.text = appendElement(e.text, t.Type, load(t.Data[at:at+width]))
+		if len(e.text) >= jsonChunk {
 			e.flush()
 		}
 	}

@@ -54,7 +54,8 @@ func parseElement(t core.ElementType, text string) (uint64, error) {
 	}
 	bits, err := parseInteger(t, text)
 	if errors.Is(err, strconv.ErrSyntax) {
-		if text, err = plainInteger(text); err != nil {
+		text, err = plainInteger(text)
+		if err != nil {
 			return 0, err
 		}
 		bits, err = parseInteger(t, text)

@@ -23,7 +23,7 @@ const maxMessages = 1 << 14
 
 // Unmarshal reads a gRPC message, once the memory that it will take has been charged to lease.
 func Unmarshal(data []byte, message proto.Message, lease *budget.Lease) error {
-	var s scale
+	var s weigher
 	if err := s.weigh(data, message.ProtoReflect().Descriptor()); err != nil {
 		return err
 	}
@@ -38,12 +38,14 @@ func Unmarshal(data []byte, message proto.Message, lease *budget.Lease) error {
 
 func notProto(err error) error { return invalid("the request is not a valid protocol buffer: %w", err) }
 
-// scale adds up what decoding will allocate, which for many small fields is far more than their size on the wire.
-type scale struct{ bytes, messages int64 }
+// weigher adds up what decoding will allocate, which for many small fields is far more than their size on the wire.
+type weigher struct{ bytes, messages int64 }
 
 // weigh recurses no deeper than the protocol's messages nest, since none contains its own kind.
-func (s *scale) weigh(data []byte, message protoreflect.MessageDescriptor) error {
-	if s.bytes, s.messages = s.bytes+messageWeight, s.messages+1; s.messages > maxMessages {
+func (s *weigher) weigh(data []byte, message protoreflect.MessageDescriptor) error {
+	s.bytes += messageWeight
+	s.messages++
+	if s.messages > maxMessages {
 		return outcome.TooLarge.Errorf("the request has more than %d tensors and parameters", maxMessages)
 	}
 	for len(data) > 0 {
@@ -67,8 +69,8 @@ func (s *scale) weigh(data []byte, message protoreflect.MessageDescriptor) error
 }
 
 func contentWeight(kind protoreflect.Kind, content []byte) (weight int64) {
-	if kind == protoreflect.BytesKind || kind == protoreflect.StringKind || kind == protoreflect.FloatKind ||
-		kind == protoreflect.DoubleKind || kind == protoreflect.BoolKind {
+	switch kind {
+	case protoreflect.BytesKind, protoreflect.StringKind, protoreflect.FloatKind, protoreflect.DoubleKind, protoreflect.BoolKind:
 		return int64(len(content))
 	}
 	for _, b := range content {
@@ -89,7 +91,8 @@ func DecodeProto(message *pb.Request, lease *budget.Lease) (*Request, error) {
 	for i, input := range message.Inputs {
 		tensor, err := declare(input.Datatype, input.Shape)
 		var array core.Array
-		switch err = errors.Join(err, refuseExtensions(input.Parameters)); {
+		err = errors.Join(err, refuseExtensions(input.Parameters))
+		switch {
 		case err != nil:
 		case len(raw) == 0:
 			array, err = tensor.withContents(input.Contents, lease)

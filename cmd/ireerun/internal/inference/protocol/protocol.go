@@ -146,7 +146,8 @@ func (r *Request) setNumbers(lookup func(name string) (value int64, isWhole bool
 		return invalid("the parameter %s must be a whole number of microseconds", timeoutParameter)
 	}
 	r.Timeout = time.Duration(min(microseconds, math.MaxInt64/int64(time.Microsecond))) * time.Microsecond
-	if r.StateID, isWhole = lookup(stateParameter); !isWhole {
+	r.StateID, isWhole = lookup(stateParameter)
+	if !isWhole {
 		return invalid("the parameter %s must be the whole number that an earlier response gave", stateParameter)
 	}
 	return nil

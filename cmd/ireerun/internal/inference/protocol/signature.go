@@ -21,7 +21,8 @@ func SignatureOf(f *core.Function) (*Signature, error) {
 	s := &Signature{f.Inputs(), f.Outputs()}
 	for _, p := range slices.Concat(s.Inputs, s.Outputs) {
 		mayBeTensor := p.Kind == core.KindTensor || p.Kind == core.KindScalar || p.Kind == core.KindRef
-		if !mayBeTensor || kindOf(p.Type) != element.Opaque && datatypeOf(p.Type) == "" {
+		mayHaveDatatype := kindOf(p.Type) == element.Opaque || datatypeOf(p.Type) != ""
+		if !mayBeTensor || !mayHaveDatatype {
 			return nil, status.Errorf(status.Incompatible,
 				"%v cannot be served: the protocol has no form for %v; export a function that takes and returns tensors of booleans, whole-byte integers, f16, bf16, f32 or f64", f, p)
 		}
@@ -69,7 +70,8 @@ func (s *Signature) Arguments(r *Request) ([]any, error) {
 		if args[i] != nil {
 			return nil, invalid("the input %q is given twice", input.Name)
 		}
-		if args[i], err = argument(s.Inputs[i], input.Array); err != nil {
+		args[i], err = argument(s.Inputs[i], input.Array)
+		if err != nil {
 			return nil, about("input", input.Name, err)
 		}
 	}
@@ -97,13 +99,15 @@ func argument(p core.Param, a core.Array) (any, error) {
 		a.Shape = nil // Many clients cannot make an array of rank 0.
 	}
 	fitsDim := func(got, want int) bool { return got == want || want == core.Dynamic }
-	if !fitsType(a.Type, p.Type) || hasShape(p) && !slices.EqualFunc(a.Shape, p.Shape, fitsDim) {
+	fitsShape := !hasShape(p) || slices.EqualFunc(a.Shape, p.Shape, fitsDim)
+	if !fitsType(a.Type, p.Type) || !fitsShape {
 		return nil, invalid("the model takes %s, but %s was sent", describe(p.Type, p.Shape), describe(a.Type, a.Shape))
 	}
 	if p.Kind != core.KindScalar {
 		return a, nil
 	}
-	switch bits := load(a.Data); p.Type {
+	bits := load(a.Data)
+	switch p.Type {
 	case core.I32:
 		return int32(bits), nil
 	case core.F32:
@@ -117,8 +121,10 @@ func argument(p core.Param, a core.Array) (any, error) {
 
 // fitsType takes unsigned integers for signless ones too, since compilers drop the sign that the model's author meant.
 func fitsType(got, want core.ElementType) bool {
-	return kindOf(want) == element.Opaque || datatypeOf(got) == datatypeOf(want) ||
-		kindOf(want) == element.Signless && kindOf(got) == element.Unsigned && got.Bits() == want.Bits()
+	if kindOf(want) == element.Opaque || datatypeOf(got) == datatypeOf(want) {
+		return true
+	}
+	return kindOf(want) == element.Signless && kindOf(got) == element.Unsigned && got.Bits() == want.Bits()
 }
 
 // Selection is an output that a request wants.
@@ -161,7 +167,9 @@ func (s *Signature) Output(wanted Selection, results core.Results, download func
 		if datatypeOf(result.Type()) == "" {
 			return output, outcome.Failed.Errorf("the output %q is a %v tensor, and the protocol has no such datatype", p.Name, result)
 		}
-		if output.Array, err = download(result); datatypeOf(p.Type) != "" && element.Fits(element.Type(output.Type), element.Type(p.Type)) {
+		output.Array, err = download(result)
+		fitsDeclared := element.Fits(element.Type(output.Type), element.Type(p.Type))
+		if fitsDeclared && datatypeOf(p.Type) != "" {
 			output.Type = p.Type // The sign is as the metadata promises.
 		}
 	default:

@@ -17,7 +17,9 @@ func (t target) multiply(name, in, out string, inBytes int, step func(sums [][]v
 	t.function(name, fmt.Sprintf("func(out *%s, lhs, rhs *%s, count int, accumulate bool)", out, in))
 	perRow := side / t.lanes
 	sums := make([][]vector, 8/perRow)
-	tile, top, rows := parameter("out"), parameter("lhs"), GP64()
+	tile := parameter("out")
+	top := parameter("lhs")
+	rows := GP64()
 	eachSum := func(do func(sum vector, place operand.Mem)) {
 		for i := range sums {
 			for j, sum := range sums[i] {
@@ -30,7 +32,10 @@ func (t target) multiply(name, in, out string, inBytes int, step func(sums [][]v
 	}
 	MOVQ(operand.U32(side), rows)
 	loop("rows", rows, len(sums), func() {
-		lhs, rhs, count, accumulate := GP64(), parameter("rhs"), parameter("count"), Load(Param("accumulate"), GP8())
+		lhs := GP64()
+		rhs := parameter("rhs")
+		count := parameter("count")
+		accumulate := Load(Param("accumulate"), GP8())
 		MOVQ(top, lhs)
 		eachSum(func(sum vector, _ operand.Mem) { VXORPS(sum, sum, sum) })
 		TESTB(accumulate, accumulate)
@@ -103,7 +108,10 @@ func (t target) multiplyI8() {
 // transfer writes a function that calls body for every step pieces. Body gives put the vectors of each piece in turn.
 func (t target) transfer(name string, step int, body func(from, fromStride reg.Register, put func(...vector))) {
 	t.function(name, "func(to *byte, toStride int, from *byte, fromStride, count int)")
-	to, toStride, from, fromStride := parameter("to"), parameter("toStride"), parameter("from"), parameter("fromStride")
+	to := parameter("to")
+	toStride := parameter("toStride")
+	from := parameter("from")
+	fromStride := parameter("fromStride")
 	loop("pieces", parameter("count"), step, func() {
 		body(from, fromStride, func(piece ...vector) {
 			for i, v := range piece {
@@ -134,7 +142,9 @@ func shuffle(square []vector, low, high func(...operand.Op)) []vector {
 	for done := 1; done < len(square); done *= 2 {
 		var shuffled []vector
 		for i, first := range square[:len(square)/2] {
-			second, a, b := square[i+len(square)/2], sized(int(first.Size())), sized(int(first.Size()))
+			second := square[i+len(square)/2]
+			a := sized(int(first.Size()))
+			b := sized(int(first.Size()))
 			low(second, first, a)
 			high(second, first, b)
 			shuffled = append(shuffled, a, b)
@@ -146,13 +156,17 @@ func shuffle(square []vector, low, high func(...operand.Op)) []vector {
 
 // columns transposes 16 bytes of each row at a time. Each 128 bits of a group of registers hold a square of their own.
 func (t target) columns(elementBytes int) {
-	width, size := 16/elementBytes, min(t.bytes(), side*elementBytes)
-	low, high := VPUNPCKLDQ, VPUNPCKHDQ
+	width := 16 / elementBytes
+	size := min(t.bytes(), side*elementBytes)
+	low := VPUNPCKLDQ
+	high := VPUNPCKHDQ
 	if elementBytes == 2 {
-		low, high = VPUNPCKLWD, VPUNPCKHWD
+		low = VPUNPCKLWD
+		high = VPUNPCKHWD
 	}
 	t.transfer(fmt.Sprintf("columns%d", 8*elementBytes), width, func(from, fromStride reg.Register, put func(...vector)) {
-		columns, row := make([][]vector, width), GP64()
+		columns := make([][]vector, width)
+		row := GP64()
 		MOVQ(from, row)
 		advance(from, 16)
 		for range side * elementBytes / size {
@@ -178,7 +192,8 @@ func (t target) columns(elementBytes int) {
 func (t target) byteColumns() {
 	const width = 8
 	t.transfer("columns8", width, func(from, fromStride reg.Register, put func(...vector)) {
-		square, row := make([]vector, width), GP64()
+		square := make([]vector, width)
+		row := GP64()
 		MOVQ(from, row)
 		advance(from, width)
 		for i := range side {
