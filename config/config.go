@@ -112,7 +112,10 @@ func Load(sources Sources) (*Settings, error) {
 		return nil, err
 	}
 	s := &Settings{
-		File: file.path, Models: map[string]Model{}, values: merged.withDefaults(), devices: map[string]device{},
+		File:    file.path,
+		Models:  map[string]Model{},
+		values:  merged.withDefaults(),
+		devices: map[string]device{},
 		log:     hclog.LoggerOptions{Name: "ireerun", Output: cmp.Or[io.Writer](sources.LogOutput, os.Stderr)},
 		plugins: core.Config{Drivers: map[string]core.PluginConfig{}, Providers: map[string]core.PluginConfig{}},
 	}

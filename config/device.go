@@ -123,8 +123,10 @@ func (s *Settings) Runtime(devices ...string) (core.Config, error) {
 		wanted = s.defaultDevices
 	}
 	config := core.Config{
-		PluginDirs: slices.Clone(s.plugins.PluginDirs), Logger: s.Logger,
-		Drivers: maps.Clone(s.plugins.Drivers), Providers: maps.Clone(s.plugins.Providers),
+		PluginDirs: slices.Clone(s.plugins.PluginDirs),
+		Logger:     s.Logger,
+		Drivers:    maps.Clone(s.plugins.Drivers),
+		Providers:  maps.Clone(s.plugins.Providers),
 	}
 	uses := map[string]int{}
 	for _, name := range wanted.names {

@@ -56,17 +56,25 @@ func deviceKeys() schema {
 	return schema{
 		declaration("devices.*", of, (*device).declare).harmlessIf(always),
 		member("devices.*.driver", of, readDriver, func(d *device) *reference { return &d.driver }).harmlessIf(plainDevices),
-		member("devices.*.fallback", of, readReference, func(d *device) *reference { return &d.fallback }).many().harmlessIf(plainDevices),
+		member("devices.*.fallback", of, readReference, func(d *device) *reference { return &d.fallback }).
+			many().harmlessIf(plainDevices),
 		member("devices.*.providers", of, each(readName), func(d *device) *[]string { return &d.Providers }).many().harmlessIf(always),
 		member("devices.*.memory_limit", of, readSize, func(d *device) *int64 { return &d.MemoryLimit }).harmlessIf(always),
 		member("devices.*.cpus", of, readCPUs, func(d *device) *[]int { return &d.CPUs }).many().harmlessIf(always),
-		member("devices.*.isolation", of, readIsolation, func(d *device) *bool { return &d.InProcess }).or("process").harmlessIf(isolated),
-		member("devices.*.start_timeout", of, readDuration, func(d *device) *time.Duration { return &d.StartTimeout }).or("30s").harmlessIf(always),
-		member("devices.*.kill_timeout", of, readDuration, func(d *device) *time.Duration { return &d.KillTimeout }).or("3s").harmlessIf(always),
-		member("devices.*.restart.never", of, readBool, func(d *device) *bool { return &d.Restart.Never }).or("false").harmlessIf(always),
-		member("devices.*.restart.attempts", of, readCount, func(d *device) *int { return &d.Restart.Attempts }).or("8").harmlessIf(always),
-		member("devices.*.restart.backoff", of, readDuration, func(d *device) *time.Duration { return &d.Restart.Backoff }).or("20ms").harmlessIf(always),
-		member("devices.*.restart.cooldown", of, readDuration, func(d *device) *time.Duration { return &d.Restart.Cooldown }).or("30s").harmlessIf(always),
+		member("devices.*.isolation", of, readIsolation, func(d *device) *bool { return &d.InProcess }).
+			or("process").harmlessIf(isolated),
+		member("devices.*.start_timeout", of, readDuration, func(d *device) *time.Duration { return &d.StartTimeout }).
+			or("30s").harmlessIf(always),
+		member("devices.*.kill_timeout", of, readDuration, func(d *device) *time.Duration { return &d.KillTimeout }).
+			or("3s").harmlessIf(always),
+		member("devices.*.restart.never", of, readBool, func(d *device) *bool { return &d.Restart.Never }).
+			or("false").harmlessIf(always),
+		member("devices.*.restart.attempts", of, readCount, func(d *device) *int { return &d.Restart.Attempts }).
+			or("8").harmlessIf(always),
+		member("devices.*.restart.backoff", of, readDuration, func(d *device) *time.Duration { return &d.Restart.Backoff }).
+			or("20ms").harmlessIf(always),
+		member("devices.*.restart.cooldown", of, readDuration, func(d *device) *time.Duration { return &d.Restart.Cooldown }).
+			or("30s").harmlessIf(always),
 		update("devices.*.env.*", of, (*device).setVariable),
 		update("devices.*.options.*", of, (*device).setOption).manyPaths().harmlessIf(tuning),
 	}
@@ -81,11 +89,16 @@ func serveKeys() schema {
 		setting("serve.token_file", readPath, func(s *Settings) *string { return &s.Serve.TokenFile }),
 		setting("serve.model_dir", readPath, func(s *Settings) *string { return &s.Serve.ModelDir }),
 		setting("serve.queue_depth", readCount, func(s *Settings) *int { return &s.Serve.QueueDepth }).or("128").harmlessIf(always),
-		setting("serve.max_request_size", readSize, func(s *Settings) *int64 { return &s.Serve.MaxRequestSize }).or("64MiB").harmlessIf(always),
-		setting("serve.max_request_memory", readSize, func(s *Settings) *int64 { return &s.Serve.MaxRequestMemory }).or("256MiB").harmlessIf(always),
-		setting("serve.client_timeout", readDuration, func(s *Settings) *time.Duration { return &s.Serve.ClientTimeout }).or("5s").harmlessIf(always),
-		setting("serve.request_timeout", readDuration, func(s *Settings) *time.Duration { return &s.Serve.RequestTimeout }).or("60s").harmlessIf(always),
-		setting("serve.drain_timeout", readDuration, func(s *Settings) *time.Duration { return &s.Serve.DrainTimeout }).or("25s").harmlessIf(always),
+		setting("serve.max_request_size", readSize, func(s *Settings) *int64 { return &s.Serve.MaxRequestSize }).
+			or("64MiB").harmlessIf(always),
+		setting("serve.max_request_memory", readSize, func(s *Settings) *int64 { return &s.Serve.MaxRequestMemory }).
+			or("256MiB").harmlessIf(always),
+		setting("serve.client_timeout", readDuration, func(s *Settings) *time.Duration { return &s.Serve.ClientTimeout }).
+			or("5s").harmlessIf(always),
+		setting("serve.request_timeout", readDuration, func(s *Settings) *time.Duration { return &s.Serve.RequestTimeout }).
+			or("60s").harmlessIf(always),
+		setting("serve.drain_timeout", readDuration, func(s *Settings) *time.Duration { return &s.Serve.DrainTimeout }).
+			or("25s").harmlessIf(always),
 	}
 }
 
@@ -105,10 +118,13 @@ func modelKeys() schema {
 
 // setting describes a key that fills one field.
 func setting[T any](pattern string, read reader[T], field func(*Settings) *T) key {
-	return key{pattern: strings.Split(pattern, "."), set: func(s *Settings, e entry) (err error) {
-		*field(s), err = read(e)
-		return err
-	}}
+	return key{
+		pattern: strings.Split(pattern, "."),
+		set: func(s *Settings, e entry) (err error) {
+			*field(s), err = read(e)
+			return err
+		},
+	}
 }
 
 // member describes a key that fills one field of a named table.
@@ -126,16 +142,19 @@ func declaration[Table any](pattern string, of func(*Settings) map[string]Table,
 }
 
 func update[Table any](pattern string, of func(*Settings) map[string]Table, change func(*Table, entry) error) key {
-	return key{pattern: strings.Split(pattern, "."), set: func(s *Settings, e entry) error {
-		name := e.Path[1]
-		if err := checkName(name); err != nil {
+	return key{
+		pattern: strings.Split(pattern, "."),
+		set: func(s *Settings, e entry) error {
+			name := e.Path[1]
+			if err := checkName(name); err != nil {
+				return err
+			}
+			table := of(s)[name]
+			err := change(&table, e)
+			of(s)[name] = table
 			return err
-		}
-		table := of(s)[name]
-		err := change(&table, e)
-		of(s)[name] = table
-		return err
-	}}
+		},
+	}
 }
 
 // or gives the key a default.

@@ -28,8 +28,11 @@ func strictLog(call *vmvx.Call) error {
 	rows, columns := call.Int(8), call.Int(9)
 	layout := func(buffer int) vmvx.Layout {
 		return vmvx.Layout{
-			Offset: call.Int(buffer + 1), RowStride: call.Int(buffer + 2), ColumnStride: call.Int(buffer + 3),
-			Rows: rows, Columns: columns,
+			Offset:       call.Int(buffer + 1),
+			RowStride:    call.Int(buffer + 2),
+			ColumnStride: call.Int(buffer + 3),
+			Rows:         rows,
+			Columns:      columns,
 		}
 	}
 	from, to := layout(input), layout(output)

@@ -75,7 +75,8 @@ func (v Value) Validate() error {
 // ValidateElements checks that each element of v can be read.
 func (v Value) ValidateElements() error {
 	if !IsAddressable(v.Type) {
-		return status.Errorf(status.Unimplemented, "the elements of %s straddle bytes; write it as raw bytes, with --output=@FILE", v.Layout)
+		return status.Errorf(status.Unimplemented, "the elements of %s straddle bytes; write it as raw bytes, with --output=@FILE",
+			v.Layout)
 	}
 	return v.Validate()
 }

@@ -27,8 +27,11 @@ func Driver() hal.Driver {
 		Masks:      []string{"CUDA_VISIBLE_DEVICES"},
 		Symbols:    symbols,
 		Attributes: gpu.Attributes{
-			BlockThreads: 1, Block: [3]uintptr{2, 3, 4}, Grid: [3]uintptr{5, 6, 7},
-			Multiprocessors: 16, SharedMemory: 97,
+			BlockThreads:    1,
+			Block:           [3]uintptr{2, 3, 4},
+			Grid:            [3]uintptr{5, 6, 7},
+			Multiprocessors: 16,
+			SharedMemory:    97,
 		},
 		Sticky: []gpu.Result{4, 214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911},
 		Hints: map[gpu.Result]string{

@@ -29,8 +29,11 @@ func Driver() hal.Driver {
 		Masks:      []string{"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"},
 		Symbols:    symbols,
 		Attributes: gpu.Attributes{
-			Block: [3]uintptr{26, 27, 28}, Grid: [3]uintptr{29, 30, 31},
-			BlockThreads: 56, Multiprocessors: 63, SharedMemory: 74,
+			Block:           [3]uintptr{26, 27, 28},
+			Grid:            [3]uintptr{29, 30, 31},
+			BlockThreads:    56,
+			Multiprocessors: 63,
+			SharedMemory:    74,
 		},
 		GridThreads: math.MaxUint32, // The hardware takes a grid's size in threads.
 		Sticky:      []gpu.Result{4, 214, 700, 702, 709, 710, 719},

@@ -15,7 +15,11 @@ func deviceChecks() []check {
 		{"device/info", "Device.Info gives a name, at least one ID and at least one format", checkInfo},
 		{"device/unknown-path", "Driver.Open refuses a path that names no device, with an error", checkUnknownPath},
 		{"device/reopen", "a device can be opened again after its process has ended, and is the same device", checkReopen},
-		{"executable/exports", "Executable.Info lists the exports in the compiler's order, with no more bindings and constants than they read", checkExports},
+		{
+			"executable/exports",
+			"Executable.Info lists the exports in the compiler's order, with no more bindings and constants than they read",
+			checkExports,
+		},
 		{"executable/damaged", "LoadExecutable takes untrusted data, and refuses what is damaged with an error", checkDamaged},
 		{"executable/independent", "closing one executable leaves the others working", checkIndependent},
 	}

@@ -12,10 +12,18 @@ func dispatchChecks() []check {
 		{"dispatch/many-arguments", "a kernel gets all its constants and bindings", checkManyArguments},
 		{"dispatch/grids", "each workgroup of a grid runs exactly once, with its id and the grid's size", checkGrids},
 		{"dispatch/long-grids", "any grid within the declared limits runs", checkLongGrids},
-		{"dispatch/barriers", "a command after a Barrier sees the effects of every workgroup and transfer before it", checkDispatchBarriers},
+		{
+			"dispatch/barriers",
+			"a command after a Barrier sees the effects of every workgroup and transfer before it",
+			checkDispatchBarriers,
+		},
 		{"dispatch/side-by-side", "all the commands between two barriers run, each with its own arguments", checkSideBySide},
 		{"dispatch/indirect", "a grid that earlier commands computed can be read back and then run", checkIndirect},
-		{"dispatch/reuse", "a driver keeps no part of a submission, since the same commands come again with other bindings", checkReuse},
+		{
+			"dispatch/reuse",
+			"a driver keeps no part of a submission, since the same commands come again with other bindings",
+			checkReuse,
+		},
 	}
 }
 

@@ -13,7 +13,11 @@ func failureChecks() []check {
 	return []check{
 		{"busy/other-methods", "LoadExecutable, Allocate and Close work during an Execute, and do not disturb it", checkWhileBusy},
 		{"busy/cancel", "once Submission.Cancel is set, Execute starts nothing new and returns", checkCancel},
-		{"failure/out-of-memory", "an allocation that cannot fit fails with ResourceExhausted, and the device goes on working", checkOutOfMemory},
+		{
+			"failure/out-of-memory",
+			"an allocation that cannot fit fails with ResourceExhausted, and the device goes on working",
+			checkOutOfMemory,
+		},
 		{"failure/kernel", "a kernel's failure is reported, against its own command, and later work runs", checkKernelFailure},
 	}
 }

@@ -18,7 +18,11 @@ func transferChecks() []check {
 		{"copy/large", "a Copy of any length moves all its bytes, also within one buffer", checkLargeCopies},
 		{"copy/from-host", "a Copy can read any host memory, including some that Pin never saw", checkUpdates},
 		{"order/barriers", "a transfer after a Barrier sees the effects of all those before it", checkTransferBarriers},
-		{"order/submissions", "Execute returns only when all its effects are complete, so the next submission sees them", checkSubmissions},
+		{
+			"order/submissions",
+			"Execute returns only when all its effects are complete, so the next submission sees them",
+			checkSubmissions,
+		},
 		{"order/many-commands", "a submission may hold any number of commands", checkManyCommands},
 	}
 }

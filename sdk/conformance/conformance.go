@@ -8,6 +8,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -126,7 +127,7 @@ func (t Target) config() core.Config {
 	config := t.Config
 	device := core.DeviceConfig{Driver: t.Device}
 	named := func(d core.DeviceConfig) bool {
-		return t.Device == "" || d.Name == t.Device || d.Name == "" && d.Driver == t.Device
+		return t.Device == "" || t.Device == cmp.Or(d.Name, d.Driver)
 	}
 	if i := slices.IndexFunc(config.Devices, named); i >= 0 {
 		device = config.Devices[i]

@@ -77,7 +77,8 @@ func (c command) String() string {
 	case rawdevice.Copy:
 		return fmt.Sprintf("a copy from %v to %v", c.spans[0], c.spans[1])
 	case rawdevice.Dispatch:
-		return fmt.Sprintf("a dispatch of %s with the grid %v, constants %v and bindings %v", c.kernel.name, c.grid, c.constants, c.spans)
+		return fmt.Sprintf("a dispatch of %s with the grid %v, constants %v and bindings %v",
+			c.kernel.name, c.grid, c.constants, c.spans)
 	case rawdevice.DispatchIndirect:
 		return fmt.Sprintf("an indirect dispatch of %s with the bindings and grid %v", c.kernel.name, c.spans)
 	default:

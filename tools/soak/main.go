@@ -148,7 +148,8 @@ func (s *soak) runWithKills(ctx context.Context, kills int) error {
 	if err := s.runCallers(ctx, true, func() bool { return s.right.Load() >= goal }); err != nil {
 		return err
 	}
-	fmt.Printf("%d kills: %d right results, %d chains failed with the crash as their cause, none wrong\n", kills, s.right.Load(), s.crashed.Load())
+	fmt.Printf("%d kills: %d right results, %d chains failed with the crash as their cause, none wrong\n",
+		kills, s.right.Load(), s.crashed.Load())
 	for name, times := range map[string]sample.Durations{"error": s.detect, "right result from a new process": s.recover} {
 		fmt.Printf("  from a kill to the first %s: median %v, 99th percentile %v, most %v\n",
 			name, times.Percentile(50), times.Percentile(99), times.Percentile(100))

@@ -106,7 +106,8 @@ func (s Search) Find(key Key) (Entry, error) {
 		names = append(names, entry.Name)
 	}
 	if len(names) == 0 {
-		return Entry{}, status.Errorf(status.NotFound, "there is no %v; call plugins.Embed() first in main, or put %s on PATH", key, key.BinaryName())
+		return Entry{}, status.Errorf(status.NotFound, "there is no %v; call plugins.Embed() first in main, or put %s on PATH",
+			key, key.BinaryName())
 	}
 	return Entry{}, status.Errorf(status.NotFound, "there is no %v, and no %s in a plugin folder or on PATH; %s",
 		key, key.BinaryName(), spell.Hint(key.Name, names))

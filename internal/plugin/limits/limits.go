@@ -29,7 +29,8 @@ func CheckGrid(limits *hal.Limits, export *hal.Export, grid [3]uint32) error {
 		}
 		if limit != 0 && uint64(count) > limit {
 			return status.Errorf(status.OutOfRange, "the grid has %d workgroups along the %c axis, and the device's limit is %d; "+
-				"a grid cannot be split, so use smaller inputs, or recompile with a newer compiler or larger tiles", count, axes[axis], limit)
+				"a grid cannot be split, so use smaller inputs, or recompile with a newer compiler or larger tiles",
+				count, axes[axis], limit)
 		}
 	}
 	return nil

@@ -40,7 +40,8 @@ func Resolve(driver hal.DriverInfo, given map[string]string, dir string) (hal.Op
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if !slices.Contains(names, name) {
-			return nil, status.Errorf(status.InvalidArgument, "driver %s has no option %q; %s", driver.Name, name, spell.Hint(name, names))
+			return nil, status.Errorf(status.InvalidArgument, "driver %s has no option %q; %s",
+				driver.Name, name, spell.Hint(name, names))
 		}
 	}
 	return resolved, nil

@@ -18,7 +18,8 @@ func Sleep(word *atomic.Uint32, value uint32, timeout time.Duration) {
 		spec := unix.NsecToTimespec(int64(timeout))
 		limit = &spec
 	}
-	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value), uintptr(unsafe.Pointer(limit)), 0, 0)
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWait, uintptr(value),
+		uintptr(unsafe.Pointer(limit)), 0, 0)
 }
 
 // Wake ends every Sleep on word, in any process.

@@ -28,7 +28,8 @@ func (v *Vendor) Info() hal.DriverInfo {
 		Summary: fmt.Sprintf("%s GPUs, through %s", v.Maker, v.Libraries[0]),
 		Options: []hal.Option{
 			{Name: libraryPathOption, Kind: hal.PathsOption,
-				Help: fmt.Sprintf("folders or files to load %s from, in place of %s and the system's search", v.Libraries[0], v.pathVariable())},
+				Help: fmt.Sprintf("folders or files to load %s from, in place of %s and the system's search",
+					v.Libraries[0], v.pathVariable())},
 			{Name: spinOption, Kind: hal.DurationOption, Default: "100us",
 				Help: "how long a wait polls the GPU before it sleeps"},
 			{Name: pinOption, Kind: hal.BoolOption, Default: "true",

@@ -99,8 +99,19 @@ func (r Row) DispatchRow(kernel string, iterations int64, count int, total time.
 	name := strings.TrimSuffix(r.RunName, NameSuffix) + "/" + kernel
 	each := float64(total) / float64(iterations) / float64(Units[r.TimeUnit])
 	return Row{
-		Name: name, FamilyIndex: r.FamilyIndex, RunName: name, RunType: "iteration", Repetitions: 1, RepetitionIndex: new(0), Threads: 1,
-		Iterations: iterations, RealTime: each, CPUTime: each, TimeUnit: r.TimeUnit, Calls: new(float64(count) / float64(iterations)), Percent: &percent,
+		Name:            name,
+		FamilyIndex:     r.FamilyIndex,
+		RunName:         name,
+		RunType:         "iteration",
+		Repetitions:     1,
+		RepetitionIndex: new(0),
+		Threads:         1,
+		Iterations:      iterations,
+		RealTime:        each,
+		CPUTime:         each,
+		TimeUnit:        r.TimeUnit,
+		Calls:           new(float64(count) / float64(iterations)),
+		Percent:         &percent,
 	}
 }
 
@@ -128,9 +139,18 @@ func (t Timer) Measure(b Benchmark, family int) ([]Row, error) {
 		length = Length{Iterations: s.iterations}
 		each := float64(s.iterations) * float64(Units[b.Unit])
 		rows = append(rows, Row{
-			Name: b.Name, FamilyIndex: family, RunName: b.Name, RunType: "iteration", Repetitions: t.Repetitions,
-			RepetitionIndex: &repetition, Threads: 1, Iterations: s.iterations, TimeUnit: b.Unit,
-			RealTime: float64(s.wall) / each, CPUTime: float64(s.cpu) / each, ItemsPerSecond: new(float64(s.iterations) / s.wall.Seconds()),
+			Name:            b.Name,
+			FamilyIndex:     family,
+			RunName:         b.Name,
+			RunType:         "iteration",
+			Repetitions:     t.Repetitions,
+			RepetitionIndex: &repetition,
+			Threads:         1,
+			Iterations:      s.iterations,
+			TimeUnit:        b.Unit,
+			RealTime:        float64(s.wall) / each,
+			CPUTime:         float64(s.cpu) / each,
+			ItemsPerSecond:  new(float64(s.iterations) / s.wall.Seconds()),
 		})
 	}
 	return append(rows, aggregate(rows)...), nil

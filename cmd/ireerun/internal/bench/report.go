@@ -56,7 +56,8 @@ func (r *Report) Begin(benchmarks []Benchmark, repetitions int, extra map[string
 	}
 	fmt.Fprintf(r.Log, "%s\nRunning %s\nRun on (%d X %.6g MHz CPU s)\nCPU Caches:\n", date, os.Args[0], runtime.NumCPU(), mhz)
 	for _, cache := range caches {
-		fmt.Fprintf(r.Log, "  L%d %s %d KiB (x%d)\n", cache.Level, cache.Type, cache.Size>>10, max(runtime.NumCPU()/max(cache.Sharing, 1), 1))
+		copies := max(runtime.NumCPU()/max(cache.Sharing, 1), 1)
+		fmt.Fprintf(r.Log, "  L%d %s %d KiB (x%d)\n", cache.Level, cache.Type, cache.Size>>10, copies)
 	}
 	fmt.Fprintf(r.Log, "Load Average: %.2f, %.2f, %.2f\n", load[0], load[1], load[2])
 	for _, key := range slices.Sorted(maps.Keys(extra)) {
@@ -162,7 +163,8 @@ func (r *Report) consoleLine(row Row) string {
 		}
 		return fmt.Sprintf("%10.*f %-4s", digits, value, row.TimeUnit)
 	}
-	return fmt.Sprintf("%-*s %s %s %10d %s\n", r.nameWidth, row.Name, spell(row.RealTime), spell(row.CPUTime), row.Iterations, r.counters(row))
+	return fmt.Sprintf("%-*s %s %s %10d %s\n",
+		r.nameWidth, row.Name, spell(row.RealTime), spell(row.CPUTime), row.Iterations, r.counters(row))
 }
 
 func (r *Report) counters(row Row) string {

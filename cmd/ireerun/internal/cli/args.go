@@ -150,7 +150,8 @@ func (e *expander) addFile(path string) error {
 	}
 	e.bytesLeft -= int64(len(data))
 	if e.bytesLeft < 0 {
-		return invalid("the flag file %s is larger than %d MiB; give large inputs as files, with --input=@FILE", path, maxFlagFileBytes>>20)
+		return invalid("the flag file %s is larger than %d MiB; give large inputs as files, with --input=@FILE",
+			path, maxFlagFileBytes>>20)
 	}
 	return e.addLines(path, string(data))
 }

@@ -40,9 +40,11 @@ dispatch benchmarks. The report is in Google Benchmark's layout. CPU time includ
 	}
 	f.register(command, "the command")
 	flags := command.Flags()
-	flags.Var(&f.timer.Length, "benchmark_min_time", "least time for each repetition, such as 2s, or a count of iterations, such as 100x")
+	flags.Var(&f.timer.Length, "benchmark_min_time",
+		"least time for each repetition, such as 2s, or a count of iterations, such as 100x")
 	flags.Var(&f.timer.Warmup, "benchmark_min_warmup_time", "time to run before measuring")
-	flags.IntVar(&f.timer.Repetitions, "benchmark_repetitions", 1, "how many times to measure; several also give a mean, median and deviation")
+	flags.IntVar(&f.timer.Repetitions, "benchmark_repetitions", 1,
+		"how many times to measure; several also give a mean, median and deviation")
 	flags.IntVar(&f.batchSize, "batch_size", 1, "iterations that one call stands for, or calls of a fenced function to queue at once")
 	flags.IntVar(&f.concurrency, "batch_concurrency", 1, "independent chains into which a batch of fenced calls is split")
 	choiceVar(command, &f.unit, "time_unit", "", "unit of the report, in place of ms, or us for dispatches", "ns", "us", "ms", "s")

@@ -59,8 +59,10 @@ func (a *app) findBenchmarks(s *suite) error {
 
 func (s *suite) add(function *core.Function, unit string, args []any) {
 	b := bench.Benchmark{
-		Name: "BM_" + function.Name() + bench.NameSuffix, Unit: cmp.Or(s.flags.unit, unit), Batch: int64(s.flags.batchSize),
-		Run: func(steps int64) error { return s.callInTurn(function, args, steps) },
+		Name:  "BM_" + function.Name() + bench.NameSuffix,
+		Unit:  cmp.Or(s.flags.unit, unit),
+		Batch: int64(s.flags.batchSize),
+		Run:   func(steps int64) error { return s.callInTurn(function, args, steps) },
 	}
 	if chains := s.flags.concurrency; function.Async() && max(s.flags.batchSize, chains) > 1 {
 		depth := (s.flags.batchSize + chains - 1) / chains

@@ -52,7 +52,8 @@ expectation of the check dialect. The report is in GoogleTest's layout.`,
 			"the report is plain text on standard output",
 		},
 		unusedFlags{
-			"gtest_break_on_failure gtest_throw_on_failure gtest_catch_exceptions gtest_death_test_style= gtest_recreate_environments_when_repeating",
+			"gtest_break_on_failure gtest_throw_on_failure gtest_catch_exceptions gtest_death_test_style= " +
+				"gtest_recreate_environments_when_repeating",
 			"it concerns tests written in C++",
 		})
 	return command

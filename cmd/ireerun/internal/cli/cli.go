@@ -115,7 +115,8 @@ With flags and no command it does "ireerun run".`,
 }
 
 func version() string {
-	return fmt.Sprintf("%s for IREE compilers %s to %s (%s %s/%s)", release(), oldestRelease, newestRelease, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("%s for IREE compilers %s to %s (%s %s/%s)",
+		release(), oldestRelease, newestRelease, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 // release returns the version that the Go toolchain stamped on this build.

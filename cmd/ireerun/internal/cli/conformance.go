@@ -43,14 +43,17 @@ its reason. One check makes a kernel fault, which may end the plugin's process.`
 			case asJSON:
 				return cmp.Or(writeJSON(a.stdout, results), err)
 			default:
-				fmt.Fprintf(a.stdout, "%d passed, %d failed, %d skipped\n", counts[conformance.Passed], counts[conformance.Failed], counts[conformance.Skipped])
+				fmt.Fprintf(a.stdout, "%d passed, %d failed, %d skipped\n",
+					counts[conformance.Passed], counts[conformance.Failed], counts[conformance.Skipped])
 			}
 			return err
 		},
 	}
-	command.Flags().StringVar(&device, "device", "", "a configured `device`, a driver or a URI (default the configured one, or local-task)")
-	command.Flags().StringArrayVar(&kernels, "kernels", nil, "the suite's kernels in a format of the driver's own, as `format=file`; may be repeated")
-	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	flags := command.Flags()
+	flags.StringVar(&device, "device", "", "a configured `device`, a driver or a URI (default the configured one, or local-task)")
+	flags.StringArrayVar(&kernels, "kernels", nil,
+		"the suite's kernels in a format of the driver's own, as `format=file`; may be repeated")
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }
 

@@ -129,8 +129,12 @@ func (r *deviceReport) probe(ctx context.Context, config core.Config) error {
 func (found *inventory) addPlugins(plugins []core.Plugin) {
 	for _, plugin := range plugins {
 		report := pluginReport{
-			DriverInfo: plugin.Info, Path: plugin.Path, Protocol: plugin.Protocol, Available: plugin.Err == nil,
-			Devices: append([]hal.Listing{}, plugin.Devices...), Default: plugin.Default,
+			DriverInfo: plugin.Info,
+			Path:       plugin.Path,
+			Protocol:   plugin.Protocol,
+			Available:  plugin.Err == nil,
+			Devices:    append([]hal.Listing{}, plugin.Devices...),
+			Default:    plugin.Default,
 		}
 		report.Name = plugin.Name
 		if plugin.Path == "" {

@@ -50,7 +50,9 @@ func (a *app) printListing(ctx context.Context, f listingFlags, args []string, c
 	heavyRule := "# " + strings.Repeat("=", 76)
 	lightRule := "# ===" + strings.Repeat("-", 70) + "==="
 	if f.drivers {
-		fmt.Fprintf(a.stdout, "%s\n# Available HAL drivers\n%[1]s\n# Use --list_devices={driver name} to enumerate available devices.\n\n", heavyRule)
+		fmt.Fprintf(a.stdout,
+			"%s\n# Available HAL drivers\n%[1]s\n# Use --list_devices={driver name} to enumerate available devices.\n\n",
+			heavyRule)
 	}
 	for i, driver := range drivers {
 		switch {
@@ -121,7 +123,9 @@ func printTopology(ctx context.Context, w io.Writer, config core.Config) error {
 	}
 	fmt.Fprintf(w, "%s\n# topology[0]: %d worker groups\n%[1]s\n#\n", "# ==="+strings.Repeat("-", 72)+"===", workers)
 	for i := range workers {
-		fmt.Fprintf(w, "# group[%d]: 'worker-%[1]d'\n#      processor: %s\n#       affinity: (unspecified)\n#  caches: l1d=%d, l2d=%d\n#\n", i, processors, sizes[1], sizes[2])
+		fmt.Fprintf(w,
+			"# group[%d]: 'worker-%[1]d'\n#      processor: %s\n#       affinity: (unspecified)\n#  caches: l1d=%d, l2d=%d\n#\n",
+			i, processors, sizes[1], sizes[2])
 	}
 	return nil
 }

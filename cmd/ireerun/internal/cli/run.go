@@ -36,10 +36,12 @@ func (f *callFlags) register(command *cobra.Command, functionUsage string) {
 	flags := command.Flags()
 	flags.StringVar(&f.function, "function", "", functionUsage)
 	flags.StringArrayVar(&f.inputs, "input", nil, "a `value` for each argument, in order")
-	flags.StringArrayVar(&f.outputs, "output", nil, "for each result, a `place`: @file (.npy or raw), +file to append, - to print, or nothing")
+	flags.StringArrayVar(&f.outputs, "output", nil,
+		"for each result, a `place`: @file (.npy or raw), +file to append, - to print, or nothing")
 	flags.StringArrayVar(&f.expected, "expected_output", nil, "for each result, the `value` that it must have, or (ignored)")
 	flags.IntVar(&f.maxElements, "output_max_element_count", 1024, "how many elements of a tensor to print")
-	choiceVar(command, &f.equality, "equality_mode", "approximate", "how to compare floats", "approximate", "exact", "absolute", "relative")
+	choiceVar(command, &f.equality, "equality_mode", "approximate", "how to compare floats",
+		"approximate", "exact", "absolute", "relative")
 	flags.Float64Var(&f.f16, "expected_f16_threshold", 0.001, "absolute tolerance for f16")
 	flags.Float64Var(&f.bf16, "expected_bf16_threshold", 0.01, "absolute tolerance for bf16")
 	flags.Float64Var(&f.f32, "expected_f32_threshold", 0.0001, "absolute tolerance for f32")
@@ -51,7 +53,8 @@ func (f *callFlags) register(command *cobra.Command, functionUsage string) {
 // tolerance reads the thresholds by --equality_mode. The modes absolute and relative are those of IREE 3.5 to 3.11.
 func (f *callFlags) tolerance() hostvalue.Tolerance {
 	tolerance := hostvalue.Tolerance{}
-	for t, threshold := range map[element.Type]float64{element.F16: f.f16, element.BF16: f.bf16, element.F32: f.f32, element.F64: f.f64} {
+	thresholds := map[element.Type]float64{element.F16: f.f16, element.BF16: f.bf16, element.F32: f.f32, element.F64: f.f64}
+	for t, threshold := range thresholds {
 		switch f.equality {
 		case "approximate":
 			tolerance[t] = hostvalue.Margin{Absolute: threshold, Relative: f.rtol}

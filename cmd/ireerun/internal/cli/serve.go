@@ -54,10 +54,13 @@ To set up one model, use a [models.NAME] table in the configuration, or --set=mo
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringArrayVar(&models.Models, "model", nil, "a .vmfb, or a folder with one and its weights, as `[name=]path`; may be repeated")
+	flags.StringArrayVar(&models.Models, "model", nil,
+		"a .vmfb, or a folder with one and its weights, as `[name=]path`; may be repeated")
 	flags.StringVar(&models.Function, "function", "", "the `name` of the function to call (default main, or the only one)")
-	flags.StringArrayVar(&parameters, "parameters", nil, "weights in an .irpa, .safetensors or .gguf file, as `[scope=]file`; may be repeated")
-	flags.StringArrayVar(&models.Devices, "device", nil, "a configured `device`, a driver or a URI such as hip://1; may be repeated (default local-task)")
+	flags.StringArrayVar(&parameters, "parameters", nil,
+		"weights in an .irpa, .safetensors or .gguf file, as `[scope=]file`; may be repeated")
+	flags.StringArrayVar(&models.Devices, "device", nil,
+		"a configured `device`, a driver or a URI such as hip://1; may be repeated (default local-task)")
 	flags.IntVar(&models.Instances, "instances", 0, "the `number` of requests that a model runs side by side (default 1)")
 	for _, setting := range serveSettings {
 		flags.String(setting.name, "", setting.usage)
@@ -69,7 +72,11 @@ func (a *app) serve(command *cobra.Command, flags inference.Flags) error {
 	var overrides []config.Value
 	for _, setting := range serveSettings {
 		if flag := command.Flag(setting.name); flag.Changed {
-			overrides = append(overrides, config.Value{Key: "serve." + setting.name, Value: flag.Value.String(), Source: "--" + setting.name})
+			overrides = append(overrides, config.Value{
+				Key:    "serve." + setting.name,
+				Value:  flag.Value.String(),
+				Source: "--" + setting.name,
+			})
 		}
 	}
 	settings, err := a.loadSettings(overrides...)
@@ -80,7 +87,12 @@ func (a *app) serve(command *cobra.Command, flags inference.Flags) error {
 	if err != nil {
 		return err
 	}
-	server, err := inference.Listen(inference.Options{Serve: settings.Serve, Models: models, Version: release(), Logger: settings.Logger})
+	server, err := inference.Listen(inference.Options{
+		Serve:   settings.Serve,
+		Models:  models,
+		Version: release(),
+		Logger:  settings.Logger,
+	})
 	if err != nil {
 		return err
 	}

@@ -37,10 +37,14 @@ type moduleFlags struct {
 func (f *moduleFlags) register(command *cobra.Command, timeoutCovers string) {
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringArrayVar(&f.modules, "module", nil, "the .vmfb `file`, or - for standard input; if repeated, the last imports from the others")
-	flags.StringArrayVar(&f.devices, "device", nil, "a configured `device`, a driver or a URI such as hip://1; may be repeated (default the configured one, or local-task)")
-	flags.StringArrayVar(&f.parameters, "parameters", nil, "weights in an .irpa, .safetensors or .gguf file, as `[scope=]file`; may be repeated")
-	flags.StringArrayVar(&f.writableParameters, "writable_parameters", nil, "the same, for a `[scope=]file` that the module may write to")
+	flags.StringArrayVar(&f.modules, "module", nil,
+		"the .vmfb `file`, or - for standard input; if repeated, the last imports from the others")
+	flags.StringArrayVar(&f.devices, "device", nil,
+		"a configured `device`, a driver or a URI such as hip://1; may be repeated (default the configured one, or local-task)")
+	flags.StringArrayVar(&f.parameters, "parameters", nil,
+		"weights in an .irpa, .safetensors or .gguf file, as `[scope=]file`; may be repeated")
+	flags.StringArrayVar(&f.writableParameters, "writable_parameters", nil,
+		"the same, for a `[scope=]file` that the module may write to")
 	flags.Var(&f.timeout, "timeout", "give up on "+timeoutCovers+" after this long, such as 30s")
 	flags.String("flagfile", "", "read more flags from this `file`, one on each line")
 	command.ValidArgsFunction = completeModules
@@ -54,7 +58,8 @@ func (f *moduleFlags) registerRest(command *cobra.Command) {
 	flags.BoolVar(&f.printDispatches, "print_device_statistics", false, "list the slowest dispatches")
 	flags.BoolVar(&f.printStatistics, "print_statistics", false, "print each device's use of memory")
 	flags.BoolVar(&f.traceExecution, "trace_execution", false, "print each VM instruction as it runs")
-	choiceVar(command, &f.moduleMode, "module_mode", "preload", "whether small constants are copied, so that kernels may write to them, or read-only", "preload", "mmap")
+	choiceVar(command, &f.moduleMode, "module_mode", "preload",
+		"whether small constants are copied, so that kernels may write to them, or read-only", "preload", "mmap")
 	f.listings.register(flags)
 	registerDriverFlags(flags)
 	acceptUnused(command, unusedRuntimeFlags...)
@@ -220,7 +225,8 @@ func (a *app) readPipedModule(paths []string) ([]byte, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(a.stdin, maxStdinModule+1))
 	if len(data) > maxStdinModule {
-		return nil, status.Errorf(status.ResourceExhausted, "the module on standard input is larger than %d GiB; save it to a file", maxStdinModule>>30)
+		return nil, status.Errorf(status.ResourceExhausted,
+			"the module on standard input is larger than %d GiB; save it to a file", maxStdinModule>>30)
 	}
 	return data, err
 }

@@ -36,7 +36,9 @@ func Catalog(settings *config.Settings, flags Flags) ([]model.Config, error) {
 		return nil, err
 	}
 	if len(paths) == 0 && flags.overrideSettings() {
-		return nil, invalidSetting("--function, --parameters, --device and --instances are for the models of --model and --model_dir, but there are none; use --set=models.NAME.KEY=VALUE")
+		return nil, invalidSetting(
+			"--function, --parameters, --device and --instances are for the models of --model and --model_dir, " +
+				"but there are none; use --set=models.NAME.KEY=VALUE")
 	}
 	tables := map[string]config.Model{}
 	maps.Copy(tables, settings.Models)
@@ -73,7 +75,8 @@ func namedPaths(folder string, flags []string) (map[string]string, error) {
 			return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.", r)
 		}
 		if strings.Trim(name, ".") == "" || strings.ContainsFunc(name, isOdd) {
-			return invalidSetting("%s cannot be served as %q; a model's name has only letters, digits, dots, dashes and underscores", path, name)
+			return invalidSetting(
+				"%s cannot be served as %q; a model's name has only letters, digits, dots, dashes and underscores", path, name)
 		}
 		paths[name] = path
 		return nil
@@ -136,7 +139,14 @@ func modelsIn(folder string) ([]string, error) {
 }
 
 func resolve(settings *config.Settings, name string, table config.Model) (model.Config, error) {
-	c := model.Config{Name: name, Path: table.Path, Function: table.Function, Parameters: table.Parameters, Instances: table.Instances, Spare: table.Spare}
+	c := model.Config{
+		Name:       name,
+		Path:       table.Path,
+		Function:   table.Function,
+		Parameters: table.Parameters,
+		Instances:  table.Instances,
+		Spare:      table.Spare,
+	}
 	if c.Path == "" {
 		return c, invalidSetting("it has no file; set models.%s.path, or give --model=%[1]s=FILE", name)
 	}

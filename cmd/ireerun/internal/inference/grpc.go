@@ -32,7 +32,8 @@ const (
 
 func (s *Server) serveGRPC(w http.ResponseWriter, r *http.Request) {
 	if r.ProtoMajor != 2 || r.Method != http.MethodPost || !strings.HasPrefix(r.Header.Get("Content-Type"), grpcContentType) {
-		writeJSON(w, http.StatusUnsupportedMediaType, object{"error": "INVALID_ARGUMENT: this port speaks gRPC; REST has a port of its own"})
+		writeJSON(w, http.StatusUnsupportedMediaType,
+			object{"error": "INVALID_ARGUMENT: this port speaks gRPC; REST has a port of its own"})
 		return
 	}
 	x := s.begin(w, r)
@@ -167,8 +168,11 @@ func (s *Server) modelMetadata(name *pb.ModelName) (proto.Message, error) {
 		return tensors
 	}
 	return &pb.ModelMetadata{
-		Name: m.Name(), Versions: []string{protocol.Version}, Platform: platform,
-		Inputs: convert(protocol.Describe(signature.Inputs)), Outputs: convert(protocol.Describe(signature.Outputs)),
+		Name:     m.Name(),
+		Versions: []string{protocol.Version},
+		Platform: platform,
+		Inputs:   convert(protocol.Describe(signature.Inputs)),
+		Outputs:  convert(protocol.Describe(signature.Outputs)),
 	}, nil
 }
 

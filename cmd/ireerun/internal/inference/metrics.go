@@ -120,13 +120,18 @@ func (s *Server) writeMetrics(w io.Writer) {
 	perModel("ireerun_request_retries_total", "counter", "Requests that were run again after a driver died through no fault of theirs.",
 		func(m *served) any { return stats[m].Retries })
 	perModel("ireerun_queue_depth", "gauge", "Requests that wait for an instance.", func(m *served) any { return stats[m].Queued })
-	perModel("ireerun_model_instances", "gauge", "Instances, with the spare if there is one.", func(m *served) any { return stats[m].Instances })
+	perModel("ireerun_model_instances", "gauge", "Instances, with the spare if there is one.", func(m *served) any {
+		return stats[m].Instances
+	})
 	perModel("ireerun_model_ready", "gauge", "1 if the model is ready.", func(m *served) any {
 		if s.modelReady(m) {
 			return 1
 		}
 		return 0
 	})
-	perDevice("ireerun_device_memory_bytes", "gauge", "Device memory in use, without mapped weights.", func(d model.DeviceStats) any { return d.MemoryInUse })
-	perDevice("ireerun_device_restarts_total", "counter", "Restarts of a device's driver.", func(d model.DeviceStats) any { return d.Restarts })
+	perDevice("ireerun_device_memory_bytes", "gauge", "Device memory in use, without mapped weights.",
+		func(d model.DeviceStats) any { return d.MemoryInUse })
+	perDevice("ireerun_device_restarts_total", "counter", "Restarts of a device's driver.", func(d model.DeviceStats) any {
+		return d.Restarts
+	})
 }

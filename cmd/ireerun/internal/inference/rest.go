@@ -39,7 +39,8 @@ func (s *Server) restHandler() http.Handler {
 	// A web page may post to a loopback port, and a call can change a model's state.
 	browsers := http.NewCrossOriginProtection()
 	browsers.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, http.StatusForbidden, object{"error": "PERMISSION_DENIED: a web page from another origin may not call this server"})
+		writeJSON(w, http.StatusForbidden,
+			object{"error": "PERMISSION_DENIED: a web page from another origin may not call this server"})
 	}))
 	return browsers.Handler(mux)
 }
@@ -52,7 +53,8 @@ func noRoute(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) error {
 			return nil
 		}
 	}
-	return outcome.NotFound.Errorf("there is no route %.200q; inference is at /v2/models/NAME/infer, and gRPC has a port of its own", r.URL.Path)
+	return outcome.NotFound.Errorf(
+		"there is no route %.200q; inference is at /v2/models/NAME/infer, and gRPC has a port of its own", r.URL.Path)
 }
 
 func (s *Server) guarded(handle func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
@@ -123,8 +125,11 @@ func (s *Server) restModelMetadata(w http.ResponseWriter, r *http.Request) error
 		return err
 	}
 	writeJSON(w, http.StatusOK, object{
-		"name": m.Name(), "versions": []string{protocol.Version}, "platform": platform,
-		"inputs": protocol.Describe(signature.Inputs), "outputs": protocol.Describe(signature.Outputs),
+		"name":     m.Name(),
+		"versions": []string{protocol.Version},
+		"platform": platform,
+		"inputs":   protocol.Describe(signature.Inputs),
+		"outputs":  protocol.Describe(signature.Outputs),
 	})
 	return nil
 }
@@ -176,7 +181,9 @@ func (x *exchange) inferREST(body []byte) (*protocol.Response, error) {
 		var err error
 		length, err = strconv.Atoi(header)
 		if err != nil || length <= 0 || length > len(body) {
-			return nil, outcome.Invalid.Errorf("%s is %.40q, but must be the length of the JSON at the start of the body, which has %d bytes", jsonLengthHeader, header, len(body))
+			return nil, outcome.Invalid.Errorf(
+				"%s is %.40q, but must be the length of the JSON at the start of the body, which has %d bytes",
+				jsonLengthHeader, header, len(body))
 		}
 	}
 	request, err := protocol.DecodeJSON(body[:length], body[length:], x.lease)

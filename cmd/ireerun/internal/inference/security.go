@@ -47,7 +47,9 @@ func loadToken(path string) (*token, error) {
 	}
 	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF"))
 	if text == "" || len(data) > maxToken || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, invalidSetting("the token_file %s must hold one word of ASCII, of at most %d bytes; make one with: openssl rand -hex 32", path, maxToken)
+		return nil, invalidSetting(
+			"the token_file %s must hold one word of ASCII, of at most %d bytes; make one with: openssl rand -hex 32",
+			path, maxToken)
 	}
 	return new(token(sha256.Sum256([]byte(text)))), nil
 }

@@ -113,7 +113,8 @@ func (o *Options) check() error {
 	case o.QueueDepth <= 0 || o.MaxRequestSize <= 0 || o.RequestTimeout <= 0 || o.ClientTimeout <= 0:
 		return invalidSetting("queue_depth, max_request_size, request_timeout and client_timeout must be above zero")
 	case o.MaxRequestMemory/3 < o.MaxRequestSize:
-		return invalidSetting("max_request_memory (%s) must be at least three times max_request_size (%s), since a request is held both as sent and as decoded",
+		return invalidSetting("max_request_memory (%s) must be at least three times max_request_size (%s), "+
+			"since a request is held both as sent and as decoded",
 			budget.Size(o.MaxRequestMemory), budget.Size(o.MaxRequestSize))
 	}
 	return nil
@@ -215,7 +216,8 @@ func (s *Server) shutDown(endpoints []*endpoint) {
 	s.draining = true
 	s.mu.Unlock()
 	closePorts := sync.OnceFunc(func() {
-		s.abort(outcome.Unavailable.Errorf("the server is shutting down, and its drain_timeout of %v has passed", s.options.DrainTimeout))
+		s.abort(outcome.Unavailable.Errorf("the server is shutting down, and its drain_timeout of %v has passed",
+			s.options.DrainTimeout))
 		ctx, cancel := context.WithTimeout(context.Background(), finalAnswerTime)
 		defer cancel()
 		var closing sync.WaitGroup

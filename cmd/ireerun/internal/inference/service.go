@@ -30,7 +30,8 @@ func (s *Server) modelReady(m *served) bool { return !s.isDraining() && m.Ready(
 func (s *Server) find(name, version string) (*served, error) {
 	if i := slices.IndexFunc(s.models, func(m *served) bool { return m.Name() == name }); i >= 0 {
 		if version != "" && version != protocol.Version {
-			return nil, outcome.NotFound.Errorf("the model %s has no version %.40q; its only version is %s", name, version, protocol.Version)
+			return nil, outcome.NotFound.Errorf("the model %s has no version %.40q; its only version is %s",
+				name, version, protocol.Version)
 		}
 		return s.models[i], nil
 	}

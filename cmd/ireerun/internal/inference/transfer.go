@@ -101,7 +101,8 @@ func (x *exchange) receive(body io.Reader, length int64, encoding string) ([]byt
 }
 
 func (x *exchange) tooLarge(when string) error {
-	return outcome.TooLarge.Errorf("the request is larger than the server's max_request_size of %s%s", budget.Size(x.server.options.MaxRequestSize), when)
+	return outcome.TooLarge.Errorf("the request is larger than the server's max_request_size of %s%s",
+		budget.Size(x.server.options.MaxRequestSize), when)
 }
 
 func (x *exchange) decompress(source io.Reader, encoding string) (io.Reader, error) {
@@ -154,7 +155,8 @@ func (x *exchange) explainRead(err error) error {
 	case timedOut:
 		return outcome.TooSlow.Errorf("%w while the request was still arriving", err)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return outcome.TooSlow.Errorf("the request is arriving too slowly: each %s of it must come within the server's client_timeout of %v",
+		return outcome.TooSlow.Errorf("the request is arriving too slowly: "+
+			"each %s of it must come within the server's client_timeout of %v",
 			budget.Size(stride), x.server.options.ClientTimeout)
 	case outcome.Of(err) != outcome.Failed:
 		return err

@@ -64,14 +64,32 @@ type Parameter struct {
 // Describe reports on a module.
 func Describe(module *vm.Module) (*Report, error) {
 	major, minor := module.BytecodeVersion()
-	d := describer{known: map[[2]string]int{}, Report: &Report{
-		Name: module.Name(), BytecodeVersion: fmt.Sprintf("%d.%d", major, minor), Compilers: compilersOf(module), Stateful: module.WritesGlobals(),
-		Functions: []Function{}, Imports: []string{}, Devices: []string{}, Executables: []Executable{}, Dispatches: []string{}, Parameters: []Parameter{},
-	}}
+	d := describer{
+		known: map[[2]string]int{},
+		Report: &Report{
+			Name:            module.Name(),
+			BytecodeVersion: fmt.Sprintf("%d.%d", major, minor),
+			Compilers:       compilersOf(module),
+			Stateful:        module.WritesGlobals(),
+			Functions:       []Function{},
+			Imports:         []string{},
+			Devices:         []string{},
+			Executables:     []Executable{},
+			Dispatches:      []string{},
+			Parameters:      []Parameter{},
+		},
+	}
 	for _, export := range module.Exports() {
 		if name := export.Name(); name != "__init" && name != "__deinit" {
 			s := signature.Of(module, export)
-			d.Functions = append(d.Functions, Function{name, s.String(), s.Async, values(s.Inputs), values(s.Outputs), export.Attributes()})
+			d.Functions = append(d.Functions, Function{
+				Name:       name,
+				Signature:  s.String(),
+				Async:      s.Async,
+				Inputs:     values(s.Inputs),
+				Outputs:    values(s.Outputs),
+				Attributes: export.Attributes(),
+			})
 		}
 	}
 	for _, imported := range module.Imports() {

@@ -77,8 +77,13 @@ func (t *timeline) add(span core.Span) {
 	row := t.tracks[key][i]
 	row.free = span.Start.Add(span.Duration)
 	t.events = append(t.events, event{
-		Name: cmp.Or(span.Name, span.Kind), Category: span.Kind, Phase: "X", Process: process, Thread: row.id,
-		Start: microseconds(span.Start.Sub(t.origin)), Duration: microseconds(span.Duration),
+		Name:     cmp.Or(span.Name, span.Kind),
+		Category: span.Kind,
+		Phase:    "X",
+		Process:  process,
+		Thread:   row.id,
+		Start:    microseconds(span.Start.Sub(t.origin)),
+		Duration: microseconds(span.Duration),
 	})
 }
 
@@ -122,7 +127,13 @@ func (t *Totals) Add(spans []core.Span) {
 		if span.Kind == "dispatch" {
 			key := [2]string{span.Name, span.Device}
 			d := t.byName[key]
-			t.byName[key] = Dispatch{Name: span.Name, Device: span.Device, Count: d.Count + 1, Total: d.Total + span.Duration, Longest: max(d.Longest, span.Duration)}
+			t.byName[key] = Dispatch{
+				Name:    span.Name,
+				Device:  span.Device,
+				Count:   d.Count + 1,
+				Total:   d.Total + span.Duration,
+				Longest: max(d.Longest, span.Duration),
+			}
 			t.total += span.Duration
 		}
 	}

@@ -134,7 +134,8 @@ func (f *inputFile) nextArray(member string) (array, error) {
 		return array{}, err
 	}
 	if size := int64(header.Count() * hostvalue.CellSize(header.Type)); f.size >= 0 && size > f.remaining() {
-		return array{}, fmt.Errorf("the file is cut short: its header promises %s, which is %d bytes, but %d follow", header.Layout, size, f.remaining())
+		return array{}, fmt.Errorf("the file is cut short: its header promises %s, which is %d bytes, but %d follow",
+			header.Layout, size, f.remaining())
 	}
 	return array{header, f, f.checkArrayEnd}, nil
 }

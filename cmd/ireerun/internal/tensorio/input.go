@@ -52,15 +52,19 @@ func ReadExpected(specs []string, results []hostvalue.Value, notice func(string)
 	// An expectation larger than its result is wrong already; it is read only to be shown.
 	const spareBytes = 256 << 20
 	var expected []hostvalue.Value
-	r := reader{noun: "expected output", notice: notice, use: func(in Input) error {
-		result := results[len(expected)]
-		if size, _ := element.ByteSize(in.Type, in.Shape); size > len(result.Data)+spareBytes {
-			return fmt.Errorf("it is %s, but the result is %s", in.Layout, result.Layout)
-		}
-		value, err := in.Value()
-		expected = append(expected, value)
-		return err
-	}}
+	r := reader{
+		noun:   "expected output",
+		notice: notice,
+		use: func(in Input) error {
+			result := results[len(expected)]
+			if size, _ := element.ByteSize(in.Type, in.Shape); size > len(result.Data)+spareBytes {
+				return fmt.Errorf("it is %s, but the result is %s", in.Layout, result.Layout)
+			}
+			value, err := in.Value()
+			expected = append(expected, value)
+			return err
+		},
+	}
 	for _, result := range results {
 		param := Param{Kind: hostvalue.Reference}
 		if result.Kind == hostvalue.Scalar || result.Kind == hostvalue.Tensor {
@@ -243,7 +247,8 @@ func (r *reader) readBare(kind hostvalue.Kind, text string, notLayout error) err
 		if kind == hostvalue.Scalar {
 			return fmt.Errorf("expected %s, given %d values", param, len(words))
 		}
-		return fmt.Errorf("expected %s; write the shape and type first, as in %s=%s", param, strings.ReplaceAll(layout.String(), "?", "1"), brief(text))
+		return fmt.Errorf("expected %s; write the shape and type first, as in %s=%s",
+			param, strings.ReplaceAll(layout.String(), "?", "1"), brief(text))
 	}
 	if !hasRowsOf(layout, rowLength(text)) {
 		return fmt.Errorf("expected %s, given rows of %d values", param, rowLength(text))

@@ -29,7 +29,8 @@ func (r *reader) readFile(kind hostvalue.Kind, stated *hostvalue.Layout, spec st
 		if param := r.param(); param.Ranked && param.Type != 0 && !slices.Contains(param.Shape, element.Dynamic) {
 			layout = param.Layout.String()
 		}
-		return fmt.Errorf("%s is not a .npy or .npz file; for raw bytes, write the shape and type first, as in %s=@%[1]s", f.path, layout)
+		return fmt.Errorf("%s is not a .npy or .npz file; for raw bytes, write the shape and type first, as in %s=@%[1]s",
+			f.path, layout)
 	case mode != '*' || member != "":
 		return r.readArray(kind, stated, f, member)
 	}
@@ -153,7 +154,9 @@ func chooseType(file hostvalue.Layout, want Param, mustFit bool) (to element.Typ
 		return from, false, nil
 	}
 	if element.KindOf(from) == element.Opaque {
-		return 0, false, fmt.Errorf("expected %s, but the file holds %d-byte elements of a type that it does not name, such as bf16 or f8", want, hostvalue.CellSize(from))
+		return 0, false, fmt.Errorf(
+			"expected %s, but the file holds %d-byte elements of a type that it does not name, such as bf16 or f8",
+			want, hostvalue.CellSize(from))
 	}
 	return 0, false, fmt.Errorf("expected %s, but the file holds %s", want, file)
 }

@@ -16,12 +16,14 @@ import (
 // CheckOutputs refuses --output values that [Write] would, so that a long call is not made in vain.
 func CheckOutputs(specs []string, results int) error {
 	if len(specs) != results {
-		return status.Errorf(status.OutOfRange, "wrong output count: expected %d, given %d; an empty --output= drops a result", results, len(specs))
+		return status.Errorf(status.OutOfRange, "wrong output count: expected %d, given %d; an empty --output= drops a result",
+			results, len(specs))
 	}
 	for i, spec := range specs {
 		spec = unquote(spec)
 		if spec != "" && spec != "-" && spec[0] != '@' && spec[0] != '+' {
-			return status.Errorf(status.InvalidArgument, "output %d (%s): write @%[2]s to save to that file, +%[2]s to append, or - to print", i, brief(spec))
+			return status.Errorf(status.InvalidArgument,
+				"output %d (%s): write @%[2]s to save to that file, +%[2]s to append, or - to print", i, brief(spec))
 		}
 	}
 	return nil

@@ -141,7 +141,8 @@ func parseInteger(word string, t element.Type) (uint64, error) {
 	raw, inRange := value.Encode(t)
 	if err != nil || !inRange {
 		least, greatest := hostvalue.Limits(t)
-		return 0, fmt.Errorf("%s is outside the range of %s, %s to %d", brief(word), t, hostvalue.Integer{Negative: true, Magnitude: least}, greatest)
+		return 0, fmt.Errorf("%s is outside the range of %s, %s to %d",
+			brief(word), t, hostvalue.Integer{Negative: true, Magnitude: least}, greatest)
 	}
 	return raw, nil
 }

@@ -15,8 +15,15 @@ func vectorSets() (sets []*Set) {
 
 func avx2() *Set {
 	return &Set{
-		Name: "AVX2", Lanes: 8, MultiplyF32: multiplyF32AVX2, MultiplyI8: multiplyI8AVX2,
-		Rows32: rows32AVX2, Rows8: rows8AVX2, Columns32: columns32AVX2, Columns16: columns16AVX2, Columns8: columns8AVX2,
+		Name:        "AVX2",
+		Lanes:       8,
+		MultiplyF32: multiplyF32AVX2,
+		MultiplyI8:  multiplyI8AVX2,
+		Rows32:      rows32AVX2,
+		Rows8:       rows8AVX2,
+		Columns32:   columns32AVX2,
+		Columns16:   columns16AVX2,
+		Columns8:    columns8AVX2,
 		Elementwise: map[string]Elementwise{
 			"add.2d.f32": addF32AVX2, "sub.2d.f32": subF32AVX2, "mul.2d.f32": mulF32AVX2,
 			"div.2d.f32": divF32AVX2, "add.2d.i32": addI32AVX2, "sub.2d.i32": subI32AVX2,
@@ -31,8 +38,15 @@ func avx2() *Set {
 
 func avx512() *Set {
 	return &Set{
-		Name: "AVX-512", Lanes: 16, MultiplyF32: multiplyF32AVX512, MultiplyI8: multiplyI8AVX512,
-		Rows32: rows32AVX512, Rows8: rows8AVX512, Columns32: columns32AVX512, Columns16: columns16AVX512, Columns8: columns8AVX512,
+		Name:        "AVX-512",
+		Lanes:       16,
+		MultiplyF32: multiplyF32AVX512,
+		MultiplyI8:  multiplyI8AVX512,
+		Rows32:      rows32AVX512,
+		Rows8:       rows8AVX512,
+		Columns32:   columns32AVX512,
+		Columns16:   columns16AVX512,
+		Columns8:    columns8AVX512,
 		Elementwise: map[string]Elementwise{
 			"add.2d.f32": addF32AVX512, "sub.2d.f32": subF32AVX512, "mul.2d.f32": mulF32AVX512,
 			"div.2d.f32": divF32AVX512, "add.2d.i32": addI32AVX512, "sub.2d.i32": subI32AVX512,

@@ -101,7 +101,8 @@ func checkSegment(data []byte, index uint64, segment elf.Prog64) error {
 }
 
 func wrongMachine(have []elf.Machine, want elf.Machine) error {
-	return hal.Errorf(hal.Incompatible, "the code is for %v and this processor is %v; compile it with another --iree-llvmcpu-target-triple", have, want)
+	return hal.Errorf(hal.Incompatible,
+		"the code is for %v and this processor is %v; compile it with another --iree-llvmcpu-target-triple", have, want)
 }
 
 // fatMember returns the first file for the machine in a FatELF.

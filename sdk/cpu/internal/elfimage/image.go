@@ -64,7 +64,8 @@ func (m *Image) plan(segments []elf.Prog64) error {
 			for page := segment.Vaddr / m.pageSize; page < last; page++ {
 				m.pages[page] |= access(elf.ProgFlag(segment.Flags))
 				if m.pages[page] == native.Read|native.Write|native.Execute {
-					return hal.Errorf(hal.InvalidArgument, "segment %d makes a page of %d bytes both writable and executable", i, m.pageSize)
+					return hal.Errorf(hal.InvalidArgument, "segment %d makes a page of %d bytes both writable and executable",
+						i, m.pageSize)
 				}
 			}
 		}

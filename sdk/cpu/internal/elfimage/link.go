@@ -152,7 +152,8 @@ func (l *linker) apply(entry elf.Rela64) error {
 		size = 4
 	default:
 		// The 32-bit absolute ones are among these: no mapped address fits them.
-		return hal.Errorf(hal.Unimplemented, "the library has a relocation of type %d; it must be position-independent", elf.R_TYPE64(entry.Info))
+		return hal.Errorf(hal.Unimplemented, "the library has a relocation of type %d; it must be position-independent",
+			elf.R_TYPE64(entry.Info))
 	}
 	target, ok := within(l.memory, entry.Off, size)
 	if !ok || !l.fromFile(entry.Off) {

@@ -54,7 +54,8 @@ func (l *Library) prepare(constants []uint32, plugins Plugins) error {
 		return err
 	}
 	if len(constants) != l.constants {
-		return hal.Errorf(hal.InvalidArgument, "executable %q has %d constants and was given %d", l.Info.Name, l.constants, len(constants))
+		return hal.Errorf(hal.InvalidArgument, "executable %q has %d constants and was given %d",
+			l.Info.Name, l.constants, len(constants))
 	}
 	functions, contexts, err := plugins.resolve(l.Info.Name, l.imports)
 	l.environment.ImportThunk = native.ImportThunk()

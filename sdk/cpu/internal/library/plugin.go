@@ -153,7 +153,8 @@ func (ps Plugins) resolve(executable string, imports []string) (functions, conte
 		var outcome uint32
 		status := native.Call(p.resolve, p.self, uintptr(unsafe.Pointer(request)), uintptr(unsafe.Pointer(&outcome)))
 		if code := hal.Code(status & statusCodeMask); status != 0 && code != hal.NotFound {
-			return nil, nil, hal.Errorf(hal.FailedPrecondition, "executable plugin %s returned %w for the imports of executable %q", p.path, code, executable)
+			return nil, nil, hal.Errorf(hal.FailedPrecondition,
+				"executable plugin %s returned %w for the imports of executable %q", p.path, code, executable)
 		}
 	}
 	runtime.KeepAlive(request)

@@ -56,10 +56,13 @@ func (l *Lease) Grow(size int64) error {
 	case l.closed:
 		return outcome.Cancelled.Errorf("the request has ended")
 	case size > largest-l.held:
-		return outcome.TooLarge.Errorf("the request needs %s of the server's memory, and one request may have %s; send less at a time, or raise max_request_memory",
+		return outcome.TooLarge.Errorf("the request needs %s of the server's memory, and one request may have %s; "+
+			"send less at a time, or raise max_request_memory",
 			Size(l.held+size), Size(largest))
 	case size > ceiling-b.used:
-		return outcome.Overloaded.Errorf("the server is overloaded: requests hold %s of its max_request_memory of %s; try again later", Size(b.used), Size(b.limit))
+		return outcome.Overloaded.Errorf(
+			"the server is overloaded: requests hold %s of its max_request_memory of %s; try again later",
+			Size(b.used), Size(b.limit))
 	}
 	l.held += size
 	b.used += size

@@ -219,9 +219,11 @@ func (m *Model) checkState(j *job) error {
 	case j.stateID == m.stateID:
 		return nil
 	case m.stateLoss == "":
-		return outcome.StateLost.Errorf("the model %s has the state %d, not %d, which may be that of another server", m.config.Name, m.stateID, j.stateID)
+		return outcome.StateLost.Errorf("the model %s has the state %d, not %d, which may be that of another server",
+			m.config.Name, m.stateID, j.stateID)
 	}
-	return outcome.StateLost.Errorf("the state %d of the model %s is lost, and it has started afresh; this request did not run, and is not to blame; the last loss was caused by: %s",
+	return outcome.StateLost.Errorf("the state %d of the model %s is lost, and it has started afresh; "+
+		"this request did not run, and is not to blame; the last loss was caused by: %s",
 		j.stateID, m.config.Name, m.stateLoss)
 }
 

@@ -118,7 +118,8 @@ func (m *Model) load(ctx context.Context) error {
 		}
 		m.stateful = inst.module.Stateful()
 		if m.stateful && m.config.Instances > 1 {
-			return status.Errorf(status.InvalidArgument, "the module keeps state between calls, so it cannot have %d instances; set instances to 1", m.config.Instances)
+			return status.Errorf(status.InvalidArgument,
+				"the module keeps state between calls, so it cannot have %d instances; set instances to 1", m.config.Instances)
 		}
 	}
 	if m.stateful {
@@ -206,7 +207,8 @@ func (m *Model) submit(client string, j *job) error {
 		j.stateID = m.stateID
 	}
 	if m.queue.length >= m.limits.QueueDepth {
-		err := outcome.Overloaded.Errorf("the model %s is overloaded: its queue_depth of %d is reached; try again later", m.config.Name, m.limits.QueueDepth)
+		err := outcome.Overloaded.Errorf("the model %s is overloaded: its queue_depth of %d is reached; try again later",
+			m.config.Name, m.limits.QueueDepth)
 		evicted := m.queue.evictFor(client)
 		if evicted == nil {
 			return err
@@ -238,7 +240,8 @@ func (m *Model) await(j *job) error {
 			return withCause(j.ctx, err)
 		}
 		if m.stateful {
-			return withCause(j.ctx, fmt.Errorf("%w; the call runs on, so that the model's state stays whole", status.FromContext(j.ctx)))
+			return withCause(j.ctx,
+				fmt.Errorf("%w; the call runs on, so that the model's state stays whole", status.FromContext(j.ctx)))
 		}
 		<-j.done // The call ends at once, and says where it was.
 	}
@@ -295,7 +298,8 @@ func pickFunction(module *core.Module, name string) (*core.Function, error) {
 		}
 	}
 	if len(names) != 1 {
-		return nil, status.Errorf(status.InvalidArgument, "the module has no function main; set the model's function to one of %v", names)
+		return nil, status.Errorf(status.InvalidArgument, "the module has no function main; set the model's function to one of %v",
+			names)
 	}
 	return module.Function(names[0])
 }

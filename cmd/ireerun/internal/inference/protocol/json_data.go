@@ -66,7 +66,8 @@ func outline(text []byte) (skeleton []byte, arrays [][]byte, err error) {
 }
 
 func skeletonTooLarge() error {
-	return outcome.TooLarge.Errorf("the request has more than %s of JSON apart from its inputs' data arrays; binary data needs the header Inference-Header-Content-Length",
+	return outcome.TooLarge.Errorf("the request has more than %s of JSON apart from its inputs' data arrays; "+
+		"binary data needs the header Inference-Header-Content-Length",
 		budget.Size(maxSkeleton))
 }
 

@@ -159,7 +159,10 @@ func (s *jsonSource) readRaw(tensor declared, parameters jsonParameters) (core.A
 		return core.Array{}, invalid("binary_data_size must be a whole number of bytes")
 	}
 	if size > int64(len(s.raw)) {
-		return core.Array{}, invalid("binary_data_size is %d, but only %d bytes are left after the JSON, whose length Inference-Header-Content-Length must give", size, len(s.raw))
+		return core.Array{}, invalid(
+			"binary_data_size is %d, but only %d bytes are left after the JSON, whose length "+
+				"Inference-Header-Content-Length must give",
+			size, len(s.raw))
 	}
 	data := s.raw[:size:size]
 	s.raw = s.raw[size:]

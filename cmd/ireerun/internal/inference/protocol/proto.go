@@ -179,7 +179,11 @@ func (r *Response) Proto() ([][]byte, error) {
 	}
 	pieces := make([][]byte, 1, 1+2*len(r.Outputs))
 	for _, output := range r.Outputs {
-		message.Outputs = append(message.Outputs, &pb.Tensor{Name: output.Name, Datatype: datatypeOf(output.Type), Shape: widen(output.Shape)})
+		message.Outputs = append(message.Outputs, &pb.Tensor{
+			Name:     output.Name,
+			Datatype: datatypeOf(output.Type),
+			Shape:    widen(output.Shape),
+		})
 		tag := protowire.AppendTag(nil, rawOutputField, protowire.BytesType)
 		pieces = append(pieces, binary.AppendUvarint(tag, uint64(len(output.Data))), output.Data)
 	}

@@ -157,7 +157,8 @@ func (r *Request) setNumbers(lookup func(name string) (value int64, isWhole bool
 func refuseExtensions[V any](parameters map[string]V) error {
 	for _, name := range [...]string{"shared_memory_region", "classification"} {
 		if _, given := parameters[name]; given {
-			return outcome.Unsupported.Errorf("the parameter %s belongs to an extension that this server lacks; send and ask for the tensors themselves", name)
+			return outcome.Unsupported.Errorf(
+				"the parameter %s belongs to an extension that this server lacks; send and ask for the tensors themselves", name)
 		}
 	}
 	return nil

@@ -24,7 +24,8 @@ func SignatureOf(f *core.Function) (*Signature, error) {
 		mayHaveDatatype := kindOf(p.Type) == element.Opaque || datatypeOf(p.Type) != ""
 		if !mayBeTensor || !mayHaveDatatype {
 			return nil, status.Errorf(status.Incompatible,
-				"%v cannot be served: the protocol has no form for %v; export a function that takes and returns tensors of booleans, whole-byte integers, f16, bf16, f32 or f64", f, p)
+				"%v cannot be served: the protocol has no form for %v; "+
+					"export a function that takes and returns tensors of booleans, whole-byte integers, f16, bf16, f32 or f64", f, p)
 		}
 	}
 	return s, nil
