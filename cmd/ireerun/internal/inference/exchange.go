@@ -1,0 +1,99 @@
+package inference
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/budget"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
+)
+
+// exchange is one request and its response, in either protocol.
+type exchange struct {
+	server  *Server
+	w       http.ResponseWriter
+	r       *http.Request
+	control *http.ResponseController
+	// ctx ends with the request's deadline, when its client leaves, or at the end of a drain.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	started time.Time
+	lease   *budget.Lease
+	// admitted and model are set as an inference gets that far.
+	admitted bool
+	model    *served
+}
+
+// begin must be followed by end.
+func (s *Server) begin(w http.ResponseWriter, r *http.Request) *exchange {
+	x := &exchange{server: s, w: w, r: r, control: http.NewResponseController(w), started: time.Now(), lease: s.budget.Lease()}
+	limit := s.options.RequestTimeout
+	x.ctx, x.cancel = context.WithTimeoutCause(r.Context(), limit, timeoutError{"the server's request_timeout", limit})
+	return x
+}
+
+func (x *exchange) end() {
+	x.cancel()
+	x.lease.Close()
+	if x.admitted {
+		x.server.inFlight.Done()
+	}
+}
+
+type timeoutError struct {
+	whose string
+	limit time.Duration
+}
+
+func (e timeoutError) Error() string { return fmt.Sprintf("%s of %v has passed", e.whose, e.limit) }
+
+// shorten applies a client's own timeout, which counts from the request's arrival.
+func (x *exchange) shorten(limit time.Duration) {
+	if limit < x.server.options.RequestTimeout {
+		cancelOuter := x.cancel
+		ctx, cancel := context.WithDeadlineCause(x.ctx, x.started.Add(limit), timeoutError{"the request's timeout", limit})
+		x.ctx = ctx
+		x.cancel = func() {
+			cancel()
+			cancelOuter()
+		}
+	}
+}
+
+// admit lets an inference in, so that a drain waits for it.
+func (x *exchange) admit() error {
+	err := x.server.token.check(x.r)
+	if err == nil {
+		err = x.server.admit()
+	}
+	x.admitted = err == nil
+	return err
+}
+
+func (x *exchange) infer(request *protocol.Request) (*protocol.Response, error) {
+	if request.Timeout > 0 {
+		x.shorten(request.Timeout)
+	}
+	client, _, _ := net.SplitHostPort(x.r.RemoteAddr)
+	return x.model.Infer(x.ctx, client, request, x.lease)
+}
+
+// record counts an inference.
+func (x *exchange) record(via transport, err error) {
+	result := outcome.Of(err)
+	if x.model == nil {
+		x.server.unrouted[via][result].Add(1)
+	} else {
+		x.model.counters[via][result].Add(1)
+		if err == nil {
+			x.model.latency.observe(time.Since(x.started))
+		}
+	}
+	if logger := x.server.options.Logger; err != nil && logger.IsDebug() {
+		logger.Debug("a request failed", "client", x.r.RemoteAddr, "outcome", result, "error", err)
+	}
+}
