@@ -104,7 +104,8 @@ func TestListsAndBuffersAsArguments(t *testing.T) {
 		call(t, module, "into", []float32{1, 2, 3, 4}, core.Buffer{Tensor: storage})
 		expectElements[float32](t, storage, 2, 4, 6, 8)
 
-		if results = call(t, module, "bytes", core.Bytes("abc")); results[0] != int64(3) || string(results[1].(core.Bytes)) != "abc" {
+		results = call(t, module, "bytes", core.Bytes("abc"))
+		if results[0] != int64(3) || string(results[1].(core.Bytes)) != "abc" {
 			t.Errorf("got %v", results)
 		}
 	})

@@ -82,7 +82,8 @@ func TestCases(t *testing.T) {
 				module = withIllegalInstruction(t, module)
 			}
 			o := w.run(t, header(t, cases+name+".mlir", "run")+" --device="+driver, module)
-			if o.expect(w.status, w.texts...); strings.Count(o.stderr, "\n") > 12 {
+			o.expect(w.status, w.texts...)
+			if strings.Count(o.stderr, "\n") > 12 {
 				t.Errorf("the error is not short:\n%s", o.stderr)
 			}
 		})

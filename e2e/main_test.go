@@ -41,7 +41,8 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) (code int, err error) {
-	if binDir, err = os.MkdirTemp("", "ireerun-e2e"); err != nil {
+	binDir, err = os.MkdirTemp("", "ireerun-e2e")
+	if err != nil {
 		return 0, err
 	}
 	defer os.RemoveAll(binDir)

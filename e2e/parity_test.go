@@ -110,7 +110,8 @@ func TestBenchmarkParity(t *testing.T) {
 		main + "--dispatch_statistics --benchmark_repetitions=2", main + "--dispatch_statistics --benchmark_format=csv",
 	} {
 		stock, ours := both(t, "iree-benchmark-module", words(line)...)
-		stock.stdout, ours.stdout = measured.ReplaceAllString(stock.stdout, " 0$3$4"), measured.ReplaceAllString(ours.stdout, " 0$3$4")
+		stock.stdout = measured.ReplaceAllString(stock.stdout, " 0$3$4")
+		ours.stdout = measured.ReplaceAllString(ours.stdout, " 0$3$4")
 		expectSame(t, stock, ours)
 	}
 

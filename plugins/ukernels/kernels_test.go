@@ -150,7 +150,8 @@ func interesting(random *rand.Rand) uint32 {
 func TestElementwiseMatchesPlainGo(t *testing.T) {
 	plain := openSet(t, simd.Available()[0])
 	forEachSet(t, func(t *rapid.T, set *simd.Set, call caller) {
-		rows, columns := rapid.IntRange(0, 3).Draw(t, "rows"), rapid.SampledFrom([]int{0, 1, 7, 16, 33, 64, 1030}).Draw(t, "columns")
+		rows := rapid.IntRange(0, 3).Draw(t, "rows")
+		columns := rapid.SampledFrom([]int{0, 1, 7, 16, 33, 64, 1030}).Draw(t, "columns")
 		a := draw(t, rows, columns, rapid.SampledFrom([]int{1, 1, 0, 2}).Draw(t, "stride"), interesting)
 		b := draw(t, rows, columns, rapid.SampledFrom([]int{1, 1, 0, 3}).Draw(t, "stride"), interesting)
 		out := draw(t, rows, columns, rapid.SampledFrom([]int{1, 1, 2}).Draw(t, "stride"), anyBits[uint32])
@@ -226,13 +227,19 @@ func TestCopyAndFill(t *testing.T) {
 
 // checkMultiply uses small integers, whose sums are exact in any order.
 func checkMultiply[In int8 | float32, Out int32 | float32](t *rapid.T, call caller, flags int) {
-	m, n, k := rapid.IntRange(0, 2).Draw(t, "m"), rapid.IntRange(0, 2).Draw(t, "n"), rapid.SampledFrom([]int{1, 2, 17, 0}).Draw(t, "k")
+	m := rapid.IntRange(0, 2).Draw(t, "m")
+	n := rapid.IntRange(0, 2).Draw(t, "n")
+	k := rapid.SampledFrom([]int{1, 2, 17, 0}).Draw(t, "k")
 	m0, n0, k0 := side, side, side
 	if rapid.IntRange(0, 3).Draw(t, "other tiles") == 3 {
-		m0, n0, k0 = rapid.IntRange(1, 9).Draw(t, "m0"), rapid.IntRange(1, 9).Draw(t, "n0"), rapid.IntRange(1, 4).Draw(t, "k0")
+		m0 = rapid.IntRange(1, 9).Draw(t, "m0")
+		n0 = rapid.IntRange(1, 9).Draw(t, "n0")
+		k0 = rapid.IntRange(1, 4).Draw(t, "k0")
 	}
 	flags |= rapid.SampledFrom([]int{0, accumulate}).Draw(t, "accumulate")
-	lhs, rhs, out := draw(t, m, k*m0*k0, 1, small[In]), draw(t, n, k*n0*k0, 1, small[In]), draw(t, m, n*m0*n0, 1, small[Out])
+	lhs := draw(t, m, k*m0*k0, 1, small[In])
+	rhs := draw(t, n, k*n0*k0, 1, small[In])
+	out := draw(t, m, n*m0*n0, 1, small[Out])
 	want := out.clone()
 	for row := range m * m0 {
 		for column := range n * n0 {
@@ -257,8 +264,10 @@ func TestMmt4d(t *testing.T) {
 }
 
 func checkPack[T uint8 | uint32](t *rapid.T, call caller, flags, tileRows, tileColumns int) {
-	rows, columns := rapid.SampledFrom([]int{35, 16, 3, 0}).Draw(t, "rows"), rapid.SampledFrom([]int{53, 32, 5, 0}).Draw(t, "columns")
-	gridRows, gridColumns := (rows+tileRows-1)/tileRows+rapid.IntRange(0, 1).Draw(t, "spare"), (columns+tileColumns-1)/tileColumns
+	rows := rapid.SampledFrom([]int{35, 16, 3, 0}).Draw(t, "rows")
+	columns := rapid.SampledFrom([]int{53, 32, 5, 0}).Draw(t, "columns")
+	gridRows := (rows+tileRows-1)/tileRows + rapid.IntRange(0, 1).Draw(t, "spare")
+	gridColumns := (columns + tileColumns - 1) / tileColumns
 	sizes := []int{gridRows, gridColumns, tileRows, tileColumns}
 	transposed := func(pair []int) []int {
 		if flags&transposeOuter != 0 {
@@ -277,7 +286,8 @@ func checkPack[T uint8 | uint32](t *rapid.T, call caller, flags, tileRows, tileC
 		for column := range gridColumns * tileColumns {
 			index := transposed([]int{row / tileRows, column / tileColumns, row % tileRows, column % tileColumns})
 			element := want.at(index[0], (index[1]*sizes[2]+index[2])*sizes[3]+index[3])
-			if *element = 77; row < rows && column < columns {
+			*element = 77
+			if row < rows && column < columns {
 				*element = *plain.at(row, column)
 			}
 		}

@@ -55,7 +55,9 @@ func integers[T int8 | int32 | float32](random *rand.Rand, count int) []T {
 func checkMatmul[In int8 | float32, Out int32 | float32](t *testing.T, module *core.Module, function string, s shape) {
 	t.Helper()
 	random := rand.New(rand.NewPCG(uint64(s.m), uint64(s.n)))
-	lhs, rhs, start := integers[In](random, s.m*s.k), integers[In](random, s.k*s.n), make([]Out, s.m*s.n)
+	lhs := integers[In](random, s.m*s.k)
+	rhs := integers[In](random, s.k*s.n)
+	start := make([]Out, s.m*s.n)
 	args := []any{core.ArrayOf(lhs, s.m, s.k), core.ArrayOf(rhs, s.k, s.n)}
 	if strings.Contains(function, "accumulate") {
 		start = integers[Out](random, s.m*s.n)

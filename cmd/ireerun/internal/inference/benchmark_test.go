@@ -81,7 +81,8 @@ func (s *sample) add(b *testing.B, clients int, call func() error) {
 			}
 		})
 	}
-	if group.Wait(); b.Failed() {
+	group.Wait()
+	if b.Failed() {
 		b.FailNow()
 	}
 	s.elapsed += time.Since(started)
@@ -105,7 +106,9 @@ func waysToCall(b *testing.B, folder string) []way {
 	rpc := &pb.Request{ModelName: "m"}
 	for i, param := range function.Inputs() {
 		array, tensor, values := readInput(b, fmt.Sprintf("%s/input_%d.npy", folder, i), param)
-		args, rpc.Inputs, rpc.RawInputContents = append(args, array), append(rpc.Inputs, tensor), append(rpc.RawInputContents, array.Data)
+		args = append(args, array)
+		rpc.Inputs = append(rpc.Inputs, tensor)
+		rpc.RawInputContents = append(rpc.RawInputContents, array.Data)
 		asText = append(asText, map[string]any{"name": tensor.Name, "datatype": tensor.Datatype, "shape": tensor.Shape, "data": values})
 		asBytes = append(asBytes, map[string]any{"name": tensor.Name, "datatype": tensor.Datatype, "shape": tensor.Shape,
 			"parameters": map[string]int{"binary_data_size": len(array.Data)}})
@@ -134,7 +137,8 @@ func readInput(b *testing.B, path string, param core.Param) (array core.Array, t
 	for _, dim := range param.Shape {
 		tensor.Shape, count = append(tensor.Shape, int64(dim)), count*dim
 	}
-	if tensor.Datatype, values = "FP32", make([]float32, count); param.Type == core.I64 {
+	tensor.Datatype, values = "FP32", make([]float32, count)
+	if param.Type == core.I64 {
 		tensor.Datatype, values = "INT64", make([]int64, count)
 	}
 	file := must(os.ReadFile(path))(b)

@@ -92,7 +92,8 @@ func TestEndlessKernelsDoNotBlockTheModel(t *testing.T) {
 	c := start(t, options(caseModel(collatz)))
 	c.infer(collatz, shortKernel).expect(200, "[8]")
 	ctx, leave := context.WithCancel(t.Context())
-	first, second := c.background(ctx, collatz, endlessKernel), c.background(ctx, collatz, endlessKernel)
+	first := c.background(ctx, collatz, endlessKernel)
+	second := c.background(ctx, collatz, endlessKernel)
 	// The second has had its try on the spare once that has been killed for it.
 	c.awaitMetric(`ireerun_device_restarts_total{model="kernel_loop_forever",device="local-sync"}`, 1)
 	c.awaitMetric(`ireerun_model_instances{model="kernel_loop_forever"}`, 2)

@@ -76,7 +76,8 @@ func (p process) descriptors() int {
 
 func run(t *testing.T, command ...string) {
 	output, err := exec.CommandContext(t.Context(), command[0], command[1:]...).CombinedOutput()
-	if t.Logf("%s", output); err != nil {
+	t.Logf("%s", output)
+	if err != nil {
 		t.Error(err)
 	}
 }
@@ -150,7 +151,8 @@ func TestRefusalsUnderAMemoryCap(t *testing.T) {
 	p := launch(t, cases+"double4.vmfb", cases+"oom_result.vmfb")
 	const large = 60 << 20
 	bomb := compressed(gzip.NewWriter, strings.Repeat(" ", 256<<20))
-	nested, manyInputs := strings.Repeat("[", large), `{"inputs":[`+strings.Repeat("{},", large/3)+"{}]}"
+	nested := strings.Repeat("[", large)
+	manyInputs := `{"inputs":[` + strings.Repeat("{},", large/3) + "{}]}"
 	zeros := inputs(fmt.Sprintf("FP64 [%d] [%s0]", large/2+1, strings.Repeat("0,", large/2)))
 	rpc := &pb.Request{ModelName: "double4", Inputs: []*pb.Tensor{{Name: "input0", Datatype: "UINT8", Shape: []int64{large}}}, RawInputContents: [][]byte{make([]byte, large)}}
 	refusals := map[string]struct {

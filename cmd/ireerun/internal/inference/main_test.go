@@ -97,7 +97,8 @@ func start(t *testing.T, o inference.Options) *client {
 		t.Fatal(err)
 	}
 	stop := sync.OnceFunc(func() {
-		if cancel(); <-ended != nil {
+		cancel()
+		if <-ended != nil {
 			t.Error("the server did not end cleanly")
 		}
 	})

@@ -29,7 +29,8 @@ func parseParams(t testing.TB, text string) []Param {
 			param.Kind, word = hostvalue.Scalar, rest
 		}
 		var err error
-		if param.Layout, err = parseLayout(strings.ReplaceAll(word, "?", "99")); err != nil {
+		param.Layout, err = parseLayout(strings.ReplaceAll(word, "?", "99"))
+		if err != nil {
 			t.Fatal(err)
 		}
 		if i := slices.Index(param.Shape, 99); i >= 0 {

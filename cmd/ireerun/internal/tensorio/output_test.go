@@ -56,7 +56,8 @@ func compare(t *testing.T, result hostvalue.Value, spec string, tolerance hostva
 		t.Fatal(err)
 	}
 	var out, more bytes.Buffer
-	if matched, err = hostvalue.Compare(&out, &more, expected, []hostvalue.Value{result}, tolerance); err != nil {
+	matched, err = hostvalue.Compare(&out, &more, expected, []hostvalue.Value{result}, tolerance)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return matched, out.String(), more.String()

@@ -52,15 +52,18 @@ const benchBytes = 1 << 20
 // tryBench opens the second GPU, so that a thread's default is the wrong one. Close the bench even if it fails.
 func (m *machine) tryBench(options hal.Options, source []byte) (b *bench, err error) {
 	b = &bench{machine: m, pinned: make([]byte, benchBytes)}
-	if b.device, err = m.Open(m.t.Context(), m.settings("1", &b.log, options)); err != nil {
+	b.device, err = m.Open(m.t.Context(), m.settings("1", &b.log, options))
+	if err != nil {
 		return b, err
 	}
 	b.closers = append(b.closers, b.device.Close)
-	if b.executable, err = b.device.LoadExecutable(m.t.Context(), hal.Source{Format: m.Format, Data: source}); err != nil {
+	b.executable, err = b.device.LoadExecutable(m.t.Context(), hal.Source{Format: m.Format, Data: source})
+	if err != nil {
 		return b, err
 	}
 	b.closers = append(b.closers, b.executable.Close)
-	if b.memory, err = b.device.(hal.Allocator).Allocate(benchBytes); err != nil {
+	b.memory, err = b.device.(hal.Allocator).Allocate(benchBytes)
+	if err != nil {
 		return b, err
 	}
 	b.closers = append(b.closers, b.memory.Close)
@@ -146,7 +149,8 @@ func TestLimitsAreTheLibrarys(t *testing.T) {
 		want := hal.Limits{Grid: [3]uint32{math.MaxInt32, 65535, 65535}, Block: [3]uint32{1024, 1024, 64}, BlockThreads: 1024,
 			SharedMemory: 227 << 10, Bindings: 32, Constants: 64}
 		if v.Name == "hip" {
-			want.SharedMemory, want.GridThreads = 64<<10, [3]uint64{math.MaxUint32, math.MaxUint32, math.MaxUint32}
+			want.SharedMemory = 64 << 10
+			want.GridThreads = [3]uint64{math.MaxUint32, math.MaxUint32, math.MaxUint32}
 		} else if got := info.Queries["cuda.device"]["compute_capability_major"]; got != 9 {
 			t.Errorf("the major compute capability is %d", got)
 		}

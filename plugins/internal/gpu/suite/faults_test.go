@@ -20,7 +20,8 @@ func (m *machine) wholeLife(spin string) (string, error) {
 	b, err := m.tryBench(hal.Options{"spin": spin}, m.add())
 	if err == nil {
 		var e hal.Executable
-		if e, err = b.device.LoadExecutable(m.t.Context(), hal.Source{Format: m.Format, Data: m.withShared(64)}); err == nil {
+		e, err = b.device.LoadExecutable(m.t.Context(), hal.Source{Format: m.Format, Data: m.withShared(64)})
+		if err == nil {
 			b.closers = append(b.closers, e.Close)
 		}
 	}

@@ -83,7 +83,8 @@ func setUp() error {
 		include: toolkits[0] + "/include", real: toolkits[0] + "/lib/stubs",
 		chip: "sm_90", compiledFor: "sm_60", otherChip: 52, otherName: "sm_52",
 	}}
-	if built, err = os.MkdirTemp("", "gpu"); err != nil {
+	built, err = os.MkdirTemp("", "gpu")
+	if err != nil {
 		return err
 	}
 	for _, v := range vendors {

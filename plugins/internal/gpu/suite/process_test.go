@@ -277,7 +277,8 @@ func (m *machine) tryEverything(failing gpu.Call) error {
 	if _, err := runtime.Load(ctx, gputest.Path("reduce.vmfb")); err != nil {
 		return err
 	}
-	if module, err = runtime.Load(ctx, gputest.Path("transfers.vmfb")); err != nil {
+	module, err = runtime.Load(ctx, gputest.Path("transfers.vmfb"))
+	if err != nil {
 		return err
 	}
 	_, err = module.Call(ctx, "main", oneToFour)

@@ -16,7 +16,8 @@ func TestAVX2UsesOnlyItsOwnRegisters(t *testing.T) {
 	foreign, checked := regexp.MustCompile(`\b([XY](1[6-9]|[23]\d)|Z\d+|K\d)\b`), 0
 	for function := range strings.SplitSeq(string(source), "TEXT ·") {
 		if name, body, _ := strings.Cut(function, "(SB)"); strings.HasSuffix(name, "AVX2") {
-			if checked++; foreign.MatchString(body) {
+			checked++
+			if foreign.MatchString(body) {
 				t.Errorf("%s uses %s", name, foreign.FindString(body))
 			}
 		}

@@ -41,7 +41,8 @@ func TestAFloodMakesRoomForOthers(t *testing.T) {
 	if q.evictFor("flood") != nil || q.evictFor("other") != flood[2] || q.length != 2 {
 		t.Fatal("only another client should displace the flood's newest job")
 	}
-	if q.push("other", &job{}); q.evictFor("other") != nil {
+	q.push("other", &job{})
+	if q.evictFor("other") != nil {
 		t.Error("a client got more than an equal part of the queue")
 	}
 }
