@@ -81,14 +81,16 @@ func Errorf(code Code, format string, args ...any) error {
 }
 
 // Matches reports whether target stands for code. It is the Is method of every [Coder].
+//
+//nolint:errorlint // These are the comparisons that errors.Is delegates.
 func Matches(code Code, target error) bool {
-	switch target { //nolint:errorlint // This is the comparison that errors.Is delegates.
+	switch target {
 	case context.Canceled:
 		return code == Cancelled
 	case context.DeadlineExceeded:
 		return code == DeadlineExceeded
 	}
-	return target == code //nolint:errorlint // The same.
+	return target == code
 }
 
 // Of returns the outermost code in err's chain: OK for nil, and Unknown if there is none.

@@ -2,6 +2,7 @@ package tensorio
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -49,18 +50,18 @@ func TestWritesWhatNumPyWrites(t *testing.T) {
 	}
 }
 
-func compare(t *testing.T, result hostvalue.Value, spec string, tolerance hostvalue.Tolerance) (matched bool, stdout, details string) {
+func compare(t *testing.T, result hostvalue.Value, spec string, tolerance hostvalue.Tolerance) (matched bool, stdout string) {
 	t.Helper()
 	expected, err := ReadExpected([]string{spec}, []hostvalue.Value{result}, func(string) {})
 	if err != nil {
 		t.Fatal(err)
 	}
-	var out, more bytes.Buffer
-	matched, err = hostvalue.Compare(&out, &more, expected, []hostvalue.Value{result}, tolerance)
+	var out bytes.Buffer
+	matched, err = hostvalue.Compare(&out, io.Discard, expected, []hostvalue.Value{result}, tolerance)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return matched, out.String(), more.String()
+	return matched, out.String()
 }
 
 var approximate = hostvalue.Tolerance{element.F32: {Absolute: 1e-4, Relative: 1e-5}}
@@ -85,12 +86,12 @@ func TestExpectationsAgainstResults(t *testing.T) {
 		{"scalar:i32", "3", "(ignored)", "[SUCCESS]"},
 		{"scalar:i32", "3", "i32=4", "i32 values differ\n  expected: 4\n  actual: 3\n"},
 	} {
-		matched, out, _ := compare(t, valueOf(t, c.params, c.result), c.expected, approximate)
+		matched, out := compare(t, valueOf(t, c.params, c.result), c.expected, approximate)
 		if !strings.Contains(out, c.want) || matched != (c.want == "[SUCCESS]") {
 			t.Errorf("%s against %s: matched %t, %s", c.result, c.expected, matched, out)
 		}
 	}
-	if matched, _, _ := compare(t, valueOf(t, "ref", "f32=0"), "f32=-0", hostvalue.Tolerance{}); matched {
+	if matched, _ := compare(t, valueOf(t, "ref", "f32=0"), "f32=-0", hostvalue.Tolerance{}); matched {
 		t.Error("the exact mode took 0 for -0")
 	}
 }
