@@ -13,11 +13,10 @@ import (
 
 // The limits of a module. Package vm documents them.
 const (
-	maxFlatBuffer   = 1 << 30
-	maxBytecode     = 32 << 20
-	maxTableEntries = 1 << 20
-	maxGlobalBytes  = 64 << 20
-	maxGlobalRefs   = 1 << 20
+	maxFlatBuffer  = 1 << 30
+	maxBytecode    = 32 << 20
+	maxGlobalBytes = 64 << 20
+	maxGlobalRefs  = 1 << 20
 )
 
 const (
@@ -38,7 +37,8 @@ func Read(r io.ReaderAt, size int64) (*Module, error) {
 	if err := ReadFull(r, data, start); err != nil {
 		return nil, err
 	}
-	return (&parser{flat: newFlat(data), start: start, fileSize: size}).parse()
+	p := parser{data: data, start: start, fileSize: size}
+	return p.parse()
 }
 
 // ReadFull fills data from a module's file.

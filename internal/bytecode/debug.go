@@ -1,6 +1,10 @@
 package bytecode
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/ireerun/ireerun/internal/flat"
+)
 
 // The fields of DebugDatabaseDef. The table of locations is a union, which takes two.
 const (
@@ -8,6 +12,15 @@ const (
 	debugLocations
 	debugFunctions
 )
+
+// The fields of FunctionSourceMapDef.
+const (
+	sourceMapName = iota
+	sourceMapEntries
+)
+
+// sourceMapEntrySize is that of an offset in the bytecode, then the index of a location.
+const sourceMapEntrySize = 8
 
 // The kinds of location.
 const (
@@ -17,32 +30,42 @@ const (
 	namedLocation
 )
 
+// The fields of each kind of location.
+const (
+	callSiteCallee, callSiteCaller = 0, 1
+	fileName, fileLine, fileColumn = 0, 1, 2
+	fusedParts                     = 1
+	namedChild                     = 1
+)
+
 // debug opens the debug database. Damage there only costs names and locations, so it is read as needed.
-func (m *Module) debug() table { return newFlat(m.flat).root().child(fieldDebug) }
+func (m *Module) debug() flat.Table { return flat.NewReader(m.flatBuffer).Root().Table(fieldDebug) }
 
 // sourceMap returns a function's name and locations, which may be absent.
 //
 // Newer compilers write every function's map over the first entry, so that only the last function's remains.
-func (f *Function) sourceMap(debug table) table {
+func (f *Function) sourceMap(debug flat.Table) flat.Table {
 	index := f.Index
-	if _, count := debug.vector(debugFunctions, 4); count == 1 {
+	if flat.Count(debug, debugFunctions) == 1 {
 		index -= len(f.Module.Functions) - 1
 	}
-	return debug.element(debugFunctions, index)
+	return flat.Element(debug, debugFunctions, index)
 }
 
 // Location returns "file:line:column" for an instruction or the nearest one before it that has one, or "".
 func (f *Function) Location(pc int) string {
 	const mostTried = 64
 	debug := f.Module.debug()
-	start, count := f.sourceMap(debug).vector(1, 8)
+	entries := f.sourceMap(debug).Vector(sourceMapEntries, sourceMapEntrySize)
+	count := len(entries) / sourceMapEntrySize
 	end := 0
-	for end < count && debug.int32(start+8*end) <= int(f.Offsets[pc]) {
+	for end < count && int32At(entries, sourceMapEntrySize*end) <= int(f.Offsets[pc]) {
 		end++
 	}
 	for i := end - 1; i >= max(0, end-mostTried); i-- {
 		steps := mostTried
-		if text := source(debug, debug.int32(start+8*i+4), &steps); text != "" {
+		location := int32At(entries, sourceMapEntrySize*i+4)
+		if text := source(debug, location, &steps); text != "" {
 			return text
 		}
 	}
@@ -50,26 +73,28 @@ func (f *Function) Location(pc int) string {
 }
 
 // source finds the first file position inside a location. Locations may form cycles, so steps counts down.
-func source(debug table, index int, steps *int) string {
-	kinds, count := debug.vector(debugLocationKinds, 1)
-	if *steps--; *steps < 0 || index < 0 || index >= count {
+func source(debug flat.Table, index int, steps *int) string {
+	kinds := debug.Vector(debugLocationKinds, 1)
+	*steps--
+	if *steps < 0 || index < 0 || index >= len(kinds) {
 		return ""
 	}
-	location := debug.element(debugLocations, index)
-	switch debug.number(kinds+index, 1) {
+	location := flat.Element(debug, debugLocations, index)
+	switch kinds[index] {
 	case fileLocation:
-		return fmt.Sprintf("%.1024s:%d:%d", location.text(0), location.int(1), location.int(2))
+		return fmt.Sprintf("%.1024s:%d:%d",
+			flat.Text(location, fileName), intField(location, fileLine), intField(location, fileColumn))
 	case callSiteLocation:
-		if text := source(debug, location.int(0), steps); text != "" {
+		if text := source(debug, intField(location, callSiteCallee), steps); text != "" {
 			return text
 		}
-		return source(debug, location.int(1), steps)
+		return source(debug, intField(location, callSiteCaller), steps)
 	case namedLocation:
-		return source(debug, location.int(1), steps)
+		return source(debug, intField(location, namedChild), steps)
 	case fusedLocation:
-		start, parts := location.vector(1, 4)
-		for i := 0; i < parts && *steps > 0; i++ {
-			if text := source(debug, debug.int32(start+4*i), steps); text != "" {
+		parts := location.Vector(fusedParts, 4)
+		for at := 0; at < len(parts) && *steps > 0; at += 4 {
+			if text := source(debug, int32At(parts, at), steps); text != "" {
 				return text
 			}
 		}

@@ -21,7 +21,7 @@ type Module struct {
 	GlobalBytes  int
 	GlobalRefs   int
 
-	flat []byte
+	flatBuffer []byte
 }
 
 // Decoded returns the Module inside a *vm.Module. Package vm sets it, and so need not export this form.
