@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/sdk/flatbuffer"
 )
 
 // container is an executable as the compiler writes it. HIP's and CUDA's schemas are the same in all but names.
@@ -55,7 +56,8 @@ func unwrap(data []byte, magic string) ([]byte, error) {
 		return nil, damaged("it does not start with the identifier %s", magic)
 	}
 	if version := binary.LittleEndian.Uint32(data[4:]); version != 0 {
-		return nil, hal.Errorf(hal.Incompatible, "the GPU executable has header version %d, and only 0 is supported; use a compiler from 3.1 to 3.14", version)
+		return nil, hal.Errorf(hal.Incompatible,
+			"the GPU executable has header version %d, and only 0 is supported; use a compiler from 3.1 to 3.14", version)
 	}
 	size := binary.LittleEndian.Uint64(data[8:])
 	if size > uint64(len(data)-headerBytes) {
@@ -69,36 +71,60 @@ func parseContainer(data []byte, magic string) (*container, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &flatReader{data: data, textLeft: uint64(len(data))}
-	root := r.follow(0)
+	reader := flatbuffer.NewReader(data)
+	root := reader.Root()
+	for _, field := range []int{rootModules, rootExports} {
+		const offsetBytes = 4
+		if count := len(root.Vector(field, offsetBytes)) / offsetBytes; count > maxEntries {
+			return nil, damaged("it lists %d exports or images, and the limit is %d", count, maxEntries)
+		}
+	}
 	c := &container{}
-	for _, module := range r.tables(root, rootModules) {
-		c.images = append(c.images, r.text(module, moduleImage))
+	for _, module := range root.Tables(rootModules) {
+		c.images = append(c.images, module.Bytes(moduleImage))
 	}
-	for _, export := range r.tables(root, rootExports) {
-		c.exports = append(c.exports, readExport(r, export))
+	for _, export := range root.Tables(rootExports) {
+		c.exports = append(c.exports, readExport(export))
 	}
-	if r.err != nil {
-		return nil, r.err
+	if err := reader.Err(); err != nil {
+		return nil, damaged("%v", err)
+	}
+	// Tables that share one long image would multiply the memory that loading needs.
+	if c.contentBytes() > len(data) {
+		return nil, damaged("its names and images overlap")
 	}
 	return c, c.check()
 }
 
-func readExport(r *flatReader, table uint64) containerExport {
-	_, bindings := r.vector(table, exportBindings, 8)
+func readExport(table flatbuffer.Table) containerExport {
+	const bindingBytes, blockBytes = 8, 12
 	export := containerExport{
-		image: int(r.scalar(table, exportModule)),
+		image: int(table.Uint32(exportModule)),
 		Export: hal.Export{
-			Name:         string(r.text(table, exportName)),
-			Bindings:     int(bindings),
-			Constants:    int(r.scalar(table, exportConstants)),
-			SharedMemory: int64(r.scalar(table, exportSharedMemory)),
+			Name:         string(table.Bytes(exportName)),
+			Bindings:     len(table.Vector(exportBindings, bindingBytes)) / bindingBytes,
+			Constants:    int(table.Uint32(exportConstants)),
+			SharedMemory: int64(table.Uint32(exportSharedMemory)),
 		},
 	}
-	if block := r.field(table, exportBlock); block != 0 {
-		export.Block = [3]uint32{r.uint32(block), r.uint32(block + 4), r.uint32(block + 8)}
+	if block := table.Struct(exportBlock, blockBytes); block != nil {
+		for axis := range export.Block {
+			export.Block[axis] = binary.LittleEndian.Uint32(block[4*axis:])
+		}
 	}
 	return export
+}
+
+// contentBytes returns the size of all the images and names.
+func (c *container) contentBytes() int {
+	size := 0
+	for _, image := range c.images {
+		size += len(image)
+	}
+	for _, export := range c.exports {
+		size += len(export.Name)
+	}
+	return size
 }
 
 func (c *container) check() error {
@@ -138,12 +164,23 @@ func elfIsWhole(image []byte) bool {
 	within := func(offset, length uint64) bool {
 		return offset <= uint64(len(image)) && length <= uint64(len(image))-offset
 	}
-	sections, stride, count := u64(40), u16(58), u16(60)
-	if !within(u64(32), u16(54)*u16(56)) || !within(sections, stride*count) || count > 0 && stride < sectionHeaderBytes {
+	programHeaders := u64(32)
+	programHeadersBytes := u16(54) * u16(56)
+	if !within(programHeaders, programHeadersBytes) {
+		return false
+	}
+	sections := u64(40)
+	stride := u16(58)
+	count := u16(60)
+	headersTooShort := count > 0 && stride < sectionHeaderBytes
+	if headersTooShort || !within(sections, stride*count) {
 		return false
 	}
 	for at := sections; at < sections+stride*count; at += stride {
-		if binary.LittleEndian.Uint32(image[at+4:]) != noBits && !within(u64(at+24), u64(at+32)) {
+		kind := binary.LittleEndian.Uint32(image[at+4:])
+		offset := u64(at + 24)
+		size := u64(at + 32)
+		if kind != noBits && !within(offset, size) {
 			return false
 		}
 	}
