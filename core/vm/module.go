@@ -24,8 +24,12 @@ import (
 	"github.com/ireerun/ireerun/internal/bytecode"
 )
 
+// Embedded under this name, the handle lets internal packages reach the decoded code with bytecode.Decoded.
+type moduleHandle = bytecode.Handle[*bytecode.Module]
+
 // Module is verified code. It does not change, and is safe for many goroutines.
 type Module struct {
+	moduleHandle
 	code          *bytecode.Module
 	file          io.ReaderAt
 	exports       []*Function
@@ -55,10 +59,6 @@ type Import struct {
 	Optional        bool
 }
 
-func init() {
-	bytecode.Decoded = func(module any) *bytecode.Module { return module.(*Module).code }
-}
-
 // Load reads and verifies the module in a file of size bytes. It copies the code and small constants.
 // Large constants are read only by [Buffer.Bytes], so r must outlive the module.
 func Load(r io.ReaderAt, size int64) (*Module, error) {
@@ -66,8 +66,13 @@ func Load(r io.ReaderAt, size int64) (*Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Module{code: code, file: r, byName: make(map[string]*Function, len(code.Exports))}
-	m.writesGlobals = sync.OnceValue(func() bool { return writesGlobals(code) })
+	m := &Module{
+		moduleHandle:  bytecode.NewHandle(code),
+		code:          code,
+		file:          r,
+		byName:        make(map[string]*Function, len(code.Exports)),
+		writesGlobals: sync.OnceValue(func() bool { return writesGlobals(code) }),
+	}
 	for _, export := range code.Exports {
 		f := &Function{export.Name, export.Function}
 		m.exports = append(m.exports, f)

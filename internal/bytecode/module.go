@@ -24,8 +24,6 @@ type Module struct {
 	flatBuffer []byte
 }
 
-// Decoded returns the Module inside a *vm.Module. Package vm sets it, and so need not export this form.
-var Decoded func(module any) *Module
 
 // Type is an entry of the type table.
 type Type struct {
