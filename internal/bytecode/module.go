@@ -24,7 +24,6 @@ type Module struct {
 	flatBuffer []byte
 }
 
-
 // Type is an entry of the type table.
 type Type struct {
 	// Text is as the file has it: "i8", "!vm.list<i32>".

@@ -11,21 +11,21 @@ const (
 	FromConstant        // The bits, or 0 for a null ref.
 	FromRodata          // The index in the module's Rodata.
 	FromArgument        // The index in the function's Parameters.
-	FromCall            // The index in the function's Calls; Result says which of its results.
+	FromCall            // The index in the function's Calls, or in a list of [ImportCall].
 )
 
 // Fact is what holds of a register on every path.
 type Fact struct {
 	Source Source
 	class  Class
-	Result uint16
+	result uint16 // Which of a call's results.
 	Value  uint64
 }
 
-// Summary has the facts about the arguments of each of a function's Calls, and about what it returns.
-type Summary struct {
-	Args    [][]Fact
-	Results []Fact
+// summary has the facts about the arguments of each of a function's Calls, and about what it returns.
+type summary struct {
+	args    [][]Fact
+	results []Fact
 }
 
 // facts has a fact for each slot, and then for each ref register.
@@ -94,16 +94,17 @@ func meet(into *[]Fact, other []Fact) bool {
 
 // summarizer propagates facts from block to block until none changes.
 type summarizer struct {
-	Summary
+	summary
 	f       *Function
 	entries map[uint32][]Fact // By each block's first instruction.
 	pending []uint32
 	budget  *int
 }
 
-// Summarize finds the facts about f, and subtracts its work from budget. If that runs out, it knows nothing.
-func (f *Function) Summarize(budget *int) *Summary {
-	s := summarizer{Summary: Summary{Args: make([][]Fact, len(f.Calls))}, f: f, entries: map[uint32][]Fact{}, budget: budget}
+// summarize finds the facts about f, and subtracts its work from budget. If that runs out, it knows nothing.
+func (f *Function) summarize(budget *int) *summary {
+	s := summarizer{f: f, entries: map[uint32][]Fact{}, budget: budget}
+	s.args = make([][]Fact, len(f.Calls))
 	if *budget > 0 {
 		state := facts{f, make([]Fact, f.Slots+f.Refs)}
 		for i, parameter := range f.Parameters {
@@ -115,14 +116,14 @@ func (f *Function) Summarize(budget *int) *Summary {
 		s.block(s.pending[i])
 	}
 	for i, site := range f.Calls {
-		if s.Args[i] == nil || *budget <= 0 {
-			s.Args[i] = make([]Fact, len(site.Args))
+		if s.args[i] == nil || *budget <= 0 {
+			s.args[i] = make([]Fact, len(site.Args))
 		}
 	}
-	if s.Results == nil || *budget <= 0 {
-		s.Results = make([]Fact, len(f.Signature.Results))
+	if s.results == nil || *budget <= 0 {
+		s.results = make([]Fact, len(f.Signature.Results))
 	}
-	return &s.Summary
+	return &s.summary
 }
 
 func (s *summarizer) flow(state facts, edge Edge) {
@@ -147,9 +148,9 @@ func (s *summarizer) block(pc uint32) {
 		in := &f.Code[pc]
 		if site := f.Site(in); site != nil {
 			*s.budget -= len(site.Args) + len(site.Results)
-			meet(&s.Args[in.X], state.all(site.Args))
+			meet(&s.args[in.X], state.all(site.Args))
 			for i, result := range site.Results {
-				state.set(result, Fact{Source: FromCall, Value: uint64(in.X), Result: uint16(i)})
+				state.set(result, Fact{Source: FromCall, Value: uint64(in.X), result: uint16(i)})
 			}
 			if in.Op.EndsBlock() {
 				s.flow(state, Edge{Target: site.Next})
@@ -158,7 +159,7 @@ func (s *summarizer) block(pc uint32) {
 			state.set(result, state.evaluate(in))
 		}
 		if in.Op == Return {
-			meet(&s.Results, state.all(f.Lists[in.X]))
+			meet(&s.results, state.all(f.Lists[in.X]))
 		}
 		for _, edge := range f.Outgoing(in) {
 			s.flow(state, edge)
