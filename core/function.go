@@ -78,7 +78,7 @@ func (f *Function) Outputs() []Param { return params(f.abi().Outputs) }
 func (f *Function) String() string { return f.abi().String() }
 
 func (f *Function) abi() *signature.Signature {
-	f.once.Do(func() { f.signature = signature.Of(f.module.Code(), f.code) })
+	f.once.Do(func() { f.signature = signature.Of(f.code) })
 	return &f.signature
 }
 

@@ -24,8 +24,11 @@ import (
 	"github.com/ireerun/ireerun/internal/bytecode"
 )
 
-// Embedded under this name, the handle lets internal packages reach the decoded code with bytecode.Decoded.
-type moduleHandle = bytecode.Handle[*bytecode.Module]
+// Embedded under these names, the handles let internal packages reach the decoded code with bytecode.Decoded.
+type (
+	moduleHandle = bytecode.Handle[*bytecode.Module]
+	exportHandle = bytecode.Handle[*bytecode.Export]
+)
 
 // Module is verified code. It does not change, and is safe for many goroutines.
 type Module struct {
@@ -41,6 +44,7 @@ type Module struct {
 
 // Function is an export of a module.
 type Function struct {
+	exportHandle
 	name string
 	code *bytecode.Function
 }
@@ -73,8 +77,9 @@ func Load(r io.ReaderAt, size int64) (*Module, error) {
 		byName:        make(map[string]*Function, len(code.Exports)),
 		writesGlobals: sync.OnceValue(func() bool { return writesGlobals(code) }),
 	}
-	for _, export := range code.Exports {
-		f := &Function{export.Name, export.Function}
+	for i := range code.Exports {
+		export := &code.Exports[i]
+		f := &Function{exportHandle: bytecode.NewHandle(export), name: export.Name, code: export.Function}
 		m.exports = append(m.exports, f)
 		if m.byName[f.name] == nil {
 			m.byName[f.name] = f

@@ -9,7 +9,7 @@ func NewHandle[T any](value T) Handle[T] { return Handle[T]{value} }
 
 func (h Handle[T]) decoded() T { return h.value }
 
-// Holder is a type that embeds a [Handle]. A *vm.Module holds a *Module.
+// Holder is a type that embeds a [Handle]. A *vm.Module holds a *Module, and a *vm.Function an *Export.
 type Holder[T any] interface{ decoded() T }
 
 // Decoded returns the value in a holder's handle.

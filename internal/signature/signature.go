@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ireerun/ireerun/core/vm"
+	"github.com/ireerun/ireerun/internal/bytecode"
 	"github.com/ireerun/ireerun/internal/element"
 )
 
@@ -40,19 +40,24 @@ type Signature struct {
 	Inputs, Outputs []Param
 }
 
-// Of describes an export of module.
-func Of(module *vm.Module, fn *vm.Function) Signature {
-	inputs, outputs, _ := strings.Cut(strings.TrimPrefix(fn.Signature(), "0"), "_")
+// Of describes a *vm.Function.
+func Of(function bytecode.Holder[*bytecode.Export]) Signature {
+	export := bytecode.Decoded(function)
+	code := export.Function
+	inputs := code.Signature.Args
 	// The PyTorch and ONNX importers mark their asynchronous twin of a function only by its name.
-	fenced := fn.Attribute("iree.abi.model") == "coarse-fences" || strings.HasSuffix(fn.Name(), "$async")
-	s := Signature{Name: fn.Name(), Async: fenced && strings.HasSuffix(inputs, "rr")}
+	fenced := code.Attributes["iree.abi.model"] == "coarse-fences" || strings.HasSuffix(export.Name, "$async")
+	s := Signature{Name: export.Name, Async: fenced && strings.HasSuffix(inputs, "rr")}
 	if s.Async {
 		inputs = strings.TrimSuffix(inputs, "rr")
 	}
-	s.Inputs, s.Outputs = fromCodes(inputs, "input"), fromCodes(outputs, "output")
-	s.readDeclaration(fn.Attribute("iree.abi.declaration"))
-	// What the code checks and builds is the truth: importers write no declaration, and passes may narrow types.
-	s.readCode(module, fn)
+	s.Inputs = fromCodes(inputs, "input")
+	s.Outputs = fromCodes(code.Signature.Results, "output")
+	s.readDeclaration(code.Attributes["iree.abi.declaration"])
+	// The code overrules the declaration, since importers write none and passes may narrow types.
+	calls, results := code.Expand()
+	s.readInputChecks(calls)
+	s.readResults(results, calls)
 	return s
 }
 
@@ -73,7 +78,7 @@ func ScalarType(code byte) element.Type {
 
 func fromCodes(codes, prefix string) []Param {
 	var params []Param
-	for i, code := range []byte(strings.ReplaceAll(codes, "v", "")) {
+	for i, code := range []byte(codes) {
 		p := Param{Name: fmt.Sprint(prefix, i), Kind: Ref, Type: ScalarType(code)}
 		if p.Type != 0 {
 			p.Kind = Scalar
@@ -83,48 +88,74 @@ func fromCodes(codes, prefix string) []Param {
 	return params
 }
 
-func (s *Signature) readCode(module *vm.Module, fn *vm.Function) {
-	calls := module.ImportCalls(fn)
+// The positions of arguments of buffer_view.assert and buffer_view.create. The dimensions follow their count.
+const (
+	assertView        = 0
+	assertElementType = 2
+	assertDimensions  = 5
+
+	createElementType = 3
+	createDimensions  = 6
+)
+
+// readInputChecks describes each input that the code asserts to be a certain tensor.
+func (s *Signature) readInputChecks(calls []bytecode.ImportCall) {
 	checked := map[int]Param{}
 	for _, call := range calls {
-		if !strings.HasSuffix(call.Import, ".buffer_view.assert") || len(call.Args) < 5 {
+		if !strings.HasSuffix(call.Import, ".buffer_view.assert") || len(call.Args) < assertDimensions {
 			continue
 		}
-		i := call.Args[0].Argument
-		if i < 0 || i >= len(s.Inputs) {
+		i, ok := s.inputIndex(call.Args[assertView])
+		if !ok {
 			continue
 		}
-		p := tensorOf(s.Inputs[i].Name, call.Args[2], call.Args[5:])
-		if earlier, twice := checked[i]; twice && (earlier.Type != p.Type || !slices.Equal(earlier.Shape, p.Shape)) {
+		p := tensorOf(s.Inputs[i].Name, call.Args[assertElementType], call.Args[assertDimensions:])
+		if earlier, twice := checked[i]; twice && !sameTensor(earlier, p) {
 			p = Param{Name: p.Name, Kind: Tensor} // The checks are on different branches.
 		}
-		checked[i], s.Inputs[i] = p, p
+		checked[i] = p
+		s.Inputs[i] = p
 	}
-	for i, result := range module.Returns(fn) {
-		if i >= len(s.Outputs) || s.Outputs[i].Kind == Scalar {
+}
+
+// readResults describes each output that is an input passed through, or a tensor that the code creates.
+func (s *Signature) readResults(results []bytecode.Fact, calls []bytecode.ImportCall) {
+	for i, result := range results {
+		p := &s.Outputs[i]
+		if p.Kind == Scalar {
 			continue
 		}
-		p := &s.Outputs[i]
-		if result.Argument >= 0 && result.Argument < len(s.Inputs) && !p.Ranked && s.Inputs[result.Argument].Kind != Ref {
-			name := p.Name
-			*p = s.Inputs[result.Argument]
-			p.Name = name
-		} else if result.Call >= 0 {
-			if call := calls[result.Call]; strings.HasSuffix(call.Import, ".buffer_view.create") && len(call.Args) >= 6 {
-				*p = tensorOf(p.Name, call.Args[3], call.Args[6:])
+		if index, isInput := s.inputIndex(result); isInput {
+			if input := s.Inputs[index]; !p.Ranked && input.Kind != Ref {
+				input.Name = p.Name
+				*p = input
+			}
+		} else if result.Source == bytecode.FromCall {
+			call := calls[result.Value]
+			if strings.HasSuffix(call.Import, ".buffer_view.create") && len(call.Args) >= createDimensions {
+				*p = tensorOf(p.Name, call.Args[createElementType], call.Args[createDimensions:])
 			}
 		}
 	}
 }
 
-func tensorOf(name string, elementType vm.Known, dims []vm.Known) Param {
+// inputIndex returns which of Inputs a value is, if it is always the same one.
+func (s *Signature) inputIndex(value bytecode.Fact) (index int, ok bool) {
+	index = int(value.Value)
+	return index, value.Source == bytecode.FromArgument && index < len(s.Inputs)
+}
+
+func sameTensor(a, b Param) bool { return a.Type == b.Type && slices.Equal(a.Shape, b.Shape) }
+
+func tensorOf(name string, elementType bytecode.Fact, dims []bytecode.Fact) Param {
 	p := Param{Name: name, Kind: Tensor, Ranked: true, Shape: make([]int, len(dims))}
-	if elementType.Constant {
-		p.Type = element.Type(elementType.Bits)
+	if elementType.Source == bytecode.FromConstant {
+		p.Type = element.Type(elementType.Value)
 	}
 	for i, dim := range dims {
-		if p.Shape[i] = element.Dynamic; dim.Constant {
-			p.Shape[i] = max(int(dim.Bits), element.Dynamic)
+		p.Shape[i] = element.Dynamic
+		if dim.Source == bytecode.FromConstant {
+			p.Shape[i] = max(int(dim.Value), element.Dynamic)
 		}
 	}
 	return p
@@ -132,9 +163,13 @@ func tensorOf(name string, elementType vm.Known, dims []vm.Known) Param {
 
 // Accepts reports whether a tensor may be passed for p, as far as is known.
 func (p Param) Accepts(t element.Type, shape []int) bool {
-	return element.Fits(t, p.Type) &&
-		(!p.Ranked || slices.EqualFunc(shape, p.Shape, func(got, want int) bool { return got == want || want == element.Dynamic }))
+	if !element.Fits(t, p.Type) {
+		return false
+	}
+	return !p.Ranked || slices.EqualFunc(shape, p.Shape, dimensionFits)
 }
+
+func dimensionFits(got, want int) bool { return got == want || want == element.Dynamic }
 
 // TypeName spells what p takes: 1x?xf32, i32, list.
 func (p Param) TypeName() string {

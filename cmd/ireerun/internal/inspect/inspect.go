@@ -81,7 +81,7 @@ func Describe(module *vm.Module) (*Report, error) {
 	}
 	for _, export := range module.Exports() {
 		if name := export.Name(); name != "__init" && name != "__deinit" {
-			s := signature.Of(module, export)
+			s := signature.Of(export)
 			d.Functions = append(d.Functions, Function{
 				Name:       name,
 				Signature:  s.String(),
