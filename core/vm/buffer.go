@@ -24,7 +24,8 @@ type Buffer struct {
 type constant struct {
 	*bytecode.Rodata
 	module *Module
-	lock   sync.Mutex
+
+	mu     sync.Mutex // Guards storing loaded, so that the file is read once. Loading it needs no lock.
 	loaded atomic.Pointer[[]byte]
 }
 
@@ -78,11 +79,15 @@ func (b *Buffer) Retain() {
 
 // Release drops a reference.
 func (b *Buffer) Release() {
-	switch {
-	case !b.counted() || b.count.Add(-1) != 0:
-	case b.heap != nil:
+	if !b.counted() {
+		return
+	}
+	if left := b.count.Add(-1); left != 0 {
+		return
+	}
+	if b.heap != nil {
 		b.heap.free(b)
-	default:
+	} else {
 		b.release()
 	}
 }
@@ -119,8 +124,8 @@ func (c *constant) load() ([]byte, error) {
 	if data := c.loaded.Load(); data != nil {
 		return *data, nil
 	}
-	c.lock.Lock()
-	defer c.lock.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if data := c.loaded.Load(); data != nil {
 		return *data, nil
 	}
@@ -160,8 +165,9 @@ func (t *Thread) writable(ref Ref, offset, count, elementSize uint64) ([]byte, e
 }
 
 func outOfBounds(offset, count, elementSize uint64, length int64) error {
-	if largest := math.MaxInt64 / int64(elementSize); max(int64(offset), int64(count)) > largest ||
-		min(int64(offset), int64(count)) < -largest {
+	largest := math.MaxInt64 / int64(elementSize)
+	overflowsAsBytes := max(int64(offset), int64(count)) > largest || min(int64(offset), int64(count)) < -largest
+	if overflowsAsBytes {
 		return status.Errorf(status.OutOfRange,
 			"out-of-bounds access: %d elements of %d bytes at element offset %d, but the buffer length is %d bytes",
 			int64(count), elementSize, int64(offset), length)

@@ -17,6 +17,7 @@ func (s bank) i64(at uint32) *int64   { return (*int64)(unsafe.Add(s.base, at)) 
 
 func (w *word) after(bytes int) *word { return (*word)(unsafe.Add(unsafe.Pointer(w), bytes)) }
 
+// chosen returns the operand that a select picks. Both are read first, so that Go can choose without a branch.
 func (w *word) chosen(condition uint32) uint32 {
 	yes, no := w.b, w.c
 	if condition != 0 {
@@ -79,18 +80,26 @@ func computeInGo(w *word, fuel int, s bank) (end *word, left int) {
 			*s.i64(w.dst) = *s.i64(w.a) >> (*s.u32(w.b) & 63)
 		case bc.ShrI64U:
 			*s.u64(w.dst) = *s.u64(w.a) >> (*s.u32(w.b) & 63)
-		case bc.DivI32S, bc.DivI32U, bc.RemI32S, bc.RemI32U:
+		case bc.DivI32S, bc.DivI32U, bc.RemI32S, bc.RemI32U: // Signs and faults are left to slots.divide.
 			a, b := *s.i32(w.a), *s.i32(w.b)
 			if a < 0 || b <= 0 {
 				return w, fuel
 			}
-			*s.u32(w.dst) = [2]uint32{uint32(a) / uint32(b), uint32(a) % uint32(b)}[truth(w.op >= bc.RemI32S)]
+			if w.op == bc.DivI32S || w.op == bc.DivI32U {
+				*s.u32(w.dst) = uint32(a) / uint32(b)
+			} else {
+				*s.u32(w.dst) = uint32(a) % uint32(b)
+			}
 		case bc.DivI64S, bc.DivI64U, bc.RemI64S, bc.RemI64U:
 			a, b := *s.i64(w.a), *s.i64(w.b)
 			if a < 0 || b <= 0 {
 				return w, fuel
 			}
-			*s.u64(w.dst) = [2]uint64{uint64(a) / uint64(b), uint64(a) % uint64(b)}[truth(w.op >= bc.RemI64S)]
+			if w.op == bc.DivI64S || w.op == bc.DivI64U {
+				*s.u64(w.dst) = uint64(a) / uint64(b)
+			} else {
+				*s.u64(w.dst) = uint64(a) % uint64(b)
+			}
 		case copyWide:
 			*s.u64(w.dst) = *s.u64(w.a)
 		case copyNarrow:
@@ -134,7 +143,9 @@ func computeInGo(w *word, fuel int, s bank) (end *word, left int) {
 			if w.op == bc.CondBranch && truth(*s.u32(w.dst) != 0) != w.b {
 				break
 			}
-			if fuel, w = fuel-int(w.c), w.after(int(int32(w.a))); fuel < 0 {
+			fuel -= int(w.c)
+			w = w.after(int(int32(w.a)))
+			if fuel < 0 {
 				return w, fuel
 			}
 			continue

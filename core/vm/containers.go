@@ -16,13 +16,15 @@ func number(in *bc.Instruction, index uint16) bc.Operand {
 	return bc.Operand{Index: index, Class: bc.ClassOf(lastLetter(in))}
 }
 
-// spend polls the context if the work on size bytes uses up the fuel.
-func (t *Thread) spend(size uint64) error {
+// spendOnBytes uses up the fuel for work on size bytes.
+func (t *Thread) spendOnBytes(size uint64) error {
 	const bytesPerFuel = 8
-	if t.fuel -= int(min(size/bytesPerFuel, fullTank+1)); t.fuel < 0 {
-		return t.poll()
-	}
-	return nil
+	return t.spend(int(min(size/bytesPerFuel, maxFuel+1)))
+}
+
+// bufferAt returns the buffer and the offset in it that an instruction has as its operands n and n+1.
+func (f *frame) bufferAt(in *bc.Instruction, n int) (buffer Ref, offset uint64) {
+	return f.refs[in.Arg[n]], *f.slots.u64(in.Arg[n+1])
 }
 
 func (t *Thread) bufferOp(f *frame, in *bc.Instruction) error {
@@ -35,7 +37,7 @@ func (t *Thread) bufferOp(f *frame, in *bc.Instruction) error {
 			return err
 		}
 		replace(&f.refs[in.Dst], b)
-		return t.spend(size)
+		return t.spendOnBytes(size)
 	case bc.BufferLength:
 		b, ok := f.refs[in.Arg[0]].(*Buffer)
 		if !ok {
@@ -50,7 +52,8 @@ func (t *Thread) bufferOp(f *frame, in *bc.Instruction) error {
 	case bc.BufferFillI8, bc.BufferFillI16, bc.BufferFillI32, bc.BufferFillI64, bc.BufferFillF32, bc.BufferFillF64:
 		return t.fill(f, in)
 	case bc.BufferStoreI8, bc.BufferStoreI16, bc.BufferStoreI32, bc.BufferStoreI64, bc.BufferStoreF32, bc.BufferStoreF64:
-		data, err := t.writable(f.refs[in.Arg[0]], *s.u64(in.Arg[1]), 1, in.Op.ElementSize())
+		buffer, offset := f.bufferAt(in, 0)
+		data, err := t.writable(buffer, offset, 1, in.Op.ElementSize())
 		if err == nil {
 			storeBits(data, f.get(number(in, in.Arg[2])).Bits)
 		}
@@ -60,7 +63,8 @@ func (t *Thread) bufferOp(f *frame, in *bc.Instruction) error {
 }
 
 func (f *frame) load(in *bc.Instruction) error {
-	data, err := readable(f.refs[in.Arg[0]], *f.slots.u64(in.Arg[1]), 1, in.Op.ElementSize())
+	buffer, offset := f.bufferAt(in, 0)
+	data, err := readable(buffer, offset, 1, in.Op.ElementSize())
 	if err != nil {
 		return err
 	}
@@ -77,7 +81,9 @@ func (f *frame) load(in *bc.Instruction) error {
 
 func (t *Thread) fill(f *frame, in *bc.Instruction) error {
 	size := in.Op.ElementSize()
-	data, err := t.writable(f.refs[in.Arg[0]], *f.slots.u64(in.Arg[1]), *f.slots.u64(in.Arg[2]), size)
+	buffer, offset := f.bufferAt(in, 0)
+	count := *f.slots.u64(in.Arg[2])
+	data, err := t.writable(buffer, offset, count, size)
 	if err != nil || len(data) == 0 {
 		return err
 	}
@@ -85,18 +91,19 @@ func (t *Thread) fill(f *frame, in *bc.Instruction) error {
 	for done := int(size); done < len(data); {
 		done += copy(data[done:], data[:done])
 	}
-	return t.spend(uint64(len(data)))
+	return t.spendOnBytes(uint64(len(data)))
 }
 
 func (t *Thread) wholeRangeOp(f *frame, in *bc.Instruction) error {
+	buffer, offset := f.bufferAt(in, 0)
 	size := *f.slots.u64(in.Arg[2])
-	source, err := readable(f.refs[in.Arg[0]], *f.slots.u64(in.Arg[1]), size, 1)
+	source, err := readable(buffer, offset, size, 1)
 	if err != nil {
 		return err
 	}
 	if in.Op == bc.BufferHash {
 		*f.slots.u64(in.Dst) = siphash.Hash(hashKey0, hashKey1, source)
-		return t.spend(size)
+		return t.spendOnBytes(size)
 	}
 	clone, err := f.instance.heap.newBuffer(size)
 	if err != nil {
@@ -104,30 +111,32 @@ func (t *Thread) wholeRangeOp(f *frame, in *bc.Instruction) error {
 	}
 	copy(clone.data, source)
 	replace(&f.refs[in.Dst], clone)
-	return t.spend(size)
+	return t.spendOnBytes(size)
 }
 
 func (t *Thread) twoRangeOp(f *frame, in *bc.Instruction) error {
 	s := f.slots
+	firstBuffer, firstOffset := f.bufferAt(in, 0)
+	secondBuffer, secondOffset := f.bufferAt(in, 2)
 	size := *s.u64(in.Arg[4])
-	first, err := readable(f.refs[in.Arg[0]], *s.u64(in.Arg[1]), size, 1)
+	first, err := readable(firstBuffer, firstOffset, size, 1)
 	if err != nil {
 		return err
 	}
 	if in.Op == bc.BufferCopy {
-		target, err := t.writable(f.refs[in.Arg[2]], *s.u64(in.Arg[3]), size, 1)
+		target, err := t.writable(secondBuffer, secondOffset, size, 1)
 		if err != nil {
 			return err
 		}
 		copy(target, first)
-		return t.spend(size)
+		return t.spendOnBytes(size)
 	}
-	second, err := readable(f.refs[in.Arg[2]], *s.u64(in.Arg[3]), size, 1)
+	second, err := readable(secondBuffer, secondOffset, size, 1)
 	if err != nil {
 		return err
 	}
 	*s.u32(in.Dst) = truth(bytes.Equal(first, second))
-	return t.spend(size)
+	return t.spendOnBytes(size)
 }
 
 func (t *Thread) listOp(f *frame, in *bc.Instruction) error {
@@ -177,7 +186,7 @@ func (t *Thread) changeList(f *frame, in *bc.Instruction, list *List) error {
 		if err := list.resize(int(index), f.instance.heap); err != nil {
 			return err
 		}
-		return t.spend(8 * uint64(index))
+		return t.spendOnBytes(8 * uint64(index))
 	case bc.ListSetRef:
 		err := list.setRef(index, f.refs[in.Arg[2]])
 		if refArg(in, 2).Move {

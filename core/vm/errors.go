@@ -37,7 +37,8 @@ func (e *Error) Error() string {
 	}
 	hidden := 0
 	for i, frame := range e.Stack {
-		if i >= mostShown && i < len(e.Stack)-1 {
+		outermost := i == len(e.Stack)-1
+		if i >= mostShown && !outermost {
 			hidden += 1 + frame.Repeats
 			continue
 		}

@@ -56,13 +56,15 @@ func sum(_ *vm.Thread, args, results []vm.Value) error {
 func start(t testing.TB, file []byte, libraries ...vm.Library) *machine {
 	t.Helper()
 	m := &machine{touch: func(*vm.Thread, []vm.Value) error { return nil }}
+	touch := func(t *vm.Thread, _, results []vm.Value) error { return m.touch(t, results) }
 	host := &vm.NativeModule{Name: "host", Functions: []vm.Native{
 		{Name: "sum", Signature: "0i_I", Func: sum},
 		{Name: "sum", Signature: "0iCiID_I", Func: sum},
-		{Name: "touch", Signature: "0r_i", Func: func(t *vm.Thread, _, results []vm.Value) error { return m.touch(t, results) }},
+		{Name: "touch", Signature: "0r_i", Func: touch},
 	}}
 	var err error
-	if m.Instance, err = vm.Link(mustLoad(t, file), append(libraries, host)...); err != nil {
+	m.Instance, err = vm.Link(mustLoad(t, file), append(libraries, host)...)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return m
@@ -114,7 +116,8 @@ func watched(t *testing.T) (*vm.Buffer, func()) {
 	return buffer, func() {
 		t.Helper()
 		early := releases
-		if buffer.Release(); early != 0 || releases != 1 {
+		buffer.Release()
+		if early != 0 || releases != 1 {
 			t.Errorf("the buffer was freed %d times before its last release and %d times in all", early, releases)
 		}
 	}

@@ -118,10 +118,11 @@ func floatFunction(op bc.Op, x, y float64) float64 {
 // integerPower squares and multiplies, as stock IREE does, but does not cut the exponent to 32 bits.
 func integerPower(x float64, n int64) float64 {
 	power := 1.0
-	for left := n; left != 0; left, x = left/2, x*x {
+	for left := n; left != 0; left /= 2 {
 		if left%2 != 0 {
 			power *= x
 		}
+		x *= x
 	}
 	if n < 0 {
 		return 1 / power

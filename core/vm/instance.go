@@ -25,7 +25,8 @@ func (inst *Instance) Module() *Module { return inst.module }
 // A failure in the code, a native or the thread's context is an *[Error]. Every ref that the call held is then released.
 func (inst *Instance) Call(t *Thread, fn *Function, args, results []Value) (err error) {
 	if fn == nil || fn.code.Module != inst.module.code {
-		return status.Errorf(status.InvalidArgument, "the function is not an export of this instance of %q", inst.module.Name())
+		return status.Errorf(status.InvalidArgument,
+			"the function is not an export of this instance of %q", inst.module.Name())
 	}
 	if signature := fn.code.Signature; len(args) != len(signature.Args) || len(results) != len(signature.Results) {
 		return status.Errorf(status.InvalidArgument, "%s is %s, but was called with %d arguments and room for %d results",
@@ -33,7 +34,7 @@ func (inst *Instance) Call(t *Thread, fn *Function, args, results []Value) (err 
 	}
 	depth := len(t.frames)
 	if depth == 0 {
-		t.fuel = fullTank
+		t.fuel = maxFuel
 	}
 	defer func() {
 		if len(t.frames) > depth {
@@ -111,13 +112,12 @@ func (t *Thread) call(inst *Instance, code *bytecode.Function, args, results []V
 
 // callSite performs a call instruction of the top frame, f.
 func (t *Thread) callSite(f *frame, site *bytecode.CallSite) error {
-	if t.fuel -= callFuel; t.fuel < 0 {
-		if err := t.poll(); err != nil {
-			return err
-		}
+	if err := t.spend(callFuel); err != nil {
+		return err
 	}
 	count := len(site.Args)
-	args, results := f.values[:count:count], f.values[count:][:len(site.Results)]
+	args := f.values[:count:count]
+	results := f.values[count:][:len(site.Results)]
 	gather(args, &site.ByClass, f.slots, f.refs)
 	for i := len(results) - 1; i >= 0; i-- { // Go would turn a forward loop into a call, which costs more.
 		results[i] = Value{}

@@ -11,7 +11,11 @@ import (
 // divide performs an integer division or remainder.
 func (s slots) divide(in *bc.Instruction) error {
 	dst, a, b := in.Dst, in.Arg[0], in.Arg[1]
-	if wide := in.Op >= bc.DivI64S; *s.u32(b) == 0 && (!wide || *s.u64(b) == 0) {
+	byZero := *s.u32(b) == 0
+	if wide := in.Op >= bc.DivI64S; wide {
+		byZero = *s.u64(b) == 0
+	}
+	if byZero {
 		return status.Errorf(status.InvalidArgument, "integer division by zero in vm.%s", in.Op.Name())
 	}
 	switch in.Op {

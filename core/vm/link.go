@@ -90,7 +90,8 @@ func Link(m *Module, libraries ...Library) (*Instance, error) {
 	l := linker{libraries: map[string]Library{}, types: []string{bufferType, listType}, absent: map[string]bool{}}
 	for _, library := range libraries {
 		name, _ := library.identity()
-		l.libraries[name], l.names = library, append(l.names, name)
+		l.libraries[name] = library
+		l.names = append(l.names, name)
 		if native, ok := library.(*NativeModule); ok {
 			l.types = append(l.types, native.Types...)
 		}
@@ -103,16 +104,17 @@ func Link(m *Module, libraries ...Library) (*Instance, error) {
 		imports[i] = l.bind(imported)
 	}
 	for _, t := range m.code.Types {
-		if owner, _, _ := strings.Cut(t.Ref, "."); t.Kind == 'r' && !slices.Contains(l.types, t.Ref) && !l.absent[owner] {
-			l.report(status.NotFound, func() string { return fmt.Sprintf("no module defines the type %.200s", t.Text) })
-		}
+		l.checkType(t)
 	}
 	if l.count > 0 {
 		return nil, l.failure(m.Name())
 	}
 	return &Instance{
-		module: m, imports: imports, heap: &heap{},
-		globals: make([]byte, m.code.GlobalBytes), globalRefs: make([]Ref, m.code.GlobalRefs),
+		module:     m,
+		imports:    imports,
+		globals:    make([]byte, m.code.GlobalBytes),
+		globalRefs: make([]Ref, m.code.GlobalRefs),
+		heap:       &heap{},
 	}, nil
 }
 
@@ -122,15 +124,16 @@ type linker struct {
 	names, types []string
 	absent       map[string]bool // The modules already reported as missing.
 
-	code     status.Code
+	code     status.Code // That of the first problem.
 	problems []string
-	count    int
-	skew     bool
+	count    int  // Of all problems, listed or not.
+	skew     bool // Whether a difference of versions would explain them.
 }
 
 func (l *linker) report(code status.Code, describe func() string) {
 	const mostListed = 100
-	if l.count++; l.count == 1 {
+	l.count++
+	if l.count == 1 {
 		l.code = code
 	}
 	if l.count <= mostListed {
@@ -161,6 +164,15 @@ func (l *linker) checkDependency(dependency bytecode.Dependency) {
 					dependency.MinimumVersion, name, version)
 			})
 		}
+	}
+}
+
+func (l *linker) checkType(t bytecode.Type) {
+	if t.Kind != 'r' || slices.Contains(l.types, t.Ref) {
+		return
+	}
+	if owner, _, _ := strings.Cut(t.Ref, "."); !l.absent[owner] {
+		l.report(status.NotFound, func() string { return fmt.Sprintf("no module defines the type %.200s", t.Text) })
 	}
 }
 

@@ -15,7 +15,7 @@ type List struct {
 	element bytecode.Type
 	count   atomic.Int32
 	global  atomic.Bool
-	// heap is set once bytecode has allocated or grown the list, and charged is what it owes.
+	// heap is set once bytecode has allocated or grown the list. It gets the charged bytes back when the list is freed.
 	heap    *heap
 	charged uint64
 }
@@ -48,10 +48,12 @@ func (l *List) Release() {
 		list := dead[len(dead)-1]
 		dead = dead[:len(dead)-1]
 		for _, item := range list.items {
-			switch inner, isList := item.Ref.(*List); {
-			case isList && inner.count.Add(-1) == 0:
-				dead = append(dead, inner)
-			case !isList && item.Ref != nil:
+			if inner, isList := item.Ref.(*List); isList {
+				left := inner.count.Add(-1)
+				if left == 0 {
+					dead = append(dead, inner)
+				}
+			} else if item.Ref != nil {
 				item.Ref.Release()
 			}
 		}
@@ -83,7 +85,9 @@ func (h *heap) newList(element *bytecode.Type) (*List, error) {
 		return nil, err
 	}
 	l := NewList()
-	l.element, l.heap, l.charged = *element, h, objectSize
+	l.element = *element
+	l.heap = h
+	l.charged = objectSize
 	return l, nil
 }
 
@@ -139,12 +143,15 @@ func (l *List) setNumber(index uint32, bits uint64, kind byte) error {
 		return status.Errorf(status.FailedPrecondition, "a list of %s cannot hold a number", l.element.Text)
 	}
 	if l.element.Kind != 0 {
-		bits, kind = convert(bits, kind, l.element.Kind), l.element.Kind
+		bits = convert(bits, kind, l.element.Kind)
+		kind = l.element.Kind
 	}
-	if unused := 32 - l.element.Bits; unused > 0 && kind == 'i' && l.element.Kind != 0 {
+	if l.element.Kind == 'i' { // An i8 or i16 is cut to its width, and its sign is extended.
+		unused := 32 - l.element.Bits
 		bits = uint64(uint32(int32(bits) << unused >> unused))
 	}
-	item.Bits, item.kind = bits, kind
+	item.Bits = bits
+	item.kind = kind
 	replace(&item.Ref, nil)
 	return nil
 }
@@ -174,23 +181,24 @@ func (l *List) setRef(index uint32, ref Ref) error {
 	if l.global.Load() {
 		markGlobal(ref)
 	}
-	item.Bits, item.kind = 0, 'r'
+	item.Bits = 0
+	item.kind = 'r'
 	replace(&item.Ref, retained(ref))
 	return nil
 }
 
 // convert changes a number's width. Between integers and floats it gives zero, as stock IREE does.
 func convert(bits uint64, from, to byte) uint64 {
-	switch [2]byte{from, to} {
-	case [2]byte{to, to}:
+	switch {
+	case from == to:
 		return bits
-	case [2]byte{'i', 'I'}:
+	case from == 'i' && to == 'I':
 		return uint64(int32(bits))
-	case [2]byte{'I', 'i'}:
+	case from == 'I' && to == 'i':
 		return uint64(uint32(bits))
-	case [2]byte{'f', 'F'}:
+	case from == 'f' && to == 'F':
 		return math.Float64bits(float64(math.Float32frombits(uint32(bits))))
-	case [2]byte{'F', 'f'}:
+	case from == 'F' && to == 'f':
 		return uint64(math.Float32bits(float32(math.Float64frombits(bits))))
 	}
 	return 0

@@ -104,7 +104,10 @@ func TestConstantsKnowTheirOriginAndLoadLate(t *testing.T) {
 	for _, constant := range slices.Repeat(module.Rodata(), 2) {
 		data, err := constant.Bytes()
 		owner, offset, ok := constant.Origin()
-		if err != nil || !ok || owner != module || !bytes.Equal(data, file[offset:][:constant.Len()]) {
+		if !ok || owner != module {
+			t.Fatal("a constant does not know its module")
+		}
+		if err != nil || !bytes.Equal(data, file[offset:][:constant.Len()]) {
 			t.Errorf("the constant at %d is wrong: %v", offset, err)
 		}
 	}
@@ -175,18 +178,22 @@ func TestWhatIsKnownWithoutRunning(t *testing.T) {
 			"outer":    "host.touch ?; -> ?",
 			"triangle": "-> ?",
 		} {
-			f, got := m.Module().Export(name), ""
+			f := m.Module().Export(name)
+			got := ""
 			for _, call := range m.Module().ImportCalls(f) {
 				got += call.Import + describe(call.Args) + "; "
 			}
-			if got += "->" + describe(m.Module().Returns(f)); got != want {
+			got += "->" + describe(m.Module().Returns(f))
+			if got != want {
 				t.Errorf("%s: got %q, want %q", name, got, want)
 			}
 		}
 	})
-	if !slices.ContainsFunc(mustLoad(t, read(t, cases+"double4.vmfb")).ImportCalls(nil), func(call vm.ImportCall) bool {
+	queriesDevice := func(call vm.ImportCall) bool {
 		return call.Import == "hal.device.query.i64" && strings.HasSuffix(describe(call.Args), `"hal.device.id" "local*"`)
-	}) {
+	}
+	calls := mustLoad(t, read(t, cases+"double4.vmfb")).ImportCalls(nil)
+	if !slices.ContainsFunc(calls, queriesDevice) {
 		t.Error("the device query was not found")
 	}
 }
@@ -208,7 +215,8 @@ func TestDisassemble(t *testing.T) {
 
 // FuzzModule loads, examines and runs whatever it is given. The VM turns a panic into an error, so it looks for those.
 func FuzzModule(f *testing.F) {
-	for _, path := range []string{newest, "testdata/behaviour-3.1.vmfb", cases + "vm_recursion.vmfb", cases + "div_zero_vm.vmfb"} {
+	seeds := []string{newest, "testdata/behaviour-3.1.vmfb", cases + "vm_recursion.vmfb", cases + "div_zero_vm.vmfb"}
+	for _, path := range seeds {
 		f.Add(read(f, path))
 	}
 	f.Fuzz(exercise)
@@ -220,11 +228,7 @@ func FuzzFunction(f *testing.F) {
 		var code bt.Code
 		var fields []any
 		for _, letter := range strings.ReplaceAll(op.Layout(), ">", "") {
-			field, special := map[rune]any{'r': bt.Ref, 'K': uint64(1), 's': "text", 'e': bt.Edge{}, 'l': bt.List{}, 'a': bt.List{}}[letter]
-			if !special {
-				field = map[bool]any{true: uint32(0), false: 0}[strings.ContainsRune("kgGndmt", letter)]
-			}
-			fields = append(fields, field)
+			fields = append(fields, simplestField(letter))
 		}
 		code.Block()
 		code.Op(bc.BufferAlloc, 0, 0, bt.Ref|1)
@@ -240,12 +244,33 @@ func FuzzFunction(f *testing.F) {
 	})
 }
 
+// simplestField returns a field for a letter of an operation's layout.
+func simplestField(letter rune) any {
+	switch letter {
+	case 'r':
+		return bt.Ref
+	case 'K':
+		return uint64(1)
+	case 'k', 'g', 'G', 'n', 'd', 'm', 't':
+		return uint32(0)
+	case 's':
+		return "text"
+	case 'e':
+		return bt.Edge{}
+	case 'l', 'a':
+		return bt.List{}
+	}
+	return 0
+}
+
 func exercise(t *testing.T, file []byte) {
 	module, err := load(file)
 	if err != nil {
 		return
 	}
-	_, _, _ = module.Disassemble(io.Discard), module.WritesGlobals(), module.ImportCalls(nil)
+	_ = module.Disassemble(io.Discard)
+	module.WritesGlobals()
+	module.ImportCalls(nil)
 	nothing := func(*vm.Thread, []vm.Value, []vm.Value) error { return nil }
 	instance, err := vm.Link(module, &vm.NativeModule{Name: "host", Functions: []vm.Native{
 		{Name: "sum", Signature: "0iCiID_I", Func: sum}, {Name: "touch", Signature: "0r_i", Func: nothing},
@@ -260,12 +285,18 @@ func exercise(t *testing.T, file []byte) {
 		letters, _, _ := strings.Cut(strings.ReplaceAll(export.Signature()[1:], "v", ""), "_")
 		args := make([]vm.Value, len(letters))
 		for i := range args {
-			list := vm.NewList()
-			list.Append(vm.Value{}, 'I')
-			args[i] = vm.Value{Bits: uint64(i), Ref: []vm.Ref{list, vm.NewBuffer(make([]byte, 32), true)}[i%2]}
+			args[i].Bits = uint64(i)
+			if i%2 == 0 {
+				list := vm.NewList()
+				list.Append(vm.Value{}, 'I')
+				args[i].Ref = list
+			} else {
+				args[i].Ref = vm.NewBuffer(make([]byte, 32), true)
+			}
 		}
 		err := instance.Call(&vm.Thread{Context: ctx}, export, args, make([]vm.Value, len(module.Returns(export))))
-		if errors.Is(err, status.Internal) && strings.HasPrefix(err.Error(), "panic: ") || strings.Contains(fmt.Sprint(err), "is not implemented") {
+		panicked := errors.Is(err, status.Internal) && strings.HasPrefix(err.Error(), "panic: ")
+		if panicked || strings.Contains(fmt.Sprint(err), "is not implemented") {
 			t.Fatal(err)
 		}
 	}

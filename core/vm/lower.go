@@ -6,8 +6,12 @@ import (
 	bc "github.com/ireerun/ireerun/internal/bytecode"
 )
 
-// word is an instruction for compute. Registers are byte offsets, and a constant is in a and b.
-// A Branch goes a bytes on and costs c of fuel; a CondBranch does so if the truth of dst is b.
+// word is an instruction in the form that compute runs. Its fields hold:
+//
+//	arithmetic  the byte offsets of the result in dst, and of the operands in a, b and c
+//	a constant  the byte offset of the result in dst, the low half in a and the high half in b
+//	Branch      the signed distance to the target in a, in bytes, and the fuel that the jump costs in c
+//	CondBranch  the same; it jumps if the register at dst is nonzero and b is 1, or zero and b is 0
 type word struct {
 	// handler is the assembly that performs op, where there is any.
 	handler      uintptr
@@ -19,7 +23,8 @@ type word struct {
 
 const wordSize = int(unsafe.Sizeof(word{}))
 
-// Compute's operations lie close together, or Go would not give its switch a jump table.
+// These borrow the numbers of other operations, because Go gives computeInGo's switch a jump table only if its cases
+// lie close together.
 const (
 	copyNarrow = bc.TruncI64I32
 	copyWide   = bc.Block  // No decoded instruction has this.
@@ -41,9 +46,12 @@ func wordFor(in *bc.Instruction) word {
 	case bc.SelectF64:
 		w.op = bc.SelectI64
 	case bc.ConstI32, bc.ConstI32Zero, bc.ConstF32, bc.ConstF32Zero:
-		w.op, w.a = bc.ConstI32, in.X
+		w.op = bc.ConstI32
+		w.a = in.X
 	case bc.ConstI64, bc.ConstI64Zero, bc.ConstF64, bc.ConstF64Zero:
-		w.op, w.a, w.b = bc.ConstI64, in.X, in.Y
+		w.op = bc.ConstI64
+		w.a = in.X
+		w.b = in.Y
 	}
 	return w
 }
@@ -67,25 +75,30 @@ type lowering struct {
 	program
 	code *bc.Function
 	pc   uint32
-	// jumps are the branch words whose a is still an instruction.
+	// jumps are the branch words whose a still holds the target's pc, and not yet the distance to it.
 	jumps []int
 }
 
 func lower(code *bc.Function) *program {
-	l := lowering{code: code, program: program{make([]word, 0, len(code.Code)), make([]uint32, len(code.Code))}}
+	l := lowering{code: code}
+	l.words = make([]word, 0, len(code.Code))
+	l.starts = make([]uint32, len(code.Code))
 	for pc := range uint32(len(code.Code)) {
 		l.starts[pc] = uint32(len(l.words))
 		l.instruction(pc, pc+1)
 	}
 	for _, at := range l.jumps {
-		distance := int(l.starts[l.words[at].a]) - at
-		l.words[at].a, l.words[at].c = uint32(distance*wordSize), uint32(max(1-distance, 0))
+		jump := &l.words[at]
+		distance := int(l.starts[jump.a]) - at
+		jump.a = uint32(distance * wordSize)
+		jump.c = uint32(max(1-distance, 0))
 	}
 	return &l.program
 }
 
 func (l *lowering) add(w word) {
-	w.pc, w.handler = l.pc, handler(w)
+	w.pc = l.pc
+	w.handler = handler(w)
 	l.words = append(l.words, w)
 }
 
@@ -113,7 +126,9 @@ func (l *lowering) instruction(pc, follower uint32) {
 
 // isLoopTest reports whether a block only compares integers and branches, with no moves, so that a copy is small.
 func (l *lowering) isLoopTest(pc uint32) bool {
-	if op := l.code.Code[pc].Op; op < bc.CmpEQI32 || op > bc.CmpNZI64 || l.code.Code[pc+1].Op != bc.CondBranch {
+	op := l.code.Code[pc].Op
+	comparesIntegers := op >= bc.CmpEQI32 && op <= bc.CmpNZI64
+	if !comparesIntegers || l.code.Code[pc+1].Op != bc.CondBranch {
 		return false
 	}
 	edges := l.code.Outgoing(&l.code.Code[pc+1])
@@ -131,32 +146,40 @@ func (l *lowering) moves(edge bc.Edge) {
 }
 
 func (l *lowering) jump(w word, target uint32) {
-	w.a, l.jumps = target, append(l.jumps, len(l.words))
+	w.a = target
+	l.jumps = append(l.jumps, len(l.words))
 	l.add(w)
 }
 
+// choice adds a conditional branch. It jumps for one edge, and falls through to the other if that leads to follower.
 func (l *lowering) choice(tested uint32, edges []bc.Edge, follower uint32) {
-	first, second, when := edges[0], edges[1], uint32(1)
+	first, second := edges[0], edges[1]
+	firstWhen := uint32(1) // The truth of the condition that takes first.
 	if first.Target == follower {
-		first, second, when = second, first, 0
+		first, second = second, first
+		firstWhen = 0
 	}
 	if len(first.Moves) == 0 {
-		l.jump(word{op: bc.CondBranch, dst: tested, b: when}, first.Target)
+		l.jump(word{op: bc.CondBranch, dst: tested, b: firstWhen}, first.Target)
 	} else {
-		l.add(word{op: bc.CondBranch, dst: tested, a: uint32((len(first.Moves) + 2) * wordSize), b: when ^ 1})
+		skipped := 1 + len(first.Moves) + 1 // This word, the moves and the jump.
+		l.add(word{op: bc.CondBranch, dst: tested, a: uint32(skipped * wordSize), b: firstWhen ^ 1})
 		l.moves(first)
 		l.jump(word{op: bc.Branch}, first.Target)
 	}
-	if l.moves(second); second.Target != follower {
+	l.moves(second)
+	if second.Target != follower {
 		l.jump(word{op: bc.Branch}, second.Target)
 	}
 }
 
 // runWords performs what compute can, from f.pc on, and leaves f.pc at the first instruction that it cannot.
 func (t *Thread) runWords(f *frame, p *program) error {
-	for w := &p.words[p.starts[f.pc]]; ; {
+	w := &p.words[p.starts[f.pc]]
+	for {
 		w, t.fuel = compute(w, t.fuel, bank(f.slots))
-		if f.pc = int(w.pc); t.fuel >= 0 {
+		f.pc = int(w.pc)
+		if t.fuel >= 0 {
 			return nil
 		}
 		if err := t.poll(); err != nil {

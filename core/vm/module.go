@@ -171,7 +171,7 @@ func writesGlobals(m *bytecode.Module) bool {
 		}
 	}
 	seen := make([]bool, len(m.Functions))
-	loadsContainer, changesContainer := false, false
+	var loadsContainer, changesContainer bool
 	for i := 0; i < len(pending); i++ {
 		f := pending[i]
 		if seen[f.Index] {
@@ -179,13 +179,12 @@ func writesGlobals(m *bytecode.Module) bool {
 		}
 		seen[f.Index] = true
 		for _, in := range f.Code {
-			switch name := in.Op.Name(); {
-			case strings.HasPrefix(name, "global.store."):
+			switch {
+			case strings.HasPrefix(in.Op.Name(), "global.store."):
 				return true
 			case in.Op == bytecode.GlobalLoadRef, in.Op == bytecode.GlobalLoadIndirectRef:
 				loadsContainer = loadsContainer || mayBeContainer(&m.Types[in.Y])
-			case in.Op == bytecode.ListResize, in.Op == bytecode.BufferCopy, strings.HasPrefix(name, "list.set."),
-				strings.HasPrefix(name, "buffer.store."), strings.HasPrefix(name, "buffer.fill."):
+			case writesContainer(in.Op):
 				changesContainer = true
 			}
 		}
@@ -196,6 +195,17 @@ func writesGlobals(m *bytecode.Module) bool {
 		}
 	}
 	return loadsContainer && changesContainer
+}
+
+// writesContainer reports whether op changes a list or a buffer.
+func writesContainer(op bytecode.Op) bool {
+	if op == bytecode.ListResize || op == bytecode.BufferCopy {
+		return true
+	}
+	name := op.Name()
+	return strings.HasPrefix(name, "list.set.") ||
+		strings.HasPrefix(name, "buffer.store.") ||
+		strings.HasPrefix(name, "buffer.fill.")
 }
 
 func mayBeContainer(t *bytecode.Type) bool {

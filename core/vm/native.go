@@ -13,14 +13,18 @@ func (t *Thread) runNative(f *frame, native *bc.Native) error {
 		t.views[i] = view(f.refs[access.Register], access)
 	}
 	for native.Entries[f.pc] != 0 {
-		if t.fuel -= callFuel; t.fuel < 0 {
-			if err := t.poll(); err != nil {
-				return err
-			}
+		if err := t.spend(callFuel); err != nil {
+			return err
 		}
 		f.pc = native.Run(native.Entries[f.pc], f.slots.base, unsafe.SliceData(t.views))
 		// Arithmetic changes no ref, so the views still hold after it.
-		if in := &f.code.Code[f.pc]; in.Op < bc.GlobalLoadF32 || (!f.slots.floatOp(in) && !f.slots.conversionOp(in)) {
+		in := &f.code.Code[f.pc]
+		onFloats := in.Op >= bc.GlobalLoadF32 // The operations on floats are numbered last.
+		if !onFloats {
+			break
+		}
+		performed := f.slots.floatOp(in) || f.slots.conversionOp(in)
+		if !performed {
 			break
 		}
 		f.pc++
@@ -28,10 +32,14 @@ func (t *Thread) runNative(f *frame, native *bc.Native) error {
 	return nil
 }
 
-// view allows nothing that needs the interpreter: an error, reading a file, or noting a store to a global.
+// view returns a buffer as machine code sees it. The view is empty, so that the code stops at the access, if that needs
+// the interpreter: to report an error, to read the module's file, or to note a store to a global.
 func view(ref Ref, access bc.Access) bc.View {
 	b, ok := ref.(*Buffer)
-	if !ok || (access.Stores && (!b.writable || b.global.Load())) {
+	if !ok {
+		return bc.View{}
+	}
+	if access.Stores && (!b.writable || b.global.Load()) {
 		return bc.View{}
 	}
 	data := b.data

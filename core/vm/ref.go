@@ -104,7 +104,8 @@ func visit(refs []Ref, see func(Ref)) {
 			if seen[list] {
 				return
 			}
-			seen[list], pending = true, append(pending, list)
+			seen[list] = true
+			pending = append(pending, list)
 		}
 		if ref != nil {
 			see(ref)

@@ -10,24 +10,29 @@ import (
 //
 // Its switch has what ordinary host code is made of. Arithmetic is in compute, and everything rarer in step.
 func (t *Thread) run(f *frame) ([]bc.Operand, error) {
-	code, s, program := f.code, f.slots, f.instance.module.programs[f.code.Index]
+	code := f.code
+	s := f.slots
+	program := f.instance.module.programs[code.Index]
 	traced := t.Trace != nil
 	for pc := 0; ; {
+		// Let machine code or compute run as far as it can. The instruction at which it stops is performed below.
 		var err error
-		switch f.pc = pc; {
+		f.pc = pc
+		switch {
 		case traced:
 			t.trace(f)
-		case !computes(code.Code[pc].Op):
+		case !mayCompute(code.Code[pc].Op):
 		case code.Native != nil && code.Native.Entries[pc] != 0:
 			err = t.runNative(f, code.Native)
 		default:
 			err = t.runWords(f, program)
 		}
-		if pc = f.pc; err != nil {
+		if err != nil {
 			return nil, err
 		}
-		in := &code.Code[pc]
-		switch pc++; in.Op {
+		in := &code.Code[f.pc]
+		pc = f.pc + 1
+		switch in.Op {
 		case bc.ConstRefZero:
 			replace(&f.refs[in.Dst], nil)
 		case bc.ConstRefRodata:
@@ -63,7 +68,8 @@ func (t *Thread) run(f *frame) ([]bc.Operand, error) {
 			pc, err = t.branch(f, in)
 		case bc.Call, bc.CallVariadic, bc.CallYieldable, bc.CallVariadicYieldable: // Natives block instead of yielding.
 			site := &code.Calls[in.X]
-			pc, err = int(site.Next), t.callSite(f, site)
+			pc = int(site.Next)
+			err = t.callSite(f, site)
 		case bc.Return:
 			return code.Lists[in.X], nil
 		default:
@@ -75,8 +81,8 @@ func (t *Thread) run(f *frame) ([]bc.Operand, error) {
 	}
 }
 
-// computes is false for the commonest operations that would stop compute, or machine code, at once.
-func computes(op bc.Op) bool {
+// mayCompute is false for the commonest operations that would stop compute, or machine code, at once.
+func mayCompute(op bc.Op) bool {
 	return op != bc.Call && op != bc.DiscardRefs && op != bc.CallVariadic && op != bc.ConstRefRodata &&
 		op != bc.GlobalLoadRef && op != bc.ListGetRef && op != bc.Return
 }
@@ -90,10 +96,8 @@ func (t *Thread) branch(f *frame, in *bc.Instruction) (int, error) {
 	case in.Op == bc.BranchTable && *f.slots.u32(in.Arg[0]) < in.Y:
 		edge = &f.code.Edges[in.X+1+*f.slots.u32(in.Arg[0])]
 	}
-	if t.fuel -= max(f.pc+1-int(edge.Target), 0); t.fuel < 0 {
-		if err := t.poll(); err != nil {
-			return 0, err
-		}
+	if err := t.spend(max(f.pc+1-int(edge.Target), 0)); err != nil {
+		return 0, err
 	}
 	for _, move := range edge.Moves {
 		if from := move.From; from.Class == bc.Ref {

@@ -92,7 +92,8 @@ func one(op bc.Op) []byte {
 	for _, letter := range inputs {
 		width := 1 + int(bc.ClassOf(byte(letter)))
 		slot += slot % width
-		fields, slot = append(fields, slot), slot+width
+		fields = append(fields, slot)
+		slot += width
 	}
 	var code bt.Code
 	code.Block()
@@ -136,7 +137,8 @@ func TestSurprisingOperations(t *testing.T) {
 }
 
 func TestDivisionFaults(t *testing.T) {
-	for _, op := range []bc.Op{bc.DivI32S, bc.DivI32U, bc.RemI32S, bc.RemI32U, bc.DivI64S, bc.DivI64U, bc.RemI64S, bc.RemI64U} {
+	ops := []bc.Op{bc.DivI32S, bc.DivI32U, bc.RemI32S, bc.RemI32U, bc.DivI64S, bc.DivI64U, bc.RemI64S, bc.RemI64U}
+	for _, op := range ops {
 		_, err := start(t, one(op)).call("main", 1, 0)
 		wantError(t, err, status.InvalidArgument, "division by zero")
 	}
@@ -194,7 +196,8 @@ func TestRefsAreReleasedOnEveryPath(t *testing.T) {
 }
 
 func TestErrorsCarryTheStack(t *testing.T) {
-	m, refused := start(t, read(t, withSourceMaps)), errors.New("refused")
+	m := start(t, read(t, withSourceMaps))
+	refused := errors.New("refused")
 	var site vm.Site
 	m.touch = func(thread *vm.Thread, _ []vm.Value) error {
 		site = thread.Site()
@@ -204,8 +207,10 @@ func TestErrorsCarryTheStack(t *testing.T) {
 		return refused
 	}
 	_, err := m.call("outer", 0, nil, nil)
-	want := regexp.MustCompile(`^refused\n  in host.touch\n  in (inner at .*behaviour.mlir:\d+:\d+)\n  in outer at .*mlir:\d+:\d+$`)
-	if match := want.FindStringSubmatch(err.Error()); match == nil || match[1] != site.String() || site.Function() != "inner" {
+	want := regexp.MustCompile(
+		`^refused\n  in host.touch\n  in (inner at .*behaviour.mlir:\d+:\d+)\n  in outer at .*mlir:\d+:\d+$`)
+	match := want.FindStringSubmatch(err.Error())
+	if match == nil || match[1] != site.String() || site.Function() != "inner" {
 		t.Errorf("got %q at %v", err, site)
 	}
 	if failure, ok := errors.AsType[*vm.Error](err); !ok || failure.Import != "host.touch" || len(failure.Stack) != 2 {
@@ -221,14 +226,16 @@ func TestALoneSourceMapBelongsToTheLastFunction(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	m.thread.Context = ctx
-	if _, err = m.call("triangle", int64(1<<60)); !errors.Is(err, context.Canceled) || !strings.HasSuffix(err.Error(), "in triangle") {
+	_, err = m.call("triangle", int64(1<<60))
+	if !errors.Is(err, context.Canceled) || !strings.HasSuffix(err.Error(), "in triangle") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestGlobalsHoldRefs(t *testing.T) {
 	forEachVersion(t, func(t *testing.T, m *machine) {
-		if _, _ = m.call("triangle", int64(1)); m.thread.StoredGlobal || !m.Module().WritesGlobals() {
+		_, _ = m.call("triangle", int64(1))
+		if m.thread.StoredGlobal || !m.Module().WritesGlobals() {
 			t.Error("wrong about stores")
 		}
 		buffer, drop := watched(t)
@@ -256,18 +263,28 @@ func TestChangingAGlobalListCountsAsAStore(t *testing.T) {
 	change.Op(bc.ListResize, bt.Ref, 0)
 	change.Op(bc.ListSetRef, bt.Ref, 1, bt.Ref) // The list now contains itself.
 	change.Op(bc.Return, bt.List{})
-	module := bt.Module{Types: []string{"!vm.opaque", "!vm.list<?>"}, GlobalRefs: 1, Functions: []bt.Function{{Name: "__init", Code: initialize}}}
+	module := bt.Module{
+		Types:      []string{"!vm.opaque", "!vm.list<?>"},
+		GlobalRefs: 1,
+		Functions:  []bt.Function{{Name: "__init", Code: initialize}},
+	}
 	if mustLoad(t, module.File()).WritesGlobals() {
 		t.Error("__init counts as a store")
 	}
 	module.Functions = append(module.Functions, bt.Function{Name: "change", Signature: "0ii_v", Code: change})
-	m, visits := start(t, module.File()), 0
+	m := start(t, module.File())
 	_, _ = m.call("__init")
 	m.thread.StoredGlobal = false
-	_, err := m.call("change", 1, 0)
+	if _, err := m.call("change", 1, 0); err != nil {
+		t.Fatal(err)
+	}
+	if !m.thread.StoredGlobal || !m.Module().WritesGlobals() {
+		t.Error("the change does not count as a store")
+	}
+	visits := 0
 	m.VisitGlobals(func(vm.Ref) { visits++ })
-	if err != nil || !m.thread.StoredGlobal || !m.Module().WritesGlobals() || visits != 1 {
-		t.Errorf("got %v, stored %v, %d visits", err, m.thread.StoredGlobal, visits)
+	if visits != 1 {
+		t.Errorf("the list was visited %d times", visits)
 	}
 }
 
@@ -299,10 +316,14 @@ func TestCallsOverlap(t *testing.T) {
 }
 
 func TestWarmCallsDoNotAllocate(t *testing.T) {
-	m, buffer := start(t, read(t, newest)), vm.NewBuffer(nil, false)
+	m := start(t, read(t, newest))
 	m.thread.Context = t.Context()
-	f, args, results := m.Module().Export("outer"), values(1, buffer, buffer), make([]vm.Value, 1)
-	if count := testing.AllocsPerRun(100, func() { _ = m.Call(&m.thread, f, args, results) }); count != 0 || results[0].Ref != buffer {
+	f := m.Module().Export("outer")
+	buffer := vm.NewBuffer(nil, false)
+	args := values(1, buffer, buffer)
+	results := make([]vm.Value, 1)
+	count := testing.AllocsPerRun(100, func() { _ = m.Call(&m.thread, f, args, results) })
+	if count != 0 || results[0].Ref != buffer {
 		t.Errorf("%v allocations, with the result %v", count, results)
 	}
 }
@@ -312,7 +333,8 @@ func TestTrace(t *testing.T) {
 	var trace strings.Builder
 	m.thread.Trace = &trace
 	_, err := m.call("main", int64(-2), int64(5))
-	const want = "[test.main+00000001]    %i8:9 = vm.add.i64 %i0:1(-2), %i2:3(5)\n[test.main+00000008]    vm.return %i8:9(3)\n"
+	const want = "[test.main+00000001]    %i8:9 = vm.add.i64 %i0:1(-2), %i2:3(5)\n" +
+		"[test.main+00000008]    vm.return %i8:9(3)\n"
 	if err != nil || trace.String() != want {
 		t.Errorf("got %v:\n%s", err, &trace)
 	}

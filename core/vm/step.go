@@ -2,7 +2,6 @@ package vm
 
 import (
 	"encoding/binary"
-	"slices"
 	"strings"
 	"sync"
 
@@ -20,7 +19,9 @@ func (t *Thread) step(f *frame, in *bc.Instruction) error {
 	case globalFamily:
 		return t.globalOp(f, in)
 	}
-	if f.slots.integerOp(in) || f.slots.floatOp(in) || f.slots.conversionOp(in) || f.slots.computeOne(in) {
+	s := f.slots
+	performed := s.integerOp(in) || s.floatOp(in) || s.conversionOp(in) || s.computeOne(in)
+	if performed {
 		return nil
 	}
 	return f.registerOp(in)
@@ -37,7 +38,14 @@ var families = sync.OnceValue(func() *[bc.OpCount]uint8 {
 	var table [bc.OpCount]uint8
 	for op := range bc.OpCount {
 		first, _, _ := strings.Cut(op.Name(), ".")
-		table[op] = uint8(1 + slices.Index([]string{"buffer", "list", "global"}, first))
+		switch first {
+		case "buffer":
+			table[op] = bufferFamily
+		case "list":
+			table[op] = listFamily
+		case "global":
+			table[op] = globalFamily
+		}
 	}
 	return &table
 })
@@ -96,7 +104,8 @@ func refArg(in *bc.Instruction, n int) bc.Operand {
 
 // chosenCase returns the register that a switch picks. Only its index and its move bit count.
 func (f *frame) chosenCase(in *bc.Instruction) bc.Operand {
-	if cases, index := f.code.Lists[in.X], int(*f.slots.u32(in.Arg[0])); index < len(cases) {
+	cases := f.code.Lists[in.X]
+	if index := int(*f.slots.u32(in.Arg[0])); index < len(cases) {
 		return cases[index]
 	}
 	return refArg(in, 1)
@@ -140,9 +149,11 @@ func lastLetter(in *bc.Instruction) byte {
 
 func (t *Thread) globalOp(f *frame, in *bc.Instruction) error {
 	layout := in.Op.Layout()
-	where, register := int(in.X), refArg(in, 0)
-	if layout[0] == 'i' { // Indirect.
-		where, register = int(*f.slots.u32(in.Arg[0])), refArg(in, 1)
+	where := int(in.X)
+	register := refArg(in, 0)
+	if indirect := layout[0] == 'i'; indirect {
+		where = int(*f.slots.u32(in.Arg[0]))
+		register = refArg(in, 1)
 	}
 	register.Class = bc.ClassOf(lastLetter(in))
 	loads := layout[len(layout)-2] == '>'
@@ -162,7 +173,8 @@ func (t *Thread) globalOp(f *frame, in *bc.Instruction) error {
 		return status.Errorf(status.OutOfRange, "global offset %d is out of range: the globals have %d bytes",
 			int32(where), len(f.instance.globals))
 	}
-	if global := f.instance.globals[where : where+size]; loads {
+	global := f.instance.globals[where : where+size]
+	if loads {
 		f.set(register, Value{Bits: loadBits(global)})
 	} else {
 		storeBits(global, f.get(register).Bits)

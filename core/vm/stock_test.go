@@ -28,7 +28,8 @@ func operands(op bc.Op, letter byte, position int) (all []uint64) {
 	}
 	for _, integer := range integers {
 		divides := position == 1 && (strings.HasPrefix(op.Name(), "div.") || strings.HasPrefix(op.Name(), "rem."))
-		if (letter == 'i' || letter == 'I') && (!divides || integer != 0) {
+		byZero := divides && integer == 0
+		if (letter == 'i' || letter == 'I') && !byZero {
 			all = append(all, uint64(integer))
 		}
 	}
@@ -99,7 +100,9 @@ func near(op bc.Op, got, want uint64) bool {
 // The compiler has gained operations without a new bytecode version, so ask stock IREE about the opcodes after ours.
 func TestStockIREEHasNoFurtherOpcode(t *testing.T) {
 	for _, opcode := range [][]byte{
-		{byte(bc.GlobalLoadF32)}, {0xE0, byte(bc.GlobalLoadF64 - bc.GlobalLoadF32)}, {0xE1, byte(bc.OpCount - bc.GlobalLoadF64)},
+		{byte(bc.GlobalLoadF32)},
+		{0xE0, byte(bc.GlobalLoadF64 - bc.GlobalLoadF32)},
+		{0xE1, byte(bc.OpCount - bc.GlobalLoadF64)},
 	} {
 		code := append(append(bt.Code{byte(bc.Block)}, opcode...), make([]byte, 16)...)
 		output, err := runStock(t, bt.Module{Functions: []bt.Function{{Name: "main", Signature: "0v_v", Code: code}}}.File())

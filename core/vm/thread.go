@@ -35,8 +35,8 @@ const (
 	keptDepth = 16
 
 	// The context is polled when the fuel runs out. A backward jump costs as much as the instructions that it spans.
-	fullTank = 1 << 16
-	callFuel = fullTank / 32
+	maxFuel  = 1 << 16
+	callFuel = maxFuel / 32
 )
 
 // frame is a function's activation.
@@ -103,7 +103,8 @@ func sized[T any](all []T, n int) []T {
 func (t *Thread) top() *frame { return t.frames[len(t.frames)-1] }
 
 func (t *Thread) push(inst *Instance, code *bytecode.Function) error {
-	depth, size := len(t.frames), t.stackSize+frameSize(code)
+	depth := len(t.frames)
+	size := t.stackSize + frameSize(code)
 	if depth == maxDepth || size > maxStackSize {
 		return status.Errorf(status.ResourceExhausted,
 			"VM stack overflow: %d nested calls hold %d bytes of registers, and the limits are %d calls and %d bytes",
@@ -112,20 +113,27 @@ func (t *Thread) push(inst *Instance, code *bytecode.Function) error {
 	if depth == cap(t.frames) {
 		t.frames = append(t.frames, nil)
 	}
-	t.frames, t.stackSize = t.frames[:depth+1], size
+	t.frames = t.frames[:depth+1]
+	t.stackSize = size
 	if t.frames[depth] == nil {
 		t.frames[depth] = &frame{}
 	}
 	f := t.frames[depth]
-	f.instance, f.code, f.pc, f.inNative = inst, code, 0, false
-	f.words, f.refs, f.values = sized(f.words, code.Slots/2), sized(f.refs, code.Refs), sized(f.values, code.Values)
+	*f = frame{
+		instance: inst,
+		code:     code,
+		words:    sized(f.words, code.Slots/2),
+		refs:     sized(f.refs, code.Refs),
+		values:   sized(f.values, code.Values),
+	}
 	f.slots.base = unsafe.Pointer(unsafe.SliceData(f.words))
 	clear(f.words)
 	return nil
 }
 
 func (t *Thread) pop() {
-	f, depth := t.top(), len(t.frames)-1
+	f := t.top()
+	depth := len(t.frames) - 1
 	if depth >= keptDepth {
 		t.frames[depth] = nil
 	}
@@ -138,11 +146,25 @@ func (t *Thread) pop() {
 		}
 	}
 	clear(f.values)
-	f.instance, f.code = nil, nil
+	f.instance = nil
+	f.code = nil
 }
 
+// spend uses up fuel, and polls the context if none is left.
+func (t *Thread) spend(fuel int) error {
+	t.fuel -= fuel
+	if t.fuel < 0 {
+		return t.poll()
+	}
+	return nil
+}
+
+// poll renews the fuel, and returns the context's error. It stays out of line, so that spend is small enough to inline.
+//
+//go:noinline
+
 func (t *Thread) poll() error {
-	t.fuel = fullTank
+	t.fuel = maxFuel
 	if t.Context == nil {
 		return nil
 	}
