@@ -51,7 +51,8 @@ func ReadFull(r io.ReaderAt, data []byte, offset int64) error {
 	case n == len(data):
 		return nil
 	case errors.Is(err, io.EOF):
-		return status.Errorf(status.DataLoss, "the module's file has shrunk: it ends before byte %d", offset+int64(len(data)))
+		end := offset + int64(len(data))
+		return status.Errorf(status.DataLoss, "the module's file has shrunk: it ends before byte %d", end)
 	}
 	return status.Errorf(status.Unavailable, "reading the module: %w", err)
 }
@@ -66,7 +67,9 @@ func locate(r io.ReaderAt, size int64) (start, length int64, err error) {
 		if len(head) < zipHeaderSize {
 			return 0, 0, truncated(size, zipHeaderSize)
 		}
-		start = zipHeaderSize + int64(binary.LittleEndian.Uint16(head[26:])) + int64(binary.LittleEndian.Uint16(head[28:]))
+		nameSize := int64(binary.LittleEndian.Uint16(head[26:]))
+		extraSize := int64(binary.LittleEndian.Uint16(head[28:]))
+		start = zipHeaderSize + nameSize + extraSize
 	}
 	var prefix [12]byte // The length, the root's offset and the identifier.
 	if end := start + int64(len(prefix)); end > size {
@@ -81,7 +84,8 @@ func locate(r io.ReaderAt, size int64) (start, length int64, err error) {
 	if string(prefix[8:]) != identifier {
 		return 0, 0, notModule(head)
 	}
-	start, length = start+4, int64(binary.LittleEndian.Uint32(prefix[:]))
+	length = int64(binary.LittleEndian.Uint32(prefix[:]))
+	start += 4
 	if start+length > size {
 		return 0, 0, truncated(size, start+length)
 	}
@@ -119,7 +123,7 @@ func resemblance(head []byte) string {
 		return "the file is empty; check that iree-compile succeeded"
 	case starts("ML\xefR"):
 		return "it looks like MLIR bytecode; " + compile
-	case starts("IRPA"), starts("GGUF"), len(head) > 9 && string(head[6:10]) == "\x00\x00{\"":
+	case starts("IRPA"), starts("GGUF"), isSafetensors(head):
 		return "it looks like a parameter file; pass it as parameters, beside the module that uses it"
 	case starts("\x93NUMPY"):
 		return "it looks like a NumPy array; pass it as an input"
@@ -133,7 +137,7 @@ func resemblance(head []byte) string {
 		return "it looks like UTF-16 text, as a PowerShell redirection writes; use iree-compile's -o flag"
 	case len(head) > 8 && string(head[4:8]) == "TFL3":
 		return "it looks like a TensorFlow Lite model; import it to MLIR and " + compile
-	case len(head) > 2 && head[0] == 0x08 && head[1] < 0x20 && head[2]&7 == 2: // A small ir_version, then a string.
+	case isONNX(head):
 		return "it looks like an ONNX model; convert it with iree-import-onnx, then compile that with iree-compile"
 	case starts("version https://git-lfs"):
 		return "it is a Git LFS pointer; run git lfs pull"
@@ -143,6 +147,14 @@ func resemblance(head []byte) string {
 		return "it looks like MLIR text; " + compile
 	}
 	return "it is text; " + compileHint
+}
+
+// isSafetensors looks for a length of 8 bytes, then a JSON object.
+func isSafetensors(head []byte) bool { return len(head) > 9 && string(head[6:10]) == "\x00\x00{\"" }
+
+// isONNX looks for a protobuf message that starts with a small ir_version, then a string.
+func isONNX(head []byte) bool {
+	return len(head) > 2 && head[0] == 0x08 && head[1] < 0x20 && head[2]&7 == 2
 }
 
 func isText(head []byte) bool {

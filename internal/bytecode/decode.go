@@ -41,7 +41,8 @@ func (d *decoder) fail(format string, args ...any) {
 func (d *decoder) decode() error {
 	f := d.f
 	// Stock IREE rounds both counts up to a power of two, so a compiler may rely on it.
-	d.slotLimit, d.refLimit = 1<<bits.Len(uint(max(d.slotLimit, 1)-1)), 1<<bits.Len(uint(max(d.refLimit, 1)-1))
+	d.slotLimit = roundUpToPowerOfTwo(d.slotLimit)
+	d.refLimit = roundUpToPowerOfTwo(d.refLimit)
 	const typicalSize = 8
 	f.Code = make([]Instruction, 0, len(d.code)/typicalSize)
 	f.Offsets = make([]uint32, 0, len(d.code)/typicalSize)
@@ -51,15 +52,17 @@ func (d *decoder) decode() error {
 		op := d.opcode()
 		switch {
 		case op == Block && !inBlock:
-			f.Blocks, d.blockOffsets = append(f.Blocks, uint32(len(f.Code))), append(d.blockOffsets, uint32(d.start))
+			f.Blocks = append(f.Blocks, uint32(len(f.Code)))
+			d.blockOffsets = append(d.blockOffsets, uint32(d.start))
 			inBlock = true
 		case op == Block:
 			d.fail("a block has no terminator")
 		case inBlock:
-			f.Code, f.Offsets = append(f.Code, d.instruction(op)), append(f.Offsets, uint32(d.start))
+			f.Code = append(f.Code, d.instruction(op))
+			f.Offsets = append(f.Offsets, uint32(d.start))
 			inBlock = !op.EndsBlock()
-		case len(f.Code) > 0 && len(d.code)-d.start < 8 && strings.Trim(string(d.code[d.start:]), "\x00") == "":
-			d.at = len(d.code) // Padding.
+		case len(f.Code) > 0 && isPadding(d.code[d.start:]):
+			d.at = len(d.code)
 		default:
 			d.fail("an instruction lies outside any block")
 		}
@@ -76,6 +79,11 @@ func (d *decoder) decode() error {
 	}
 	return d.err
 }
+
+func roundUpToPowerOfTwo(n int) int { return 1 << bits.Len(uint(max(n, 1)-1)) }
+
+// isPadding reports whether the rest of a function is the zeros that align the next one to 8 bytes.
+func isPadding(rest []byte) bool { return len(rest) < 8 && strings.Trim(string(rest), "\x00") == "" }
 
 // EndsBlock reports whether op is a terminator.
 func (op Op) EndsBlock() bool {
@@ -110,13 +118,15 @@ func (d *decoder) count(entrySize int) int {
 }
 
 func (d *decoder) opcode() Op {
-	first, end := GlobalLoadI32, GlobalLoadF32
+	first, end := GlobalLoadI32, GlobalLoadF32 // The range of operations that the prefix, or its absence, selects.
 	code := d.take(1)[0]
 	switch code {
 	case prefixF32:
-		first, end, code = GlobalLoadF32, GlobalLoadF64, d.take(1)[0]
+		first, end = GlobalLoadF32, GlobalLoadF64
+		code = d.take(1)[0]
 	case prefixF64:
-		first, end, code = GlobalLoadF64, OpCount, d.take(1)[0]
+		first, end = GlobalLoadF64, OpCount
+		code = d.take(1)[0]
 	}
 	if first+Op(code) >= end {
 		d.fail("%w %#x", errUnknownOpcode, d.code[d.start:d.at])
@@ -136,9 +146,11 @@ func (d *decoder) index(what string, width, size int) uint32 {
 }
 
 func (d *decoder) instruction(op Op) Instruction {
-	f, m := d.f, d.f.Module
-	in, layout := Instruction{Op: op}, op.Layout()
-	args, edges := 0, 0
+	f := d.f
+	m := f.Module
+	in := Instruction{Op: op}
+	layout := op.Layout()
+	var args, edges int
 	for i := 0; i < len(layout); i++ {
 		switch letter := layout[i]; letter {
 		case '>':
@@ -154,7 +166,8 @@ func (d *decoder) instruction(op Op) Instruction {
 		case 'k':
 			in.X = d.u32()
 		case 'K':
-			in.X, in.Y = d.u32(), d.u32()
+			in.X = d.u32()
+			in.Y = d.u32()
 		case 'g':
 			in.X = d.index("global offset", 4, m.GlobalBytes)
 		case 'G':
@@ -166,26 +179,33 @@ func (d *decoder) instruction(op Op) Instruction {
 		case 't':
 			in.Y = d.index("type", 1, len(m.Types))
 		case 'm':
-			if in.X = d.u32() &^ importBit; int(in.X) >= len(m.Imports) {
+			in.X = d.u32() &^ importBit
+			if int(in.X) >= len(m.Imports) {
 				d.fail("import %d is out of range", in.X)
 			}
 		case 's':
-			in.Y, f.Strings = uint32(len(f.Strings)), append(f.Strings, string(d.take(int(d.u16()))))
+			length := int(d.u16())
+			in.Y = uint32(len(f.Strings))
+			f.Strings = append(f.Strings, string(d.take(length)))
 		case 'e':
-			if edges++; edges == 1 {
+			edges++
+			if edges == 1 {
 				in.X = d.edge()
 			} else {
 				in.Y = d.edge()
 			}
 		case 'b':
-			in.X, in.Y = d.edge(), uint32(d.u16())
+			in.X = d.edge()
+			in.Y = uint32(d.u16())
 			for n := uint32(0); n < in.Y && d.err == nil; n++ {
 				d.edge()
 			}
 		case 'l', 'a', 'x':
-			in.X, f.Lists = uint32(len(f.Lists)), append(f.Lists, d.list(letter, layout[len(layout)-1]))
+			in.X = uint32(len(f.Lists))
+			f.Lists = append(f.Lists, d.list(letter, layout[len(layout)-1]))
 		case 'c':
-			in.X, f.Calls = uint32(len(f.Calls)), append(f.Calls, d.call(op))
+			in.X = uint32(len(f.Calls))
+			f.Calls = append(f.Calls, d.call(op))
 		}
 	}
 	return in
@@ -197,12 +217,15 @@ func (d *decoder) register(code uint16, class Class) Operand {
 		d.fail("register %#x is in the wrong bank", code)
 		return Operand{Class: class}
 	}
-	operand, limit := Operand{Index: code, Class: class}, d.slotLimit
+	operand := Operand{Index: code, Class: class}
+	limit := d.slotLimit
 	if class == Ref {
-		operand.Index, limit = code&^(refBit|moveBit), d.refLimit
+		limit = d.refLimit
+		operand.Index = code &^ (refBit | moveBit)
 		operand.Move = code&moveBit != 0 && d.f.Module.Major >= exactMovesSince
 	}
-	if int(operand.Index) >= limit || (class == Wide && operand.Index%2 != 0) {
+	misaligned := class == Wide && operand.Index%2 != 0
+	if int(operand.Index) >= limit || misaligned {
 		d.fail("register %d is out of range or misaligned", operand.Index)
 	}
 	d.f.reserve(operand)
@@ -265,19 +288,31 @@ func (d *decoder) edge() uint32 {
 	for range d.count(4) {
 		from := d.anyRegister()
 		move := Move{from, d.register(d.u16(), from.Class).Index}
-		if last := len(edge.Moves) - 1; last >= 0 && from.Class == Narrow && from.Index%2 == 1 && move.To%2 == 1 &&
-			edge.Moves[last] == (Move{Operand{Index: from.Index - 1}, move.To - 1}) {
+		if last := len(edge.Moves) - 1; last >= 0 && areHalves(edge.Moves[last], move) {
 			edge.Moves[last].From.Class = Wide
 			continue
 		}
-		edge.Moves, edge.MovesRefs = append(edge.Moves, move), edge.MovesRefs || from.Class == Ref
+		edge.Moves = append(edge.Moves, move)
+		if from.Class == Ref {
+			edge.MovesRefs = true
+		}
 	}
 	d.f.Edges = append(d.f.Edges, edge)
 	return uint32(len(d.f.Edges) - 1)
 }
 
+// areHalves reports whether two moves together copy one aligned pair of slots to another.
+func areHalves(low, high Move) bool {
+	if low.From.Class != Narrow || high.From.Class != Narrow {
+		return false
+	}
+	aligned := low.From.Index%2 == 0 && low.To%2 == 0
+	return aligned && high.From.Index == low.From.Index+1 && high.To == low.To+1
+}
+
 func (d *decoder) call(op Op) CallSite {
-	m, reference := d.f.Module, d.u32()
+	m := d.f.Module
+	reference := d.u32()
 	site := CallSite{Callee: int(reference &^ importBit), Import: reference&importBit != 0, Next: uint32(len(d.f.Code) + 1)}
 	var signature Signature
 	switch {
@@ -290,8 +325,11 @@ func (d *decoder) call(op Op) CallSite {
 	}
 	if op == CallVariadic || op == CallVariadicYieldable {
 		site.Args = d.variadic(signature.Args)
-	} else if site.Args = d.typed(signature.Args); d.err == nil && signature.Variadic() {
-		d.fail("a plain call has a variadic callee")
+	} else {
+		site.Args = d.typed(signature.Args)
+		if signature.Variadic() {
+			d.fail("a plain call has a variadic callee")
+		}
 	}
 	site.sortArgs()
 	if op.EndsBlock() {
@@ -310,7 +348,8 @@ func (site *CallSite) sortArgs() {
 				all = append(all, Passed{uint32(i), arg.Index})
 			}
 		}
-		site.ByClass[class], all = all, all[len(all):]
+		site.ByClass[class] = all
+		all = all[len(all):] // The next class uses the rest of the same allocation.
 	}
 	for _, arg := range site.Args {
 		if arg.Move {
@@ -325,13 +364,15 @@ func (d *decoder) variadic(letters string) []Operand {
 	left := d.count(2)
 	list := make([]Operand, 0, left+len(sizes)/2)
 	for ; letters != "" && len(sizes) > 0 && d.err == nil; sizes = sizes[2:] {
-		tuple, rest, repeats := letters[:1], letters[1:], 1
+		tuple, rest := letters[:1], letters[1:]
+		repeats := 1
 		if tuple == "C" {
 			tuple, rest, _ = strings.Cut(rest, "D")
 			repeats = int(binary.LittleEndian.Uint16(sizes))
 			list = append(list, Operand{Index: uint16(repeats), Class: Count})
 		}
-		if left -= repeats * len(tuple); left < 0 {
+		left -= repeats * len(tuple)
+		if left < 0 {
 			break
 		}
 		for range repeats {

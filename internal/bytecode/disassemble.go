@@ -94,7 +94,11 @@ func (p printer) value(o Operand, letter byte) string {
 	return registerName(o) + "(" + p.show(o, letter) + ")"
 }
 
-func (p printer) untyped(o Operand) string { return p.value(o, "iIr"[o.Class]) }
+// untyped is for a register whose type the instruction does not give. A number is shown as an integer.
+func (p printer) untyped(o Operand) string {
+	letters := [...]byte{Narrow: 'i', Wide: 'I', Ref: 'r'}
+	return p.value(o, letters[o.Class])
+}
 
 func list(operands []Operand, format func(Operand) string) string {
 	var texts []string
@@ -141,14 +145,17 @@ func (p printer) call(op Op, site *CallSite) string {
 
 // fields returns the text of each field but the result, with a type apart.
 func (p printer) fields(in *Instruction) (fields []string, typeName string) {
-	f, m := p.f, p.f.Module
+	f := p.f
+	m := f.Module
 	layout, _, _ := strings.Cut(in.Op.Layout(), ">")
-	registers, edge := f.Reads(in), in.X
+	registers := f.Reads(in)
+	edge := in.X
 	for i := range len(layout) {
 		text := ""
 		switch letter := layout[i]; letter {
 		case 'i', 'I', 'f', 'F', 'r':
-			text, registers = p.value(registers[0], letter), registers[1:]
+			text = p.value(registers[0], letter)
+			registers = registers[1:]
 		case 'k', 'K':
 			text = constant(in)
 		case 'g', 'G':
@@ -164,7 +171,8 @@ func (p printer) fields(in *Instruction) (fields []string, typeName string) {
 		case 'l', 'a', 'x':
 			text = list(registers, p.untyped)
 		case 'e':
-			text, edge = p.edge(edge), in.Y
+			text = p.edge(edge)
+			edge = in.Y
 		case 'b':
 			cases := []string{"default: " + p.edge(in.X)}
 			for n := range in.Y {
@@ -182,7 +190,8 @@ func (p printer) fields(in *Instruction) (fields []string, typeName string) {
 
 func (p printer) operands(in *Instruction) string {
 	fields, typeName := p.fields(in)
-	name, separator := in.Op.Name(), " : "
+	name := in.Op.Name()
+	separator := " : "
 	if strings.Contains(name, ".store.") { // The value comes first.
 		last := len(fields) - 1
 		fields = append([]string{fields[last]}, fields[:last]...)
@@ -190,7 +199,8 @@ func (p printer) operands(in *Instruction) string {
 	text := strings.Join(fields, ", ")
 	switch {
 	case strings.HasPrefix(name, "select."):
-		text, separator = fields[0]+" ? "+fields[1]+" : "+fields[2], " -> "
+		text = fields[0] + " ? " + fields[1] + " : " + fields[2]
+		separator = " -> "
 	case strings.HasPrefix(name, "switch."):
 		text = fields[0] + "[" + fields[2] + "] else " + fields[1]
 	case in.Op == BranchTable:

@@ -17,7 +17,8 @@ func (d *decoder) placeParameters() {
 	var holes []uint16
 	f.Parameters, holes = place(f.Signature.Args, false)
 	const mostExamined = 8
-	if f.Module.Major == holesFilledIn && slices.ContainsFunc(holes[:min(len(holes), mostExamined)], f.readsOnEntry) {
+	examined := holes[:min(len(holes), mostExamined)]
+	if f.Module.Major == holesFilledIn && slices.ContainsFunc(examined, f.readsOnEntry) {
 		f.Parameters, _ = place(f.Signature.Args, true)
 	}
 	for _, parameter := range f.Parameters {
@@ -41,7 +42,8 @@ func place(letters string, fillHoles bool) (parameters []Operand, holes []uint16
 			parameter.Index = slot
 			slot += 2
 		case fillHoles && len(holes) > 0:
-			parameter.Index, holes = holes[0], holes[1:]
+			parameter.Index = holes[0]
+			holes = holes[1:]
 		default:
 			parameter.Index = slot
 			slot++

@@ -291,8 +291,8 @@ func (p *parser) code(root flat.Table) error {
 		}
 		switch err := d.decode(); {
 		case errors.Is(err, errUnknownOpcode): // Releases add these without a new bytecode version.
-			return status.Errorf(status.Incompatible, "the module is too new, or damaged: %.80q has the %v; compile it with %s",
-				f.Name, err, releases)
+			return status.Errorf(status.Incompatible,
+				"the module is too new, or damaged: %.80q has the %v; compile it with %s", f.Name, err, releases)
 		case err != nil:
 			return damaged("in %.80q at offset %#x: %v", f.Name, d.start, err)
 		}

@@ -12,7 +12,9 @@ type Signature struct{ Args, Results string }
 func ParseSignature(text string) (Signature, error) {
 	body, versioned := strings.CutPrefix(text, "0")
 	args, results, _ := strings.Cut(strings.ReplaceAll(body, "v", ""), "_")
-	if (!versioned && text != "") || !wellFormed(args) || strings.Trim(results, "iIfFr") != "" {
+	knownVersion := versioned || text == ""
+	plainResults := strings.Trim(results, "iIfFr") == ""
+	if !knownVersion || !wellFormed(args) || !plainResults {
 		return Signature{}, fmt.Errorf("%.80q is not a signature", text)
 	}
 	return Signature{args, results}, nil
@@ -66,6 +68,6 @@ func words(letters string) string {
 	return text.String()
 }
 
-func word(letter byte) string {
-	return [...]string{"i32", "i64", "f32", "f64", "ref", "[", "]..."}[strings.IndexByte("iIfFrCD", letter)]
-}
+var letterWords = [...]string{'i': "i32", 'I': "i64", 'f': "f32", 'F': "f64", 'r': "ref", 'C': "[", 'D': "]..."}
+
+func word(letter byte) string { return letterWords[letter] }

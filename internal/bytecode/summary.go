@@ -60,7 +60,9 @@ func (s facts) all(operands []Operand) []Fact {
 }
 
 func (s facts) set(o Operand, fact Fact) {
-	if o.Class != Ref && (o.Class == Wide || s.registers[o.Index&^1].class == Wide) {
+	// The fact about a wide value is kept in the even slot of its pair, and a write to either half ends it.
+	inWidePair := o.Class == Wide || (o.Class == Narrow && s.registers[o.Index&^1].class == Wide)
+	if inWidePair {
 		s.registers[o.Index^1] = Fact{}
 	}
 	if fact.Source != FromAnywhere {
@@ -86,7 +88,8 @@ func meet(into *[]Fact, other []Fact) bool {
 	changed := false
 	for i, fact := range *into {
 		if fact != other[i] && fact != (Fact{}) {
-			(*into)[i], changed = Fact{}, true
+			(*into)[i] = Fact{}
+			changed = true
 		}
 	}
 	return changed
@@ -128,15 +131,18 @@ func (f *Function) summarize(budget *int) *summary {
 
 func (s *summarizer) flow(state facts, edge Edge) {
 	const registersPerUnit = 4
-	if *s.budget -= 1 + len(edge.Moves) + len(state.registers)/registersPerUnit; *s.budget <= 0 {
+	*s.budget -= 1 + len(edge.Moves) + len(state.registers)/registersPerUnit
+	if *s.budget <= 0 {
 		return
 	}
 	state.registers = slices.Clone(state.registers)
 	for _, move := range edge.Moves {
 		state.move(move)
 	}
-	if entry := s.entries[edge.Target]; meet(&entry, state.registers) {
-		s.entries[edge.Target], s.pending = entry, append(s.pending, edge.Target)
+	entry := s.entries[edge.Target]
+	if changed := meet(&entry, state.registers); changed {
+		s.entries[edge.Target] = entry
+		s.pending = append(s.pending, edge.Target)
 	}
 }
 

@@ -25,7 +25,8 @@ func (s *Signature) readDeclaration(text string) {
 
 // splitList returns the items up to the closing parenthesis, and what follows that.
 func splitList(text string) (items []string, rest string) {
-	depth, start, quoted := 0, 0, false
+	var depth, start int
+	quoted := false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case quoted && c == '\\':
@@ -39,7 +40,8 @@ func splitList(text string) (items []string, rest string) {
 			if item := strings.TrimSpace(text[start:i]); item != "" {
 				items = append(items, item)
 			}
-			if start = i + 1; c == ')' {
+			start = i + 1
+			if c == ')' {
 				return items, text[start:]
 			}
 		case strings.IndexByte("(<[{", c) >= 0:
@@ -91,7 +93,8 @@ func parseTensor(text string) (t element.Type, shape []int, ok bool) {
 		} else if err != nil || dim < 0 {
 			break
 		}
-		shape, text = append(shape, dim), rest
+		shape = append(shape, dim)
+		text = rest
 	}
 	name := text[:max(strings.IndexAny(text, ",>"), 0)]
 	switch name {
@@ -100,7 +103,8 @@ func parseTensor(text string) (t element.Type, shape []int, ok bool) {
 	case "complex<f64":
 		return element.C128, shape, true
 	}
-	if t, ok = element.Parse(name); !ok {
+	t, ok = element.Parse(name)
+	if !ok {
 		return 0, nil, false
 	}
 	return t, shape, true

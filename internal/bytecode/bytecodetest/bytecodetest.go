@@ -147,9 +147,23 @@ func (m Module) File() []byte {
 		m.Version = 17 << 16
 	}
 	vector := b.CreateVectorOfTables
-	root := b.table(b.CreateString("test"), nil, floatFeatures, nil, vector(types), nil, vector(imports), vector(exports),
-		vector(signatures), nil, nil, b.table(m.GlobalBytes, m.GlobalRefs), descriptorVector, int32(m.Version),
-		b.CreateByteVector(code))
+	root := b.table(
+		b.CreateString("test"),
+		nil, // The module's version.
+		floatFeatures,
+		nil, // Attributes.
+		vector(types),
+		nil, // Dependencies.
+		vector(imports),
+		vector(exports),
+		vector(signatures),
+		nil, // Rodata.
+		nil, // Rwdata.
+		b.table(m.GlobalBytes, m.GlobalRefs),
+		descriptorVector,
+		int32(m.Version),
+		b.CreateByteVector(code),
+	)
 	b.FinishWithFileIdentifier(root, []byte("IREE"))
 	flat := b.FinishedBytes()
 	return append(binary.LittleEndian.AppendUint32(nil, uint32(len(flat))), flat...)
@@ -158,7 +172,8 @@ func (m Module) File() []byte {
 // PlainOps returns the operations that take and give only numbers.
 func PlainOps() (ops []bytecode.Op) {
 	for op := range bytecode.OpCount {
-		if strings.Trim(op.Layout(), "iIfFkK>") == "" && !strings.HasPrefix(op.Name(), "global.") && op != bytecode.Block {
+		onlyNumbers := strings.Trim(op.Layout(), "iIfFkK>") == ""
+		if onlyNumbers && !strings.HasPrefix(op.Name(), "global.") && op != bytecode.Block {
 			ops = append(ops, op)
 		}
 	}
