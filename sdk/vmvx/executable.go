@@ -43,7 +43,7 @@ type worker struct {
 	args     [argCount + 3]vm.Value
 }
 
-// cancelWord is a context that ends with a submission. Only its Err tells, which is all that the VM asks.
+// cancelWord is a context that ends when a submission is cancelled. Its Done never closes: the VM only calls Err.
 type cancelWord struct {
 	context.Context
 	word *atomic.Uint32
@@ -62,8 +62,12 @@ func (d *device) load(ctx context.Context, source hal.Source) (cpu.Executable, e
 		return nil, fmt.Errorf("in a VMVX executable: %w", err)
 	}
 	e := &executable{
-		info: hal.ExecutableInfo{Name: module.Name()}, module: module, entries: module.Exports(), libraries: d.libraries,
-		constants: encode(source.Constants), workers: make([]*worker, max(1, d.Device.Info().Concurrency)),
+		info:      hal.ExecutableInfo{Name: module.Name()},
+		module:    module,
+		entries:   module.Exports(),
+		libraries: d.libraries,
+		constants: encode(source.Constants),
+		workers:   make([]*worker, max(1, d.Device.Info().Concurrency)),
 	}
 	for _, entry := range e.entries {
 		export, err := describe(entry)
@@ -72,11 +76,13 @@ func (d *device) load(ctx context.Context, source hal.Source) (cpu.Executable, e
 		}
 		e.info.Exports = append(e.info.Exports, export)
 	}
-	if e.workers[0], err = e.newWorker(ctx); err != nil {
+	e.workers[0], err = e.newWorker(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if !d.settings.Options.Bool(interpretOption) {
-		if e.freeCode, err = jit.Compile(bytecode.Decoded(module)); err != nil && d.settings.Logger != nil {
+		e.freeCode, err = jit.Compile(bytecode.Decoded(module))
+		if err != nil && d.settings.Logger != nil {
 			d.settings.Logger.Warn("VMVX kernels will be interpreted, which is slower", "error", err)
 		}
 	}
@@ -97,19 +103,38 @@ func describe(entry *vm.Function) (hal.Export, error) {
 			return hal.Export{}, err
 		}
 	}
-	var counts [3]uint64
-	for i, key := range []string{"binding_count", "constant_count", "local_memory"} {
-		if text := entry.Attribute(key); text != "" {
-			var err error
-			if counts[i], err = strconv.ParseUint(text, 10, 31); err != nil {
-				return hal.Export{}, hal.Errorf(hal.InvalidArgument, "the VMVX kernel %s has %.40q as its %s", entry.Name(), text, key)
-			}
-		}
+	bindings, err := countAttribute(entry, "binding_count")
+	if err != nil {
+		return hal.Export{}, err
+	}
+	constants, err := countAttribute(entry, "constant_count")
+	if err != nil {
+		return hal.Export{}, err
+	}
+	localMemory, err := countAttribute(entry, "local_memory")
+	if err != nil {
+		return hal.Export{}, err
 	}
 	return hal.Export{
-		Name: entry.Name(), Block: [3]uint32{1, 1, 1},
-		Bindings: int(counts[0]), Constants: int(counts[1]), SharedMemory: int64(counts[2]),
+		Name:         entry.Name(),
+		Block:        [3]uint32{1, 1, 1},
+		Bindings:     bindings,
+		Constants:    constants,
+		SharedMemory: int64(localMemory),
 	}, nil
+}
+
+// countAttribute returns the number in a reflection attribute, or 0 if there is none.
+func countAttribute(entry *vm.Function, key string) (int, error) {
+	text := entry.Attribute(key)
+	if text == "" {
+		return 0, nil
+	}
+	count, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return 0, hal.Errorf(hal.InvalidArgument, "the VMVX kernel %s has %.40q as its %s", entry.Name(), text, key)
+	}
+	return int(count), nil
 }
 
 func checkSignature(f *vm.Function, want string) error {
@@ -125,7 +150,11 @@ func (e *executable) newWorker(ctx context.Context) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &worker{instance: instance, thread: vm.Thread{Context: ctx, Host: &Call{}}, cancel: cancelWord{Context: context.Background()}}
+	w := &worker{
+		instance: instance,
+		thread:   vm.Thread{Context: ctx, Host: &Call{}},
+		cancel:   cancelWord{Context: context.Background()},
+	}
 	if initialize := e.module.Export("__init"); initialize != nil {
 		if err := instance.Call(&w.thread, initialize, nil, nil); err != nil {
 			return nil, err
@@ -158,16 +187,19 @@ func (e *executable) Run(thread *cpu.Thread, dispatch *hal.Dispatch) error {
 }
 
 func (e *executable) run(thread *cpu.Thread, dispatch *hal.Dispatch) (err error) {
-	entry, w := e.entries[dispatch.Export], e.workers[thread.Index()]
+	entry := e.entries[dispatch.Export]
+	w := e.workers[thread.Index()]
 	if w == nil {
-		if w, err = e.newWorker(&cancelWord{context.Background(), thread.Cancel()}); err != nil {
+		w, err = e.newWorker(&cancelWord{context.Background(), thread.Cancel()})
+		if err != nil {
 			return err
 		}
 		e.workers[thread.Index()] = w
 	}
 	var local []byte
 	if size := e.info.Exports[dispatch.Export].SharedMemory; size > 0 {
-		if local, err = thread.Scratch(int(size)); err != nil {
+		local, err = thread.Scratch(int(size))
+		if err != nil {
 			return err
 		}
 	}
@@ -192,6 +224,7 @@ func (w *worker) bind(dispatch *hal.Dispatch, local []byte) {
 	w.args[argConstants].Ref = vm.NewBuffer(encode(dispatch.Constants), false)
 	w.args[argBindings].Ref = bindings
 	for axis, count := range dispatch.Grid {
-		w.args[argSize+axis].Bits, w.args[argCount+axis].Bits = 1, uint64(count)
+		w.args[argSize+axis].Bits = 1
+		w.args[argCount+axis].Bits = uint64(count)
 	}
 }

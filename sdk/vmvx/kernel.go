@@ -109,7 +109,9 @@ func Input[T Element](call *Call, arg int, layout Layout) ([]T, error) {
 	}
 	size := int64(unsafe.Sizeof(T(0)))
 	span, ok := layout.span()
-	if elements := buffer.Len() / size; !ok || span > elements || layout.Offset > elements-span {
+	elements := buffer.Len() / size
+	inside := ok && span <= elements && layout.Offset <= elements-span
+	if !inside {
 		return nil, hal.Errorf(hal.OutOfRange,
 			"out-of-bounds access: argument %d has %dx%d elements of %d bytes at offset %d with strides %d and %d, "+
 				"but the buffer length is %d elements",
@@ -125,7 +127,8 @@ func Input[T Element](call *Call, arg int, layout Layout) ([]T, error) {
 // Output is like [Input], for a matrix that the kernel changes.
 func Output[T Element](call *Call, arg int, layout Layout) ([]T, error) {
 	if buffer, ok := call.args[arg].Ref.(*vm.Buffer); ok && !buffer.Writable() {
-		return nil, hal.Errorf(status.PermissionDenied, "argument %d is a read-only buffer, but the kernel writes to it", arg)
+		return nil, hal.Errorf(status.PermissionDenied,
+			"argument %d is a read-only buffer, but the kernel writes to it", arg)
 	}
 	return Input[T](call, arg, layout)
 }
@@ -135,7 +138,9 @@ func Output[T Element](call *Call, arg int, layout Layout) ([]T, error) {
 func (l Layout) span() (span int64, ok bool) {
 	rowsHigh, rows := bits.Mul64(uint64(l.Rows-1), uint64(l.RowStride))
 	columnsHigh, columns := bits.Mul64(uint64(l.Columns-1), uint64(l.ColumnStride))
-	return int64(rows + columns + 1), (l.Offset|l.Rows|l.Columns) >= 0 && rowsHigh|columnsHigh|(rows|columns)>>62 == 0
+	negative := l.Offset|l.Rows|l.Columns < 0
+	overflows := rowsHigh|columnsHigh|(rows|columns)>>62 != 0 // Two terms below 1<<62 have a sum that fits.
+	return int64(rows + columns + 1), !negative && !overflows
 }
 
 // native checks a kernel and adapts it to the VM, for threads whose Host is a *Call to reuse.
@@ -152,9 +157,10 @@ func (k Kernel) native() (module string, native vm.Native, err error) {
 	case k.Func == nil:
 		return "", native, hal.Errorf(hal.InvalidArgument, "the kernel %s has no Func", k.Name)
 	}
-	return module, vm.Native{Name: name, Signature: k.Signature, Func: func(t *vm.Thread, args, results []vm.Value) error {
+	run := func(t *vm.Thread, args, results []vm.Value) error {
 		call := t.Host.(*Call)
-		call.signature, call.thread, call.args, call.results = &signature, t, args, results
+		*call = Call{signature: &signature, thread: t, args: args, results: results}
 		return k.Func(call)
-	}}, nil
+	}
+	return module, vm.Native{Name: name, Signature: k.Signature, Func: run}, nil
 }

@@ -24,7 +24,8 @@ const interpretOption = "interpret"
 func NewProvider(name string, kernels []Kernel) hal.Driver {
 	p := &provider{name: name}
 	for _, kernel := range kernels {
-		p.kernels = append(slices.DeleteFunc(p.kernels, func(k Kernel) bool { return k.Name == kernel.Name }), kernel)
+		p.kernels = slices.DeleteFunc(p.kernels, func(earlier Kernel) bool { return earlier.Name == kernel.Name })
+		p.kernels = append(p.kernels, kernel)
 	}
 	return p
 }
@@ -36,9 +37,12 @@ type provider struct {
 
 func (p *provider) Info() hal.DriverInfo {
 	info := hal.DriverInfo{
-		Name: p.name, Summary: "Runs VMVX kernels and their microkernels",
+		Name:    p.name,
+		Summary: "Runs VMVX kernels and their microkernels",
 		Options: append(cpu.PoolOptions(), hal.Option{
-			Name: interpretOption, Kind: hal.BoolOption, Help: "Interpret VMVX kernels instead of compiling them to machine code",
+			Name: interpretOption,
+			Kind: hal.BoolOption,
+			Help: "Interpret VMVX kernels instead of compiling them to machine code",
 		}),
 	}
 	for _, kernel := range p.kernels {
@@ -70,10 +74,14 @@ func (p *provider) Open(_ context.Context, settings hal.Settings) (hal.Device, e
 			d.libraries = append(d.libraries, modules[module])
 		}
 		modules[module].Functions = append(modules[module].Functions, native)
-		d.natives[kernel.Name], d.names = native, append(d.names, kernel.Name)
+		d.natives[kernel.Name] = native
+		d.names = append(d.names, kernel.Name)
 	}
 	var err error
-	d.Device, err = cpu.Open(settings, cpu.Config{IDs: []string{"local"}, Formats: []cpu.Format{{Name: hal.VMVXFormat, Load: d.load}}})
+	d.Device, err = cpu.Open(settings, cpu.Config{
+		IDs:     []string{"local"},
+		Formats: []cpu.Format{{Name: hal.VMVXFormat, Load: d.load}},
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -103,11 +111,14 @@ func (d *device) CallKernel(name string, args []hal.KernelArgument) (bits []uint
 	}
 	signature, _ := bytecode.ParseSignature(native.Signature) // Open has checked it.
 	if len(args) != len(signature.Args) {
-		return nil, hal.Errorf(hal.InvalidArgument, "%s is %s, but was given %d arguments", name, signature.Words(), len(args))
+		return nil, hal.Errorf(hal.InvalidArgument,
+			"%s is %s, but was given %d arguments", name, signature.Words(), len(args))
 	}
-	values, results := make([]vm.Value, len(args)), make([]vm.Value, len(signature.Results))
+	values := make([]vm.Value, len(args))
+	results := make([]vm.Value, len(signature.Results))
 	for i, arg := range args {
-		if values[i].Bits = arg.Bits; signature.Args[i] == 'r' {
+		values[i].Bits = arg.Bits
+		if signature.Args[i] == 'r' {
 			values[i].Ref = vm.NewBuffer(arg.Buffer, true)
 		}
 	}

@@ -49,13 +49,16 @@ func scale(call *vmvx.Call) error {
 	return nil
 }
 
+// confused asks for an integer where its signature has a float.
+func confused(call *vmvx.Call) error { return fmt.Errorf("%d", call.Int(0)) }
+
 func open(t *testing.T, options hal.Options) hal.Device {
 	t.Helper()
 	device, err := vmvx.NewProvider("test", []vmvx.Kernel{
 		{Name: "acme.mark", Signature: "0v_v", Func: func(*vmvx.Call) error { return errors.New("replaced") }},
 		{Name: "acme.mark", Signature: "0rIi_v", Func: mark},
 		{Name: "acme.scale", Signature: "0fi_fi", Func: scale},
-		{Name: "acme.confused", Signature: "0f_v", Func: func(call *vmvx.Call) error { return fmt.Errorf("%d", call.Int(0)) }},
+		{Name: "acme.confused", Signature: "0f_v", Func: confused},
 	}).Open(t.Context(), hal.Settings{Options: options})
 	if err != nil {
 		t.Fatal(err)
@@ -114,8 +117,11 @@ func TestErrorsNameTheFirstWorkgroupThatFails(t *testing.T) {
 		const want = "out-of-bounds access: argument 0 has 1x1 elements of 1 bytes at offset 290 with strides 0 and 0, " +
 			"but the buffer length is 290 elements\n  in acme.mark\n  in kernel"
 		failure, ok := errors.AsType[*hal.CommandError](err)
-		if !ok || !errors.Is(err, hal.OutOfRange) || failure.Command != 1 || *failure.Workgroup != [3]uint32{290} || err.Error() != want {
-			t.Errorf("got %#v: %v", err, err)
+		if !ok || !errors.Is(err, hal.OutOfRange) || err.Error() != want {
+			t.Fatalf("got %#v: %v", err, err)
+		}
+		if failure.Command != 1 || *failure.Workgroup != [3]uint32{290} {
+			t.Errorf("got command %d, workgroup %v", failure.Command, *failure.Workgroup)
 		}
 	})
 }
@@ -138,13 +144,14 @@ func TestBadExecutablesAreRefusedAtLoad(t *testing.T) {
 	var code bt.Code
 	code.Block()
 	code.Op(bc.Return, bt.List{})
+	takesNothing := bt.Module{Functions: []bt.Function{{Name: "f", Code: code}}}.File()
 	for want, file := range map[string][]byte{
 		"imported as (ref, i32, i32) -> (), but provided as (ref, i64, i32) -> ()": marking("rii"),
-		"f in a VMVX executable is () -> ()":                                       bt.Module{Functions: []bt.Function{{Name: "f", Code: code}}}.File(),
+		"f in a VMVX executable is () -> ()":                                       takesNothing,
 		"the file is empty":                                                        nil,
 	} {
-		if _, err := open(t, nil).LoadExecutable(t.Context(), hal.Source{Format: hal.VMVXFormat, Data: file}); err == nil ||
-			!strings.Contains(err.Error(), want) {
+		_, err := open(t, nil).LoadExecutable(t.Context(), hal.Source{Format: hal.VMVXFormat, Data: file})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -153,14 +160,18 @@ func TestBadExecutablesAreRefusedAtLoad(t *testing.T) {
 func TestHostCodeCallsKernels(t *testing.T) {
 	caller := open(t, nil).(hal.KernelCaller)
 	const minusTwo = 1<<32 - 2
-	got, err := caller.CallKernel("acme.scale", []hal.KernelArgument{{Bits: uint64(math.Float32bits(1.5))}, {Bits: minusTwo}})
+	args := []hal.KernelArgument{{Bits: uint64(math.Float32bits(1.5))}, {Bits: minusTwo}}
+	got, err := caller.CallKernel("acme.scale", args)
 	if err != nil || !slices.Equal(got, []uint64{uint64(math.Float32bits(-3)), minusTwo}) {
 		t.Errorf("got %#x, %v", got, err)
 	}
 	for name, want := range map[string]string{
-		"acme.scales": `did you mean "acme.scale"`, "acme.scale": "given 1 arguments", "acme.confused": "panic in acme.confused",
+		"acme.scales":   `did you mean "acme.scale"`,
+		"acme.scale":    "given 1 arguments",
+		"acme.confused": "panic in acme.confused",
 	} {
-		if _, err := caller.CallKernel(name, make([]hal.KernelArgument, 1)); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := caller.CallKernel(name, make([]hal.KernelArgument, 1))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

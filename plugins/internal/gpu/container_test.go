@@ -26,7 +26,8 @@ func TestBothLayoutsOfBothVendors(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if len(c.images) != 1 || IsELF(c.images[0]) != (magic == "HIP1") || !reflect.DeepEqual(c.exports, []containerExport{{Export: want}}) {
+			rightImage := len(c.images) == 1 && IsELF(c.images[0]) == (magic == "HIP1")
+			if !rightImage || !reflect.DeepEqual(c.exports, []containerExport{{Export: want}}) {
 				t.Errorf("%s for %s has %d images and the exports %+v", module, magic, len(c.images), c.exports)
 			}
 		}
@@ -41,7 +42,8 @@ func TestDamagedExecutables(t *testing.T) {
 		return data
 	}
 	elf := bytes.Index(whole, []byte("\x7fELF"))
-	image, block := bytes.Repeat([]byte("x"), 1000), [3]uint32{1, 1, 1}
+	image := bytes.Repeat([]byte("x"), 1000)
+	block := [3]uint32{1, 1, 1}
 	built := func(images int, export gputest.Export) []byte { return gputest.Build("HIP1", image, images, export) }
 	for text, data := range map[string][]byte{
 		"identifier HIP1":      gputest.Executable(t, "add", "CDA1"),

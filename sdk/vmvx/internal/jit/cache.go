@@ -34,6 +34,12 @@ func (c cache) use(i int) *cached {
 	return &c[len(c)-1]
 }
 
+// forget empties the entry without storing it.
+func (e *cached) forget() {
+	e.valid = false
+	e.dirty = false
+}
+
 func (e *cached) overlaps(o bytecode.Operand) bool { return e.valid && overlap(e.holds, o) }
 
 func overlap(a, b bytecode.Operand) bool { return a.Covers(b.Index) || b.Covers(a.Index) }
@@ -47,20 +53,24 @@ func operand(index uint16, wide bool) bytecode.Operand {
 
 func slot(index uint16) place { return memory(slotsRegister, 4*int(index)) }
 
-// transfer loads or stores an entry's register.
-func (c *compiler) transfer(e *cached, stores bool) {
-	wide, home := e.holds.Class == bytecode.Wide, slot(e.holds.Index)
+func (c *compiler) loadEntry(e *cached)  { c.transfer(e, mov, vload) }
+func (c *compiler) storeEntry(e *cached) { c.transfer(e, store, vstore) }
+
+// transfer applies the instruction for an entry's kind of register to that register and its slot.
+func (c *compiler) transfer(e *cached, integerOp opcode, floatOp vexOpcode) {
+	wide := e.holds.Class == bytecode.Wide
+	home := slot(e.holds.Index)
 	if e.float {
-		c.vex(scalar([]vexOpcode{vload, vstore}[bit(stores)], wide), false, e.register, 0, home)
+		c.vex(scalar(floatOp, wide), false, e.register, 0, home)
 	} else {
-		c.op([]opcode{mov, store}[bit(stores)], wide, e.register, home)
+		c.op(integerOp, wide, e.register, home)
 	}
 }
 
 // clean stores an entry if it is dirty and live. That changes no flags.
 func (c *compiler) clean(e *cached, live *slotSet) {
 	if e.dirty && live.meets(e.holds) {
-		c.transfer(e, true)
+		c.storeEntry(e)
 		e.dirty = false
 	}
 }
@@ -76,9 +86,14 @@ func (c *compiler) eachEntry(do func(*cached)) {
 // fresh returns an emptied register: one whose value is dead if there is any, or else the least recently used.
 func (c *compiler) fresh(bank cache) register {
 	live := &c.live[c.pc]
-	e := bank.use(max(0, slices.IndexFunc(bank[:len(bank)-mostOperands], func(e cached) bool { return !e.valid || !live.meets(e.holds) })))
+	candidates := bank[:len(bank)-mostOperands]
+	chosen := slices.IndexFunc(candidates, func(e cached) bool { return !e.valid || !live.meets(e.holds) })
+	if chosen < 0 {
+		chosen = 0
+	}
+	e := bank.use(chosen)
 	c.clean(e, live)
-	e.valid, e.dirty = false, false
+	e.forget()
 	return e.register
 }
 
@@ -97,8 +112,9 @@ func (c *compiler) load(bank cache, o bytecode.Operand) register {
 	})
 	c.fresh(bank)
 	e := &bank[len(bank)-1]
-	e.valid, e.holds = true, o
-	c.transfer(e, false)
+	e.valid = true
+	e.holds = o
+	c.loadEntry(e)
 	return e.register
 }
 
@@ -109,11 +125,13 @@ func (c *compiler) assign(bank cache, r register, o bytecode.Operand) {
 	c.eachEntry(func(e *cached) {
 		if e.overlaps(o) {
 			c.clean(e, &rest) // The other half of a wide value may still be read.
-			e.valid, e.dirty = false, false
+			e.forget()
 		}
 	})
 	e := &bank[slices.IndexFunc(bank, func(e cached) bool { return e.register == r })]
-	e.valid, e.dirty, e.holds = true, true, o
+	e.valid = true
+	e.dirty = true
+	e.holds = o
 }
 
 func (c *compiler) read(index uint16, wide bool) register {
@@ -134,9 +152,13 @@ func (c *compiler) writeFloat(index uint16, double bool, r register) {
 
 // later has write called after the function's other code, with the caches as they are now. It is for unlikely paths.
 func (c *compiler) later(write func()) {
-	pc, integers, floats := c.pc, slices.Clone(c.integers), slices.Clone(c.floats)
+	pc := c.pc
+	integers := slices.Clone(c.integers)
+	floats := slices.Clone(c.floats)
 	c.postponed = append(c.postponed, func() {
-		c.pc, c.integers, c.floats = pc, integers, floats
+		c.pc = pc
+		c.integers = integers
+		c.floats = floats
 		write()
 	})
 }

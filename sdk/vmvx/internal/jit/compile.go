@@ -66,9 +66,13 @@ func translate(m *bytecode.Module) (code []byte, functions []translation) {
 			continue
 		}
 		c := compiler{
-			assembler: a, f: f, live: live, starts: make([]int, len(f.Code)),
-			branches: map[jump]uint32{},
-			integers: newCache(false, rbx, r8, r9, r10, r11, r12, r13), floats: newCache(true, xmm3, 4, 5, 6, 7, 8, 9, 10),
+			assembler: a,
+			f:         f,
+			live:      live,
+			integers:  newCache(false, rbx, r8, r9, r10, r11, r12, r13),
+			floats:    newCache(true, xmm3, 4, 5, 6, 7, 8, 9, 10),
+			starts:    make([]int, len(f.Code)),
+			branches:  map[jump]uint32{},
 		}
 		entries := c.function()
 		functions = append(functions, translation{f, entries, c.accesses})
@@ -91,7 +95,7 @@ func (c *compiler) function() (entries []int) {
 	first := 0
 	for c.pc = range c.f.Code {
 		if c.pc == first {
-			c.eachEntry(func(e *cached) { e.valid, e.dirty = false, false })
+			c.eachEntry((*cached).forget)
 			c.starts[first] = len(c.code)
 			c.vectorize()
 		}
@@ -103,7 +107,10 @@ func (c *compiler) function() (entries []int) {
 		if !compiled {
 			c.leave()
 		}
-		if prologue := len(c.f.Blocks) > 1 && c.pc < int(c.f.Blocks[1]); compiled || (!prologue && c.pc-first >= shortestRun) {
+		// A run that ends in a compiled branch goes on in machine code. Any other must be long enough by itself.
+		inPrologue := len(c.f.Blocks) > 1 && c.pc < int(c.f.Blocks[1])
+		worthEntering := compiled || (!inPrologue && c.pc-first >= shortestRun)
+		if worthEntering {
 			entries[first] = c.starts[first]
 		}
 		first = c.pc + 1
@@ -140,7 +147,8 @@ func (c *compiler) leaveIf(when condition) {
 
 func (c *compiler) branch(in *bytecode.Instruction) bool {
 	edges := c.f.Outgoing(in)
-	if (in.Op != bytecode.Branch && in.Op != bytecode.CondBranch) || slices.ContainsFunc(edges, needsInterpreter) {
+	plainBranch := in.Op == bytecode.Branch || in.Op == bytecode.CondBranch
+	if !plainBranch || slices.ContainsFunc(edges, needsInterpreter) {
 		return false
 	}
 	onward := c.live.after(c.f, c.pc)
@@ -168,13 +176,21 @@ func (c *compiler) edge(edge bytecode.Edge, inLine bool) {
 		c.immediate(subtractField, direct(stepsRegister), uint32(span+1))
 		c.leaveIf(negative)
 	}
-	// What is still dirty is dead.
-	c.eachEntry(func(e *cached) { e.valid, e.dirty = e.valid && !e.dirty, false })
+	// The branch has stored every live value, so nothing will read one that is still dirty.
+	c.eachEntry(func(e *cached) {
+		if e.dirty {
+			e.forget()
+		}
+	})
 	for _, move := range edge.Moves {
 		wide := move.From.Class == bytecode.Wide
 		moved := cached{register: c.read(move.From.Index, wide), holds: operand(move.To, wide)}
-		c.transfer(&moved, true)
-		c.eachEntry(func(e *cached) { e.valid = e.valid && !e.overlaps(moved.holds) })
+		c.storeEntry(&moved)
+		c.eachEntry(func(e *cached) {
+			if e.overlaps(moved.holds) {
+				e.forget()
+			}
+		})
 	}
 	if !inLine || int(edge.Target) != c.pc+1 {
 		c.branches[c.jump(always)] = edge.Target

@@ -19,9 +19,19 @@ const (
 func (a *assembler) constantPool() {
 	const ln2High = 0x2C6 / 1024.0 // It has so few bits that its product with an exponent is exact.
 	bits := math.Float32bits
-	constants := []uint32{1 << 31, 1<<31 - 1, bits(-110), bits(90), bits(math.Log2E), bits(ln2High), bits(math.Ln2 - ln2High)}
-	for n, term := 0, 1.0; n <= taylorDegree; n, term = n+1, term/float64(n+1) {
+	constants := []uint32{
+		poolSign:      1 << 31,
+		poolMagnitude: 1<<31 - 1,
+		poolLowest:    bits(-110),
+		poolHighest:   bits(90),
+		poolLog2E:     bits(math.Log2E),
+		poolLn2High:   bits(ln2High),
+		poolLn2Low:    bits(math.Ln2 - ln2High),
+	}
+	term := 1.0
+	for n := 0; n <= taylorDegree; n++ {
 		constants = append(constants, bits(float32(term)))
+		term /= float64(n + 1)
 	}
 	for _, constant := range constants {
 		for range lanes {
@@ -35,13 +45,15 @@ func pooled(index int) place { return place{mode: inCode, offset: int32(vectorBy
 // exp sets each lane of r to e^x for that of from, as 2^k * e^(x - k ln 2). Size is long or 0.
 // The result may be one unit in the last place from the interpreter's.
 func (a *assembler) exp(r, from register, size vexOpcode) {
-	const x, k, half, mantissaBits = xmm0, xmm1, xmm2, 23
+	const x, k, half = xmm0, xmm1, xmm2
+	const mantissaBits = 23
 	ps := func(op vexOpcode, to, left register, right place) { a.vex(op|size, false, to, left, right) }
 	shift := func(field, to, from register, count byte) {
 		ps(vpshift32, field, to, direct(from))
 		a.bytes(count)
 	}
-	ps(vload, r, 0, pooled(poolLowest)) // Past these the result is 0 or infinite. A NaN gets through as the second operand.
+	// Clamp x to limits past which the result is 0 or infinite. A NaN gets through as the second operand.
+	ps(vload, r, 0, pooled(poolLowest))
 	ps(vmax, x, r, direct(from))
 	ps(vload, r, 0, pooled(poolHighest))
 	ps(vmin, x, r, direct(x))

@@ -59,7 +59,8 @@ func (c *compiler) float(in *bc.Instruction) bool {
 
 func (c *compiler) floatBinary(in *bc.Instruction, op vexOpcode, left, right int) {
 	double, _ := widths(in.Op)
-	a, b := c.readFloat(in.Arg[left], double), c.readFloat(in.Arg[right], double)
+	a := c.readFloat(in.Arg[left], double)
+	b := c.readFloat(in.Arg[right], double)
 	r := c.fresh(c.floats)
 	c.vex(scalar(op, double), false, r, a, direct(b))
 	if in.Op == bc.FMAF32 || in.Op == bc.FMAF64 { // Not fused, as in the interpreter.
@@ -70,7 +71,8 @@ func (c *compiler) floatBinary(in *bc.Instruction, op vexOpcode, left, right int
 
 func (c *compiler) floatCompare(in *bc.Instruction, predicate byte, right uint16) {
 	double, _ := widths(in.Op)
-	a, b := c.readFloat(in.Arg[0], double), c.readFloat(right, double)
+	a := c.readFloat(in.Arg[0], double)
+	b := c.readFloat(right, double)
 	r := c.fresh(c.integers)
 	c.vex(scalar(vcmp, double), false, xmm0, a, direct(b))
 	c.bytes(predicate)

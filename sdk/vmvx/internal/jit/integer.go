@@ -16,13 +16,17 @@ func widths(op bc.Op) (first, last bool) {
 
 // integer compiles in and reports true, if it works on general registers.
 func (c *compiler) integer(in *bc.Instruction) bool {
-	switch _, wide := widths(in.Op); in.Op {
-	case bc.ConstI32, bc.ConstI32Zero, bc.ConstI64, bc.ConstI64Zero, bc.ConstF32, bc.ConstF32Zero, bc.ConstF64, bc.ConstF64Zero:
+	_, wide := widths(in.Op)
+	switch in.Op {
+	case bc.ConstI32, bc.ConstI32Zero, bc.ConstI64, bc.ConstI64Zero,
+		bc.ConstF32, bc.ConstF32Zero, bc.ConstF64, bc.ConstF64Zero:
 		r := c.fresh(c.integers)
 		c.constant(r, in.Constant())
 		c.write(in.Dst, wide, r)
 	case bc.SelectI32, bc.SelectI64, bc.SelectF32, bc.SelectF64:
-		condition, yes, no := c.read(in.Arg[0], false), c.read(in.Arg[1], wide), c.read(in.Arg[2], wide)
+		condition := c.read(in.Arg[0], false)
+		yes := c.read(in.Arg[1], wide)
+		no := c.read(in.Arg[2], wide)
 		c.op(test, false, condition, direct(condition))
 		c.choose(in, notEqual, yes, no)
 	case bc.AddI32, bc.AddI64:
@@ -102,7 +106,8 @@ func (c *compiler) integerUnary(in *bc.Instruction) bool {
 
 func (c *compiler) binary(in *bc.Instruction, op opcode) {
 	wide, _ := widths(in.Op)
-	a, b := c.read(in.Arg[0], wide), c.read(in.Arg[1], wide)
+	a := c.read(in.Arg[0], wide)
+	b := c.read(in.Arg[1], wide)
 	r := c.fresh(c.integers)
 	c.op(mov, wide, r, direct(a))
 	c.op(op, wide, r, direct(b))
@@ -115,7 +120,8 @@ func (c *compiler) binary(in *bc.Instruction, op opcode) {
 // shift relies on the CPU to mask the count as the VM does.
 func (c *compiler) shift(in *bc.Instruction, op vexOpcode) {
 	wide, _ := widths(in.Op)
-	a, count := c.read(in.Arg[0], wide), c.read(in.Arg[1], false)
+	a := c.read(in.Arg[0], wide)
+	count := c.read(in.Arg[1], false)
 	r := c.fresh(c.integers)
 	c.vex(op, wide, r, count, direct(a))
 	c.write(in.Dst, wide, r)
@@ -132,7 +138,8 @@ func (c *compiler) choose(in *bc.Instruction, when condition, yes, no register) 
 
 func (c *compiler) extreme(in *bc.Instruction, when condition) {
 	wide, _ := widths(in.Op)
-	a, b := c.read(in.Arg[0], wide), c.read(in.Arg[1], wide)
+	a := c.read(in.Arg[0], wide)
+	b := c.read(in.Arg[1], wide)
 	c.op(cmp, wide, a, direct(b))
 	c.choose(in, when, a, b)
 }
@@ -140,9 +147,11 @@ func (c *compiler) extreme(in *bc.Instruction, when condition) {
 func (c *compiler) compare(in *bc.Instruction, when condition) {
 	wide, _ := widths(in.Op)
 	a := c.read(in.Arg[0], wide)
-	op, b := test, a
+	op := test
+	b := a
 	if in.Op != bc.CmpNZI32 && in.Op != bc.CmpNZI64 {
-		op, b = cmp, c.read(in.Arg[1], wide)
+		op = cmp
+		b = c.read(in.Arg[1], wide)
 	}
 	r := c.fresh(c.integers)
 	c.op(xor, false, r, direct(r))
@@ -157,7 +166,8 @@ func (c *compiler) divide(in *bc.Instruction) {
 	wide, _ := widths(in.Op)
 	signed := slices.Contains([]bc.Op{bc.DivI32S, bc.DivI64S, bc.RemI32S, bc.RemI64S}, in.Op)
 	remainder := slices.Contains([]bc.Op{bc.RemI32S, bc.RemI64S, bc.RemI32U, bc.RemI64U}, in.Op)
-	a, b := c.read(in.Arg[0], wide), c.read(in.Arg[1], wide)
+	a := c.read(in.Arg[0], wide)
+	b := c.read(in.Arg[1], wide)
 	r := c.fresh(c.integers)
 	c.vex(blsr, wide, 1, rax, direct(b)) // Carry if b is zero; zero if b has at most one bit.
 	c.leaveIf(below)
@@ -171,7 +181,7 @@ func (c *compiler) divide(in *bc.Instruction) {
 		c.op(lea, wide, r, memory(rax, -1))
 		c.op(and, wide, r, direct(a))
 	} else {
-		c.bytes(0xF3)
+		c.bytes(0xF3) // Without this prefix, TZCNT would be BSF.
 		c.op(trailingZeros, wide, rax, direct(b))
 		c.vex(shrx, wide, r, rax, direct(a))
 	}
@@ -179,7 +189,11 @@ func (c *compiler) divide(in *bc.Instruction) {
 	c.later(func() {
 		c.land(general...)
 		c.divideInFull(a, b, wide, signed)
-		c.op(mov, wide, r, direct([]register{rax, rdx}[bit(remainder)]))
+		result := rax
+		if remainder {
+			result = rdx
+		}
+		c.op(mov, wide, r, direct(result))
 		c.aim(c.jump(always), done)
 	})
 	c.write(in.Dst, wide, r)
@@ -223,7 +237,7 @@ func (c *compiler) access(in *bc.Instruction) bool {
 		c.op(store8, false, c.read(in.Arg[2], false), element)
 	case bc.BufferStoreI16:
 		value := c.read(in.Arg[2], false)
-		c.bytes(0x66)
+		c.bytes(0x66) // The prefix for 16 bits.
 		c.op(store, false, value, element)
 	case bc.BufferStoreI32, bc.BufferStoreI64:
 		c.op(store, wide, c.read(in.Arg[2], wide), element)
@@ -255,7 +269,8 @@ func (c *compiler) view(in *bc.Instruction, stores bool) (data, count place, shi
 	access := bc.Access{Register: in.Arg[0], Shift: uint8(bits.TrailingZeros64(in.Op.ElementSize())), Stores: stores}
 	number := slices.Index(c.accesses, access)
 	if number < 0 {
-		number, c.accesses = len(c.accesses), append(c.accesses, access)
+		number = len(c.accesses)
+		c.accesses = append(c.accesses, access)
 	}
 	field := func(offset uintptr) place { return memory(viewsRegister, number*int(unsafe.Sizeof(view))+int(offset)) }
 	return field(unsafe.Offsetof(view.Data)), field(unsafe.Offsetof(view.Count)), access.Shift

@@ -41,7 +41,8 @@ func load(t fataler, file []byte, compiled bool) (call func(*vm.Thread, []vm.Val
 	code := bc.Decoded(module)
 	free = func() error { return nil }
 	if compiled {
-		if free, err = jit.Compile(code); err != nil || code.Functions[0].Native == nil {
+		free, err = jit.Compile(code)
+		if err != nil || code.Functions[0].Native == nil {
 			t.Fatal("not compiled: ", err)
 		}
 	}
@@ -108,7 +109,9 @@ func plainOps() []bc.Op {
 }
 
 var bits = sync.OnceValue(func() *rapid.Generator[uint64] {
-	floats := []float64{0, math.Copysign(0, -1), 0.5, -1.5, 2.5, 3, 88.5, -103.9, 1e-40, 3e9, 1e19, math.Inf(1), math.Inf(-1), math.NaN()}
+	floats := []float64{
+		0, math.Copysign(0, -1), 0.5, -1.5, 2.5, 3, 88.5, -103.9, 1e-40, 3e9, 1e19, math.Inf(1), math.Inf(-1), math.NaN(),
+	}
 	return rapid.OneOf(
 		rapid.Uint64Range(0, 20),
 		rapid.Uint64(),
@@ -167,27 +170,32 @@ func compare(t *rapid.T, file []byte) {
 		args[i].Bits = bits().Draw(t, "argument")
 	}
 	secondWritable := rapid.IntRange(0, 3).Draw(t, "writable") > 0
+	const traced, interpreted, compiled = 0, 1, 2
 	var outcomes [3]string
-	for i := range outcomes {
+	for way := range outcomes {
 		memory := make([]byte, 2*bufferSize+16) // The gaps show a write past either end.
 		for at := range memory {
 			memory[at] = byte(at * 37)
 		}
 		args[words].Ref = vm.NewBuffer(memory[:bufferSize], true)
 		args[words+1].Ref = vm.NewBuffer(memory[bufferSize+8:][:bufferSize], secondWritable)
-		call, free := load(t, file, i == 2)
-		results, err := call(&vm.Thread{Trace: []io.Writer{io.Discard, nil, nil}[i]}, args)
+		call, free := load(t, file, way == compiled)
+		var thread vm.Thread
+		if way == traced {
+			thread.Trace = io.Discard
+		}
+		results, err := call(&thread, args)
 		var numbers [words]uint64
 		for at, result := range results {
 			numbers[at] = result.Bits
 		}
-		outcomes[i] = fmt.Sprintf("%v\n%x\n%x", err, numbers, memory)
+		outcomes[way] = fmt.Sprintf("%v\n%x\n%x", err, numbers, memory)
 		if err := free(); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if outcomes[0] != outcomes[1] || outcomes[0] != outcomes[2] {
-		t.Fatalf("traced: %s\ninterpreted: %s\ncompiled: %s", outcomes[0], outcomes[1], outcomes[2])
+	if outcomes[traced] != outcomes[interpreted] || outcomes[traced] != outcomes[compiled] {
+		t.Fatalf("traced: %s\ninterpreted: %s\ncompiled: %s", outcomes[traced], outcomes[interpreted], outcomes[compiled])
 	}
 }
 
@@ -215,7 +223,9 @@ func TestRandomProgramsMatchTheInterpreter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var body bt.Code
 		for range rapid.IntRange(10, 60).Draw(t, "length") {
-			addRandom(t, &body, ops[rapid.Uint64().Draw(t, "op")*0x9E3779B97F4A7C15>>32%uint64(len(ops))])
+			// Rapid favours small numbers, so a hash spreads its choice over all the operations.
+			hash := rapid.Uint64().Draw(t, "op") * 0x9E3779B97F4A7C15 >> 32
+			addRandom(t, &body, ops[hash%uint64(len(ops))])
 		}
 		compare(t, loop(3, body, drawMoves(t)))
 	})
@@ -223,8 +233,11 @@ func TestRandomProgramsMatchTheInterpreter(t *testing.T) {
 
 func drawMoves(t *rapid.T) (moves []int) {
 	for range rapid.SampledFrom([]int{0, 0, 1, 4}).Draw(t, "moves") {
-		from, to := rapid.IntRange(0, 2*words-2).Draw(t, "from"), rapid.IntRange(0, 2*words-2).Draw(t, "to")
-		moves = append(moves, []int{from, to, from + 1, to + 1}[:2*rapid.IntRange(1, 2).Draw(t, "halves")]...)
+		from := rapid.IntRange(0, 2*words-2).Draw(t, "from")
+		to := rapid.IntRange(0, 2*words-2).Draw(t, "to")
+		for half := range rapid.IntRange(1, 2).Draw(t, "halves") {
+			moves = append(moves, from+half, to+half)
+		}
 	}
 	return moves
 }
@@ -232,10 +245,13 @@ func drawMoves(t *rapid.T) (moves []int) {
 // TestRandomBranchesMatchTheInterpreter makes blocks that jump forward, or back to a test of how often that happened.
 func TestRandomBranchesMatchTheInterpreter(t *testing.T) {
 	requireSupport(t)
-	const rounds, one, limit, more, blocks = 2 * words, 2*words + 1, 2*words + 2, 2*words + 3, 7
+	const rounds, one, limit, more = 2 * words, 2*words + 1, 2*words + 2, 2*words + 3 // Slots.
+	const blocks = 7
 	rapid.Check(t, func(t *rapid.T) {
 		var code bt.Code
-		starts, targets := make([]int, blocks+1), map[int]int{}
+		starts := make([]int, blocks+1)
+		targets := map[int]int{}
+
 		edge := func(block int, moves []int) { // Its target is filled in below.
 			targets[len(code)] = block
 			code.Field(bt.Edge{Moves: moves})

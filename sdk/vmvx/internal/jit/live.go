@@ -12,7 +12,11 @@ func mask(o bytecode.Operand) (word int, bits uint64) {
 	if o.Class > bytecode.Wide || o.Index >= trackedSlots {
 		return 0, 0
 	}
-	return int(o.Index / 64), (1 + 2*uint64(bit(o.Class == bytecode.Wide))) << (o.Index % 64)
+	bits = 0b01
+	if o.Class == bytecode.Wide {
+		bits = 0b11
+	}
+	return int(o.Index / 64), bits << (o.Index % 64)
 }
 
 func (s *slotSet) add(o bytecode.Operand) {
@@ -54,7 +58,10 @@ func findLiveness(f *bytecode.Function) (liveness, bool) {
 			for _, o := range f.Reads(&f.Code[pc]) {
 				set.add(o)
 			}
-			live[pc], changed = set, changed || set != live[pc]
+			if set != live[pc] {
+				live[pc] = set
+				changed = true
+			}
 		}
 		if !changed {
 			return live, true

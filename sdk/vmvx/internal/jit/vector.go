@@ -49,40 +49,77 @@ type value struct {
 // vectorize writes the vector form of the loop that starts at c.pc, if there is one.
 func (c *compiler) vectorize() {
 	// The attempt has a compiler of its own, so that all it leaves behind if it fails is code to cut off.
-	attempt, start := *c, len(c.code)
-	attempt.integers, attempt.floats = newCache(false, rbx, r8, r9, r10), nil
+	attempt := *c
+	attempt.integers = newCache(false, rbx, r8, r9, r10)
+	attempt.floats = nil
 	v := vectorLoop{compiler: &attempt, header: c.pc}
-	if len(c.accesses)+mostLoads < mostAccesses && v.recognize() && v.write() {
+	roomForAccesses := len(c.accesses)+mostLoads < mostAccesses
+	if !roomForAccesses || !v.recognize() {
+		return
+	}
+	start := len(c.code)
+	if written := v.write(); written {
 		c.accesses = attempt.accesses
 	} else {
 		c.code = c.code[:start]
 	}
 }
 
+// recognize reports whether the code at v.header has the shape of a vectorLoop. It sets end, written and values.
 func (v *vectorLoop) recognize() bool {
-	code, header := v.f.Code, v.header
-	plainEdge := func(pc, target int) bool {
-		edge := v.f.Edges[code[pc].X]
-		return int(edge.Target) == target && len(edge.Moves) == 0
-	}
-	if code[header].Op != bc.CmpLTI64S || code[header+1].Op != bc.CondBranch ||
-		code[header+1].Arg[0] != code[header].Dst || !plainEdge(header+1, header+2) {
+	if !v.startsWithTest() {
 		return false
 	}
-	v.end = header + 2 + slices.IndexFunc(code[header+2:], func(in bc.Instruction) bool { return in.Op.EndsBlock() })
-	i, rise := code[header].Arg[0], code[v.end-1]
-	if v.end-header > longestVectorLoop || code[v.end].Op != bc.Branch || !plainEdge(v.end, header) ||
-		rise.Op != bc.AddI64 || rise.Dst != i || rise.Arg[0] != i || code[v.end-2].Op != bc.BufferStoreF32 {
+	code := v.f.Code
+	body := v.header + 2
+	v.end = body + slices.IndexFunc(code[body:], func(in bc.Instruction) bool { return in.Op.EndsBlock() })
+	if v.end-v.header > longestVectorLoop || !v.endsWithStoreAndStep() {
 		return false
 	}
-	for pc := header; pc < v.end-1; pc++ {
+	for pc := v.header; pc < v.end-1; pc++ {
 		v.written = append(v.written, v.f.Writes(&code[pc])...)
 	}
-	if slices.ContainsFunc(v.written, v.live[header].meets) { // Only i may carry over to the next round.
+	if slices.ContainsFunc(v.written, v.live[v.header].meets) { // Only i may carry over to the next round.
 		return false
 	}
-	v.written, v.values = append(v.written, operand(i, true)), []value{{holds: operand(i, true), variation: consecutive}}
-	return v.index(code[header].Arg[1]) == uniform && v.index(rise.Arg[1]) == uniform
+	i, limit, step := v.controls()
+	v.written = append(v.written, operand(i, true))
+	v.values = []value{{holds: operand(i, true), variation: consecutive}}
+	return v.index(limit) == uniform && v.index(step) == uniform
+}
+
+// controls returns the slots of the loop's counter, its limit and its step.
+func (v *vectorLoop) controls() (i, limit, step uint16) {
+	comparison := &v.f.Code[v.header]
+	addition := &v.f.Code[v.end-1]
+	return comparison.Arg[0], comparison.Arg[1], addition.Arg[1]
+}
+
+// startsWithTest reports whether the header is i < n, and a branch on that into the code that follows.
+func (v *vectorLoop) startsWithTest() bool {
+	comparison := &v.f.Code[v.header]
+	if comparison.Op != bc.CmpLTI64S {
+		return false
+	}
+	branch := &v.f.Code[v.header+1]
+	return branch.Op == bc.CondBranch && branch.Arg[0] == comparison.Dst && v.leadsTo(branch, v.header+2)
+}
+
+// endsWithStoreAndStep reports whether the body ends with a store of an f32, i += step, and a branch to the header.
+func (v *vectorLoop) endsWithStoreAndStep() bool {
+	i, _, _ := v.controls()
+	stores := v.f.Code[v.end-2].Op == bc.BufferStoreF32
+	addition := &v.f.Code[v.end-1]
+	steps := addition.Op == bc.AddI64 && addition.Dst == i && addition.Arg[0] == i
+	branch := &v.f.Code[v.end]
+	repeats := branch.Op == bc.Branch && v.leadsTo(branch, v.header)
+	return stores && steps && repeats
+}
+
+// leadsTo reports whether a branch's first edge goes to target, with no moves.
+func (v *vectorLoop) leadsTo(branch *bc.Instruction, target int) bool {
+	edge := v.f.Edges[branch.X]
+	return int(edge.Target) == target && len(edge.Moves) == 0
 }
 
 func (v *vectorLoop) find(o bc.Operand) value {
@@ -104,7 +141,7 @@ func (v *vectorLoop) index(slot uint16) variation { return v.find(operand(slot, 
 
 func (v *vectorLoop) giveUpIf(when condition) { v.giveUps = append(v.giveUps, v.jump(when)) }
 
-// giveUpUnlessRoom wants a whole vector between index and the limit in RAX.
+// giveUpUnlessRoom gives up unless a whole vector fits between index and the limit in RAX.
 func (v *vectorLoop) giveUpUnlessRoom(index register, past condition) {
 	v.op(sub, true, rax, direct(index))
 	v.giveUpIf(past)
@@ -113,14 +150,17 @@ func (v *vectorLoop) giveUpUnlessRoom(index register, past condition) {
 }
 
 func (v *vectorLoop) write() bool {
-	code, top := v.f.Code, len(v.code)
-	i := code[v.header].Arg[0]
-	v.immediate(compareField, slot(code[v.end-1].Arg[1]), 1)
+	code := v.f.Code
+	top := len(v.code)
+	i, limit, step := v.controls()
+	v.immediate(compareField, slot(step), 1)
 	v.giveUpIf(notEqual)
-	v.op(mov, true, rax, slot(code[v.header].Arg[1]))
+	v.op(mov, true, rax, slot(limit))
 	v.giveUpUnlessRoom(v.read(i, true), less)
 	for v.pc = v.header + 2; v.pc < v.end-2; v.pc++ {
-		if in := &code[v.pc]; !v.computeIndex(in) && !v.computeVector(in) {
+		in := &code[v.pc]
+		compiled := v.computeIndex(in) || v.computeVector(in)
+		if !compiled {
 			return false
 		}
 	}
@@ -137,7 +177,8 @@ func (v *vectorLoop) write() bool {
 
 // computeIndex computes the first lane's index with the ordinary code.
 func (v *vectorLoop) computeIndex(in *bc.Instruction) bool {
-	a, b, result := v.index(in.Arg[0]), v.index(in.Arg[1]), unknown
+	a, b := v.index(in.Arg[0]), v.index(in.Arg[1])
+	result := unknown
 	switch {
 	case (in.Op == bc.AddI64 || in.Op == bc.SubI64) && b == uniform:
 		result = a
@@ -173,7 +214,8 @@ func (v *vectorLoop) operands(in *bc.Instruction, first int) (vectors []register
 
 func (v *vectorLoop) computeVector(in *bc.Instruction) bool {
 	r := xmm3 + v.vectors
-	if v.vectors++; v.vectors > mostVectors {
+	v.vectors++
+	if v.vectors > mostVectors {
 		return false
 	}
 	if in.Op == bc.BufferLoadF32 {
@@ -184,39 +226,46 @@ func (v *vectorLoop) computeVector(in *bc.Instruction) bool {
 		v.op(lea, true, r11+v.loads, elements)
 		v.vex(vload|long, false, r, 0, elements)
 		v.loads++
-	} else if args, ok := v.operands(in, 0); !ok || !v.arithmetic(in.Op, r, args) {
-		return false
+	} else {
+		args, ok := v.operands(in, 0)
+		compiled := ok && v.arithmetic(in.Op, r, args)
+		if !compiled {
+			return false
+		}
 	}
 	v.values = append(v.values, value{operand(in.Dst, false), varying, r})
 	return true
 }
 
 func (v *vectorLoop) arithmetic(op bc.Op, r register, args []register) bool {
+	var padded [3]register // No operation has more operands.
+	copy(padded[:], args)
+	x, y, z := padded[0], padded[1], padded[2]
 	packed := func(op vexOpcode, left, right register) { v.vex(op|long, false, r, left, direct(right)) }
 	switch op {
 	case bc.AddF32:
-		packed(vadd, args[0], args[1])
+		packed(vadd, x, y)
 	case bc.SubF32:
-		packed(vsub, args[0], args[1])
+		packed(vsub, x, y)
 	case bc.MulF32:
-		packed(vmul, args[0], args[1])
+		packed(vmul, x, y)
 	case bc.DivF32:
-		packed(vdiv, args[0], args[1])
-	case bc.MinF32:
-		packed(vmin, args[1], args[0])
+		packed(vdiv, x, y)
+	case bc.MinF32: // With a NaN the CPU gives its second operand, and the VM its first.
+		packed(vmin, y, x)
 	case bc.MaxF32:
-		packed(vmax, args[1], args[0])
+		packed(vmax, y, x)
 	case bc.FMAF32:
-		packed(vmul, args[0], args[1])
-		packed(vadd, r, args[2])
+		packed(vmul, x, y)
+		packed(vadd, r, z)
 	case bc.SqrtF32:
-		packed(vsqrt, 0, args[0])
+		packed(vsqrt, 0, x)
 	case bc.AbsF32:
-		v.vex(vandps|long, false, r, args[0], pooled(poolMagnitude))
+		v.vex(vandps|long, false, r, x, pooled(poolMagnitude))
 	case bc.NegF32:
-		v.vex(vxorps|long, false, r, args[0], pooled(poolSign))
+		v.vex(vxorps|long, false, r, x, pooled(poolSign))
 	case bc.ExpF32:
-		v.exp(r, args[0], long)
+		v.exp(r, x, long)
 	default:
 		return false
 	}

@@ -45,7 +45,8 @@ func isVectorized(t *testing.T, file []byte) bool {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return bytes.Contains(jit.Code(bc.Decoded(module)), []byte{0xC5, 0xF8, 0x77})
+	vzeroupper := []byte{0xC5, 0xF8, 0x77} // Only a vector loop has this instruction.
+	return bytes.Contains(jit.Code(bc.Decoded(module)), vzeroupper)
 }
 
 // randomBody mostly writes what can be vectorized, and now and then something that must not be.
@@ -73,8 +74,11 @@ func randomBody(random *rand.Rand) bt.Code {
 			buffer, at := place()
 			body.Op(bc.BufferLoadF32, buffer, at, result)
 		} else {
-			ops := []bc.Op{bc.AddF32, bc.SubF32, bc.MulF32, bc.DivF32, bc.MinF32, bc.MaxF32, bc.FMAF32, bc.SqrtF32, bc.AbsF32, bc.NegF32}
-			op, fields := ops[random.IntN(len(ops))], []any{}
+			ops := []bc.Op{
+				bc.AddF32, bc.SubF32, bc.MulF32, bc.DivF32, bc.MinF32, bc.MaxF32, bc.FMAF32, bc.SqrtF32, bc.AbsF32, bc.NegF32,
+			}
+			op := ops[random.IntN(len(ops))]
+			var fields []any
 			for range len(op.Layout()) - 2 {
 				fields = append(fields, rarely(pick(known...), floats))
 			}
@@ -90,16 +94,20 @@ func randomBody(random *rand.Rand) bt.Code {
 func TestElementwiseLoopsMatchTheInterpreter(t *testing.T) {
 	requireSupport(t)
 	const programs = 1500
-	random, vectorized := rand.New(rand.NewPCG(1, 2)), 0
+	random := rand.New(rand.NewPCG(1, 2))
+	vectorized := 0
 	pick := func(choices ...int) vm.Value { return vm.Value{Bits: uint64(choices[random.IntN(len(choices))])} }
 	for program := range programs {
 		file := elementwise(randomBody(random), int(pick(factor, factor, factor, factor, floats).Bits))
 		if isVectorized(t, file) {
 			vectorized++
 		}
-		args := []vm.Value{
-			pick(0, 0, 3, 9, -2), pick(7, 8, 24, 33, 40, 45, -1, math.MaxInt64), pick(1, 1, 1, 2), pick(0, 0, 1, 2, 7, 8, -1),
-			{Bits: uint64(math.Float32bits(1.5))}, {}, {},
+		numbers := []vm.Value{
+			pick(0, 0, 3, 9, -2),                          // counter
+			pick(7, 8, 24, 33, 40, 45, -1, math.MaxInt64), // limit
+			pick(1, 1, 1, 2),                              // step
+			pick(0, 0, 1, 2, 7, 8, -1),                    // base
+			{Bits: uint64(math.Float32bits(1.5))},         // factor
 		}
 		second := 4 * pick(0, 0, 1, 7, 8, 48, 48, 48).Bits // The two buffers may overlap.
 		var outcomes [2]string
@@ -108,7 +116,10 @@ func TestElementwiseLoopsMatchTheInterpreter(t *testing.T) {
 			for at := range 100 {
 				memory = binary.LittleEndian.AppendUint32(memory, math.Float32bits(float32(at*37%101-20)/8))
 			}
-			args[5].Ref, args[6].Ref = vm.NewBuffer(memory[:4*41], true), vm.NewBuffer(memory[second:][:4*47], true)
+			args := slices.Concat(numbers, []vm.Value{
+				{Ref: vm.NewBuffer(memory[:4*41], true)},
+				{Ref: vm.NewBuffer(memory[second:][:4*47], true)},
+			})
 			call, free := load(t, file, i == 1)
 			results, err := call(&vm.Thread{}, args)
 			values := make([]float32, len(memory)/4) // As text, every NaN is the same.
@@ -134,12 +145,17 @@ func TestExpIsWithinOneUnitAndTheSameInEveryLane(t *testing.T) {
 	call, free := load(t, file, true)
 	defer func() { _ = free() }()
 	const count = 1 << 18
-	in, vector, scalar := make([]byte, 0, 4*count), make([]byte, 4*count), make([]byte, 4*count)
+	in := make([]byte, 0, 4*count)
+	vector := make([]byte, 4*count)
+	scalar := make([]byte, 4*count)
 	for i := range uint32(count) {
 		in = binary.LittleEndian.AppendUint32(in, i*16_381)
 	}
 	run := func(out []byte, first, step uint64) {
-		args := []vm.Value{{Bits: first}, {Bits: count}, {Bits: step}, {}, {}, {Ref: vm.NewBuffer(in, false)}, {Ref: vm.NewBuffer(out, true)}}
+		args := []vm.Value{
+			{Bits: first}, {Bits: count}, {Bits: step}, {}, {},
+			{Ref: vm.NewBuffer(in, false)}, {Ref: vm.NewBuffer(out, true)},
+		}
 		if _, err := call(&vm.Thread{}, args); err != nil {
 			t.Fatal(err)
 		}
@@ -151,10 +167,12 @@ func TestExpIsWithinOneUnitAndTheSameInEveryLane(t *testing.T) {
 		t.Error("the loop has no vector form, or that differs")
 	}
 	for at := 0; at < len(in); at += 4 {
-		x, got := math.Float32frombits(binary.LittleEndian.Uint32(in[at:])), binary.LittleEndian.Uint32(vector[at:])
+		x := math.Float32frombits(binary.LittleEndian.Uint32(in[at:]))
+		got := binary.LittleEndian.Uint32(vector[at:])
 		want := math.Exp(float64(x))
 		distance := int64(got) - int64(math.Float32bits(float32(want)))
-		if bothNaN := math.IsNaN(want) && math.IsNaN(float64(math.Float32frombits(got))); !bothNaN && max(distance, -distance) > 1 {
+		bothNaN := math.IsNaN(want) && math.IsNaN(float64(math.Float32frombits(got)))
+		if !bothNaN && max(distance, -distance) > 1 {
 			t.Fatalf("exp(%g) = %g, want %g", x, math.Float32frombits(got), want)
 		}
 	}

@@ -198,7 +198,8 @@ func (a *assembler) vex(op vexOpcode, wide bool, r, second register, p place) {
 
 // modRM takes neither RSP, RBP, R12 nor R13 as a base in memory, which would need other encodings.
 func (a *assembler) modRM(r register, p place) {
-	field, base := byte(r&7)<<3, byte(p.base&7)
+	field := byte(r&7) << 3
+	base := byte(p.base & 7)
 	switch {
 	case p.mode == inRegister:
 		a.bytes(0xC0 | field | base)
