@@ -119,13 +119,14 @@ func (t *Thread) push(inst *Instance, code *bytecode.Function) error {
 		t.frames[depth] = &frame{}
 	}
 	f := t.frames[depth]
-	*f = frame{
-		instance: inst,
-		code:     code,
-		words:    sized(f.words, code.Slots/2),
-		refs:     sized(f.refs, code.Refs),
-		values:   sized(f.values, code.Values),
-	}
+	// This runs for each VMVX workgroup, and assigning a whole frame is measurably slower.
+	f.instance = inst
+	f.code = code
+	f.pc = 0
+	f.inNative = false
+	f.words = sized(f.words, code.Slots/2)
+	f.refs = sized(f.refs, code.Refs)
+	f.values = sized(f.values, code.Values)
 	f.slots.base = unsafe.Pointer(unsafe.SliceData(f.words))
 	clear(f.words)
 	return nil
