@@ -74,12 +74,12 @@ func (f *Function) Location(pc int) string {
 
 // source finds the first file position inside a location. Locations may form cycles, so steps counts down.
 func source(debug flat.Table, index int, steps *int) string {
-	kinds := debug.Vector(debugLocationKinds, 1)
+	location := flat.Element(debug, debugLocations, index)
+	kinds := debug.Vector(debugLocationKinds, 1) // Empty if finding the location met damage.
 	*steps--
 	if *steps < 0 || index < 0 || index >= len(kinds) {
 		return ""
 	}
-	location := flat.Element(debug, debugLocations, index)
 	switch kinds[index] {
 	case fileLocation:
 		return fmt.Sprintf("%.1024s:%d:%d",
