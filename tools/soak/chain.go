@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core"
-	"github.com/ireerun/ireerun/tools/sample"
+	"github.com/ireerun/ireerun/tools/internal/sample"
 )
 
 // runCallers runs a chain on every caller until done, and starts a new timeline after each crash if those are expected.

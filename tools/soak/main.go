@@ -16,7 +16,7 @@ import (
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/plugins"
-	"github.com/ireerun/ireerun/tools/sample"
+	"github.com/ireerun/ireerun/tools/internal/sample"
 )
 
 const (
