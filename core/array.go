@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/internal/element"
 )
@@ -84,7 +84,7 @@ func ArrayOf[T Element](data []T, shape ...int) Array {
 // String returns the array's type, such as 2x3xf32.
 func (a Array) String() string { return element.Describe(element.Type(a.Type), a.Shape) }
 
-func (a Array) upload(ctx context.Context, session *device.Session, placement device.Placement) (*natives.View, error) {
+func (a Array) upload(ctx context.Context, heap *memory.Heap) (*natives.View, error) {
 	size, err := element.ByteSize(element.Type(a.Type), a.Shape)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (a Array) upload(ctx context.Context, session *device.Session, placement de
 	if a.Data != nil && element.Known(element.Type(a.Type)) && len(a.Data) != size {
 		return nil, invalid("a %v tensor takes %d bytes, but %d were given", a, size, len(a.Data))
 	}
-	view, err := natives.AllocateView(ctx, session, placement, element.Type(a.Type), a.Shape)
+	view, err := natives.AllocateView(ctx, heap, nil, element.Type(a.Type), a.Shape)
 	if err != nil {
 		return nil, err
 	}

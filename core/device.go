@@ -2,64 +2,55 @@ package core
 
 import (
 	"context"
+	"runtime"
 
-	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/rawdevice"
 )
 
 // Device is a driver's device, across however many processes its crashes make it need.
 type Device struct {
+	rawHandle
 	runtime *Runtime
 	device  *device.Device
 }
 
+func newDevice(r *Runtime, inner *device.Device) *Device {
+	d := &Device{runtime: r, device: inner}
+	d.rawHandle = rawdevice.NewHandle(rawOpener{d})
+	return d
+}
+
 // DeviceState is a device's health.
-type DeviceState string
+type DeviceState = device.State
 
 // The states of a device.
 const (
-	DeviceStarting DeviceState = "starting"
-	DeviceReady    DeviceState = "ready"
+	DeviceStarting = device.Starting
+	DeviceReady    = device.Ready
 	// DeviceLost means that the process died or did not start. The next use starts a fresh one.
-	DeviceLost DeviceState = "lost"
+	DeviceLost = device.Lost
 	// DeviceDown means that the [RestartPolicy] allows no start for now.
-	DeviceDown   DeviceState = "down"
-	DeviceClosed DeviceState = "closed"
+	DeviceDown   = device.Down
+	DeviceClosed = device.Closed
 )
 
-// DeviceStatus is a snapshot of a device.
-type DeviceStatus struct {
-	State DeviceState
-	// Driver is the name or URI in use. FellBack says why, if it is not the first choice.
-	Driver   string
-	FellBack error
-	// Info is empty until the device has started once.
-	Info hal.DeviceInfo
-	// PIDs are the driver's process and then those of its providers.
-	PIDs []int
-	// Restarts counts starts after the first, and LastError is the latest loss or failed start.
-	Restarts  int
-	LastError error
-	// Queued is how many submissions the processes hold.
-	Queued int
-	// Memory figures are in bytes, and leave out weights that are mapped from files. MemoryAllocated only ever grows.
-	MemoryInUse, MemoryPeak, MemoryAllocated, MemoryLimit int64
-}
+// DeviceStatus is a snapshot of a device. docs/go-api.md lists its fields.
+type DeviceStatus = device.Status
 
 // Name returns the device's configured name.
 func (d *Device) Name() string { return d.device.Name }
 
 // Status reports the device's health and memory, without waiting for anything.
 func (d *Device) Status() DeviceStatus {
-	s := d.device.Status()
-	return DeviceStatus{
-		State: DeviceState(s.State), Driver: s.URI, FellBack: public(s.FellBack), Info: s.Info, PIDs: s.PIDs,
-		Restarts: s.Restarts, LastError: public(s.LastError), Queued: s.Queued,
-		MemoryInUse: s.Memory.InUse, MemoryPeak: s.Memory.Peak, MemoryAllocated: s.Memory.Allocated, MemoryLimit: s.Memory.Limit,
-	}
+	status := d.device.Status()
+	status.FellBack = public(status.FellBack)
+	status.LastError = public(status.LastError)
+	return status
 }
 
 // Start waits until the device is ready, and starts its process if need be. Every use of a device does this itself.
@@ -85,7 +76,7 @@ func (d *Device) Upload(ctx context.Context, array Array) (*Tensor, error) {
 	if err != nil {
 		return nil, public(err)
 	}
-	view, err := array.upload(ctx, session, device.Ordinary)
+	view, err := array.upload(ctx, session.Memory.Heap(memory.Ordinary))
 	if err != nil {
 		return nil, public(err)
 	}
@@ -96,15 +87,17 @@ func (d *Device) Upload(ctx context.Context, array Array) (*Tensor, error) {
 // Like every Queue method, it takes nil for no fence, and fails signal with any error that it returns.
 func (d *Device) QueueAlloc(ctx context.Context, wait, signal *Fence, t ElementType, shape ...int) (*Tensor, error) {
 	var view *natives.View
-	done, err := d.runtime.enqueue(ctx, "Device.QueueAlloc", wait, signal, func(call *sched.Call, wait, signal sched.Points) error {
+	done, err := d.enqueue(ctx, "Device.QueueAlloc", wait, signal, func(step sched.Step) error {
 		session, err := d.device.Session(ctx)
 		if err != nil {
 			return err
 		}
-		if view, err = natives.AllocateView(ctx, session, device.Ordinary, element.Type(t), shape); err != nil {
+		after := step.Call.ClockAt(step.Wait)
+		view, err = natives.AllocateView(ctx, session.Memory.Heap(memory.Ordinary), &after, element.Type(t), shape)
+		if err != nil {
 			return err
 		}
-		return call.Barrier(wait, signal, sched.Origin{})
+		return step.Barrier()
 	})
 	if err != nil {
 		if view != nil {
@@ -118,7 +111,7 @@ func (d *Device) QueueAlloc(ctx context.Context, wait, signal *Fence, t ElementT
 // QueueCopy copies source over target, which has as many bytes, once wait is reached and both tensors are ready.
 // It then signals signal. The tensors may be on any devices. The context governs the copy until it is done.
 func (d *Device) QueueCopy(ctx context.Context, wait, signal *Fence, target, source *Tensor) error {
-	done, err := d.runtime.enqueue(ctx, "Device.QueueCopy", wait, signal, func(call *sched.Call, wait, signal sched.Points) error {
+	done, err := d.enqueue(ctx, "Device.QueueCopy", wait, signal, func(step sched.Step) error {
 		from, fromReady, err := source.acquire(d.runtime)
 		if err != nil {
 			return err
@@ -136,7 +129,9 @@ func (d *Device) QueueCopy(ctx context.Context, wait, signal *Fence, target, sou
 		if err != nil {
 			return err
 		}
-		return session.Copy(call, wait.Join(fromReady).Join(toReady), signal, to.Buffer.Range, from.Buffer.Range, sched.Origin{})
+		to.Buffer.Block.MarkOverwritten()
+		step.Wait = step.Wait.Join(fromReady).Join(toReady)
+		return session.Copy(step, to.Buffer.Range, from.Buffer.Range)
 	})
 	if err == nil {
 		target.setReady(done)
@@ -147,28 +142,28 @@ func (d *Device) QueueCopy(ctx context.Context, wait, signal *Fence, target, sou
 // QueueFree closes t at once, but keeps its memory from reuse until wait is reached. It then signals signal.
 // Plain [Tensor.Close] is as safe, since queued work holds what it uses.
 func (d *Device) QueueFree(ctx context.Context, wait, signal *Fence, t *Tensor) error {
-	_, err := d.runtime.enqueue(ctx, "Device.QueueFree", wait, signal, func(call *sched.Call, wait, signal sched.Points) error {
+	_, err := d.enqueue(ctx, "Device.QueueFree", wait, signal, func(step sched.Step) error {
 		view, _, err := t.acquire(d.runtime)
 		if err != nil {
 			return err
 		}
+		defer view.Release()
 		t.Close()
-		return call.Hold(wait, signal, view, sched.Origin{})
+		return step.Hold(memory.Hold{Block: view.Buffer.Block})
 	})
 	return err
 }
 
 // enqueue runs submit as a call of its own, and returns the points that mark its end.
-func (r *Runtime) enqueue(ctx context.Context, name string, wait, signal *Fence,
-	submit func(call *sched.Call, wait, signal sched.Points) error,
-) (sched.Points, error) {
-	if err := r.checkPair(wait, signal); err != nil {
+func (d *Device) enqueue(ctx context.Context, name string, wait, signal *Fence, submit func(sched.Step) error) (sched.Points, error) {
+	defer runtime.KeepAlive(signal) // Its semaphores count as closed once the collector takes them.
+	if err := d.runtime.checkPair(wait, signal); err != nil {
 		return nil, public(err)
 	}
-	call := &sched.Call{Name: name, Context: ctx}
-	done, err := r.set.Scheduler.Begin(call, signal.pointsOrNil(), true)
+	call := new(sched.Call)
+	err := d.device.Domain.Begin(call, sched.Request{Context: ctx, Name: name, Signal: signal.pointsOrNil(), Fenced: true})
 	if err == nil {
-		err = call.End(submit(call, wait.pointsOrNil(), done))
+		err = call.End(submit(sched.Step{Call: call, Wait: wait.pointsOrNil(), Signal: call.Done()}))
 	}
-	return done, public(err)
+	return call.Done(), public(err)
 }

@@ -138,10 +138,18 @@ func private(err error) error {
 
 func detailOf(err error) error {
 	if e, ok := errors.AsType[*fault.Loss](err); ok {
+		blameless := e.Role == fault.Bystander || e.Role == fault.Unrelated
 		return &CrashError{
-			Device: e.Device, Signal: e.Signal, Address: e.Address, Executable: e.Executable, Dispatch: e.Dispatch,
-			Workgroup: e.Workgroup, Stderr: e.Stderr, Culprit: e.Role == fault.Culprit,
-			Retryable: (e.Role == fault.Bystander || e.Role == fault.Unrelated) && !errors.Is(err, ErrStateLost), text: e.Error(),
+			Device:     e.Device,
+			Signal:     e.Signal,
+			Address:    e.Address,
+			Executable: e.Executable,
+			Dispatch:   e.Dispatch,
+			Workgroup:  e.Workgroup,
+			Stderr:     e.Stderr,
+			Culprit:    e.Role == fault.Culprit,
+			Retryable:  blameless && !errors.Is(err, ErrStateLost),
+			text:       e.Error(),
 		}
 	}
 	if e, ok := errors.AsType[*fault.OutOfMemory](err); ok {

@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"runtime"
-	"slices"
 
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/status"
@@ -27,7 +26,7 @@ func (r *Runtime) NewSemaphore(name string) *Semaphore {
 // adopt wraps a semaphore on which the application has just been given a hold.
 func (r *Runtime) adopt(semaphore *sched.Semaphore) *Semaphore {
 	s := &Semaphore{runtime: r, semaphore: semaphore}
-	runtime.AddCleanup(s, r.set.Scheduler.Abandon, semaphore)
+	runtime.AddCleanup(s, (*sched.Semaphore).Abandon, semaphore)
 	return s
 }
 
@@ -38,24 +37,25 @@ func (s *Semaphore) At(value uint64) *Fence {
 
 // Value returns the value reached so far, and the first cause if the timeline has failed.
 func (s *Semaphore) Value() (uint64, error) {
-	value, err := s.runtime.set.Scheduler.Value(s.semaphore)
+	value, err := s.semaphore.Value()
 	return value, public(err)
 }
 
 // Close promises that the application will signal s no more. Calls that owe a value still deliver it.
-func (s *Semaphore) Close() { s.runtime.set.Scheduler.Abandon(s.semaphore) }
+func (s *Semaphore) Close() { s.semaphore.Abandon() }
 
 // Fence is a set of points on timelines. It is reached when all are, and failed when any is. A nil fence is reached.
 type Fence struct {
 	runtime *Runtime
 	points  sched.Points
 	holds   []*Semaphore // A semaphore that the collector takes counts as closed.
-	mixed   bool
+	mixed   bool         // It joins fences of several runtimes, and so cannot be used.
 }
 
 // Join returns a fence that is reached when all the given ones are. They must belong to one runtime.
 func Join(fences ...*Fence) *Fence {
 	var joined *Fence
+	held := map[*Semaphore]bool{}
 	for _, f := range fences {
 		if f == nil {
 			continue
@@ -64,12 +64,16 @@ func Join(fences ...*Fence) *Fence {
 			joined = &Fence{runtime: f.runtime}
 		}
 		joined.mixed = joined.mixed || f.mixed || f.runtime != joined.runtime
-		joined.points = joined.points.Join(f.points)
+		joined.points = append(joined.points, f.points...)
 		for _, s := range f.holds {
-			if !slices.Contains(joined.holds, s) {
+			if !held[s] {
+				held[s] = true
 				joined.holds = append(joined.holds, s)
 			}
 		}
+	}
+	if joined != nil {
+		joined.points = joined.points.Compact()
 	}
 	return joined
 }
@@ -77,14 +81,14 @@ func Join(fences ...*Fence) *Fence {
 // Wait blocks until the fence is reached, and returns the first cause if it fails.
 // The end of the context ends only the wait: work is governed by the context that it was started with.
 func (f *Fence) Wait(ctx context.Context) error {
-	return f.use(func(s *sched.Scheduler) error { return s.Wait(ctx, f.points) })
+	return f.use(func() error { return f.runtime.set.Scheduler.Wait(ctx, f.points) })
 }
 
 // Reached reports whether the fence is reached, without waiting. The error is the first cause if it has failed.
 func (f *Fence) Reached() (bool, error) {
 	reached := f == nil
-	err := f.use(func(s *sched.Scheduler) (err error) {
-		reached, err = s.Query(f.points)
+	err := f.use(func() (err error) {
+		reached, err = f.points.Query()
 		return err
 	})
 	return reached, err
@@ -92,7 +96,7 @@ func (f *Fence) Reached() (bool, error) {
 
 // Signal raises each timeline to the fence's value. It is an error if one has failed, or is there already.
 func (f *Fence) Signal() error {
-	return f.use(func(s *sched.Scheduler) error { return s.Signal(f.points) })
+	return f.use(func() error { return f.points.Signal() })
 }
 
 // Fail fails the fence's timelines from its values on. Everything that depends on them reports cause.
@@ -100,13 +104,14 @@ func (f *Fence) Fail(cause error) error {
 	if cause == nil {
 		cause = status.Errorf(status.Aborted, "the application failed a fence and gave no cause")
 	}
-	return f.use(func(s *sched.Scheduler) error {
-		s.Fail(f.points, private(cause))
+	return f.use(func() error {
+		f.points.Fail(private(cause))
 		return nil
 	})
 }
 
-func (f *Fence) use(action func(*sched.Scheduler) error) error {
+// use runs action on a fence that is not nil, and keeps its semaphores from the collector meanwhile.
+func (f *Fence) use(action func() error) error {
 	if f == nil {
 		return nil
 	}
@@ -114,7 +119,7 @@ func (f *Fence) use(action func(*sched.Scheduler) error) error {
 	if err := f.runtime.checkFence(f); err != nil {
 		return public(err)
 	}
-	return public(action(f.runtime.set.Scheduler))
+	return public(action())
 }
 
 func (f *Fence) pointsOrNil() sched.Points {
@@ -138,7 +143,7 @@ func (r *Runtime) checkPair(wait, signal *Fence) error {
 	}
 	err := r.checkFence(wait)
 	if err != nil {
-		r.set.Scheduler.Fail(signal.pointsOrNil(), err)
+		signal.pointsOrNil().Fail(err)
 	}
 	return err
 }

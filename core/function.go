@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -66,18 +67,18 @@ func (f *Function) Name() string { return f.code.Name() }
 func (f *Function) Code() *vm.Function { return f.code }
 
 // Async reports whether the function was compiled to take a wait and a signal fence. [Function.Inputs] leaves them out.
-func (f *Function) Async() bool { return f.abi().Async }
+func (f *Function) Async() bool { return f.describe().Async }
 
 // Inputs describes the arguments.
-func (f *Function) Inputs() []Param { return params(f.abi().Inputs) }
+func (f *Function) Inputs() []Param { return params(f.describe().Inputs) }
 
 // Outputs describes the results.
-func (f *Function) Outputs() []Param { return params(f.abi().Outputs) }
+func (f *Function) Outputs() []Param { return params(f.describe().Outputs) }
 
 // String returns the signature: "main(input0: 4xf32) -> (output0: 4xf32)".
-func (f *Function) String() string { return f.abi().String() }
+func (f *Function) String() string { return f.describe().String() }
 
-func (f *Function) abi() *signature.Signature {
+func (f *Function) describe() *signature.Signature {
 	f.once.Do(func() { f.signature = signature.Of(f.code) })
 	return &f.signature
 }
@@ -108,6 +109,7 @@ func (f *Function) Call(ctx context.Context, args ...any) (Results, error) {
 //
 // For a function that is not [Function.Async], Start blocks while it waits, calls and signals.
 func (f *Function) Start(ctx context.Context, wait, signal *Fence, args ...any) (Results, error) {
+	defer runtime.KeepAlive(signal) // Its semaphores count as closed once the collector takes them.
 	if err := f.module.runtime.checkPair(wait, signal); err != nil {
 		return nil, public(err)
 	}
@@ -117,26 +119,32 @@ func (f *Function) Start(ctx context.Context, wait, signal *Fence, args ...any) 
 var errAbandoned = status.Errorf(status.Aborted, "the goroutine that made the call has ended")
 
 func (f *Function) invoke(request program.Request, args []any) (results Results, err error) {
-	request.Function, request.Signature = f.code, f.abi()
+	request.Function = f.code
+	request.Signature = f.describe()
 	call, err := f.module.program.Begin(request)
 	if err != nil {
 		return nil, public(err)
 	}
 	cause := errAbandoned // It stays that if a host function ends the goroutine, as t.Fatal does.
 	defer func() {
-		if err = public(call.End(cause)); err != nil {
+		err = public(call.End(cause))
+		if err != nil {
 			results.Close()
 			results = nil
 		}
 	}()
-	if err = f.pass(call, args); err == nil {
-		err = call.Run()
+	results, cause = f.run(call, args)
+	return results, cause
+}
+
+func (f *Function) run(call *program.Invocation, args []any) (Results, error) {
+	if err := f.pass(call, args); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		results, err = f.module.runtime.results(call)
+	if err := call.Run(); err != nil {
+		return nil, err
 	}
-	cause = err
-	return results, err
+	return f.module.runtime.results(call)
 }
 
 // Results are a function's outputs. Each is a [*Tensor], an int32, int64, float32 or float64, a [Buffer], a [*Fence],

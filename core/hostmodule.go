@@ -43,25 +43,34 @@ func (m hostModule) bind(r *Runtime) (*vm.NativeModule, error) {
 	}
 	module := &vm.NativeModule{Name: m.name}
 	for _, name := range slices.Sorted(maps.Keys(m.functions)) {
-		f := &hostFunction{runtime: r, fn: reflect.ValueOf(m.functions[name])}
-		if f.fn.Kind() != reflect.Func || f.fn.IsNil() || f.fn.Type().IsVariadic() {
-			return nil, invalid("%s.%s is a %T, not a function with a fixed number of parameters", m.name, name, m.functions[name])
+		native, err := bindHostFunction(r, m.name, name, m.functions[name])
+		if err != nil {
+			return nil, err
 		}
-		f.inputs, f.outputs = slices.Collect(f.fn.Type().Ins()), slices.Collect(f.fn.Type().Outs())
-		if f.takesContext = len(f.inputs) > 0 && f.inputs[0] == reflect.TypeFor[context.Context](); f.takesContext {
-			f.inputs = f.inputs[1:]
-		}
-		if n := len(f.outputs); n > 0 && f.outputs[n-1] == reflect.TypeFor[error]() {
-			f.outputs = f.outputs[:n-1]
-		}
-		inputs, badInput := hostCodes(f.inputs, reflect.TypeFor[*Device]())
-		outputs, badOutput := hostCodes(f.outputs, reflect.TypeFor[Array]())
-		if bad := cmp.Or(badInput, badOutput); bad != nil {
-			return nil, invalid("%s.%s uses the Go type %v where a module cannot; see core.WithHostModule", m.name, name, bad)
-		}
-		module.Functions = append(module.Functions, vm.Native{Name: name, Signature: "0" + inputs + "_" + outputs, Func: f.call})
+		module.Functions = append(module.Functions, native)
 	}
 	return module, nil
+}
+
+func bindHostFunction(r *Runtime, module, name string, function any) (vm.Native, error) {
+	fn := reflect.ValueOf(function)
+	if fn.Kind() != reflect.Func || fn.IsNil() || fn.Type().IsVariadic() {
+		return vm.Native{}, invalid("%s.%s is a %T, not a function with a fixed number of parameters", module, name, function)
+	}
+	f := &hostFunction{runtime: r, fn: fn, inputs: slices.Collect(fn.Type().Ins()), outputs: slices.Collect(fn.Type().Outs())}
+	f.takesContext = len(f.inputs) > 0 && f.inputs[0] == reflect.TypeFor[context.Context]()
+	if f.takesContext {
+		f.inputs = f.inputs[1:]
+	}
+	if last := len(f.outputs) - 1; last >= 0 && f.outputs[last] == reflect.TypeFor[error]() {
+		f.outputs = f.outputs[:last]
+	}
+	inputs, badInput := hostCodes(f.inputs, reflect.TypeFor[*Device]())
+	outputs, badOutput := hostCodes(f.outputs, reflect.TypeFor[Array]())
+	if bad := cmp.Or(badInput, badOutput); bad != nil {
+		return vm.Native{}, invalid("%s.%s uses the Go type %v where a module cannot; see core.WithHostModule", module, name, bad)
+	}
+	return vm.Native{Name: name, Signature: "0" + inputs + "_" + outputs, Func: f.call}, nil
 }
 
 // hostCodes returns one side of a signature, or the first type that cannot be on it.
@@ -80,23 +89,27 @@ func hostCodes(types []reflect.Type, also reflect.Type) (codes string, bad refle
 }
 
 func (f *hostFunction) call(t *vm.Thread, args, results []vm.Value) error {
-	call := t.Host.(*natives.Call)
+	host := t.Host.(*natives.Host)
 	var lent Results
 	defer func() { lent.Close() }()
 	var in []reflect.Value
 	if f.takesContext {
-		ctx, leave := call.Enter()
+		ctx, leave := host.Enter()
 		defer leave()
 		in = append(in, reflect.ValueOf(ctx))
 	}
 	for i, want := range f.inputs {
-		arg, err := f.decode(call, args[i], want)
-		if lent = append(lent, arg); err != nil {
+		arg, err := f.decode(host, args[i], want)
+		lent = append(lent, arg)
+		if err != nil {
 			return err
 		}
-		if arg == nil {
+		switch reflect.TypeOf(arg) {
+		case nil:
 			in = append(in, reflect.Zero(want))
-		} else if in = append(in, reflect.ValueOf(arg)); reflect.TypeOf(arg) != want {
+		case want:
+			in = append(in, reflect.ValueOf(arg))
+		default:
 			return invalid("argument %d is a %s, but the Go function takes a %v", i, args[i].Ref.RefType(), want)
 		}
 	}
@@ -107,22 +120,23 @@ func (f *hostFunction) call(t *vm.Thread, args, results []vm.Value) error {
 	if len(out) > len(results) && !out[len(results)].IsNil() {
 		return private(out[len(results)].Interface().(error))
 	}
-	e := encoder{runtime: f.runtime, call: call}
+	e := encoder{runtime: f.runtime, host: host}
 	for i, t := range f.outputs {
 		p := paramOf(scalarCode(t))
-		var err error
-		if results[i], err = e.encode(out[i].Interface(), &p, 0); err != nil {
+		value, err := e.encode(out[i].Interface(), &p, 0)
+		if err != nil {
 			return err
 		}
+		results[i] = value
 	}
-	return call.Wait(e.ready, sched.Forever, sched.Origin{})
+	return host.Wait(e.ready.Compact(), sched.Forever, nil)
 }
 
-func (f *hostFunction) decode(call *natives.Call, v vm.Value, want reflect.Type) (any, error) {
+func (f *hostFunction) decode(host *natives.Host, v vm.Value, want reflect.Type) (any, error) {
 	if device, ok := v.Ref.(*natives.Device); ok {
 		return f.runtime.devices[device.Index], nil
 	}
-	arg, err := (&decoder{runtime: f.runtime, call: call}).decode(v, signature.ScalarType(scalarCode(want)), 0)
+	arg, err := (&decoder{runtime: f.runtime, host: host}).decode(v, signature.ScalarType(scalarCode(want)), 0)
 	if data, ok := arg.(Bytes); ok && want.Kind() == reflect.String {
 		arg = string(data)
 	}

@@ -5,32 +5,35 @@ import (
 	"encoding/binary"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/core/internal/command"
 	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/rawdevice"
 )
 
 // This file implements package rawdevice, the conformance suite's way in.
 
-func init() {
-	rawdevice.Open = func(ctx context.Context, d any) (rawdevice.Session, error) { return d.(*Device).raw(ctx) }
-}
+// rawHandle is embedded under this name so that it adds nothing to the public API.
+type rawHandle = rawdevice.Handle
 
-func (d *Device) raw(ctx context.Context) (rawdevice.Session, error) {
-	session, err := d.device.Session(ctx)
-	return rawSession{d.runtime, session}, public(err)
+type rawOpener struct{ device *Device }
+
+func (o rawOpener) Open(ctx context.Context) (rawdevice.Session, error) {
+	session, err := o.device.device.Session(ctx)
+	return rawSession{o.device, session}, public(err)
 }
 
 type rawSession struct {
-	runtime *Runtime
+	device  *Device
 	session *device.Session
 }
 
 func (s rawSession) PrivateMemory() bool { return s.session.Info.Private }
 
 func (s rawSession) Allocate(ctx context.Context, size int64) (rawdevice.Buffer, error) {
-	memory, err := s.session.Allocate(ctx, size, device.Ordinary)
-	return rawBuffer{memory}, public(err)
+	r, err := s.session.Memory.Allocate(ctx, size, memory.Ordinary)
+	return rawBuffer{r}, public(err)
 }
 
 func (s rawSession) Load(ctx context.Context, source hal.Source) (rawdevice.Executable, error) {
@@ -40,22 +43,23 @@ func (s rawSession) Load(ctx context.Context, source hal.Source) (rawdevice.Exec
 
 func (s rawSession) Record(commands []rawdevice.Command) (rawdevice.Recording, error) {
 	recording := s.session.NewRecording()
-	for _, command := range commands {
-		if err := recordRaw(recording, command); err != nil {
+	for _, c := range commands {
+		if err := recordRaw(recording, c); err != nil {
 			recording.Release()
 			return nil, public(err)
 		}
 	}
 	recording.Finish()
-	return rawRecording{s.runtime, recording}, nil
+	return rawRecording{s.device, recording}, nil
 }
 
-func recordRaw(recording *device.Recording, c rawdevice.Command) (err error) {
-	operands := make([]device.Operand, len(c.Ranges))
+func recordRaw(recording *command.Recording, c rawdevice.Command) (err error) {
+	operands := make([]command.Operand, len(c.Ranges))
 	for i, r := range c.Ranges {
-		operands[i] = device.Operand{Range: device.Range{Offset: r.Offset, Length: r.Length}, Slot: r.Slot}
+		operands[i] = command.Operand{Range: memory.Range{Offset: r.Offset, Length: r.Length}, Slot: r.Slot}
 		if buffer, ok := r.Buffer.(rawBuffer); ok {
-			if operands[i].Range, err = buffer.memory.Slice(r.Offset, r.Length); err != nil {
+			operands[i].Range, err = buffer.memory.Slice(r.Offset, r.Length)
+			if err != nil {
 				return err
 			}
 		}
@@ -77,14 +81,15 @@ func recordRaw(recording *device.Recording, c rawdevice.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	dispatch := device.Dispatch{Executable: code, Export: int64(export), Grid: c.Grid, Constants: c.Constants, Bindings: operands}
+	dispatch := command.Dispatch{Executable: code, Export: int64(export), Grid: c.Grid, Constants: c.Constants, Bindings: operands}
 	if last := len(operands) - 1; c.Op == rawdevice.DispatchIndirect {
-		dispatch.Bindings, dispatch.Indirect = operands[:last], &operands[last]
+		dispatch.Bindings = operands[:last]
+		dispatch.Indirect = &operands[last]
 	}
 	return recording.Dispatch(dispatch)
 }
 
-type rawBuffer struct{ memory device.Range }
+type rawBuffer struct{ memory memory.Range }
 
 func (b rawBuffer) Read(ctx context.Context, data []byte) error {
 	return public(b.memory.Read(ctx, data))
@@ -96,26 +101,27 @@ func (b rawBuffer) Write(ctx context.Context, data []byte) error {
 
 func (b rawBuffer) Close() { b.memory.Block.Release() }
 
-type rawExecutable struct{ code *device.Executable }
+type rawExecutable struct{ code *command.Executable }
 
 func (e rawExecutable) Info() hal.ExecutableInfo { return e.code.Info }
 func (e rawExecutable) Close()                   { e.code.Release() }
 
 type rawRecording struct {
-	runtime   *Runtime
-	recording *device.Recording
+	device    *Device
+	recording *command.Recording
 }
 
 func (r rawRecording) Submit(ctx context.Context, after rawdevice.Work, table []rawdevice.Buffer) (rawdevice.Work, error) {
-	ranges := make([]device.Range, len(table))
+	ranges := make([]memory.Range, len(table))
 	for i, buffer := range table {
 		ranges[i] = buffer.(rawBuffer).memory
 	}
 	before, _ := after.(rawWork)
-	done, err := r.runtime.enqueue(ctx, "a submission", nil, nil, func(call *sched.Call, _, signal sched.Points) error {
-		return r.recording.Submit(call, before.done, signal, ranges, sched.Origin{})
+	done, err := r.device.enqueue(ctx, "a submission", nil, nil, func(step sched.Step) error {
+		step.Wait = before.done
+		return r.recording.Submit(step, ranges)
 	})
-	return rawWork{r.runtime, done}, err
+	return rawWork{r.device.runtime, done}, err
 }
 
 func (r rawRecording) Close() { r.recording.Release() }

@@ -19,13 +19,13 @@ const maxListItems = 1 << 24
 // decoder turns the VM's values, which it borrows, into Go's.
 type decoder struct {
 	runtime *Runtime
-	call    *natives.Call
+	host    *natives.Host
 	ready   sched.Points
 	items   int
 }
 
-func (r *Runtime) results(call *program.Call) (Results, error) {
-	d := decoder{runtime: r, call: call.Host(), ready: call.Ready()}
+func (r *Runtime) results(call *program.Invocation) (Results, error) {
+	d := decoder{runtime: r, host: call.Host(), ready: call.Ready()}
 	results := make(Results, len(call.Results))
 	for i, value := range call.Results {
 		var scalar element.Type
@@ -33,7 +33,8 @@ func (r *Runtime) results(call *program.Call) (Results, error) {
 			scalar = p.Type
 		}
 		var err error
-		if results[i], err = d.decode(value, scalar, 0); err != nil {
+		results[i], err = d.decode(value, scalar, 0)
+		if err != nil {
 			return results, err
 		}
 	}
@@ -76,10 +77,10 @@ func (d *decoder) decode(v vm.Value, scalar element.Type, depth int) (any, error
 }
 
 func (d *decoder) fence(points sched.Points) *Fence {
-	d.call.FenceEscaped = true
+	d.host.FenceEscaped = true
 	fence := &Fence{runtime: d.runtime, points: points}
 	for _, p := range points {
-		if d.runtime.set.Scheduler.Hold(p.Semaphore) {
+		if p.Semaphore.Hold() {
 			fence.holds = append(fence.holds, d.runtime.adopt(p.Semaphore))
 		}
 	}
@@ -87,7 +88,8 @@ func (d *decoder) fence(points sched.Points) *Fence {
 }
 
 func (d *decoder) list(list *vm.List, depth int) (any, error) {
-	if d.items += list.Len(); depth >= maxListDepth || d.items > maxListItems {
+	d.items += list.Len()
+	if depth >= maxListDepth || d.items > maxListItems {
 		return nil, status.Errorf(status.ResourceExhausted, "the result has lists that are nested more than %d deep, or hold more than %d items",
 			maxListDepth, maxListItems)
 	}
@@ -95,7 +97,8 @@ func (d *decoder) list(list *vm.List, depth int) (any, error) {
 	for i := range items {
 		value, code := list.At(i)
 		var err error
-		if items[i], err = d.decode(value, signature.ScalarType(code), depth+1); err != nil {
+		items[i], err = d.decode(value, signature.ScalarType(code), depth+1)
+		if err != nil {
 			return items, err
 		}
 	}

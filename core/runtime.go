@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/core/internal/command"
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 )
@@ -16,23 +16,20 @@ type Runtime struct {
 	set     *device.Set
 	devices []*Device
 
+	// mu guards modules, which is nil once the runtime is closed.
 	mu      sync.Mutex
 	modules map[*Module]struct{}
 }
 
 // Open starts the configured devices side by side. The context governs only the start.
 func Open(ctx context.Context, config Config) (*Runtime, error) {
-	var configs []device.Config
-	for _, c := range config.Devices {
-		configs = append(configs, c.internal())
-	}
-	set, err := device.NewSet(configs, config.search(), config.logger())
+	set, err := device.NewSet(config.Devices, config.search(), config.logger())
 	if err != nil {
 		return nil, public(err)
 	}
 	r := &Runtime{set: set, modules: map[*Module]struct{}{}}
 	for _, d := range set.Devices {
-		r.devices = append(r.devices, &Device{runtime: r, device: d})
+		r.devices = append(r.devices, newDevice(r, d))
 	}
 	if config.Lazy {
 		return r, nil
@@ -73,28 +70,15 @@ func (r *Runtime) Device(name string) *Device {
 	return nil
 }
 
-// Span is one timed step of a profile.
-type Span struct {
-	// Kind is "call", "queue" (a submission, from being sent until it is done), "dispatch", "fill" or "copy".
-	Kind string
-	Name string
-	// Device is empty for a call.
-	Device   string
-	Start    time.Time
-	Duration time.Duration
-}
+// Span is one timed step of a profile. It has a Kind, a Name, a Device, a Start and a Duration.
+// Kind is "call", "queue" (a submission, from being sent until it is done), "dispatch", "fill" or "copy".
+type Span = command.Span
 
 // StartProfile begins to record spans, up to a million. Commands then run one at a time so that each can be timed.
 func (r *Runtime) StartProfile() { r.set.Profile.Start() }
 
 // StopProfile ends the recording and returns its spans.
-func (r *Runtime) StopProfile() []Span {
-	var spans []Span
-	for _, span := range r.set.Profile.Stop() {
-		spans = append(spans, Span(span))
-	}
-	return spans
-}
+func (r *Runtime) StopProfile() []Span { return r.set.Profile.Stop() }
 
 // Plugin is what [Discover] learnt of a driver or a microkernel provider.
 type Plugin struct {
@@ -121,17 +105,17 @@ func Discover(ctx context.Context, config Config) []Plugin {
 	plugins := make([]Plugin, len(entries))
 	var group sync.WaitGroup
 	for i, entry := range entries {
-		var settings device.Config
-		for _, c := range slices.Backward(config.Devices) {
-			if c := c.internal(); entry.Kind == discovery.Driver && c.Driver == entry.Name {
-				settings = c
-			}
-		}
 		group.Go(func() {
-			found := device.Probe(ctx, entry, settings, config.logger())
+			found := device.Probe(ctx, entry, config.Devices, config.logger())
 			plugins[i] = Plugin{
-				Name: entry.Name, Provider: entry.Kind == discovery.Provider, Path: entry.Path, Protocol: found.Protocol,
-				Info: found.Info, Devices: found.Devices, Default: found.Default, Err: public(found.Err),
+				Name:     entry.Name,
+				Provider: entry.Kind == discovery.Provider,
+				Path:     entry.Path,
+				Protocol: found.Protocol,
+				Info:     found.Info,
+				Devices:  found.Devices,
+				Default:  found.Default,
+				Err:      public(found.Err),
 			}
 		})
 	}

@@ -24,6 +24,7 @@ type Tensor struct {
 	shape       []int
 	dims        [4]int
 
+	// mu guards the fields below.
 	mu    sync.Mutex
 	owner *owner // Nil once closed.
 	ready sched.Points

@@ -8,6 +8,9 @@ type Submission struct {
 	// Cancel turns non-zero when nobody wants the result any more. The device should then start nothing new and return;
 	// it need not return an error. It is never nil, and native code may poll it.
 	Cancel *atomic.Uint32
+	// Slot tells apart the submissions that a [Concurrent] device is executing: it is the lowest number that no other of
+	// them has. It is 0 on any other device.
+	Slot int
 }
 
 // Command is a *[Fill], a *[Copy], a *[Dispatch] or a *[Barrier]. Any later kind will go only to devices that ask for it.

@@ -1,8 +1,8 @@
 // Package hal is the contract between ireerun and a driver.
 //
-// Core owns semaphores, ordering, validation and lifetimes. A driver is given checked work that is ready to run, one
-// submission at a time, and reports that it is done or why not. It implements [Driver], [Device] and [Executable];
-// every other interface here is optional. Structs may gain fields, so build them with field names.
+// Core owns semaphores, ordering, validation and lifetimes. A driver is given checked work that is ready to run, and
+// reports that it is done or why not. It implements [Driver], [Device] and [Executable]; every other interface here is
+// optional. Structs may gain fields, so build them with field names.
 package hal
 
 import (
@@ -51,7 +51,8 @@ type Settings struct {
 	Lanes []Lane
 }
 
-// Device runs work. Execute is never called twice at once, and always on the same operating system thread.
+// Device runs work. Unless it is [Concurrent], Execute is never called twice at once, and always on the same operating
+// system thread.
 // The other methods, and those of its executables and memory, may be called on any thread, also during an Execute.
 type Device interface {
 	Info() DeviceInfo
@@ -145,6 +146,16 @@ type Allocator interface {
 // Memory is a block from an [Allocator]. It is closed only after all work that uses it has ended.
 type Memory interface {
 	Close() error
+}
+
+// Concurrent is a [Device] that can execute several submissions at once, so that a short one need not wait for a long one.
+//
+// Execute is then called on several threads, for submissions that do not depend on each other. Each has a
+// [Submission.Slot] and a cancel word of its own. For a crash to be blamed on the right one, a thread that leaves
+// breadcrumbs must set [Lane.Slot] too.
+type Concurrent interface {
+	// MaxSubmissions returns how many calls of Execute may be under way at once. Core may use fewer.
+	MaxSubmissions() int
 }
 
 // Pinner is a [Device] that wants to know of writable host memory before copies use it, for instance to page-lock it.

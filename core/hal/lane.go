@@ -18,5 +18,7 @@ type Lane struct {
 	// StackLow and StackHigh bound the usable stack on which the thread runs kernels, or are 0. They let core tell
 	// which lane faulted, and whether by overflowing its stack.
 	StackLow, StackHigh uint64
-	_                   [72]byte
+	// Slot is that of the [Submission] that Command is in. Only a [Concurrent] device needs to set it.
+	Slot uint32
+	_    [68]byte
 }

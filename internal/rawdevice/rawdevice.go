@@ -8,8 +8,26 @@ import (
 	"github.com/ireerun/ireerun/core/hal"
 )
 
-// Open returns the current process of a *core.Device. Package core sets it.
-var Open func(ctx context.Context, device any) (Session, error)
+// Opener is core's side of a device.
+type Opener interface {
+	Open(ctx context.Context) (Session, error)
+}
+
+// Handle is what a core.Device embeds. It has nothing exported, so only [Open] can use it.
+type Handle struct{ opener Opener }
+
+// NewHandle returns the handle of a device.
+func NewHandle(opener Opener) Handle { return Handle{opener} }
+
+func (h Handle) handle() Handle { return h }
+
+// Device is a *core.Device.
+type Device interface{ handle() Handle }
+
+// Open returns the current process of a device, and starts it if need be.
+func Open(ctx context.Context, device Device) (Session, error) {
+	return device.handle().opener.Open(ctx)
+}
 
 // Session is one process of a device. Close each thing that it returns exactly once; queued work holds what it uses.
 type Session interface {

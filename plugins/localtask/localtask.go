@@ -26,5 +26,5 @@ func (driver) Info() hal.DriverInfo {
 func (driver) Devices(context.Context, hal.Settings) ([]hal.Listing, error) { return cpu.Devices() }
 
 func (driver) Open(_ context.Context, settings hal.Settings) (hal.Device, error) {
-	return cpu.Open(settings, cpu.Config{IDs: []string{name}})
+	return cpu.Open(settings, cpu.Config{IDs: []string{name}, Concurrent: true})
 }

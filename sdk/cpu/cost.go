@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/ireerun/ireerun/core/hal"
@@ -13,12 +15,12 @@ const (
 	bytesPerNanosecond = 16
 )
 
-// cost is what an export took when it was last timed.
+// cost is what an export took when it was last timed. Submissions that overlap may mix their figures, which is harmless.
 type cost struct {
-	// nanoseconds is for one workgroup, or 0 if unknown.
-	nanoseconds float64
+	// nanoseconds has the bits of a float64. It is for one workgroup, or 0 if unknown.
+	nanoseconds atomic.Uint64
 	// bytes is the size of the bindings. With dynamic shapes, much larger ones mean that the time no longer holds.
-	bytes int64
+	bytes atomic.Int64
 }
 
 func costOf(dispatch *hal.Dispatch) *cost {
@@ -41,10 +43,11 @@ func predict(command hal.Command) time.Duration {
 	switch c := command.(type) {
 	case *hal.Dispatch:
 		known := costOf(c)
-		if known.nanoseconds == 0 || bindingBytes(c) > 2*known.bytes {
+		each := math.Float64frombits(known.nanoseconds.Load())
+		if each == 0 || bindingBytes(c) > 2*known.bytes.Load() {
 			return unknownCost
 		}
-		if total := known.nanoseconds * workgroupCount(c); total < float64(unknownCost) {
+		if total := each * workgroupCount(c); total < float64(unknownCost) {
 			return time.Duration(total)
 		}
 		return unknownCost
@@ -59,6 +62,8 @@ func predict(command hal.Command) time.Duration {
 // learn records the time that all threads together spent on a command. Zero makes it unknown again.
 func learn(command hal.Command, spent time.Duration) {
 	if dispatch, ok := command.(*hal.Dispatch); ok {
-		*costOf(dispatch) = cost{nanoseconds: float64(spent) / workgroupCount(dispatch), bytes: bindingBytes(dispatch)}
+		known := costOf(dispatch)
+		known.nanoseconds.Store(math.Float64bits(float64(spent) / workgroupCount(dispatch)))
+		known.bytes.Store(bindingBytes(dispatch))
 	}
 }

@@ -144,7 +144,8 @@ func pluginPaths(options hal.Options) []string {
 		if path == strings.TrimSuffix(library.EmbeddedMark, ":") && mark == "" {
 			mark = library.EmbeddedMark
 		} else if path != "" {
-			paths, mark = append(paths, mark+path), ""
+			paths = append(paths, mark+path)
+			mark = ""
 		}
 	}
 	return paths

@@ -15,6 +15,9 @@ type Config struct {
 	IDs []string
 	// Formats are taken as well as the native ones.
 	Formats []Format
+	// Concurrent makes the device a [hal.Concurrent]. Each submission under way then has a thread of its own, and they
+	// share the other workers. A type that wraps the device must pass on its MaxSubmissions.
+	Concurrent bool
 }
 
 // Open returns a device that works on host memory, set up by the values of [Options] and [PoolOptions] in settings.
@@ -29,31 +32,39 @@ func Open(settings hal.Settings, config Config) (hal.Device, error) {
 	if settings.Path != "" && settings.Path != "0" {
 		return nil, hal.Errorf(hal.NotFound, "there is no CPU device %q; the driver has one device, which needs no path", settings.Path)
 	}
-	scheduler, err := newScheduler(settings)
+	workers, err := newWorkers(settings, config.Concurrent)
 	if err != nil {
 		return nil, err
 	}
 	loader, err := NewLoader(settings)
 	if err != nil {
-		return nil, errors.Join(err, scheduler.close())
+		return nil, errors.Join(err, workers.close())
 	}
-	d := &device{info: Describe(), loader: loader, scheduler: scheduler, formats: slices.Clone(config.Formats)}
-	d.info.IDs, d.info.Concurrency = slices.Clone(config.IDs), len(scheduler.threads)
+	d := &device{info: Describe(), loader: loader, workers: workers, formats: slices.Clone(config.Formats)}
+	d.info.IDs = slices.Clone(config.IDs)
+	d.info.Concurrency = workers.count
 	if d.info.Concurrency > 1 {
 		d.info.Name += fmt.Sprintf(", %d workers", d.info.Concurrency)
 	}
 	for _, format := range d.formats {
 		d.info.Formats = append(d.info.Formats, format.Name)
 	}
+	if config.Concurrent {
+		return concurrentDevice{d}, nil
+	}
 	return d, nil
 }
 
 type device struct {
-	info      hal.DeviceInfo
-	formats   []Format
-	loader    *Loader
-	scheduler *scheduler
+	info    hal.DeviceInfo
+	formats []Format
+	loader  *Loader
+	workers *workers
 }
+
+type concurrentDevice struct{ *device }
+
+func (d concurrentDevice) MaxSubmissions() int { return len(d.workers.schedulers) }
 
 func (d *device) Info() hal.DeviceInfo { return d.info }
 
@@ -70,6 +81,12 @@ func (d *device) LoadExecutable(ctx context.Context, source hal.Source) (hal.Exe
 	return &executable{added: code, info: info, costs: make([]cost, len(info.Exports))}, nil
 }
 
-func (d *device) Execute(work *hal.Submission) error { return d.scheduler.execute(work) }
+func (d *device) Execute(work *hal.Submission) error {
+	s, err := d.workers.scheduler(work.Slot)
+	if err != nil {
+		return err
+	}
+	return s.execute(work)
+}
 
-func (d *device) Close() error { return errors.Join(d.scheduler.close(), d.loader.Close()) }
+func (d *device) Close() error { return errors.Join(d.workers.close(), d.loader.Close()) }

@@ -59,7 +59,7 @@ type executable struct {
 	native *library.Library
 	added  Executable
 	info   hal.ExecutableInfo
-	// costs has one for each export. Only the thread that calls Execute uses them.
+	// costs has one for each export.
 	costs []cost
 }
 

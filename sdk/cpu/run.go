@@ -58,7 +58,7 @@ type batch struct {
 
 // runInOrder runs the commands from first up to end, whole and on this thread alone.
 func (t *Thread) runInOrder(work *hal.Submission, first, end int) error {
-	t.cancel = work.Cancel
+	t.begin(work)
 	var err error
 	for i := first; i < end && err == nil && t.cancel.Load() == 0; i++ {
 		if units, ok := unitCount(work.Commands[i]); !ok {
@@ -114,9 +114,12 @@ func transfer(command hal.Command, first, end uint64) {
 }
 
 func (t *Thread) runAdded(dispatch *hal.Dispatch, first, end uint64) error {
-	t.grid, t.left, t.started = dispatch.Grid, end-first, false
+	t.grid = dispatch.Grid
+	t.left = end - first
+	t.started = false
 	x, y, z := workgroupAt(&dispatch.Grid, first)
-	t.lane.Workgroup, t.lane.HasWorkgroup = [3]uint32{x, y, z}, 1
+	t.lane.Workgroup = [3]uint32{x, y, z}
+	t.lane.HasWorkgroup = 1
 	if err := dispatch.Executable.(*executable).added.Run(t, dispatch); err != nil {
 		return t.blame(err)
 	}
@@ -124,7 +127,9 @@ func (t *Thread) runAdded(dispatch *hal.Dispatch, first, end uint64) error {
 }
 
 func (t *Thread) addNative(dispatch *hal.Dispatch, index int, first, end uint64) error {
-	code, b, count := dispatch.Executable.(*executable).native, &t.batch, len(dispatch.Bindings)
+	code := dispatch.Executable.(*executable).native
+	b := &t.batch
+	count := len(dispatch.Bindings)
 	if b.runCount == len(b.runs) || b.wordCount+2*count > len(b.words) {
 		if err := t.flush(); err != nil {
 			return err
@@ -138,18 +143,24 @@ func (t *Thread) addNative(dispatch *hal.Dispatch, index int, first, end uint64)
 	addresses, lengths := b.words[b.wordCount:][:count], b.words[b.wordCount+count:][:count]
 	for i := range dispatch.Bindings {
 		host := dispatch.Bindings[i].Host
-		addresses[i], lengths[i] = native.Address(host), uintptr(len(host))
+		addresses[i] = native.Address(host)
+		lengths[i] = uintptr(len(host))
 	}
 	run := &b.runs[b.runCount]
-	run.Entry, run.Environment, run.Count = code.Entries[dispatch.Export], code.Environment(), end-first
+	run.Entry = code.Entries[dispatch.Export]
+	run.Environment = code.Environment()
+	run.Count = end - first
 	run.X, run.Y, run.Z = workgroupAt(&dispatch.Grid, first)
 	run.Command = uint32(index + 1)
 	state := &run.State
 	state.SizeX, state.SizeY, state.SizeZ = 1, 1, 1
 	state.CountX, state.CountY, state.CountZ = dispatch.Grid[0], dispatch.Grid[1], uint16(dispatch.Grid[2])
 	state.MaxConcurrency = uint8(t.concurrency)
-	state.ConstantCount, state.Constants = uint16(len(dispatch.Constants)), native.Address(dispatch.Constants)
-	state.BindingCount, state.Bindings, state.BindingLengths = uint8(count), native.Address(addresses), native.Address(lengths)
+	state.ConstantCount = uint16(len(dispatch.Constants))
+	state.Constants = native.Address(dispatch.Constants)
+	state.BindingCount = uint8(count)
+	state.Bindings = native.Address(addresses)
+	state.BindingLengths = native.Address(lengths)
 	b.runCount++
 	b.wordCount += 2 * count
 	return nil
@@ -161,7 +172,8 @@ func (t *Thread) flush() error {
 	if len(runs) == 0 {
 		return nil
 	}
-	b.runCount, b.wordCount = 0, 0
+	b.runCount = 0
+	b.wordCount = 0
 	if result := t.native.Run(runs, t.cancel); result != 0 {
 		return t.blame(hal.Errorf(hal.Internal, "the kernel returned the failure code %d", result))
 	}

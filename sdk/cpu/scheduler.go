@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"errors"
 	"math/bits"
 	"sort"
 	"sync/atomic"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/pool"
-	"github.com/ireerun/ireerun/sdk/cpu/internal/processor"
 )
 
 const (
@@ -24,13 +22,13 @@ const (
 	maxTasks, maxPieces = 1024, 1024
 )
 
-// scheduler turns the commands between two barriers into one job for the pool, or runs them itself if they are short.
+// scheduler executes the submissions of one slot. It turns the commands between two barriers into one job for the pool,
+// or runs them itself if they are short.
 type scheduler struct {
-	settings hal.Settings
-	// threads has one for each worker, nil until it is needed.
-	threads []*Thread
-	pool    *pool.Pool
-	opened  time.Time
+	workers *workers
+	// thread is that of whoever calls execute, who is worker 0 of each job.
+	thread *Thread
+	crew   *pool.Crew
 	// divisible is the predicted time of the submission's jobs so far.
 	divisible time.Duration
 
@@ -65,47 +63,14 @@ type task struct {
 	spent      atomic.Int64
 }
 
-func newScheduler(settings hal.Settings) (*scheduler, error) {
-	workers, err := workerCount(settings.Options)
-	if err != nil {
-		return nil, err
-	}
-	spin, err := spinTime(settings.Options)
-	if err != nil {
-		return nil, err
-	}
-	s := &scheduler{settings: settings, threads: make([]*Thread, workers), opened: time.Now()}
-	s.pool = pool.New(workers, len(processor.Allowed()), spin, s.runPieces)
-	return s, s.ensureThreads(1)
-}
-
-func (s *scheduler) ensureThreads(count int) (err error) {
-	for i := 0; i < count && err == nil; i++ {
-		if s.threads[i] == nil {
-			s.threads[i], err = newThread(s.settings, i, len(s.threads))
-		}
-	}
-	return err
-}
-
-func (s *scheduler) close() error {
-	s.pool.Close()
-	var errs []error
-	for _, thread := range s.threads {
-		if thread != nil {
-			errs = append(errs, thread.Close())
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (s *scheduler) now() time.Duration { return time.Since(s.opened) }
+func (s *scheduler) now() time.Duration { return time.Since(s.workers.opened) }
 
 func (s *scheduler) execute(work *hal.Submission) error {
-	if len(s.threads) == 1 {
-		return s.threads[0].runInOrder(work, 0, len(work.Commands))
+	if s.workers.count == 1 {
+		return s.thread.runInOrder(work, 0, len(work.Commands))
 	}
-	s.work, s.divisible = work, 0
+	s.work = work
+	s.divisible = 0
 	var err error
 	for next := 0; next < len(work.Commands) && err == nil && work.Cancel.Load() == 0; {
 		shortEnd, jobEnd, predicted := split(work.Commands, next)
@@ -117,7 +82,7 @@ func (s *scheduler) execute(work *hal.Submission) error {
 		}
 		next = jobEnd
 	}
-	s.pool.Rest()
+	s.crew.Rest()
 	s.work = nil
 	return err
 }
@@ -139,7 +104,9 @@ func split(commands []hal.Command, first int) (shortEnd, jobEnd int, predicted t
 		if i < len(commands) && i-shortEnd == maxTasks {
 			return i, i, predicted + group
 		}
-		shortEnd, predicted, group = min(i+1, len(commands)), predicted+group, 0
+		shortEnd = min(i+1, len(commands))
+		predicted += group
+		group = 0
 	}
 	return shortEnd, shortEnd, predicted
 }
@@ -147,7 +114,7 @@ func split(commands []hal.Command, first int) (shortEnd, jobEnd int, predicted t
 // runShort times its commands only as a whole, since reading the clock costs more than a small dispatch.
 func (s *scheduler) runShort(first, end int, predicted time.Duration) error {
 	start := s.now()
-	err := s.threads[0].runInOrder(s.work, first, end)
+	err := s.thread.runInOrder(s.work, first, end)
 	if s.now()-start > 2*predicted+surprise {
 		for _, command := range s.work.Commands[first:end] {
 			learn(command, 0)
@@ -161,14 +128,14 @@ func (s *scheduler) runJob(first, end int) error {
 	if err != nil {
 		return err
 	}
-	if err := s.ensureThreads(s.shares); err != nil {
+	if err := s.workers.prepareHelpers(s.shares); err != nil {
 		return err
 	}
 	if pieces := s.cut(); s.shares == 1 {
 		s.runPieces(0, 0, 0, pieces)
 	} else {
 		s.divisible = min(s.divisible+predicted, wakeTime)
-		s.pool.Run(pool.Job{Shares: s.shares, Pieces: pieces, Time: predicted, Wake: s.divisible == wakeTime})
+		s.crew.Run(pool.Job{Shares: s.shares, Pieces: pieces, Time: predicted, Wake: s.divisible == wakeTime})
 	}
 	if failure := s.failure.Load(); failure != nil {
 		s.failure.Store(nil)
@@ -196,7 +163,7 @@ func (s *scheduler) plan(first, end int) (predicted time.Duration, err error) {
 		predicted += own
 		parallelism += min(units, maxWorkers)
 	}
-	s.shares = max(1, min(len(s.threads), int(parallelism), int(min(predicted/shareTime, maxWorkers))))
+	s.shares = max(1, min(s.workers.count, int(parallelism), int(min(predicted/shareTime, maxWorkers))))
 	return predicted, nil
 }
 
@@ -209,7 +176,8 @@ func (s *scheduler) cut() (pieces uint32) {
 		pieces += uint32(min((t.units-1)/shares+1, uint64(t.predicted/pieceTime)/shares+1, maxPieces))
 		t.endPiece = pieces
 		if t.units < shares {
-			t.firstShare, nextShare = nextShare, (nextShare+1)%s.shares
+			t.firstShare = nextShare
+			nextShare = (nextShare + 1) % s.shares
 		}
 	}
 	return pieces
@@ -217,8 +185,11 @@ func (s *scheduler) cut() (pieces uint32) {
 
 // runPieces is the pool's work.
 func (s *scheduler) runPieces(worker, share int, first, end uint32) time.Duration {
-	thread := s.threads[worker]
-	thread.cancel = s.work.Cancel
+	thread := s.thread
+	if worker > 0 {
+		thread = s.workers.helpers[worker]
+	}
+	thread.begin(s.work)
 	index := sort.Search(len(s.tasks), func(i int) bool { return s.tasks[i].endPiece > first })
 	began := s.now()
 	start := began
@@ -242,7 +213,8 @@ func (s *scheduler) runPieces(worker, share int, first, end uint32) time.Duratio
 
 func (s *scheduler) fail(f *failure) {
 	for {
-		if known := s.failure.Load(); known.precedes(f.command, f.unit) || s.failure.CompareAndSwap(known, f) {
+		known := s.failure.Load()
+		if known.precedes(f.command, f.unit) || s.failure.CompareAndSwap(known, f) {
 			return
 		}
 	}

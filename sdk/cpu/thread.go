@@ -31,10 +31,19 @@ func NewThread(settings hal.Settings) (*Thread, error) {
 	if err := checkPlatform(); err != nil {
 		return nil, err
 	}
-	return newThread(settings, 0, 1)
+	return newThread(settings, threadPlace{concurrency: 1})
 }
 
-func newThread(settings hal.Settings, index, concurrency int) (*Thread, error) {
+// threadPlace is where a thread stands among those of its device.
+type threadPlace struct {
+	// index is unique, and picks the lane.
+	index int
+	// Kernels are told that they run on worker, of concurrency. No two threads of one dispatch are the same worker.
+	worker, concurrency int
+}
+
+func newThread(settings hal.Settings, place threadPlace) (*Thread, error) {
+	index, concurrency := place.index, place.concurrency
 	size, err := stackSize(settings.Options)
 	if err != nil {
 		return nil, err
@@ -44,14 +53,25 @@ func newThread(settings hal.Settings, index, concurrency int) (*Thread, error) {
 		t.lane = &settings.Lanes[index]
 	}
 	guard := min(max(guardBudget/concurrency, minGuard), maxGuard)
-	if t.native, err = native.NewThread(index, t.lane, wholePages(size), wholePages(guard)); err != nil {
+	t.native, err = native.NewThread(place.worker, t.lane, wholePages(size), wholePages(guard))
+	if err != nil && index >= concurrency {
+		// The threads of further slots are outside the budget, and should not fail for want of a wide guard.
+		t.native, err = native.NewThread(place.worker, t.lane, wholePages(size), minGuard)
+	}
+	if err != nil {
 		return nil, hal.Errorf(hal.ResourceExhausted, "mapping a stack of %d bytes for worker %d of %d: %w; lower %s or %s",
-			size, index, concurrency, err, stackSizeOption, workersOption)
+			size, place.worker, concurrency, err, stackSizeOption, workersOption)
 	}
 	return t, nil
 }
 
 func wholePages(size int) int { return (size + os.Getpagesize() - 1) &^ (os.Getpagesize() - 1) }
+
+// begin turns the thread to a submission.
+func (t *Thread) begin(work *hal.Submission) {
+	t.cancel = work.Cancel
+	t.lane.Slot = uint32(work.Slot)
+}
 
 // Dispatch runs work.Commands[command], a dispatch whose executable came from a [Loader]. It returns early, and without
 // an error, if the work is cancelled. Its error is a [hal.CommandError].
@@ -62,7 +82,8 @@ func (t *Thread) Dispatch(work *hal.Submission, command int) error {
 // Close releases the stack and scratch memory.
 func (t *Thread) Close() error { return t.native.Close() }
 
-// Index is the thread's number, from 0 up to the device's concurrency. Use it to keep state for each worker.
+// Index is the thread's number, from 0 up to the device's concurrency, or up to [hal.MaxLanes] with [Config.Concurrent].
+// Use it to keep state for each thread.
 func (t *Thread) Index() int { return t.index }
 
 // Next moves to the next workgroup that [Executable.Run] is to run, and leaves it as the breadcrumb.

@@ -2,13 +2,14 @@ package device
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/core/internal/link"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
@@ -24,24 +25,31 @@ type Findings struct {
 }
 
 // Probe starts a plugin, asks what it offers, and ends it.
-func Probe(ctx context.Context, entry discovery.Entry, config Config, logger hclog.Logger) Findings {
+// A driver is asked with the options and environment of the first of configs that uses it.
+func Probe(ctx context.Context, entry discovery.Entry, configs []Config, logger hclog.Logger) Findings {
 	ctx, cancel := withStartTimeout(ctx, probeTime)
 	defer cancel()
-	config.Path, config.InProcess = "", false
+	var config Config
+	usesEntry := func(c Config) bool { return entry.Kind == discovery.Driver && c.driverName() == entry.Name }
+	if i := slices.IndexFunc(configs, usesEntry); i >= 0 {
+		config = configs[i]
+	}
+	config.InProcess = false
 	process, request, err := launch(ctx, entry, config, logger)
 	if err != nil {
 		return Findings{Err: err}
 	}
 	defer process.Stop()
 	found := Findings{Protocol: wire.Version, Info: process.Description.Driver}
-	if found.Err = explainStart(process, process.Call(ctx, wire.MethodListDevices, request, &found.Devices)); found.Err != nil {
+	if err := process.Call(ctx, wire.MethodListDevices, request, &found.Devices); err != nil {
+		found.Err = link.ExplainStart(process, err)
 		return found
 	}
-	request.Page = 1
-	page, info, err := openDevice(ctx, process, request)
-	if found.Err = err; err == nil {
-		shm.Unmap(page)
-		found.Default = &info.DeviceInfo
+	info, err := link.Describe(ctx, process, request)
+	if err != nil {
+		found.Err = err
+		return found
 	}
+	found.Default = &info.DeviceInfo
 	return found
 }

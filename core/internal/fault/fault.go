@@ -11,7 +11,7 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// ErrStateLost marks the refusal to call a module whose state may be torn.
+// ErrStateLost marks the refusal to call a module whose state may be half updated.
 var ErrStateLost = errors.New("the module's state is lost")
 
 // Place is where in its work a device was. Any part may be unknown.
@@ -106,6 +106,8 @@ type Crash struct {
 	Address uint64
 	Place
 	Hint, Stderr string
+	// Culprit identifies the call whose work caused it, or is nil.
+	Culprit any
 }
 
 // Role is what a call had to do with a crash.
@@ -127,6 +129,23 @@ type Loss struct {
 	Role Role
 	// Call identifies the call that Role is about.
 	Call any
+}
+
+// AsBystander returns a loss as a call sees it that finds the device gone. It leaves any other error alone.
+func AsBystander(err error) error {
+	if loss, ok := errors.AsType[*Loss](err); ok {
+		return &Loss{Crash: loss.Crash, Role: Bystander}
+	}
+	return err
+}
+
+// AsSeenBy keeps a call from taking the blame of another, whose failure has reached it through a fence.
+func AsSeenBy(err error, call any) error {
+	loss, ok := errors.AsType[*Loss](err)
+	if ok && loss.Role == Culprit && loss.Call != nil && loss.Call != call {
+		return &Loss{Crash: loss.Crash, Role: Dependent}
+	}
+	return err
 }
 
 func (e *Loss) Error() string {

@@ -1,74 +1,172 @@
 package memory
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/ireerun/ireerun/core/internal/container"
+	"github.com/ireerun/ireerun/core/internal/sched"
 )
 
-// Usage is a budget's figures, in bytes.
-type Usage struct{ InUse, Peak, Allocated, Limit int64 }
-
-// Budget counts bytes in use against a limit. Shared memory is charged only when touched, so without it a request that
-// is too large would succeed, and later wake the kernel's out-of-memory killer.
+// Budget is a limit on memory, which several devices may share. It bounds two figures:
+//
+//   - the bytes in use, which are those of live blocks;
+//   - the bytes held, which are the pages that blocks have touched and that have not been given back, and the whole of
+//     any segment whose pages cannot be given back one by one.
+//
+// Shared memory is charged by the system only when touched, so without a budget a request that is too large would
+// succeed, and later wake the kernel's out-of-memory killer.
 type Budget struct {
-	mu     sync.Mutex
-	usage  Usage
-	shared *Budget
+	limit int64
+	held  atomic.Int64
+	// waiting is the number of waiters. While it is 0, freeing a block does not touch the budget.
+	waiting   atomic.Int32
+	collector collector
+
+	// mu guards the fields below. No other lock is taken while it is held, and a warm call does not take it.
+	mu       sync.Mutex
+	accounts map[*Account]struct{}
+	heaps    map[*Heap]struct{}
+	waiters  container.Tree[*waiter] // By size.
+	// releases counts the times that work has let go of a block, while there were waiters.
+	releases uint64
 }
 
-// NewBudget returns a budget with a limit of its own.
-func NewBudget(limit int64) *Budget { return &Budget{usage: Usage{Limit: limit}} }
-
-// Share returns a budget that draws on b, and keeps its own figures.
-func (b *Budget) Share() *Budget { return &Budget{usage: Usage{Limit: b.usage.Limit}, shared: b} }
-
-// Reserve takes size bytes if they fit.
-func (b *Budget) Reserve(size int64) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	u := &b.usage
-	if size > u.Limit-u.InUse || b.shared != nil && !b.shared.Reserve(size) {
-		return false
-	}
-	u.InUse, u.Allocated = u.InUse+size, u.Allocated+size
-	u.Peak = max(u.Peak, u.InUse)
-	return true
+// NewBudget returns a budget of limit bytes.
+func NewBudget(limit int64) *Budget {
+	return &Budget{limit: limit, accounts: map[*Account]struct{}{}, heaps: map[*Heap]struct{}{}}
 }
 
-// Return undoes Reserve.
-func (b *Budget) Return(size int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.usage.InUse -= size; b.shared != nil {
-		b.shared.Return(size)
-	}
-}
-
-// Usage returns the budget's own figures.
-func (b *Budget) Usage() Usage {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.usage
-}
-
-// Binding returns the figures of the budget whose limit applies.
-func (b *Budget) Binding() Usage {
-	if b.shared != nil {
-		return b.shared.Usage()
-	}
-	return b.Usage()
-}
-
-// HostLimit returns four fifths of the machine's memory, or of the cgroup's limit if that is lower.
-// The rest is left for the processes themselves and for mapped weights.
-func HostLimit() int64 {
+var hostBudget = sync.OnceValue(func() *Budget {
 	available := uint64(math.MaxInt64)
 	for _, provider := range []memlimit.Provider{memlimit.FromSystem, memlimit.FromCgroup} {
 		if limit, err := provider(); err == nil {
 			available = min(available, limit)
 		}
 	}
-	return int64(available / 5 * 4)
+	return NewBudget(int64(available / 5 * 4))
+})
+
+// HostBudget returns the default for host memory, which all runtimes of the process share. It is four fifths of the
+// machine's memory, or of the cgroup's limit if that is lower. The rest is left for the processes and for mapped weights.
+func HostBudget() *Budget { return hostBudget() }
+
+// overdraft is how far the bytes held may pass the limit when nothing more can be given back. It pays for the unused
+// parts of pages and segments, so that blocks which add up to the limit still fit.
+func (b *Budget) overdraft() int64 { return b.limit/8 + 64<<10 }
+
+// hold charges size more bytes as held, if they fit.
+func (b *Budget) hold(size int64, mayOverdraw bool) bool {
+	var allowance int64
+	if mayOverdraw && b.inUse() <= b.limit {
+		allowance = b.overdraft()
+	}
+	for {
+		held := b.held.Load()
+		if size-allowance > b.limit-held {
+			return false
+		}
+		if b.held.CompareAndSwap(held, held+size) {
+			return true
+		}
+	}
+}
+
+// trim frees every empty segment, and then unused pages until size more bytes fit under the limit.
+func (b *Budget) trim(size int64) {
+	b.mu.Lock()
+	heaps := slices.Collect(maps.Keys(b.heaps))
+	b.mu.Unlock()
+	for _, h := range heaps {
+		h.closeEmptySegments()
+	}
+	for _, h := range heaps {
+		h.discardUnusedPages(func() bool { return size+2*pageSize <= b.limit-b.held.Load() })
+	}
+}
+
+func (b *Budget) inUse() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.inUseLocked()
+}
+
+func (b *Budget) inUseLocked() (total int64) {
+	for a := range b.accounts {
+		total += a.inUse.Load()
+	}
+	return total
+}
+
+func (b *Budget) addHeap(h *Heap) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.heaps[h] = struct{}{}
+}
+
+func (b *Budget) removeHeap(h *Heap) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.heaps, h)
+}
+
+// Usage is an account's figures, in bytes.
+type Usage struct{ InUse, Peak, Allocated, Limit int64 }
+
+// Account is one device's part of a budget. It lasts across restarts.
+type Account struct {
+	budget *Budget
+	// domain has the work that can hold the device's blocks.
+	domain *sched.Domain
+
+	inUse, peak, allocated atomic.Int64
+}
+
+// NewAccount adds a device to the budget.
+func (b *Budget) NewAccount(domain *sched.Domain) *Account {
+	a := &Account{budget: b, domain: domain}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.accounts[a] = struct{}{}
+	return a
+}
+
+// Close takes the account off its budget.
+func (a *Account) Close() {
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	delete(a.budget.accounts, a)
+}
+
+// Usage returns the account's own figures.
+func (a *Account) Usage() Usage {
+	return Usage{InUse: a.inUse.Load(), Peak: a.peak.Load(), Allocated: a.allocated.Load(), Limit: a.budget.limit}
+}
+
+// reserve counts size more bytes as in use, if the account alone is then within the limit. The sum of all accounts
+// needs no check here: it cannot pass the limit unless the bytes held do.
+func (a *Account) reserve(size int64) bool {
+	for {
+		inUse := a.inUse.Load()
+		if size > a.budget.limit-inUse {
+			return false
+		}
+		if a.inUse.CompareAndSwap(inUse, inUse+size) {
+			return true
+		}
+	}
+}
+
+// noteAllocated updates the figures for a new block.
+func (a *Account) noteAllocated(size int64) {
+	a.allocated.Add(size)
+	inUse := a.inUse.Load()
+	for peak := a.peak.Load(); inUse > peak; peak = a.peak.Load() {
+		a.peak.CompareAndSwap(peak, inUse)
+	}
 }

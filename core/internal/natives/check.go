@@ -18,45 +18,38 @@ func checkNatives() []native {
 		{"expect_true", "i", "v", expect(true)},
 		{"expect_false", "i", "v", expect(false)},
 		{"expect_all_true", "device? view", "v", expectAllTrue},
-		{"expect_eq", pair, "v", func(c *Call, args, _ []vm.Value) error { return c.compare(args, nil) }},
-		{"expect_almost_eq", pair + " f f", "v", func(c *Call, args, _ []vm.Value) error {
-			absolute, relative := math.Float32frombits(uint32(args[3].Bits)), math.Float32frombits(uint32(args[4].Bits))
-			return c.compare(args, &hostvalue.Margin{Absolute: float64(absolute), Relative: float64(relative)})
-		}},
-		{"expect_almost_eq", pair, "v", func(c *Call, args, _ []vm.Value) error {
-			if viewOf(args[1]).Type == element.F16 {
-				return c.compare(args, &hostvalue.Margin{Absolute: 1e-3})
-			}
-			return c.compare(args, &hostvalue.Margin{Absolute: 1e-4})
-		}},
+		{"expect_eq", pair, "v", expectEqual},
+		{"expect_almost_eq", pair + " f f", "v", expectWithinMargin},
+		{"expect_almost_eq", pair, "v", expectAlmostEqual},
 	}
 }
 
 // miss records an expectation that did not hold. The function goes on, and the call fails at its end.
-func (c *Call) miss(format string, args ...any) {
-	if len(c.Misses) < maxMisses {
-		c.Misses = append(c.Misses, fmt.Sprintf("%s in %v: %s", c.native, c.thread.Site(), fmt.Sprintf(format, args...)))
+func (h *Host) miss(format string, args ...any) {
+	if len(h.Misses) < maxMisses {
+		h.Misses = append(h.Misses, fmt.Sprintf("%s in %v: %s", h.native, h.thread.Site(), fmt.Sprintf(format, args...)))
 	}
 }
 
 func expect(truth bool) handler {
-	return func(c *Call, args, _ []vm.Value) error {
-		if (args[0].Bits != 0) != truth {
-			c.miss("the value is %d", i32(args[0]))
+	return func(h *Host, args, _ []vm.Value) error {
+		if value := i32(args[0]); (value != 0) != truth {
+			h.miss("the value is %d", value)
 		}
 		return nil
 	}
 }
 
-func expectAllTrue(c *Call, args, _ []vm.Value) error {
-	value, err := c.download(args[1])
+func expectAllTrue(h *Host, args, _ []vm.Value) error {
+	view := viewOf(args[1])
+	value, err := h.download(view)
 	if err != nil {
 		return err
 	}
 	index := 0
 	for bits := range slices.Chunk(value.Data, max(value.Type.Bits()/8, 1)) {
 		if !slices.ContainsFunc(bits, func(b byte) bool { return b != 0 }) {
-			c.miss("element %d of %v is zero", index, value.Layout)
+			h.miss("element %d of %v is zero", index, value.Layout)
 			break
 		}
 		index++
@@ -64,17 +57,38 @@ func expectAllTrue(c *Call, args, _ []vm.Value) error {
 	return nil
 }
 
-func (c *Call) compare(args []vm.Value, margin *hostvalue.Margin) error {
-	actual, err := c.download(args[1])
+func expectEqual(h *Host, args, _ []vm.Value) error {
+	actual, expected := viewOf(args[1]), viewOf(args[2])
+	return h.compare(actual, expected, nil)
+}
+
+func expectWithinMargin(h *Host, args, _ []vm.Value) error {
+	actual, expected := viewOf(args[1]), viewOf(args[2])
+	absolute, relative := math.Float32frombits(u32(args[3])), math.Float32frombits(u32(args[4]))
+	return h.compare(actual, expected, &hostvalue.Margin{Absolute: float64(absolute), Relative: float64(relative)})
+}
+
+// expectAlmostEqual is that of older compilers, which leave the margin to the runtime.
+func expectAlmostEqual(h *Host, args, _ []vm.Value) error {
+	actual, expected := viewOf(args[1]), viewOf(args[2])
+	margin := hostvalue.Margin{Absolute: 1e-4}
+	if actual.Type == element.F16 {
+		margin.Absolute = 1e-3
+	}
+	return h.compare(actual, expected, &margin)
+}
+
+func (h *Host) compare(actualView, expectedView *View, margin *hostvalue.Margin) error {
+	actual, err := h.download(actualView)
 	if err != nil {
 		return err
 	}
-	expected, err := c.download(args[2])
+	expected, err := h.download(expectedView)
 	if err != nil {
 		return err
 	}
 	if actual.Type != expected.Type || !slices.Equal(actual.Shape, expected.Shape) {
-		c.miss("%v is compared with %v", actual.Layout, expected.Layout)
+		h.miss("%v is compared with %v", actual.Layout, expected.Layout)
 		return nil
 	}
 	tolerance := hostvalue.Tolerance{}
@@ -83,7 +97,7 @@ func (c *Call) compare(args []vm.Value, margin *hostvalue.Margin) error {
 	}
 	difference, err := hostvalue.Difference(expected, actual, tolerance)
 	if difference != "" {
-		c.miss("%s", difference)
+		h.miss("%s", difference)
 	}
 	return err
 }

@@ -1,5 +1,5 @@
 // Package natives implements the native modules that compiled code imports: hal, hal_inline, hal_loader,
-// io_parameters, check and vmvx.
+// io_parameters, check and vmvx. It also has the reference types that they and the application pass to each other.
 package natives
 
 import (
@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -17,7 +17,7 @@ import (
 type Assets struct {
 	Set *device.Set
 	// Files are those that the bytecode modules came from.
-	Files      map[*vm.Module]*device.File
+	Files      map[*vm.Module]*memory.File
 	Parameters Parameters
 	Trace      io.Writer
 	// WritableConstants copies small constants out of the module's file, and seals none.
@@ -28,10 +28,10 @@ type Assets struct {
 // globals hold that session's objects.
 type Env struct {
 	*Assets
-	devices  []envDevice
-	sessions atomic.Int32
+	devices      []envDevice
+	sessionCount atomic.Int32
 	// constants is where initializers put immutable buffers. It is nil once they have run.
-	constants map[*device.Session]*device.Heap
+	constants map[*device.Session]*memory.Heap
 }
 
 type envDevice struct {
@@ -40,44 +40,28 @@ type envDevice struct {
 	session   atomic.Pointer[device.Session]
 }
 
-// Call is the Host of a vm.Thread.
-type Call struct {
-	sched.Call
-	Env *Env
-	// Misses are the expectations of the check module that did not hold.
-	Misses []string
-
-	thread *vm.Thread
-	native string
-
-	// A call's first fences live here, so that a warm call allocates none.
-	fences                [6]timelineFence
-	joins                 [4]joinedFence
-	fenceCount, joinCount int
-	// FenceEscaped is set once the application has been given a fence, which may be one of those.
-	FenceEscaped bool
-}
-
-// Reuse readies an idle call, none of whose fences is held by anything, to begin again.
-func (c *Call) Reuse() { c.Context, c.Env, c.fenceCount, c.joinCount = nil, nil, 0, 0 }
-
 // NewEnv returns an environment that is ready for initializers.
 func NewEnv(assets *Assets) *Env {
-	e := &Env{Assets: assets, devices: make([]envDevice, len(assets.Set.Devices)), constants: map[*device.Session]*device.Heap{}}
+	e := &Env{
+		Assets:    assets,
+		devices:   make([]envDevice, len(assets.Set.Devices)),
+		constants: map[*device.Session]*memory.Heap{},
+	}
 	for i, d := range assets.Set.Devices {
-		e.devices[i].ref.Device, e.devices[i].allocator.device = d, d
+		e.devices[i].ref.Device = d
+		e.devices[i].allocator.device = d
 	}
 	return e
 }
 
-// Seal ends initialization, and makes the constants read-only.
-func (e *Env) Seal() {
+// EndInitialization makes the constants read-only, unless work that the initializers queued may still write them.
+func (e *Env) EndInitialization(workDone bool) {
 	for _, heap := range e.constants {
-		heap.Close(!e.WritableConstants)
+		heap.Close(workDone && !e.WritableConstants)
 	}
 	e.constants = nil
 	for s := range e.Sessions {
-		s.Trim()
+		s.Memory.Trim()
 	}
 }
 
@@ -109,23 +93,9 @@ func (e *Env) Session(ctx context.Context, d *device.Device) (*device.Session, e
 		return nil, err
 	}
 	if pinned.CompareAndSwap(nil, s) {
-		e.sessions.Add(1)
+		e.sessionCount.Add(1)
 	}
 	return pinned.Load(), nil
-}
-
-// Placement returns where the module's buffers go. The compiler does not mark those that cross between devices.
-func (e *Env) Placement() device.Placement {
-	if e.sessions.Load() > 1 {
-		return device.Shared
-	}
-	return device.Ordinary
-}
-
-func (c *Call) origin() sched.Origin { return sched.Origin{Import: c.native, Site: c.thread.Site()} }
-
-func (c *Call) session(v vm.Value) (*device.Session, error) {
-	return c.Env.Session(c.Context, v.Ref.(*Device).Device)
 }
 
 // hostSession returns the session for modules that have no device of their own.
@@ -139,69 +109,49 @@ func (e *Env) hostSession(ctx context.Context) (*device.Session, error) {
 			return e.Session(ctx, d)
 		}
 	}
-	return nil, status.Errorf(status.Incompatible, "the module runs its kernels inline, which needs a CPU device; add one, such as with --device=local-sync")
+	return nil, status.Errorf(status.Incompatible,
+		"the module runs its kernels inline, which needs a CPU device; add one, such as with --device=local-sync")
 }
 
-// Bits of a buffer's memory type and usage.
-const (
-	memoryHostLocal = 0x40
-	usageDispatch   = 0xC00
-	usageImmutable  = 0x80000
-)
-
-func (c *Call) allocate(s *device.Session, memoryType, usage uint64, size int64) (device.Range, error) {
-	e := c.Env
-	switch {
-	case s.Info.Private && memoryType&memoryHostLocal != 0 && usage&usageDispatch == 0:
-		return s.Allocate(c.Context, size, device.Staging)
-	case usage&usageImmutable != 0 && e.constants != nil:
-		if e.constants[s] == nil {
-			e.constants[s] = s.NewConstantHeap()
-		}
-		return e.constants[s].Allocate(c.Context, size)
+// Placement returns where the module's buffers go. The compiler does not mark those that cross between devices.
+func (e *Env) Placement() memory.Placement {
+	if e.sessionCount.Load() > 1 {
+		return memory.Shared
 	}
-	return s.Allocate(c.Context, size, e.Placement())
+	return memory.Ordinary
+}
+
+// bufferKind is the memory type and the usage that a module asks of a buffer.
+type bufferKind struct{ memoryType, usage uint64 }
+
+func kindOf(memoryType, usage vm.Value) bufferKind { return bufferKind{memoryType.Bits, usage.Bits} }
+
+func (k bufferKind) hostLocal() bool  { return k.memoryType&0x40 != 0 }
+func (k bufferKind) dispatched() bool { return k.usage&0xC00 != 0 }
+func (k bufferKind) immutable() bool  { return k.usage&0x80000 != 0 }
+
+// heap returns where buffers of a kind come from.
+func (e *Env) heap(s *device.Session, kind bufferKind) *memory.Heap {
+	switch {
+	case s.Info.Private && kind.hostLocal() && !kind.dispatched():
+		return s.Memory.Heap(memory.Staging)
+	case kind.immutable() && e.constants != nil:
+		if e.constants[s] == nil {
+			e.constants[s] = s.Memory.NewConstantHeap()
+		}
+		return e.constants[s]
+	default:
+		return s.Memory.Heap(e.Placement())
+	}
 }
 
 // inFile returns where a module's constant lies in its file, without reading it.
-func (c *Call) inFile(buffer *vm.Buffer) (device.Range, bool) {
+func (e *Env) inFile(buffer *vm.Buffer) (memory.Range, bool) {
 	module, offset, ok := buffer.Origin()
-	if file := c.Env.Files[module]; ok && file != nil {
-		r, err := file.Slice(offset, buffer.Len())
-		return r, err == nil
+	file := e.Files[module]
+	if !ok || file == nil {
+		return memory.Range{}, false
 	}
-	return device.Range{}, false
-}
-
-// share returns part of a vm.buffer as memory that plugins can read: in place, or else as a copy.
-// The caller owns a reference to its block.
-func (c *Call) share(s *device.Session, buffer *vm.Buffer, offset, length int64) (device.Range, error) {
-	if whole, ok := c.inFile(buffer); ok {
-		r, err := whole.Slice(offset, length)
-		if err == nil {
-			r.Block.Retain()
-		}
-		return r, err
-	}
-	data, err := slice(buffer, offset, length)
-	if err != nil {
-		return device.Range{}, err
-	}
-	r, err := s.Allocate(c.Context, int64(len(data)), device.Staging)
-	if err == nil {
-		copy(r.Host(), data)
-	}
-	return r, err
-}
-
-func slice(buffer *vm.Buffer, offset, length int64) ([]byte, error) {
-	part, err := device.Range{Length: buffer.Len()}.Slice(offset, length)
-	if err != nil {
-		return nil, err
-	}
-	data, err := buffer.Bytes()
-	if err != nil {
-		return nil, err
-	}
-	return data[part.Offset:][:part.Length], nil
+	r, err := file.Slice(offset, buffer.Len())
+	return r, err == nil
 }

@@ -5,18 +5,21 @@ import (
 	"fmt"
 
 	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// kernelAlignment is what compiled kernels assume of a binding.
-const kernelAlignment = 64
-
-const smallConstant = 1 << 20
+const (
+	// kernelAlignment is what compiled kernels assume of a binding.
+	kernelAlignment = 64
+	// smallConstant is the largest that is copied for the sake of [Assets.WritableConstants].
+	smallConstant = 1 << 20
+)
 
 type allocator struct {
-	Uncounted
+	uncounted
 	device *device.Device
 }
 
@@ -36,118 +39,118 @@ func bufferNatives() []native {
 	}
 }
 
-func allocatorSelect(_ *Call, args, results []vm.Value) error {
+// allocatorSelect returns the first device and queue affinity that it is offered.
+func allocatorSelect(_ *Host, args, results []vm.Value) error {
 	offered, _ := group(args[3:], 2)
 	if len(offered) == 0 {
 		return status.Errorf(status.InvalidArgument, "there is no device to select from")
 	}
-	results[0], results[1] = offered[0], offered[1]
+	copy(results, offered)
 	return nil
 }
 
-func allocatorAllocate(c *Call, args, results []vm.Value) error {
-	s, err := c.Env.Session(c.Context, args[0].Ref.(*allocator).device)
+func allocatorAllocate(h *Host, args, results []vm.Value) error {
+	from, kind, size := args[0].Ref.(*allocator), kindOf(args[2], args[3]), i64(args[4])
+	s, err := h.Env.Session(h.Context, from.device)
 	if err != nil {
 		return err
 	}
-	r, err := c.allocate(s, args[2].Bits, args[3].Bits, i64(args[4]))
-	if err == nil {
-		results[0].Ref = NewBuffer(r)
+	r, err := h.Env.heap(s, kind).Allocate(h.Context, size, nil)
+	if err != nil {
+		return err
 	}
-	return err
+	results[0].Ref = NewBuffer(r)
+	return nil
 }
 
 // allocatorImport uses a constant where it lies in the module's file, if the device can.
-func allocatorImport(c *Call, args, results []vm.Value) error {
-	try, memoryType, usage, source, offset, length := args[1].Bits != 0, args[3].Bits, args[4].Bits, bytesOf(args[5]), i64(args[6]), i64(args[7])
-	s, err := c.Env.Session(c.Context, args[0].Ref.(*allocator).device)
+func allocatorImport(h *Host, args, results []vm.Value) error {
+	from, onlyTry, kind := args[0].Ref.(*allocator), args[1].Bits != 0, kindOf(args[3], args[4])
+	source, offset, length := bytesOf(args[5]), i64(args[6]), i64(args[7])
+	s, err := h.Env.Session(h.Context, from.device)
 	if err != nil {
 		return err
 	}
-	mustCopy := c.Env.WritableConstants && length <= smallConstant
-	if whole, ok := c.inFile(source); ok && !mustCopy && usableInPlace(s, usage, whole.Offset+offset) {
+	mustCopy := h.Env.WritableConstants && length <= smallConstant
+	whole, inFile := h.Env.inFile(source)
+	if inFile && !mustCopy && usableInPlace(s, kind, whole.Offset+offset) {
 		buffer, err := BufferOver(whole, offset, length)
 		if err == nil {
 			results[0].Ref = buffer
 		}
 		return err
 	}
-	if try {
+	if onlyTry {
 		return nil // The module then allocates, and reads from a file.
 	}
-	shared, err := c.share(s, source, offset, length)
+	shared, err := h.share(s.Memory, source, offset, length)
 	if err != nil {
 		return err
 	}
 	defer shared.Block.Release()
-	r, err := c.allocate(s, memoryType, usage, shared.Length)
+	target, err := h.Env.heap(s, kind).Allocate(h.Context, shared.Length, nil)
 	if err != nil {
 		return err
 	}
-	results[0].Ref = NewBuffer(r)
-	return c.finish(func(done sched.Points) error { return s.Copy(&c.Call, nil, done, r, shared, c.origin()) })
+	results[0].Ref = NewBuffer(target)
+	return h.runNow(func(step sched.Step) error { return s.Copy(step, target, shared) })
 }
 
-func usableInPlace(s *device.Session, usage uint64, fileOffset int64) bool {
-	return !s.Info.Private && usage&usageImmutable != 0 && fileOffset%kernelAlignment == 0
+func usableInPlace(s *device.Session, kind bufferKind, fileOffset int64) bool {
+	return !s.Info.Private && kind.immutable() && fileOffset%kernelAlignment == 0
 }
 
-// finish waits for the work that submit queues.
-func (c *Call) finish(submit func(done sched.Points) error) error {
-	done := c.MakeFence(new(sched.Timeline), c.thread.Site())
-	if err := submit(done); err != nil {
-		return err
-	}
-	return c.Wait(done, sched.Forever, c.origin())
-}
-
-func bufferAssert(_ *Call, args, _ []vm.Value) error {
-	if buffer, needed := bufferOf(args[0]), i64(args[3]); buffer.Length < needed {
-		return status.Errorf(status.InvalidArgument, "%s has %d bytes, but at least %d are needed", textOf(args[1]), buffer.Length, needed)
+func bufferAssert(_ *Host, args, _ []vm.Value) error {
+	buffer, name, needed := bufferOf(args[0]), args[1], i64(args[3])
+	if buffer.Length < needed {
+		return status.Errorf(status.InvalidArgument, "%s has %d bytes, but at least %d are needed", textOf(name), buffer.Length, needed)
 	}
 	return nil
 }
 
-func bufferPreserve(_ *Call, args, _ []vm.Value) error {
+func bufferPreserve(_ *Host, args, _ []vm.Value) error {
 	bufferOf(args[0]).Block.Preserved.Add(1)
 	return nil
 }
 
-func bufferDiscard(_ *Call, args, results []vm.Value) error {
-	results[0] = flag(bufferOf(args[0]).Block.Preserved.Add(-1) == -1)
+func bufferDiscard(_ *Host, args, results []vm.Value) error {
+	preserved := bufferOf(args[0]).Block.Preserved.Add(-1)
+	results[0] = flag(preserved == -1)
 	return nil
 }
 
-func bufferIsTerminal(_ *Call, args, results []vm.Value) error {
+func bufferIsTerminal(_ *Host, args, results []vm.Value) error {
 	results[0] = flag(bufferOf(args[0]).Block.Preserved.Load() == 0)
 	return nil
 }
 
-// word returns the range that a buffer, an offset and a length of at most 4 name.
-func word(args []vm.Value) (device.Range, error) {
-	if length := i32(args[2]); length < 0 || length > 4 {
-		return device.Range{}, status.Errorf(status.InvalidArgument, "a load or store moves at most 4 bytes, not %d", length)
+// word returns the range that a load or a store moves.
+func word(buffer *Buffer, offset, length int64) (memory.Range, error) {
+	if length < 0 || length > 4 {
+		return memory.Range{}, status.Errorf(status.InvalidArgument, "a load or store moves at most 4 bytes, not %d", length)
 	}
-	return bufferOf(args[0]).Slice(i64(args[1]), i32(args[2]))
+	return buffer.Slice(offset, length)
 }
 
-func bufferLoad(c *Call, args, results []vm.Value) error {
-	r, err := word(args)
+func bufferLoad(h *Host, args, results []vm.Value) error {
+	buffer, offset, length := bufferOf(args[0]), i64(args[1]), i32(args[2])
+	r, err := word(buffer, offset, length)
 	if err != nil {
 		return err
 	}
 	var data [4]byte
-	if err := r.Read(c.Context, data[:r.Length]); err != nil {
+	if err := r.Read(h.Context, data[:r.Length]); err != nil {
 		return fmt.Errorf("cannot read a buffer: %w", err)
 	}
 	results[0].Bits = uint64(binary.LittleEndian.Uint32(data[:]))
 	return nil
 }
 
-func bufferStore(c *Call, args, _ []vm.Value) error {
-	r, err := word(args[1:])
+func bufferStore(h *Host, args, _ []vm.Value) error {
+	value, buffer, offset, length := u32(args[0]), bufferOf(args[1]), i64(args[2]), i32(args[3])
+	r, err := word(buffer, offset, length)
 	if err != nil {
 		return err
 	}
-	return r.Write(c.Context, binary.LittleEndian.AppendUint32(nil, uint32(args[0].Bits))[:r.Length])
+	return r.Write(h.Context, binary.LittleEndian.AppendUint32(nil, value)[:r.Length])
 }

@@ -1,7 +1,10 @@
 package natives
 
 import (
-	"github.com/ireerun/ireerun/core/internal/device"
+	"slices"
+
+	"github.com/ireerun/ireerun/core/internal/command"
+	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/vm"
 )
 
@@ -31,100 +34,103 @@ func commandNatives() []native {
 	}
 }
 
-func recordingOf(v vm.Value) *device.Recording { return v.Ref.(*device.Recording) }
-
 // operand is part of a buffer, or of a slot if the buffer is null.
-func operand(buffer, slot vm.Value, offset, length int64) (device.Operand, error) {
+func operand(buffer, slot vm.Value, offset, length int64) (command.Operand, error) {
 	if buffer.Ref == nil {
-		return device.Operand{Slot: int(i32(slot)), Range: device.Range{Offset: offset, Length: length}}, nil
+		return command.Operand{Slot: int(i32(slot)), Range: memory.Range{Offset: offset, Length: length}}, nil
 	}
 	r, err := bufferOf(buffer).Slice(offset, length)
-	return device.Operand{Range: r}, err
+	return command.Operand{Range: r}, err
 }
 
-func commandsCreate(c *Call, args, results []vm.Value) error {
-	s, err := c.session(args[0])
-	if err == nil {
-		results[0].Ref = s.NewRecording()
+func commandsCreate(h *Host, args, results []vm.Value) error {
+	s, err := h.session(args[0])
+	if err != nil {
+		return err
 	}
-	return err
+	results[0].Ref = s.NewRecording()
+	return nil
 }
 
-func commandsFinalize(_ *Call, args, _ []vm.Value) error {
+func commandsFinalize(_ *Host, args, _ []vm.Value) error {
 	recordingOf(args[0]).Finish()
 	return nil
 }
 
-func commandsBarrier(_ *Call, args, _ []vm.Value) error { return recordingOf(args[0]).Barrier() }
+func commandsBarrier(_ *Host, args, _ []vm.Value) error { return recordingOf(args[0]).Barrier() }
 
-func commandsFill(_ *Call, args, _ []vm.Value) error {
-	target, err := operand(args[1], args[4], i64(args[2]), i64(args[3]))
+func commandsFill(_ *Host, args, _ []vm.Value) error {
+	recording := recordingOf(args[0])
+	buffer, offset, length, slot := args[1], i64(args[2]), i64(args[3]), args[4]
+	pattern, patternSize := u32(args[5]), i32(args[6])
+	target, err := operand(buffer, slot, offset, length)
 	if err != nil {
 		return err
 	}
-	return recordingOf(args[0]).Fill(target, uint32(args[5].Bits), i32(args[6]))
+	return recording.Fill(target, pattern, patternSize)
 }
 
-func commandsUpdate(_ *Call, args, _ []vm.Value) error {
-	target, err := operand(args[3], args[6], i64(args[4]), i64(args[5]))
+func commandsUpdate(_ *Host, args, _ []vm.Value) error {
+	recording := recordingOf(args[0])
+	source, sourceOffset := bytesOf(args[1]), i64(args[2])
+	buffer, offset, length, slot := args[3], i64(args[4]), i64(args[5]), args[6]
+	target, err := operand(buffer, slot, offset, length)
 	if err != nil {
 		return err
 	}
-	data, err := slice(bytesOf(args[1]), i64(args[2]), target.Length)
+	data, err := slice(source, sourceOffset, target.Length)
 	if err != nil {
 		return err
 	}
-	return recordingOf(args[0]).Update(target, data)
+	return recording.Update(target, data)
 }
 
-func commandsCopy(_ *Call, args, _ []vm.Value) error {
-	source, err := operand(args[3], args[1], i64(args[4]), i64(args[7]))
+func commandsCopy(_ *Host, args, _ []vm.Value) error {
+	recording, length := recordingOf(args[0]), i64(args[7])
+	sourceSlot, sourceBuffer, sourceOffset := args[1], args[3], i64(args[4])
+	targetSlot, targetBuffer, targetOffset := args[2], args[5], i64(args[6])
+	source, err := operand(sourceBuffer, sourceSlot, sourceOffset, length)
 	if err != nil {
 		return err
 	}
-	target, err := operand(args[5], args[2], i64(args[6]), i64(args[7]))
+	target, err := operand(targetBuffer, targetSlot, targetOffset, length)
 	if err != nil {
 		return err
 	}
-	return recordingOf(args[0]).Copy(target, source)
+	return recording.Copy(target, source)
 }
 
-func gridOf(args []vm.Value) [3]uint32 {
-	return [3]uint32{uint32(args[0].Bits), uint32(args[1].Bits), uint32(args[2].Bits)}
+func commandsDispatch(_ *Host, args, _ []vm.Value) error {
+	grid := gridOf(args[3:])
+	return recordDispatch(args, command.Dispatch{Grid: grid})
 }
 
-func wordsOf(values []vm.Value) []uint32 {
-	words := make([]uint32, len(values))
-	for i, v := range values {
-		words[i] = uint32(v.Bits)
-	}
-	return words
-}
-
-func commandsDispatch(_ *Call, args, _ []vm.Value) error {
-	return recordDispatch(args, device.Dispatch{Grid: gridOf(args[3:])})
-}
-
-func commandsDispatchIndirect(_ *Call, args, _ []vm.Value) error {
-	counts, err := operand(args[4], args[3], i64(args[5]), 12)
+func commandsDispatchIndirect(_ *Host, args, _ []vm.Value) error {
+	slot, buffer, offset := args[3], args[4], i64(args[5])
+	grid, err := operand(buffer, slot, offset, command.GridSize)
 	if err != nil {
 		return err
 	}
-	return recordDispatch(args, device.Dispatch{Indirect: &counts})
+	return recordDispatch(args, command.Dispatch{Indirect: &grid})
 }
 
-func recordDispatch(args []vm.Value, d device.Dispatch) error {
+// recordDispatch completes d with the arguments that both kinds of dispatch have.
+func recordDispatch(args []vm.Value, d command.Dispatch) error {
 	const bindingWidth = 5
+	recording, executable, export := recordingOf(args[0]), executableOf(args[1]), i64(args[2])
 	constants, rest := group(args[7:], 1)
 	bindings, _ := group(rest, bindingWidth)
-	d.Executable, d.Export, d.Constants = args[1].Ref.(*device.Executable), i64(args[2]), wordsOf(constants)
-	d.Bindings = make([]device.Operand, len(bindings)/bindingWidth)
-	for i := range d.Bindings {
-		b := bindings[i*bindingWidth:]
-		var err error
-		if d.Bindings[i], err = operand(b[2], b[1], i64(b[3]), i64(b[4])); err != nil {
+	d.Executable = executable
+	d.Export = export
+	d.Constants = wordsOf(constants)
+	d.Bindings = make([]command.Operand, 0, len(bindings)/bindingWidth)
+	for binding := range slices.Chunk(bindings, bindingWidth) {
+		slot, buffer, offset, length := binding[1], binding[2], i64(binding[3]), i64(binding[4])
+		bound, err := operand(buffer, slot, offset, length)
+		if err != nil {
 			return err
 		}
+		d.Bindings = append(d.Bindings, bound)
 	}
-	return recordingOf(args[0]).Dispatch(d)
+	return recording.Dispatch(d)
 }

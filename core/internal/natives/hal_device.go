@@ -2,6 +2,9 @@ package natives
 
 import (
 	"encoding/binary"
+	"slices"
+
+	"github.com/ireerun/ireerun/core/internal/link"
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/device"
@@ -29,69 +32,75 @@ func deviceNatives() []native {
 	}
 }
 
-func devicesCount(c *Call, _, results []vm.Value) error {
-	results[0].Bits = uint64(len(c.Env.devices))
+func devicesCount(h *Host, _, results []vm.Value) error {
+	results[0].Bits = uint64(len(h.Env.devices))
 	return nil
 }
 
-func devicesGet(c *Call, args, results []vm.Value) error {
-	if i := args[0].Bits; i < uint64(len(c.Env.devices)) {
-		results[0].Ref = &c.Env.devices[i].ref
+func devicesGet(h *Host, args, results []vm.Value) error {
+	if index := args[0].Bits; index < uint64(len(h.Env.devices)) {
+		results[0].Ref = &h.Env.devices[index].ref
 	}
 	return nil
 }
 
-func deviceAllocator(c *Call, args, results []vm.Value) error {
-	results[0].Ref = &c.Env.devices[args[0].Ref.(*Device).Index].allocator
+func deviceAllocator(h *Host, args, results []vm.Value) error {
+	results[0].Ref = &h.Env.devices[deviceOf(args[0]).Index].allocator
 	return nil
 }
 
-func deviceQuery(c *Call, args, results []vm.Value) error {
-	info, err := args[0].Ref.(*Device).Info(c.Context)
-	if err == nil {
-		answer(info, args[1], args[2], results)
-	}
-	return err
-}
-
-func answer(info *device.Info, category, key vm.Value, results []vm.Value) {
-	value, found := info.Query(textOf(category), textOf(key))
-	results[0], results[1].Bits = flag(found), uint64(value)
-}
-
-func executableCreate(c *Call, args, results []vm.Value) error {
-	s, err := c.session(args[0])
+func deviceQuery(h *Host, args, results []vm.Value) error {
+	asked, category, key := deviceOf(args[0]), args[1], args[2]
+	info, err := asked.Info(h.Context)
 	if err != nil {
 		return err
 	}
-	return loadExecutable(c, s, args[len(args)-3:], results)
+	answerQuery(info, category, key, results)
+	return nil
 }
 
-// loadExecutable takes a format, the code and its constants.
-func loadExecutable(c *Call, s *device.Session, args, results []vm.Value) error {
-	source := hal.Source{Format: textOf(args[0])}
-	constants, err := dataOf(args[2])
+func answerQuery(info *link.Info, category, key vm.Value, results []vm.Value) {
+	value, found := info.Query(textOf(category), textOf(key))
+	results[0] = flag(found)
+	results[1].Bits = uint64(value)
+}
+
+func executableCreate(h *Host, args, results []vm.Value) error {
+	s, err := h.session(args[0])
+	if err != nil {
+		return err
+	}
+	return loadExecutable(h, s, args[len(args)-3:], results)
+}
+
+func loadExecutable(h *Host, s *device.Session, args, results []vm.Value) error {
+	format, code, constantBytes := args[0], args[1], args[2]
+	constants, err := dataOf(constantBytes)
 	if err != nil {
 		return err
 	}
 	if len(constants)%4 != 0 {
 		return status.Errorf(status.InvalidArgument, "an executable's constants take %d bytes, which is no whole number of words", len(constants))
 	}
-	for ; len(constants) > 0; constants = constants[4:] {
-		source.Constants = append(source.Constants, binary.LittleEndian.Uint32(constants))
+	source := hal.Source{Format: textOf(format)}
+	for constant := range slices.Chunk(constants, 4) {
+		source.Constants = append(source.Constants, binary.LittleEndian.Uint32(constant))
 	}
-	if source.Data, err = dataOf(args[1]); err != nil {
+	source.Data, err = dataOf(code)
+	if err != nil {
 		return err
 	}
-	executable, err := s.LoadExecutable(c.Context, source)
-	if err == nil {
-		results[0].Ref = executable
+	executable, err := s.LoadExecutable(h.Context, source)
+	if err != nil {
+		return err
 	}
-	return err
+	results[0].Ref = executable
+	return nil
 }
 
-func executableLookup(_ *Call, args, results []vm.Value) error {
-	index, err := args[0].Ref.(*device.Executable).Lookup(textOf(args[1]))
+func executableLookup(_ *Host, args, results []vm.Value) error {
+	executable, name := executableOf(args[0]), textOf(args[1])
+	index, err := executable.Lookup(name)
 	results[0].Bits = uint64(index)
 	return err
 }

@@ -14,7 +14,7 @@ import (
 // viewNatives are those that hal and hal_inline have in common.
 func viewNatives() []native {
 	property := func(get func(*View) uint32) handler {
-		return func(_ *Call, args, results []vm.Value) error {
+		return func(_ *Host, args, results []vm.Value) error {
 			results[0].Bits = uint64(get(viewOf(args[0])))
 			return nil
 		}
@@ -33,17 +33,17 @@ func viewNatives() []native {
 	}
 }
 
-func viewOf(v vm.Value) *View { return v.Ref.(*View) }
-
-func bufferSubspan(_ *Call, args, results []vm.Value) error {
-	buffer, err := BufferOver(bufferOf(args[0]).Range, i64(args[1]), i64(args[2]))
-	if err == nil {
-		results[0].Ref = buffer
+func bufferSubspan(_ *Host, args, results []vm.Value) error {
+	whole, offset, length := bufferOf(args[0]), i64(args[1]), i64(args[2])
+	part, err := BufferOver(whole.Range, offset, length)
+	if err != nil {
+		return err
 	}
-	return err
+	results[0].Ref = part
+	return nil
 }
 
-func bufferLength(_ *Call, args, results []vm.Value) error {
+func bufferLength(_ *Host, args, results []vm.Value) error {
 	results[0].Bits = uint64(bufferOf(args[0]).Length)
 	return nil
 }
@@ -55,61 +55,71 @@ func appendShape(shape []int, dims []vm.Value) []int {
 	return shape
 }
 
-func viewCreate(_ *Call, args, results []vm.Value) error {
-	buffer := bufferOf(args[0])
-	if offset, length := i64(args[1]), i64(args[2]); offset != 0 || length != buffer.Length {
-		var err error
-		if buffer, err = BufferOver(buffer.Range, offset, length); err != nil {
+func viewCreate(_ *Host, args, results []vm.Value) error {
+	buffer, offset, length := bufferOf(args[0]), i64(args[1]), i64(args[2])
+	elementType, encoding, dims := element.Type(args[3].Bits), u32(args[4]), items(args[5:])
+	if offset != 0 || length != buffer.Length {
+		part, err := BufferOver(buffer.Range, offset, length)
+		if err != nil {
 			return err
 		}
-		defer buffer.Release()
+		defer part.Release()
+		buffer = part
 	}
-	view, err := NewView(buffer, element.Type(args[3].Bits), appendShape(make([]int, 0, 8), args[6:]))
-	if err == nil {
-		view.Encoding, results[0].Ref = uint32(args[4].Bits), view
+	view, err := NewView(buffer, elementType, appendShape(make([]int, 0, 8), dims))
+	if err != nil {
+		return err
 	}
-	return err
+	view.Encoding = encoding
+	results[0].Ref = view
+	return nil
 }
 
-func viewAssert(_ *Call, args, _ []vm.Value) error {
-	view, wanted, encoding, dims := viewOf(args[0]), element.Type(args[2].Bits), uint32(args[3].Bits), args[5:]
-	if !element.Fits(view.Type, wanted) || !slices.EqualFunc(view.Shape, dims, func(got int, want vm.Value) bool { return got == int(want.Bits) }) {
+func viewAssert(_ *Host, args, _ []vm.Value) error {
+	view, name := viewOf(args[0]), args[1]
+	elementType, encoding, dims := element.Type(args[2].Bits), u32(args[3]), items(args[4:])
+	sameShape := slices.EqualFunc(view.Shape, dims, func(got int, want vm.Value) bool { return got == int(want.Bits) })
+	if !sameShape || !element.Fits(view.Type, elementType) {
 		return status.Errorf(status.InvalidArgument, "%s is %v, but the function expects %s",
-			textOf(args[1]), view, element.Describe(wanted, appendShape(nil, dims)))
+			textOf(name), view, element.Describe(elementType, appendShape(nil, dims)))
 	}
 	if encoding != 0 && encoding != view.Encoding {
-		return status.Errorf(status.InvalidArgument, "%s has encoding %d, but the function expects %d", textOf(args[1]), view.Encoding, encoding)
+		return status.Errorf(status.InvalidArgument, "%s has encoding %d, but the function expects %d", textOf(name), view.Encoding, encoding)
 	}
 	return nil
 }
 
-func viewBuffer(_ *Call, args, results []vm.Value) error {
+func viewBuffer(_ *Host, args, results []vm.Value) error {
 	buffer := viewOf(args[0]).Buffer
 	buffer.Retain()
 	results[0].Ref = buffer
 	return nil
 }
 
-func viewDim(_ *Call, args, results []vm.Value) error {
-	view := viewOf(args[0])
-	if args[1].Bits >= uint64(len(view.Shape)) {
-		return status.Errorf(status.InvalidArgument, "the function needs dimension %d of a %v tensor, which has %d", i32(args[1]), view, len(view.Shape))
+func viewDim(_ *Host, args, results []vm.Value) error {
+	view, axis := viewOf(args[0]), i32(args[1])
+	if axis < 0 || axis >= int64(len(view.Shape)) {
+		return status.Errorf(status.InvalidArgument, "the function needs dimension %d of a %v tensor, which has %d", axis, view, len(view.Shape))
 	}
-	results[0].Bits = uint64(view.Shape[args[1].Bits])
+	results[0].Bits = uint64(view.Shape[axis])
 	return nil
 }
 
-func (c *Call) download(v vm.Value) (hostvalue.Value, error) {
-	view := viewOf(v)
-	value := hostvalue.Value{Kind: hostvalue.Tensor, Layout: hostvalue.Layout{Type: view.Type, Shape: view.Shape}, Data: make([]byte, view.Buffer.Length)}
-	return value, view.Buffer.Read(c.Context, value.Data)
+func (h *Host) download(view *View) (hostvalue.Value, error) {
+	value := hostvalue.Value{
+		Kind:   hostvalue.Tensor,
+		Layout: hostvalue.Layout{Type: view.Type, Shape: view.Shape},
+		Data:   make([]byte, view.Buffer.Length),
+	}
+	return value, view.Buffer.Read(h.Context, value.Data)
 }
 
-func viewTrace(c *Call, args, _ []vm.Value) error {
+func viewTrace(h *Host, args, _ []vm.Value) error {
+	title, views := textOf(args[0]), items(args[1:])
 	var text bytes.Buffer
-	fmt.Fprintf(&text, "=== %s ===\n", textOf(args[0]))
-	for _, arg := range args[2:] {
-		value, err := c.download(arg)
+	fmt.Fprintf(&text, "=== %s ===\n", title)
+	for _, view := range views {
+		value, err := h.download(viewOf(view))
 		if err != nil {
 			return err
 		}
@@ -119,6 +129,6 @@ func viewTrace(c *Call, args, _ []vm.Value) error {
 		text.WriteByte('\n')
 	}
 	text.WriteByte('\n')
-	_, err := text.WriteTo(c.Env.Trace)
+	_, err := text.WriteTo(h.Env.Trace)
 	return err
 }

@@ -1,7 +1,7 @@
 package natives
 
 import (
-	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/vm"
 )
 
@@ -15,17 +15,19 @@ func inlineNatives() []native {
 	}
 }
 
-func inlineAllocate(c *Call, args, results []vm.Value) error {
-	_, err := c.allocateInline(i64(args[1]), results)
+func inlineAllocate(h *Host, args, results []vm.Value) error {
+	size := i64(args[1])
+	_, err := h.allocateInline(size, results)
 	return err
 }
 
-func inlineAllocateInitialized(c *Call, args, results []vm.Value) error {
-	data, err := slice(bytesOf(args[1]), i64(args[2]), i64(args[3]))
+func inlineAllocateInitialized(h *Host, args, results []vm.Value) error {
+	source, offset, length := bytesOf(args[1]), i64(args[2]), i64(args[3])
+	data, err := slice(source, offset, length)
 	if err != nil {
 		return err
 	}
-	r, err := c.allocateInline(int64(len(data)), results)
+	r, err := h.allocateInline(int64(len(data)), results)
 	if err == nil {
 		copy(r.Host(), data)
 	}
@@ -33,24 +35,25 @@ func inlineAllocateInitialized(c *Call, args, results []vm.Value) error {
 }
 
 // allocateInline returns one block both as a hal.buffer and as a vm.buffer.
-func (c *Call) allocateInline(size int64, results []vm.Value) (device.Range, error) {
-	s, err := c.Env.hostSession(c.Context)
+func (h *Host) allocateInline(size int64, results []vm.Value) (memory.Range, error) {
+	s, err := h.Env.hostSession(h.Context)
 	if err != nil {
-		return device.Range{}, err
+		return memory.Range{}, err
 	}
-	r, err := s.Allocate(c.Context, size, device.Ordinary)
+	r, err := s.Memory.Allocate(h.Context, size, memory.Ordinary)
 	if err == nil {
-		results[0].Ref, results[1].Ref = NewBuffer(r), storageOf(r)
+		results[0].Ref = NewBuffer(r)
+		results[1].Ref = storageOf(r)
 	}
 	return r, err
 }
 
-func storageOf(r device.Range) *vm.Buffer {
+func storageOf(r memory.Range) *vm.Buffer {
 	r.Block.Retain()
 	return vm.WrapBuffer(r.Host(), !r.Block.ReadOnly(), r.Block.Release)
 }
 
-func inlineStorage(c *Call, args, results []vm.Value) error {
+func inlineStorage(h *Host, args, results []vm.Value) error {
 	r := bufferOf(args[0]).Range
 	if r.Host() != nil {
 		results[0].Ref = storageOf(r)
@@ -58,13 +61,14 @@ func inlineStorage(c *Call, args, results []vm.Value) error {
 	}
 	data := make([]byte, r.Length)
 	results[0].Ref = vm.NewBuffer(data, false)
-	return r.Read(c.Context, data)
+	return r.Read(h.Context, data)
 }
 
-func inlineQuery(c *Call, args, results []vm.Value) error {
-	s, err := c.Env.hostSession(c.Context)
+func inlineQuery(h *Host, args, results []vm.Value) error {
+	category, key := args[0], args[1]
+	s, err := h.Env.hostSession(h.Context)
 	if err == nil {
-		answer(&s.Info, args[0], args[1], results)
+		answerQuery(s.Info, category, key, results)
 	}
 	return err
 }

@@ -2,8 +2,11 @@ package natives
 
 import (
 	"bytes"
+	"slices"
 
-	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/command"
+	"github.com/ireerun/ireerun/core/internal/memory"
+
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 )
@@ -18,62 +21,72 @@ func loaderNatives() []native {
 	}
 }
 
-func loaderQuerySupport(c *Call, args, results []vm.Value) error {
-	s, err := c.Env.hostSession(c.Context)
+func loaderQuerySupport(h *Host, args, results []vm.Value) error {
+	format := textOf(args[0])
+	s, err := h.Env.hostSession(h.Context)
 	if err == nil {
-		supported, _ := s.Info.Query("hal.executable.format", textOf(args[0]))
+		supported, _ := s.Info.Query("hal.executable.format", format)
 		results[0].Bits = uint64(supported)
 	}
 	return err
 }
 
-func loaderLoad(c *Call, args, results []vm.Value) error {
-	s, err := c.Env.hostSession(c.Context)
+func loaderLoad(h *Host, args, results []vm.Value) error {
+	s, err := h.Env.hostSession(h.Context)
 	if err != nil {
 		return err
 	}
-	return loadExecutable(c, s, args, results)
+	return loadExecutable(h, s, args, results)
 }
 
 // window is the part of a vm.buffer that a dispatch binds, and its twin that the plugin can reach.
 type window struct {
 	from, to int64
-	shared   device.Range
+	shared   memory.Range
 }
 
 // loaderDispatch runs one dispatch to its end. Its bindings are the host's own memory, so they go in and out as copies.
-func loaderDispatch(c *Call, args, _ []vm.Value) error {
+func loaderDispatch(h *Host, args, _ []vm.Value) error {
+	const bindingWidth = 3
+	executable, export, grid := executableOf(args[0]), i64(args[1]), gridOf(args[2:])
 	constants, rest := group(args[5:], 1)
-	bindings, _ := group(rest, 3)
-	d := device.Dispatch{Executable: args[0].Ref.(*device.Executable), Export: i64(args[1]), Grid: gridOf(args[2:]), Constants: wordsOf(constants)}
-	s := d.Executable.Session()
+	bindings, _ := group(rest, bindingWidth)
+	d := command.Dispatch{Executable: executable, Export: export, Grid: grid, Constants: wordsOf(constants)}
+
 	windows := map[*vm.Buffer]*window{}
-	for b := bindings; len(b) > 0; b = b[3:] {
-		part, err := device.Range{Length: bytesOf(b[0]).Len()}.Slice(i64(b[1]), i64(b[2]))
+	var windowOf []*window // By binding.
+	for binding := range slices.Chunk(bindings, bindingWidth) {
+		buffer, offset, length := bytesOf(binding[0]), i64(binding[1]), i64(binding[2])
+		part, err := extent(buffer, offset, length)
 		if err != nil {
 			return err
 		}
-		d.Bindings = append(d.Bindings, device.Operand{Range: part})
-		w := windows[bytesOf(b[0])]
+		w := windows[buffer]
 		if w == nil {
 			w = &window{from: part.Offset}
-			windows[bytesOf(b[0])] = w
+			windows[buffer] = w
 		}
-		w.from, w.to = min(w.from, part.Offset)&^(kernelAlignment-1), max(w.to, part.Offset+part.Length)
+		w.from = min(w.from, part.Offset) &^ (kernelAlignment - 1)
+		w.to = max(w.to, part.End())
+		d.Bindings = append(d.Bindings, command.Operand{Range: part})
+		windowOf = append(windowOf, w)
 	}
+
+	engine := executable.Engine()
 	for buffer, w := range windows {
-		var err error
-		if w.shared, err = c.shareAligned(s, buffer, w.from, w.to-w.from); err != nil {
+		shared, err := h.shareAligned(engine.Memory, buffer, w.from, w.to-w.from)
+		if err != nil {
 			return err
 		}
-		defer w.shared.Block.Release()
+		defer shared.Block.Release()
+		w.shared = shared
 	}
-	for i := range d.Bindings {
-		w, binding := windows[bytesOf(bindings[3*i])], &d.Bindings[i]
-		binding.Block, binding.Offset = w.shared.Block, w.shared.Offset+binding.Offset-w.from
+	for i, w := range windowOf {
+		d.Bindings[i].Block = w.shared.Block
+		d.Bindings[i].Offset += w.shared.Offset - w.from
 	}
-	err := c.finish(func(done sched.Points) error {
-		return s.Once(&c.Call, nil, done, c.origin(), func(r *device.Recording) error { return r.Dispatch(d) })
+	err := h.runNow(func(step sched.Step) error {
+		return engine.Once(step, func(r *command.Recording) error { return r.Dispatch(d) })
 	})
 	if err != nil {
 		return err
@@ -82,21 +95,22 @@ func loaderDispatch(c *Call, args, _ []vm.Value) error {
 }
 
 // shareAligned is share for memory that a kernel will use.
-func (c *Call) shareAligned(s *device.Session, buffer *vm.Buffer, offset, length int64) (device.Range, error) {
-	if whole, ok := c.inFile(buffer); ok && whole.Offset%kernelAlignment != 0 {
+func (h *Host) shareAligned(pool *memory.Pool, buffer *vm.Buffer, offset, length int64) (memory.Range, error) {
+	if whole, ok := h.Env.inFile(buffer); ok && whole.Offset%kernelAlignment != 0 {
 		data, err := buffer.Bytes()
 		if err != nil {
-			return device.Range{}, err
+			return memory.Range{}, err
 		}
 		buffer = vm.NewBuffer(data, false)
 	}
-	return c.share(s, buffer, offset, length)
+	return h.share(pool, buffer, offset, length)
 }
 
 // copyBack returns what the kernel changed. Two buffers may be the same memory, so all are compared before any is
 // written: the stale copy of an input must not replace a result.
 func copyBack(windows map[*vm.Buffer]*window) error {
-	var changed [][2][]byte
+	type change struct{ original, result []byte }
+	var changed []change
 	for buffer, w := range windows {
 		if !buffer.Writable() {
 			continue
@@ -106,11 +120,11 @@ func copyBack(windows map[*vm.Buffer]*window) error {
 			return err
 		}
 		if !bytes.Equal(original, w.shared.Host()) {
-			changed = append(changed, [2][]byte{original, w.shared.Host()})
+			changed = append(changed, change{original, w.shared.Host()})
 		}
 	}
-	for _, pair := range changed {
-		copy(pair[0], pair[1])
+	for _, c := range changed {
+		copy(c.original, c.result)
 	}
 	for _, w := range windows {
 		if err := w.shared.Err(); err != nil {

@@ -7,14 +7,14 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/core/internal/command"
+
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
 // handler runs a native whose refs have been checked against its declaration.
-type handler func(c *Call, args, results []vm.Value) error
+type handler func(h *Host, args, results []vm.Value) error
 
 // native declares one signature of an import. Its parameters are words: i, I and f for numbers, the name of a ref type
 // with ? if it may be null, and brackets around a repeated group. Its results are in the VM's notation.
@@ -70,53 +70,77 @@ type refParameter struct {
 	word     string
 }
 
-func refKind(word string) reflect.Type {
-	return reflect.TypeOf(map[string]vm.Ref{
-		"device": (*Device)(nil), "allocator": (*allocator)(nil), "buffer": (*Buffer)(nil), "view": (*View)(nil),
-		"fence": (*Fence)(nil), "commands": (*device.Recording)(nil), "executable": (*device.Executable)(nil),
-		"file": (*memoryFile)(nil), "bytes": (*vm.Buffer)(nil),
-	}[word])
+// refKinds has the Go type for each word that names a ref, but for "any".
+var refKinds = sync.OnceValue(func() map[string]reflect.Type {
+	return map[string]reflect.Type{
+		"allocator":  reflect.TypeFor[*allocator](),
+		"buffer":     reflect.TypeFor[*Buffer](),
+		"bytes":      reflect.TypeFor[*vm.Buffer](),
+		"commands":   reflect.TypeFor[*command.Recording](),
+		"device":     reflect.TypeFor[*Device](),
+		"executable": reflect.TypeFor[*command.Executable](),
+		"fence":      reflect.TypeFor[*Fence](),
+		"file":       reflect.TypeFor[*memoryFile](),
+		"view":       reflect.TypeFor[*View](),
+	}
+})
+
+// parseParameters returns a native's parameters in the VM's notation, and as tuples.
+func parseParameters(words string) (codes string, tuples []tuple) {
+	tuples = make([]tuple, 1)
+	for word := range strings.FieldsSeq(words) {
+		last := &tuples[len(tuples)-1]
+		switch {
+		case word == "[":
+			codes += "C"
+			tuples = append(tuples, tuple{})
+		case word == "]":
+			codes += "D"
+		case len(word) == 1:
+			codes += word
+			last.width++
+		default:
+			name, optional := strings.CutSuffix(word, "?")
+			last.refs = append(last.refs, refParameter{index: last.width, kind: refKinds()[name], optional: optional, word: name})
+			codes += "r"
+			last.width++
+		}
+	}
+	return cmp.Or(codes, "v"), tuples
 }
 
 func (n native) bind(module string) vm.Native {
-	signature, tuples := "", make([]tuple, 1)
-	for word := range strings.FieldsSeq(n.parameters) {
-		last := &tuples[len(tuples)-1]
-		switch name, optional := strings.CutSuffix(word, "?"); {
-		case word == "[":
-			signature, tuples = signature+"C", append(tuples, tuple{})
-		case word == "]":
-			signature += "D"
-		case len(word) == 1:
-			signature, last.width = signature+word, last.width+1
-		default:
-			last.refs = append(last.refs, refParameter{last.width, refKind(name), optional, name})
-			signature, last.width = signature+"r", last.width+1
-		}
-	}
+	codes, tuples := parseParameters(n.parameters)
 	name, run := module+"."+n.name, n.run
-	return vm.Native{Name: n.name, Signature: "0" + cmp.Or(signature, "v") + "_" + n.results, Func: func(t *vm.Thread, args, results []vm.Value) error {
+	call := func(t *vm.Thread, args, results []vm.Value) error {
 		if err := checkRefs(tuples, args); err != nil {
 			return err
 		}
-		c := t.Host.(*Call)
-		c.thread, c.native = t, name
-		return run(c, args, results)
-	}}
+		h := t.Host.(*Host)
+		h.thread = t
+		h.native = name
+		return run(h, args, results)
+	}
+	return vm.Native{Name: n.name, Signature: "0" + codes + "_" + n.results, Func: call}
 }
 
 func checkRefs(tuples []tuple, args []vm.Value) error {
 	for i := range tuples {
-		t, count := &tuples[i], uint64(1)
+		t := &tuples[i]
+		count := uint64(1)
 		if i > 0 {
-			count, args = args[0].Bits, args[1:]
+			count = args[0].Bits
+			args = args[1:]
 		}
 		for range count {
 			for j := range t.refs {
-				if p := &t.refs[j]; reflect.TypeOf(args[p.index].Ref) != p.kind {
-					if err := p.check(args[p.index].Ref); err != nil {
-						return err
-					}
+				p := &t.refs[j]
+				ref := args[p.index].Ref
+				if reflect.TypeOf(ref) == p.kind {
+					continue
+				}
+				if err := p.check(ref); err != nil {
+					return err
 				}
 			}
 			args = args[t.width:]
@@ -136,57 +160,10 @@ func (p *refParameter) check(ref vm.Ref) error {
 	return nil
 }
 
-// group splits a repeated group of tuples off the front of args.
-func group(args []vm.Value, width int) (items, rest []vm.Value) {
-	end := 1 + int(args[0].Bits)*width
-	return args[1:end], args[end:]
-}
-
-func i32(v vm.Value) int64 { return int64(int32(v.Bits)) }
-func i64(v vm.Value) int64 { return int64(v.Bits) }
-
-func flag(set bool) vm.Value {
-	if set {
-		return vm.Value{Bits: 1}
-	}
-	return vm.Value{}
-}
-
-func bufferOf(v vm.Value) *Buffer   { return v.Ref.(*Buffer) }
-func bytesOf(v vm.Value) *vm.Buffer { return v.Ref.(*vm.Buffer) }
-
-func pointsOf(v vm.Value) sched.Points {
-	if v.Ref == nil {
-		return nil
-	}
-	return v.Ref.(*Fence).Points
-}
-
-// dataOf returns the content of a vm.buffer, or nothing for a null one.
-func dataOf(v vm.Value) ([]byte, error) {
-	if v.Ref == nil {
-		return nil, nil
-	}
-	return bytesOf(v).Bytes()
-}
-
-// textOf is for names. One that is absurdly long, or cannot be read, is a name that nothing has.
-func textOf(v vm.Value) string {
-	const longest = 64 << 10
-	if v.Ref == nil {
-		return ""
-	}
-	data, err := slice(bytesOf(v), 0, min(bytesOf(v).Len(), longest))
-	if err != nil {
-		return "(unreadable)"
-	}
-	return string(data)
-}
-
-func nothing(*Call, []vm.Value, []vm.Value) error { return nil }
+func nothing(*Host, []vm.Value, []vm.Value) error { return nil }
 
 func unsupported(what string) handler {
-	return func(*Call, []vm.Value, []vm.Value) error {
+	return func(*Host, []vm.Value, []vm.Value) error {
 		return status.Errorf(status.Unimplemented, "the module uses %s, which ireerun does not support", what)
 	}
 }

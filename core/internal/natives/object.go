@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ireerun/ireerun/core/internal/memory"
+
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/element"
@@ -16,7 +18,7 @@ const DenseRowMajor = 1
 
 // Buffer is a hal.buffer. It has no memory type or usage, since core makes every buffer serve every use.
 type Buffer struct {
-	device.Range
+	memory.Range
 	refs atomic.Int32
 }
 
@@ -26,7 +28,7 @@ var (
 )
 
 // NewBuffer takes over a reference to the range's block.
-func NewBuffer(r device.Range) *Buffer {
+func NewBuffer(r memory.Range) *Buffer {
 	b := buffers.Get().(*Buffer)
 	b.Range = r
 	b.refs.Store(1)
@@ -34,7 +36,7 @@ func NewBuffer(r device.Range) *Buffer {
 }
 
 // BufferOver returns a new reference to part of a range. A length of -1 stands for the rest.
-func BufferOver(r device.Range, offset, length int64) (*Buffer, error) {
+func BufferOver(r memory.Range, offset, length int64) (*Buffer, error) {
 	part, err := r.Slice(offset, length)
 	if err != nil {
 		return nil, err
@@ -71,7 +73,7 @@ type View struct {
 // NewView returns a view of the start of buffer. It copies shape, and takes its own reference to the memory.
 func NewView(buffer *Buffer, t element.Type, shape []int) (*View, error) {
 	v := views.Get().(*View)
-	v.Buffer, v.Type, v.Encoding, v.Shape = buffer, t, DenseRowMajor, append(v.Shape[:0], shape...)
+	*v = View{Buffer: buffer, Type: t, Encoding: DenseRowMajor, Shape: append(v.Shape[:0], shape...)}
 	size, err := element.ByteSize(t, v.Shape)
 	switch {
 	case err != nil:
@@ -87,8 +89,8 @@ func NewView(buffer *Buffer, t element.Type, shape []int) (*View, error) {
 	return v, nil
 }
 
-// AllocateView returns a tensor with undefined content.
-func AllocateView(ctx context.Context, s *device.Session, placement device.Placement, t element.Type, shape []int) (*View, error) {
+// AllocateView returns a tensor with undefined content. The clock is that of [memory.Heap.Allocate].
+func AllocateView(ctx context.Context, heap *memory.Heap, after *sched.Clock, t element.Type, shape []int) (*View, error) {
 	if !element.Known(t) {
 		return nil, status.Errorf(status.InvalidArgument, "%#x is no element type; use a constant such as core.F32", uint32(t))
 	}
@@ -96,7 +98,7 @@ func AllocateView(ctx context.Context, s *device.Session, placement device.Place
 	if err != nil {
 		return nil, err
 	}
-	r, err := s.Allocate(ctx, int64(size), placement)
+	r, err := heap.Allocate(ctx, int64(size), after)
 	if err != nil {
 		return nil, err
 	}
@@ -122,18 +124,16 @@ func (v *View) Release() {
 	}
 }
 
-// Uncounted makes a vm.Ref of something that the collector alone can look after.
-type Uncounted struct{}
+// uncounted makes a vm.Ref of something that the collector alone can look after.
+type uncounted struct{}
 
-// Retain implements vm.Ref.
-func (Uncounted) Retain() {}
+func (uncounted) Retain() {}
 
-// Release implements vm.Ref.
-func (Uncounted) Release() {}
+func (uncounted) Release() {}
 
 // Fence is a hal.fence.
 type Fence struct {
-	Uncounted
+	uncounted
 	Points sched.Points
 }
 
@@ -142,7 +142,7 @@ func (f *Fence) RefType() string { return "hal.fence" }
 
 // Device is a hal.device.
 type Device struct {
-	Uncounted
+	uncounted
 	*device.Device
 }
 

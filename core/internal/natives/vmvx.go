@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -26,22 +27,25 @@ func (e *Env) vmvx(ctx context.Context, code *vm.Module) (*vm.NativeModule, erro
 	}
 	module := &vm.NativeModule{Name: "vmvx"}
 	for _, kernel := range provider.Kernels() {
-		name, ok := strings.CutPrefix(kernel.Name, prefix)
-		if !ok {
-			continue
+		if name, ok := strings.CutPrefix(kernel.Name, prefix); ok {
+			module.Functions = append(module.Functions, vm.Native{Name: name, Signature: kernel.Signature, Func: callKernel(provider, kernel.Name)})
 		}
-		module.Functions = append(module.Functions, vm.Native{Name: name, Signature: kernel.Signature,
-			Func: func(t *vm.Thread, args, results []vm.Value) error {
-				values, err := provider.CallKernel(t.Host.(*Call).Context, kernel.Name, args)
-				if err == nil && len(values) != len(results) {
-					err = status.Errorf(status.Internal, "the provider gave %d results, not %d", len(values), len(results))
-				}
-				for i := 0; err == nil && i < len(results); i++ {
-					results[i].Bits = values[i]
-				}
-				return err
-			},
-		})
 	}
 	return module, nil
+}
+
+func callKernel(provider *device.Provider, name string) func(t *vm.Thread, args, results []vm.Value) error {
+	return func(t *vm.Thread, args, results []vm.Value) error {
+		values, err := provider.CallKernel(t.Host.(*Host).Context, name, args)
+		if err != nil {
+			return err
+		}
+		if len(values) != len(results) {
+			return status.Errorf(status.Internal, "the provider gave %d results, not %d", len(values), len(results))
+		}
+		for i, bits := range values {
+			results[i].Bits = bits
+		}
+		return nil
+	}
 }

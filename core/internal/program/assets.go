@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/natives"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 )
 
@@ -39,10 +41,12 @@ type Parameters struct {
 // assets is what every instance of a program shares, also across clones.
 type assets struct {
 	natives.Assets
+	// domain has the program's calls. It merges with that of each device that they use.
+	domain         *sched.Domain
 	code           []*vm.Module
 	natives        []*vm.NativeModule
 	executionTrace io.Writer
-	files          []*device.File
+	files          []*memory.File
 	refs           atomic.Int32
 }
 
@@ -59,12 +63,17 @@ func (l lockedWriter) Write(data []byte) (int, error) {
 }
 
 func loadAssets(set *device.Set, sources Sources) (*assets, error) {
-	a := &assets{natives: sources.Natives}
-	a.Assets = natives.Assets{Set: set, Files: map[*vm.Module]*device.File{}, Parameters: natives.Parameters{}}
-	a.WritableConstants = sources.WritableConstants
+	a := &assets{domain: set.Scheduler.NewDomain(), natives: sources.Natives}
+	a.Assets = natives.Assets{
+		Set:               set,
+		Files:             map[*vm.Module]*memory.File{},
+		Parameters:        natives.Parameters{},
+		Trace:             os.Stderr,
+		WritableConstants: sources.WritableConstants,
+	}
 	tracing := new(sync.Mutex)
-	if a.Trace = (lockedWriter{tracing, sources.TensorTrace}); sources.TensorTrace == nil {
-		a.Trace = os.Stderr
+	if sources.TensorTrace != nil {
+		a.Trace = lockedWriter{tracing, sources.TensorTrace}
 	}
 	if sources.ExecutionTrace != nil {
 		a.executionTrace = lockedWriter{tracing, sources.ExecutionTrace}
@@ -79,7 +88,7 @@ func loadAssets(set *device.Set, sources Sources) (*assets, error) {
 
 func (a *assets) open(sources Sources) error {
 	for _, source := range sources.Modules {
-		file, err := source.open(a.Set)
+		file, err := source.open()
 		if err != nil {
 			return fmt.Errorf("cannot read the module: %w", err)
 		}
@@ -88,10 +97,11 @@ func (a *assets) open(sources Sources) error {
 		if err != nil {
 			return fmt.Errorf("cannot load %s: %w", file.Name, err)
 		}
-		a.code, a.Files[code] = append(a.code, code), file
+		a.code = append(a.code, code)
+		a.Files[code] = file
 	}
 	for _, source := range sources.Parameters {
-		file, err := a.Set.OpenFile(source.Path, source.Writable)
+		file, err := memory.OpenFile(source.Path, source.Writable)
 		if err == nil {
 			a.files = append(a.files, file)
 			err = a.Parameters.Add(source.Scope, file, source.Writable)
@@ -103,11 +113,11 @@ func (a *assets) open(sources Sources) error {
 	return nil
 }
 
-func (s Source) open(set *device.Set) (*device.File, error) {
+func (s Source) open() (*memory.File, error) {
 	if s.InMemory {
-		return set.FileOf("the module", s.Data)
+		return memory.FileOf("the module", s.Data)
 	}
-	return set.OpenFile(s.Path, false)
+	return memory.OpenFile(s.Path, false)
 }
 
 // check fails if a mapped file has changed.

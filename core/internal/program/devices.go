@@ -29,7 +29,8 @@ func explainDevices(ctx context.Context, err error, set *device.Set) error {
 		}
 		return ""
 	}
-	name, kind := find("HAL device `([^`]*)` "), find(`#hal\.device\.target<"([^"]*)"`)
+	name := find("HAL device `([^`]*)` ")
+	kind := find(`#hal\.device\.target<"([^"]*)"`)
 	if name == "" {
 		return err
 	}

@@ -2,13 +2,12 @@ package program
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
@@ -24,11 +23,9 @@ type instance struct {
 	refs   atomic.Int32
 
 	stateful bool
-	turn     sched.Turn
-	// changed is set once the state may differ from what the initializers would make again.
-	changed atomic.Bool
-	torn    atomic.Pointer[error]
-	tear    func(error)
+	state    *state
+	// initWorkLeft is set if an initializer has returned with work that waits for a later call.
+	initWorkLeft bool
 }
 
 func newInstance(ctx context.Context, a *assets) (*instance, error) {
@@ -36,26 +33,31 @@ func newInstance(ctx context.Context, a *assets) (*instance, error) {
 		return nil, err
 	}
 	inst := &instance{assets: a, env: natives.NewEnv(&a.Assets)}
-	a.refs.Add(1)
+	inst.state = newState(a.domain.NewStateLock(inst.visitFences))
 	inst.refs.Store(1)
-	inst.turn.VisitFences = inst.visitFences
-	inst.tear = func(cause error) { inst.torn.CompareAndSwap(nil, &cause) }
+	a.refs.Add(1)
 	err := inst.initialize(ctx)
-	if inst.env.Seal(); err != nil {
-		inst.tear(err)
+	inst.env.EndInitialization(err == nil && !inst.initWorkLeft)
+	if err != nil {
+		inst.state.invalidate(err)
 		inst.retire()
 		return nil, err
 	}
-	inst.stateful = slices.ContainsFunc(a.code, (*vm.Module).WritesGlobals)
+	inst.stateful = slices.ContainsFunc(a.code, (*vm.Module).WritesGlobals) || inst.holdsVariables()
+	return inst, nil
+}
+
+// holdsVariables reports whether a global has a buffer that kernels can change in place.
+func (inst *instance) holdsVariables() (found bool) {
 	inst.visitGlobals(func(ref vm.Ref) {
 		if view, ok := ref.(*natives.View); ok {
 			ref = view.Buffer
 		}
 		if buffer, ok := ref.(*natives.Buffer); ok && !buffer.Block.Constant() {
-			inst.stateful = true // Kernels can change it in place.
+			found = true
 		}
 	})
-	return inst, nil
+	return found
 }
 
 func (inst *instance) initialize(ctx context.Context) error {
@@ -88,22 +90,18 @@ func (inst *instance) runHook(ctx context.Context, linked *vm.Instance, name str
 	if fn == nil {
 		return nil
 	}
-	c, err := begin(inst.assets, Request{Context: ctx, Function: fn}, false)
+	call, err := begin(inst.assets, Request{Context: ctx, Function: fn})
 	if err != nil {
 		return err
 	}
-	c.inst, c.target, c.host.Env, c.host.OnFailure = inst, linked, inst.env, inst.tear
 	inst.refs.Add(1)
-	if err = c.host.Take(&inst.turn); err == nil {
-		err = c.execute()
+	call.attach(inst, linked)
+	host := call.host
+	err = call.End(call.runHook())
+	if !host.Idle() {
+		inst.initWorkLeft = true
 	}
-	if err == nil {
-		err = c.host.Drain()
-	}
-	if cause := inst.torn.Load(); err == nil && cause != nil {
-		err = *cause
-	}
-	return c.End(err)
+	return err
 }
 
 func (inst *instance) visitGlobals(see func(vm.Ref)) {
@@ -130,6 +128,11 @@ func (inst *instance) lost() error {
 	return nil
 }
 
+// healthy reports whether the devices are alive and the state is whole.
+func (inst *instance) healthy() bool { return inst.lost() == nil && inst.state.err() == nil }
+
+func (inst *instance) checkState() error { return inst.state.check(inst.lost()) }
+
 func (inst *instance) awaitCalm(ctx context.Context) error {
 	for s := range inst.env.Sessions {
 		if err := s.AwaitCalm(ctx); err != nil {
@@ -139,26 +142,9 @@ func (inst *instance) awaitCalm(ctx context.Context) error {
 	return nil
 }
 
-// checkState refuses state that is not whole.
-func (inst *instance) checkState() error {
-	cause := inst.lost()
-	if torn := inst.torn.Load(); torn != nil {
-		cause = *torn
-	} else if !inst.changed.Load() {
-		return cause
-	}
-	if cause == nil {
-		return nil
-	}
-	if loss, ok := errors.AsType[*fault.Loss](cause); ok {
-		cause = &fault.Loss{Crash: loss.Crash} // The blame was an earlier call's.
-	}
-	return fmt.Errorf("%w, so it takes no calls until it is reset; the first cause was: %w", fault.ErrStateLost, cause)
-}
-
 // retire drops the program's own reference.
 func (inst *instance) retire() {
-	inst.assets.Set.Scheduler.Retire(&inst.turn)
+	inst.state.lock.Retire()
 	inst.release()
 }
 
@@ -166,9 +152,9 @@ func (inst *instance) release() {
 	if inst.refs.Add(-1) != 0 {
 		return
 	}
-	inst.refs.Store(-1 << 30) // The hooks below take and drop references, which must not come back to zero.
+	inst.refs.Store(math.MinInt32 / 2) // The hooks below take and drop references, which must not come back to zero.
 	for _, linked := range slices.Backward(inst.linked) {
-		if inst.lost() == nil && inst.torn.Load() == nil {
+		if inst.healthy() {
 			ctx, cancel := context.WithTimeout(context.Background(), deinitTime)
 			if err := inst.runHook(ctx, linked, "__deinit"); err != nil {
 				inst.assets.Set.Logger.Debug("a module's __deinit failed", "error", err)

@@ -21,6 +21,7 @@ type Program struct {
 	// rebuilding is a lock that a caller can give up waiting for.
 	rebuilding chan struct{}
 
+	// mu is held to set closed or to replace current, so that an instance is retired exactly once.
 	mu     sync.Mutex
 	closed atomic.Bool
 }
@@ -86,7 +87,7 @@ func (p *Program) Home() *device.Device { return p.current.Load().env.Home() }
 // Ready reports whether a call would need no recovery.
 func (p *Program) Ready() bool {
 	inst := p.current.Load()
-	return !p.closed.Load() && inst.lost() == nil && inst.torn.Load() == nil
+	return !p.closed.Load() && inst.healthy()
 }
 
 // Prepare recovers now.
@@ -127,15 +128,18 @@ func (p *Program) acquire(ctx context.Context) (*instance, error) {
 		if err == nil {
 			err = p.assets.check()
 		}
-		if err == nil && (rebuilt || inst.lost() == nil || inst.changed.Load()) {
-			return inst, nil
-		}
-		if inst.release(); err == nil {
-			err, rebuilt = p.rebuild(ctx, inst), true
-		}
 		if err != nil {
+			inst.release()
 			return nil, err
 		}
+		if canRebuild := inst.lost() != nil && !inst.state.changed.Load(); !canRebuild || rebuilt {
+			return inst, nil
+		}
+		inst.release()
+		if err := p.rebuild(ctx, inst); err != nil {
+			return nil, err
+		}
+		rebuilt = true
 	}
 }
 
@@ -158,13 +162,17 @@ func (p *Program) rebuild(ctx context.Context, stale *instance) error {
 	if err != nil {
 		return err
 	}
-	p.mu.Lock()
-	if p.closed.Load() {
-		err = errClosed()
-	} else {
-		fresh = p.current.Swap(fresh)
-	}
-	p.mu.Unlock()
-	fresh.retire()
+	unused, err := p.replace(fresh)
+	unused.retire()
 	return err
+}
+
+// replace makes fresh the current instance, unless the program is closed. It returns the one that is left over.
+func (p *Program) replace(fresh *instance) (*instance, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed.Load() {
+		return fresh, errClosed()
+	}
+	return p.current.Swap(fresh), nil
 }

@@ -4,37 +4,43 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/ireerun/ireerun/core/vm"
+	"github.com/ireerun/ireerun/core/internal/container"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// Call is one goroutine's run of a function, together with the work that it queues. Only that goroutine uses it.
+// Call is one goroutine's run of a function, together with the work that it queues.
+// Only that goroutine calls its methods: [Domain.Begin], any others, and always End.
 type Call struct {
-	Name string
 	// Context governs the call and, after End, its unfinished work.
 	Context context.Context
-	// OnFailure, if set, hears of each operation of the call that fails. It runs under the scheduler's lock.
+	// OnFailure, if set, hears of each operation of the call that fails. It runs with the domain locked.
 	OnFailure func(error)
-	// Worked is set once the call has queued work for a device.
-	Worked bool
 	// OpenEnded is set if the function was passed fences as plain arguments, so that its work may rightly outlast it.
 	OpenEnded bool
 
-	scheduler    *Scheduler
-	promised     Points // The application's fence, until it has been tied to the work.
-	owes         Points
-	unclaimed    int // Fences that it made and has not yet seen to.
-	outstanding  int
-	ended        bool
-	blocked      *Op
-	turn, wants  *Turn // The turn that it holds, and the one that it waits for.
-	stopWatch    func() bool
-	failed, idle bool
-	own          Timeline
-}
+	name   string
+	domain *Domain
+	worked bool
+	idle   bool
 
-// Idle reports whether the scheduler keeps nothing of a call that has ended, so that it and its timelines may be reused.
-func (c *Call) Idle() bool { return c.idle }
+	// done is the call's own fence, and doneDebt its debt for that until work takes it over.
+	done     Points
+	doneDebt claim
+	timeline Timeline
+	// promised is the application's fence, until it has been tied to the work.
+	promised     Points
+	promiseDebts []claim
+	// loose has the fences that the call has made, and has neither signalled nor given to work to signal.
+	// Other goroutines read it only while the call is blocked.
+	loose container.List[*Semaphore]
+
+	// The domain's lock guards the rest.
+	ops           container.List[*op] // Its unfinished work and barriers.
+	blocked       *op
+	holds, wants  *StateLock
+	ended, failed bool
+	stopWatching  func() bool
+}
 
 // Timeline is a semaphore with the one point that a module's fence has. Embedding it saves allocations.
 type Timeline struct {
@@ -42,135 +48,109 @@ type Timeline struct {
 	point     [1]Point
 }
 
-// Begin starts a call, new or Idle, that promises to signal signal once it has ended and its work is done.
-// If it fails, so does the part of signal that nobody else owes, and there is nothing to End.
-//
-// With fenced, it returns a fence of the call's own for its work to signal. That one says whether this very work is
-// done, where a timeline could be raised past it by another call.
-func (s *Scheduler) Begin(c *Call, signal Points, fenced bool) (Points, error) {
-	c.scheduler, c.Worked, c.OpenEnded, c.OnFailure = s, false, false, nil
-	c.owes, c.promised, c.unclaimed, c.ended, c.idle = nil, nil, 0, false, false
-	if err := s.Err(); err != nil {
-		return nil, err
-	}
-	if len(signal) > 0 {
-		if err := s.promise(c, signal); err != nil {
-			return nil, err
-		}
-	}
-	if fenced {
-		c.owes = c.MakeFence(&c.own, vm.Site{}) // Nobody else can see it yet.
-		c.own.semaphore.debts = append(c.own.semaphore.debts, claim{value: 1, call: c})
-	}
-	return c.owes, nil
+// Request describes a call to [Domain.Begin].
+type Request struct {
+	Context context.Context
+	Name    string
+	// Signal is a fence that the call promises to signal once it has ended and its work is done.
+	Signal Points
+	// Fenced gives the call a fence of its own for its work to signal: see [Call.Done].
+	Fenced bool
 }
 
-// unfinished yields the call's operations, newest first.
-func (c *Call) unfinished(yield func(*Op) bool) {
-	for op, left := c.scheduler.last, c.outstanding; left > 0; op = op.previous {
-		if op.Call == c && !op.blocking {
-			if left--; !yield(op) {
-				return
-			}
-		}
+// Begin starts a call, new or Idle. If it fails, so does the part of the request's Signal that nobody else owes,
+// and there is nothing to End.
+func (d *Domain) Begin(c *Call, request Request) error {
+	*c = Call{Context: request.Context, name: request.Name, domain: d.root()}
+	if err := d.scheduler.Err(); err != nil {
+		return err
 	}
-}
-
-// MakeFence sets up t as a fence that only this call can signal, until it hands it to work or to a global.
-func (c *Call) MakeFence(t *Timeline, site vm.Site) Points {
-	t.semaphore = Semaphore{maker: c, site: site}
-	t.semaphore.init()
-	t.point[0] = Point{&t.semaphore, 1}
-	c.unclaimed++
-	return t.point[:]
-}
-
-// Submit queues work, which it takes over whatever it returns. It blocks while the queue is full.
-func (c *Call) Submit(q *Queue, wait, signal Points, work Work, origin Origin) error {
-	s := c.scheduler
-	s.Lock()
-	defer s.Unlock()
-	if !q.hasRoom() {
-		if err := q.await(c.Context, q.hasRoom); err != nil {
-			work.Release()
+	if len(request.Signal) > 0 {
+		if err := c.promise(request.Signal); err != nil {
 			return err
 		}
 	}
-	c.Worked = true
-	op := s.newOp(c, wait, signal, origin)
-	op.Work, op.queue = work, q
-	return s.enqueue(op)
-}
-
-// Barrier signals signal once wait is reached.
-func (c *Call) Barrier(wait, signal Points, origin Origin) error {
-	return c.Hold(wait, signal, nil, origin)
-}
-
-// Hold is a Barrier that releases work, which may be nil, when it ends.
-func (c *Call) Hold(wait, signal Points, work Work, origin Origin) error {
-	c.scheduler.Lock()
-	defer c.scheduler.Unlock()
-	return c.hold(wait, signal, work, origin)
-}
-
-func (c *Call) hold(wait, signal Points, work Work, origin Origin) error {
-	s := c.scheduler
-	if reached, _ := wait.state(); !reached || work != nil {
-		op := s.newOp(c, wait, signal, origin)
-		op.Work = work
-		return s.enqueue(op)
+	if request.Fenced {
+		c.done = c.MakeFence(&c.timeline, nil)
+		c.owe(&c.doneDebt, c.done[0]) // Nobody else can see this fence yet, so that needs no lock.
 	}
-	if err := signal.checkUnreached(); err != nil {
-		return err
-	}
-	c.handOver(signal)
-	s.settle(signal, nil)
-	s.propagate()
 	return nil
+}
+
+// Name returns the name that errors use for the call.
+func (c *Call) Name() string { return c.name }
+
+// Done returns the call's own fence, if it is fenced. That says whether this very work is done, where the timeline of
+// the promised fence could be raised past it by another call.
+func (c *Call) Done() Points { return c.done }
+
+// Worked reports whether the call has queued work for a device.
+func (c *Call) Worked() bool { return c.worked }
+
+// Idle reports whether the scheduler keeps nothing of a call that has ended, so that it and its timelines may be reused.
+func (c *Call) Idle() bool { return c.idle }
+
+// lock merges the domains of two fences into the call's, and locks that.
+func (c *Call) lock(wait, signal Points) *graph {
+	c.domain.include(wait)
+	c.domain.include(signal)
+	return c.domain.lock()
+}
+
+// Import must be called for each fence that a module is given from outside, since the module may store it.
+func (c *Call) Import(points Points) { c.domain.include(points) }
+
+// MakeFence sets up t as a fence that only this call can signal, until it hands it to work or to a global.
+// The site, which may be nil, says where it was made.
+func (c *Call) MakeFence(t *Timeline, site fmt.Stringer) Points {
+	t.semaphore = Semaphore{domain: c.domain, maker: c, site: site}
+	t.point[0] = Point{&t.semaphore, 1}
+	c.loose.PushBack(&t.semaphore.loose, &t.semaphore)
+	return t.point[:]
 }
 
 // Signal reaches a fence now.
 func (c *Call) Signal(points Points) error {
-	s := c.scheduler
-	s.Lock()
-	defer s.Unlock()
-	err := s.signalChecked(points)
-	if err == nil {
-		c.handOver(points)
+	g := c.lock(nil, points)
+	defer g.unlock()
+	if err := points.checkSignal(); err != nil {
+		return err
 	}
-	return err
+	c.handOver(points)
+	g.resolve(points, nil)
+	return nil
 }
 
-// End closes the call, and returns err, or why its promise cannot be kept. With either, its work is abandoned and its signal fence fails with it.
+// End closes the call. It returns err, or else why the call's promise cannot be kept. With either, the call's work is
+// abandoned and its signal fence fails.
 func (c *Call) End(err error) error {
-	s := c.scheduler
-	s.Lock()
-	defer s.Unlock()
+	g := c.domain.lock()
+	defer g.unlock()
 	if err == nil && len(c.promised) > 0 {
-		err = c.keepPromise(c.owes.Join(c.trailing()))
+		err = g.keepPromise(c, c.done.Join(g.trailingWork(c)))
 	}
 	c.ended = true
 	if err != nil {
-		unpaid := c.owes.Join(c.promised)
+		unpaid := c.done.Join(c.promised)
 		c.handOver(unpaid)
-		s.settle(unpaid, err)
-		c.abort(err)
+		g.resolve(unpaid, err)
+		g.abort(c, err)
 	}
-	suspect := c.unclaimed > 0
-	if turn := c.turn; turn != nil {
-		if suspect = suspect || len(turn.kept) > 0; suspect {
-			turn.findKept()
+	if lock := c.holds; lock != nil {
+		if c.loose.Len() > 0 || len(lock.stored) > 0 {
+			g.findStoredFences(lock)
 		}
-		turn.pass()
+		lock.passLocked()
 	}
-	if suspect {
-		s.breakDeadlocks()
+	for s := range c.loose.All {
+		g.suspectUnowedWaits(s)
 	}
-	if c.idle = c.outstanding == 0 && err == nil && !c.failed; c.outstanding > 0 {
-		s.watch()
+	g.settle()
+	c.idle = c.ops.Len() == 0 && err == nil && !c.failed
+	if c.ops.Len() > 0 {
+		g.watch()
 		if err == nil && c.Context.Done() != nil {
-			c.stopWatch = context.AfterFunc(c.Context, c.abandon)
+			c.stopWatching = context.AfterFunc(c.Context, c.abandon)
 		}
 	}
 	return err
@@ -178,34 +158,47 @@ func (c *Call) End(err error) error {
 
 // abandon ends the work of a call whose context has ended after it returned.
 func (c *Call) abandon() {
-	s := c.scheduler
-	s.Lock()
-	defer s.Unlock()
-	s.poll()
-	for op := range c.unfinished {
-		if op.err == nil {
-			c.abort(fmt.Errorf("%w while %s was waiting for %s", status.FromContext(c.Context), c.Name, s.describeBlocker(op)))
+	g := c.domain.lock()
+	defer g.unlock()
+	g.poll()
+	for o := range c.ops.All {
+		if o.err == nil {
+			g.abort(c, fmt.Errorf("%w while %s was waiting for %s", status.FromContext(c.Context), c.name, g.describeBlocker(o)))
 			return
 		}
 	}
 }
 
-func (c *Call) abort(cause error) {
-	s := c.scheduler
-	for op := range c.unfinished {
-		s.failOp(op, cause)
+func (g *graph) abort(c *Call, cause error) {
+	for o := range c.ops.All {
+		g.failOp(o, cause)
 	}
-	s.propagate()
 }
 
 func (c *Call) noteFailure(cause error) {
-	if c.failed = true; c.OnFailure != nil {
+	c.failed = true
+	if c.OnFailure != nil {
 		c.OnFailure(cause)
 	}
 }
 
-func (c *Call) noteFinished() {
-	if c.outstanding--; c.outstanding == 0 && c.stopWatch != nil {
-		c.stopWatch()
+func (c *Call) noteFinished(o *op) {
+	c.ops.Remove(&o.inCall)
+	if c.ops.Len() == 0 && c.stopWatching != nil {
+		c.stopWatching()
 	}
 }
+
+// Enter returns the context for code that runs inside the call. It also ends when the scheduler closes.
+func (c *Call) Enter() (context.Context, context.CancelFunc) {
+	s := c.domain.scheduler
+	ctx, cancel := context.WithCancelCause(context.WithValue(c.Context, c, true))
+	stop := context.AfterFunc(s.life, func() { cancel(s.Err()) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// inside reports whether c was made with the context that outer's Enter returned.
+func (c *Call) inside(outer *Call) bool { return c.Context.Value(outer) != nil }

@@ -1,240 +1,278 @@
 package sched
 
 import (
+	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
+	"github.com/ireerun/ireerun/core/internal/container"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// maxUnfinished bounds the operations that wait on the host, which back-pressure cannot.
-const maxUnfinished = 1 << 20
+const (
+	// maxUnfinished bounds the operations that wait on the host, which back-pressure cannot.
+	maxUnfinished = 1 << 20
+	// maxPredecessors bounds the submissions that one is sent after. Work with more waits on the host.
+	maxPredecessors = 32
+	maxSpare        = 256
+)
 
-const maxSpare = 256
+// Work is what an operation holds until it has ended and no device can touch it. Both methods are called with the
+// domain locked, and not at all if the operation is refused.
+type Work interface {
+	// Acquire is given the work's position, and a clock of that and of the work before it.
+	// A barrier's work has no position.
+	Acquire(at Position, clock *Clock)
+	Release()
+}
 
-// Work is what an operation holds until it has ended and no device can touch it.
-type Work interface{ Release() }
+// Origin names the step of a module that made an operation. It is nil for a step of the runtime's own.
+type Origin = fmt.Stringer
 
-// Op is a step that waits on some points and then signals others: work for a queue, a barrier, or a blocked caller.
-type Op struct {
-	// ID is its number on its queue, once sent.
-	ID   uint64
-	Work Work
-	Call *Call
+// op is an operation: work for a queue, a barrier, or a blocked caller.
+type op struct {
+	call   *Call // Nil for a wait of the application's.
+	origin Origin
+	state  opState
+	err    error
 
-	queue           *Queue // Nil if there is nothing to send.
-	waits, signals  Points
-	origin          Origin
-	pending         int // Waits not yet reached.
-	err             error
-	state           opState
-	signalled       bool
-	previous, next  *Op
-	liveIn, visited uint64 // Epochs of the deadlock search.
+	// A claim leaves its semaphore when the point is reached or signalled. pending counts the waits that are left.
+	waits, debts []claim
+	pending      int
+	signalled    bool
 
-	// covered means that every pending wait is owed by the submissions in after, which are all on one queue.
-	covered bool
-	on      *Queue
-	after   []uint64
+	inGraph, inCall, inQueue container.Element[*op]
+
+	// coveredBy is set if every pending wait is owed by submissions of that one queue. after has their ids.
+	coveredBy *Queue
+	after     []uint64
+
+	lineage   lineage
+	position  Position
+	continued bool // Later work has taken the next position.
+
+	// These are for work.
+	work         Work
+	queue        *Queue     // Nil if there is nothing to send.
+	stateLock    *StateLock // That of a stateful module, whose submissions run in order.
+	id           uint64     // Its number on its queue, once sent.
+	overdueSince time.Time
 
 	// These are for a blocked caller.
 	blocking, timed bool
+	sleeping        bool
 	done            atomic.Bool
 	wake            chan struct{}
+
+	// These are for searches.
+	seenIn, stuckIn, tracedIn uint64
+	stuckWaits                int
 }
 
 type opState uint8
 
 const (
-	waiting opState = iota
-	ready           // Its waits are reached, but its queue is full.
+	finished opState = iota // Also that of a spare operation.
+	waiting
+	ready // Its waits are reached, but its queue is full.
 	sent
-	finished
 )
 
-// newOp returns a blank operation. Ending one does not free it at once: see recycle.
-func (s *Scheduler) newOp(c *Call, wait, signal Points, origin Origin) *Op {
-	var op *Op
-	if n := len(s.spare); n > 0 {
-		op, s.spare = s.spare[n-1], s.spare[:n-1]
+// newOp returns a blank operation of a call, which may be nil.
+func (g *graph) newOp(c *Call, origin Origin) *op {
+	var o *op
+	if last := len(g.spare) - 1; last >= 0 {
+		o = g.spare[last]
+		g.spare = g.spare[:last]
 	} else {
-		op = new(Op)
+		o = new(op)
 	}
-	op.Call, op.waits, op.signals, op.origin = c, wait, signal, origin
-	return op
+	o.call = c
+	o.origin = origin
+	return o
 }
 
 // recycle is for a finished operation that neither the due list nor a blocked caller still looks at.
-func (s *Scheduler) recycle(op *Op) {
-	if len(s.spare) < maxSpare {
-		*op = Op{after: op.after[:0]}
-		s.spare = append(s.spare, op)
-	}
-}
-
-// enqueue takes over op's work, whatever it returns. A failed wait is no error here: it travels on to the signals.
-func (s *Scheduler) enqueue(op *Op) error {
-	err := s.Err()
-	if err == nil {
-		err = op.signals.checkUnreached()
-	}
-	if err == nil && s.count >= maxUnfinished {
-		err = status.Errorf(status.ResourceExhausted, "%d operations are waiting for their fences, which is the limit", s.count)
-	}
-	if err != nil {
-		if op.Work != nil {
-			op.Work.Release()
-		}
-		return err
-	}
-	op.Call.handOver(op.signals)
-	for _, p := range op.signals {
-		p.Semaphore.debts = insertClaim(p.Semaphore.debts, claim{value: p.Value, op: op})
-	}
-	op.Call.outstanding++
-	s.admit(op)
-	switch q := op.queue; {
-	case op.err != nil || op.pending == 0:
-	case op.covered && q == nil:
-	case op.covered && q == op.on && q.hasRoom():
-		q.send(op)
-	default:
-		op.covered = false
-		s.watch()
-		if op.signals.couldCloseCycle() {
-			s.breakDeadlocks()
-		}
-	}
-	s.propagate()
-	return nil
-}
-
-// admit starts op waiting.
-func (s *Scheduler) admit(op *Op) {
-	if op.previous = s.last; s.last == nil {
-		s.first = op
-	} else {
-		s.last.next = op
-	}
-	s.last = op
-	s.count++
-	op.covered = true
-	for _, p := range op.waits {
-		reached, err := p.state()
-		if err != nil {
-			s.failOp(op, err)
-			return
-		}
-		if !reached {
-			op.pending++
-			p.Semaphore.waiters = insertClaim(p.Semaphore.waiters, claim{value: p.Value, op: op})
-			op.covered = op.covered && op.cover(p)
-		}
-	}
-	if op.pending == 0 {
-		s.due = append(s.due, op)
-	}
-	op.covered = op.covered && len(op.after) > 0
-}
-
-// cover adds the sent operations that will reach p, looking through barriers. It fails if they are not on one queue.
-func (op *Op) cover(p Point) bool {
-	debt, _ := p.debtor()
-	debtor := debt.op
-	if debtor == nil || debtor == op || debtor.state != sent && (debtor.queue != nil || !debtor.covered) {
-		return false
-	}
-	on, earlier := debtor.on, debtor.after
-	if debtor.state == sent {
-		on, earlier = debtor.queue, []uint64{debtor.ID}
-	}
-	if op.on != nil && op.on != on {
-		return false
-	}
-	op.on = on
-	for _, id := range earlier {
-		if id > on.Completed() && !slices.Contains(op.after, id) {
-			op.after = append(op.after, id)
-		}
-	}
-	return true
-}
-
-// failOp gives op its first cause. The effects follow in propagate.
-func (s *Scheduler) failOp(op *Op, cause error) {
-	if op.err == nil && op.state != finished {
-		op.err = cause
-		s.due = append(s.due, op)
-	}
-}
-
-func (s *Scheduler) propagate() {
-	for i := 0; i < len(s.due); i++ {
-		switch op := s.due[i]; {
-		case op.state == finished:
-		case op.state == sent:
-			if op.err != nil && !op.signalled {
-				s.signalFrom(op) // Its waiters need not wait for the device to notice.
-				op.queue.cancel(op)
-			}
-		case op.err != nil || op.queue == nil:
-			s.finish(op)
-		case op.state == waiting:
-			op.queue.offer(op)
-		}
-	}
-	s.due = s.due[:0]
-	for _, op := range s.ended {
-		s.recycle(op)
-	}
-	s.ended = s.ended[:0]
-}
-
-func (s *Scheduler) signalFrom(op *Op) {
-	op.signalled = true
-	for _, p := range op.signals {
-		p.Semaphore.debts = removeClaim(p.Semaphore.debts, claim{value: p.Value, op: op})
-	}
-	if op.err != nil && !op.blocking {
-		op.Call.noteFailure(op.err)
-	}
-	s.settle(op.signals, op.err)
-}
-
-func (s *Scheduler) finish(op *Op) {
-	if !op.signalled {
-		s.signalFrom(op)
-	}
-	if op.pending > 0 {
-		for _, p := range op.waits {
-			p.Semaphore.waiters = removeClaim(p.Semaphore.waiters, claim{value: p.Value, op: op})
-		}
-	}
-	if op.previous == nil {
-		s.first = op.next
-	} else {
-		op.previous.next = op.next
-	}
-	if op.next == nil {
-		s.last = op.previous
-	} else {
-		op.next.previous = op.previous
-	}
-	s.count--
-	if op.state == ready {
-		op.queue.ready = slices.DeleteFunc(op.queue.ready, func(other *Op) bool { return other == op })
-	}
-	op.state, op.previous, op.next = finished, nil, nil
-	if op.Work != nil {
-		op.Work.Release()
-		op.Work = nil
-	}
-	if !op.blocking {
-		op.Call.noteFinished()
-		s.ended = append(s.ended, op)
+func (g *graph) recycle(o *op) {
+	if len(g.spare) == maxSpare {
 		return
 	}
-	if op.done.Store(true); op.wake != nil {
-		close(op.wake)
+	clear(o.waits)
+	clear(o.debts)
+	*o = op{waits: o.waits[:0], debts: o.debts[:0], after: o.after[:0], wake: o.wake}
+	g.spare = append(g.spare, o)
+}
+
+// checkEnqueue says why an operation that signals these points is refused.
+func (g *graph) checkEnqueue(s *Scheduler, signal Points) error {
+	if err := s.Err(); err != nil {
+		return err
 	}
+	if g.ops.Len() >= maxUnfinished {
+		return status.Errorf(status.ResourceExhausted, "%d operations are waiting for their fences, which is the limit", g.ops.Len())
+	}
+	return signal.checkUnreached()
+}
+
+// enqueue starts work or a barrier. A failed wait is no error here: it travels on to the signals.
+func (g *graph) enqueue(o *op, wait, signal Points) {
+	o.call.ops.PushBack(&o.inCall, o)
+	o.call.handOver(signal)
+	g.admit(o, wait)
+	o.debts = slices.Grow(o.debts, len(signal))[:len(signal)]
+	for i, p := range signal {
+		p.Semaphore.debts.Insert(&o.debts[i], container.Key{Major: p.Value, Minor: opDebt}, party{point: p, op: o})
+	}
+	if o.queue != nil {
+		o.takePosition()
+		o.queue.waiting.PushBack(&o.inQueue, o)
+	}
+	if o.work != nil {
+		o.work.Acquire(o.position, &o.lineage.clock)
+	}
+	switch {
+	case o.err != nil || o.pending == 0:
+		// It is due.
+	case o.coveredBy != nil && o.queue == nil:
+		// The barrier ends with the submissions that cover it.
+	case o.coveredBy != nil && o.coveredBy == o.queue && o.queue.hasRoomLocked(false):
+		o.queue.sendLocked(g, o)
+	default:
+		o.coveredBy = nil
+		g.watch()
+		g.suspect(o)
+	}
+}
+
+// admit makes o wait.
+func (g *graph) admit(o *op, wait Points) {
+	o.state = waiting
+	g.ops.PushBack(&o.inGraph, o)
+	o.waits = slices.Grow(o.waits, len(wait)) // Claims must not move once they are in a tree.
+	covered := true
+	for _, p := range wait {
+		g.steps++
+		reached, err := p.state()
+		if err != nil {
+			g.failOp(o, err)
+			covered = false
+			break
+		}
+		if reached {
+			continue
+		}
+		o.waits = o.waits[:len(o.waits)+1]
+		p.Semaphore.waits.Insert(&o.waits[len(o.waits)-1], container.Key{Major: p.Value}, party{point: p, op: o})
+		o.pending++
+		covered = covered && o.cover(p)
+		if !o.blocking {
+			o.lineage.inherit(p)
+		}
+	}
+	if !covered || len(o.after) == 0 {
+		o.coveredBy = nil
+	}
+	if o.pending == 0 {
+		g.due = append(g.due, o)
+	}
+}
+
+// cover adds the submissions that will reach p, looking through a barrier. It reports false if there are none, or if
+// they are not on the queue of those added before.
+func (o *op) cover(p Point) bool {
+	debt := p.exactDebt()
+	if debt == nil || debt.Value.op == nil {
+		return false
+	}
+	debtor := debt.Value.op
+	queue, submissions := debtor.coveredBy, debtor.after
+	if debtor.state == sent {
+		queue, submissions = debtor.queue, []uint64{debtor.id}
+	}
+	if queue == nil || o.coveredBy != nil && o.coveredBy != queue {
+		return false
+	}
+	o.coveredBy = queue
+	for _, id := range submissions {
+		if queue.findLocked(id) != nil && !slices.Contains(o.after, id) {
+			o.after = append(o.after, id)
+		}
+	}
+	return len(o.after) <= maxPredecessors
+}
+
+// failOp gives o its first cause. The effects follow in propagate.
+func (g *graph) failOp(o *op, cause error) {
+	g.steps++
+	if o.err == nil && o.state != finished {
+		o.err = cause
+		g.due = append(g.due, o)
+	}
+}
+
+// propagate moves on every operation that is due, and those that become due by that.
+func (g *graph) propagate() {
+	for i := 0; i < len(g.due); i++ {
+		g.steps++
+		o := g.due[i]
+		switch {
+		case o.state == finished:
+		case o.state == sent:
+			if o.err != nil && !o.signalled {
+				g.payDebts(o) // Its waiters need not wait for the device to notice.
+				o.queue.cancelLocked(o)
+			}
+		case o.err != nil || o.queue == nil:
+			g.finish(o)
+		case o.state == waiting:
+			o.queue.offerLocked(g, o)
+		}
+	}
+	clear(g.due)
+	g.due = g.due[:0]
+	for _, o := range g.finished {
+		g.recycle(o)
+	}
+	clear(g.finished)
+	g.finished = g.finished[:0]
+}
+
+// payDebts signals what o owes, or fails it with o's error.
+func (g *graph) payDebts(o *op) {
+	o.signalled = true
+	if o.err != nil && !o.blocking {
+		o.call.noteFailure(o.err)
+	}
+	for i := range o.debts {
+		g.steps++
+		p := o.debts[i].Value.point
+		p.Semaphore.debts.Remove(&o.debts[i])
+		g.resolve(Points{p}, o.err)
+	}
+}
+
+// finish ends an operation that no plugin holds.
+func (g *graph) finish(o *op) {
+	if !o.signalled {
+		g.payDebts(o)
+	}
+	for i := range o.waits {
+		o.waits[i].Value.point.Semaphore.waits.Remove(&o.waits[i])
+	}
+	if o.queue != nil {
+		o.queue.removeLocked(o)
+	}
+	g.ops.Remove(&o.inGraph)
+	o.state = finished
+	if o.work != nil {
+		o.work.Release()
+		o.work = nil
+	}
+	if o.blocking {
+		o.wakeCaller()
+		return
+	}
+	o.call.noteFinished(o)
+	g.finished = append(g.finished, o)
 }

@@ -3,242 +3,298 @@ package sched
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/ireerun/ireerun/internal/plugin/wire"
+	"github.com/ireerun/ireerun/core/internal/container"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// Transport is a queue's way to its plugin. Every method but HasNews and Nap is called with the scheduler's lock held.
-type Transport interface {
-	// Send passes on op, which must be skipped if any of the earlier ones fails. It never blocks.
-	Send(op *Op, after []uint64) error
-	// Cancel asks the plugin to give up op.
-	Cancel(op *Op)
-	// HasNews reports whether Poll might find a completion, and Poll passes each to [Queue.Complete].
-	HasNews() bool
-	Poll()
-	// Nap blocks the thread until there is news, or for at most limit.
-	Nap(limit time.Duration)
-	// Watch arranges for Poll to be called for as long as work is in flight.
-	Watch()
-	// Describe says what the plugin is doing, as a clause that starts with the device.
-	Describe() string
-	// Frozen reports whether the process has been stopped.
-	Frozen() bool
-	// GiveUp kills a plugin whose cancelled work does not end.
-	GiveUp()
-}
+// watchSleep bounds the watcher's sleep, since a plugin that scribbles on the bell could make it miss a wake-up.
+const watchSleep = time.Second
 
-// Queue is the work that one plugin process has been sent. It completes in order.
+// Queue is the work for one plugin process. Submissions may complete in any order.
 type Queue struct {
-	scheduler   *Scheduler
+	domain      *Domain
 	transport   Transport
 	killTimeout time.Duration
 
-	sent, ready []*Op
-	lastID      uint64
-	lost        func(*Op) error
-	progress    chan struct{}
-	watchdog    *time.Timer
-	cancelled   atomic.Int32
-	attended    atomic.Bool // Guards spinner.
-	spinner     wire.Spinner
+	// cancelled counts the submissions in flight that have been cancelled. It changes only with the domain locked.
+	cancelled atomic.Int32
+	// polling is set while a waiting caller polls the transport, and guards polledFor.
+	polling   atomic.Bool
+	polledFor *op
+	pollOnce  func() bool // It is made once, so that a wait allocates nothing.
+
+	// The domain's lock guards the rest. Each operation is in the list for its state, oldest first.
+	waiting, ready, sent container.List[*op]
+	// window has each submission in flight at its id modulo the length.
+	window     []*op
+	lastID     uint64
+	lastStream uint64
+	// lost is set once the plugin is gone, and gives each call its error.
+	lost     func(*Call) error
+	watching bool
+	// Callers that wait for room to submit work, by whether that work waits for anything.
+	blockedChained, blockedFree container.List[chan struct{}]
+
+	watchdog *time.Timer
+	// calm is closed when a cancelled submission ends. It is nil unless someone waits for that.
+	calm chan struct{}
+
+	// These are reused, so that a warm call allocates nothing.
+	submission  Submission
+	completions []Completion
+	running     []uint64
 }
 
-// NewQueue adds a queue.
-func (s *Scheduler) NewQueue(transport Transport, killTimeout time.Duration) *Queue {
-	s.Lock()
-	defer s.Unlock()
-	q := &Queue{scheduler: s, transport: transport, killTimeout: killTimeout}
-	s.queues = append(s.queues, q)
+// NewQueue adds a queue that has at most window submissions in flight.
+// It kills the plugin if cancelled work goes on for killTimeout.
+func (d *Domain) NewQueue(transport Transport, window int, killTimeout time.Duration) *Queue {
+	const streamBits = 40 // Streams are numbered by queue, so that devices share no counter.
+	q := &Queue{domain: d, transport: transport, killTimeout: killTimeout, window: make([]*op, window)}
+	q.pollOnce = q.pollOnceForWaiter
+	s := d.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.deviceDomains[d] = struct{}{}
+	s.queueCount++
+	q.lastStream = s.queueCount << streamBits
+
+	g := d.lock()
+	defer g.unlock()
+	g.queues = append(g.queues, q)
 	return q
 }
 
-// Len returns how many submissions are in flight. Like Head, Completed, Complete and Lose, it needs the lock.
-func (q *Queue) Len() int { return len(q.sent) }
-
-// Head returns the oldest submission in flight, or nil.
-func (q *Queue) Head() *Op {
-	if len(q.sent) == 0 {
-		return nil
-	}
-	return q.sent[0]
+// Len returns how many submissions are in flight.
+func (q *Queue) Len() int {
+	g := q.domain.lock()
+	defer g.unlock()
+	return q.sent.Len()
 }
 
-// Completed returns the id of the last submission that has completed.
-func (q *Queue) Completed() uint64 { return q.lastID - uint64(len(q.sent)) }
-
-// Complete ends the head, with the device's error if there is one.
-func (q *Queue) Complete(err error) {
-	op := q.sent[0]
-	q.sent[0] = nil
-	if len(q.sent) == 1 {
-		q.sent = q.sent[:0]
-	} else {
-		q.sent = q.sent[1:]
-	}
-	if op.signalled {
-		q.cancelled.Add(-1)
-	} else if op.err == nil {
-		op.err = err
-	}
-	q.scheduler.finish(op)
-	for len(q.ready) > 0 && len(q.sent) < wire.Window {
-		next := q.ready[0]
-		if q.ready, next.state = q.ready[1:], waiting; next.err == nil {
-			q.send(next)
-		}
-	}
-	q.scheduler.propagate()
-	q.announce()
+// Poll takes in whatever the plugin has finished.
+func (q *Queue) Poll() {
+	g := q.domain.lock()
+	defer g.unlock()
+	q.pollLocked(g)
 }
 
-// Lose fails all work of a plugin that is gone, and any that comes later, with what cause gives for each.
-func (q *Queue) Lose(cause func(*Op) error) {
-	s := q.scheduler
+// Fail fails all work of a plugin that is gone, and any that comes later, with what cause gives for its call.
+// The transport must be broken already.
+func (q *Queue) Fail(cause func(*Call) error) {
+	g := q.domain.lock()
+	defer g.unlock()
 	q.lost = cause
-	s.queues = slices.DeleteFunc(s.queues, func(other *Queue) bool { return other == q })
-	for len(q.sent) > 0 {
-		q.Complete(cause(q.sent[0]))
+	g.queues = slices.DeleteFunc(g.queues, func(other *Queue) bool { return other == q })
+	for q.sent.Len() > 0 {
+		o := q.sent.Front()
+		q.completeLocked(g, o, cause(o.call))
 	}
-	for op := s.first; op != nil; op = op.next {
-		if op.queue == q {
-			s.failOp(op, cause(op))
-		}
+	for o := range q.waiting.All {
+		g.failOp(o, cause(o.call))
 	}
-	s.propagate()
-	if q.watchdog != nil {
-		q.watchdog.Stop()
-	}
+	g.propagate()
+	q.wakeAllLocked()
 }
 
-// AwaitCalm waits while the plugin is busy with cancelled work. That either ends soon or gets the plugin killed,
-// and a new call should not be caught in that.
-func (q *Queue) AwaitCalm(ctx context.Context) error {
-	if q.cancelled.Load() == 0 {
-		return nil
-	}
-	q.scheduler.Lock()
-	defer q.scheduler.Unlock()
-	return q.await(ctx, func() bool { return len(q.sent) == 0 || !q.sent[0].signalled })
-}
-
-// AwaitInFlight calls enough after each completion of the work that is in flight now, until it is true.
-func (s *Scheduler) AwaitInFlight(ctx context.Context, enough func() bool) error {
-	s.Lock()
-	defer s.Unlock()
-	for _, q := range slices.Clone(s.queues) {
-		last := q.lastID
-		if err := q.await(ctx, func() bool { return q.Completed() >= last || enough() }); err != nil {
-			return err
-		}
+func (q *Queue) findLocked(id uint64) *op {
+	if o := *q.slotLocked(id); o != nil && o.id == id {
+		return o
 	}
 	return nil
 }
 
-// await drops the lock until done, which only a completion can make true.
-func (q *Queue) await(ctx context.Context, done func() bool) error {
-	s := q.scheduler
-	for !done() {
-		if err := s.Err(); err != nil {
-			return err
-		}
-		if err := status.FromContext(ctx); err != nil {
-			return fmt.Errorf("%w while waiting for %s", err, q.transport.Describe())
-		}
-		if q.progress == nil {
-			q.progress = make(chan struct{})
-		}
-		progress := q.progress
-		s.watch()
-		s.Unlock()
-		select {
-		case <-progress:
-		case <-ctx.Done():
-		}
-		s.Lock()
-	}
-	return nil
-}
+func (q *Queue) slotLocked(id uint64) **op { return &q.window[id%uint64(len(q.window))] }
 
-func (q *Queue) announce() {
-	if q.progress != nil {
-		close(q.progress)
-		q.progress = nil
+// removeLocked takes o out of the list for its state.
+func (q *Queue) removeLocked(o *op) {
+	switch o.state {
+	case waiting:
+		q.waiting.Remove(&o.inQueue)
+	case ready:
+		q.ready.Remove(&o.inQueue)
+	case sent:
+		q.sent.Remove(&o.inQueue)
+		*q.slotLocked(o.id) = nil
+	case finished:
 	}
 }
 
-func (q *Queue) hasRoom() bool { return len(q.sent) < wire.Window && len(q.ready) == 0 }
+// hasRoomLocked keeps the last part of the window from chained work, so that one caller's long chain cannot shut out
+// the calls of others.
+func (q *Queue) hasRoomLocked(chained bool) bool {
+	limit := len(q.window)
+	if chained {
+		limit -= limit / 8
+	}
+	return q.sent.Len() < limit && q.ready.Len() == 0
+}
 
-// offer sends an operation whose waits are reached, or lines it up.
-func (q *Queue) offer(op *Op) {
-	if !q.hasRoom() {
-		op.state, q.ready = ready, append(q.ready, op)
+// offerLocked sends work whose waits are reached, or lines it up.
+func (q *Queue) offerLocked(g *graph, o *op) {
+	if q.hasRoomLocked(false) {
+		q.sendLocked(g, o)
 		return
 	}
-	q.send(op)
+	q.removeLocked(o)
+	o.state = ready
+	q.ready.PushBack(&o.inQueue, o)
 }
 
-func (q *Queue) send(op *Op) {
-	s := q.scheduler
+func (q *Queue) sendLocked(g *graph, o *op) {
 	if q.lost != nil {
-		s.failOp(op, q.lost(op))
+		g.failOp(o, q.lost(o.call))
 		return
 	}
-	if op.pending == 0 {
-		op.after = op.after[:0]
+	id := q.lastID + 1
+	for *q.slotLocked(id) != nil {
+		id++
 	}
-	op.ID = q.lastID + 1
-	if err := q.transport.Send(op, op.after); err != nil {
-		s.failOp(op, err)
+	q.submission = Submission{ID: id, Call: o.call, Work: o.work}
+	if o.pending > 0 {
+		q.submission.After = o.after
+	}
+	if o.stateLock != nil {
+		q.submission.Behind = o.stateLock.lastSubmissionLocked(q)
+	}
+	err := q.transport.Send(&q.submission)
+	q.submission = Submission{}
+	if err != nil {
+		g.failOp(o, err)
 		return
 	}
-	q.lastID, op.state, q.sent = op.ID, sent, append(q.sent, op)
-	if s.sleepers > 0 || op.Call.ended || len(q.sent) == wire.Window || op.signals.awaited() {
-		q.transport.Watch()
+	heldBack := o.state == ready || len(o.waits) > 0 && o.coveredBy == nil
+	q.removeLocked(o)
+	o.id = id
+	o.state = sent
+	q.lastID = id
+	*q.slotLocked(id) = o
+	q.sent.PushBack(&o.inQueue, o)
+	if o.stateLock != nil {
+		o.stateLock.noteSubmissionLocked(q, id)
+	}
+	// Otherwise the call is still running, and will poll for itself when it waits.
+	if heldBack || g.sleepers > 0 || o.call.ended || o.awaited() {
+		q.watchLocked()
 	}
 }
 
-func (q *Queue) cancel(op *Op) {
-	q.cancelled.Add(1)
-	if q.lost == nil {
-		q.transport.Cancel(op)
-		q.transport.Watch()
-		if q.watchdog == nil || op == q.sent[0] {
-			q.armWatchdog()
+// awaited reports whether anything waits on a timeline that o signals.
+func (o *op) awaited() bool {
+	for i := range o.debts {
+		if !o.debts[i].Value.point.Semaphore.waits.Empty() {
+			return true
 		}
 	}
+	return false
 }
 
-// armWatchdog kills the plugin only for cancelled work that it has held at the head for the whole timeout, or if it is
-// frozen. Cancelled work that merely queues behind slow work is harmless.
-func (q *Queue) armWatchdog() {
-	var suspect uint64
-	if q.sent[0].signalled {
-		suspect = q.sent[0].ID
+func (q *Queue) pollLocked(g *graph) {
+	q.completions = q.transport.Receive(q.completions[:0])
+	for _, completion := range q.completions {
+		q.completeLocked(g, q.findLocked(completion.ID), completion.Err)
 	}
-	if q.watchdog != nil {
-		q.watchdog.Stop()
+	clear(q.completions)
+}
+
+// completeLocked ends a submission, with the device's error if there is one.
+func (q *Queue) completeLocked(g *graph, o *op, err error) {
+	if o.signalled {
+		q.endCancelledLocked()
+	} else if o.err == nil {
+		o.err = err
 	}
-	var timer *time.Timer
-	timer = time.AfterFunc(q.killTimeout, func() {
-		q.scheduler.Lock()
-		defer q.scheduler.Unlock()
-		if q.watchdog != timer || q.lost != nil {
+	g.finish(o)
+	// A dependent must have its cause before its own completion, which only says that it was skipped.
+	g.propagate()
+	for q.ready.Len() > 0 && q.sent.Len() < len(q.window) {
+		q.sendLocked(g, q.ready.Front())
+		g.propagate()
+	}
+	q.wakeSubmitterLocked()
+}
+
+// watchLocked makes sure that a goroutine takes in completions for as long as work is in flight.
+func (q *Queue) watchLocked() {
+	if !q.watching {
+		q.watching = true
+		go q.watch()
+	}
+}
+
+func (q *Queue) watch() {
+	for {
+		g := q.domain.lock()
+		q.pollLocked(g)
+		more := q.sent.Len() > 0 && !q.transport.Broken()
+		q.watching = more
+		g.unlock()
+		if !more {
 			return
 		}
-		q.transport.Poll()
-		q.watchdog = nil
-		switch {
-		case q.cancelled.Load() == 0:
-		case q.sent[0].ID == suspect || q.transport.Frozen():
-			q.transport.GiveUp()
-		default:
-			q.armWatchdog()
+		runtime.Gosched() // Callers that were just woken can run on this thread, sooner than another could wake.
+		q.transport.Sleep(watchSleep)
+	}
+}
+
+// awaitRoomLocked unlocks the domain until the queue has room. It returns the graph, locked again.
+func (q *Queue) awaitRoomLocked(ctx context.Context, g *graph, chained bool) (*graph, error) {
+	blocked := &q.blockedFree
+	if chained {
+		blocked = &q.blockedChained
+	}
+	for !q.hasRoomLocked(chained) {
+		if err := q.interruptionLocked(ctx); err != nil {
+			return g, err
 		}
-	})
-	q.watchdog = timer
+		var place container.Element[chan struct{}]
+		woken := make(chan struct{})
+		blocked.PushBack(&place, woken)
+		g.watch()
+		g.unlock()
+		select {
+		case <-woken:
+		case <-ctx.Done():
+		}
+		g = q.domain.lock()
+		g.steps++
+		blocked.Remove(&place)
+	}
+	return g, nil
+}
+
+// interruptionLocked returns why a caller must stop waiting for the queue, or nil.
+func (q *Queue) interruptionLocked(ctx context.Context) error {
+	if err := q.domain.scheduler.Err(); err != nil {
+		return err
+	}
+	if err := status.FromContext(ctx); err != nil {
+		return fmt.Errorf("%w while waiting for %s", err, q.transport.Describe(0))
+	}
+	return nil
+}
+
+// wakeSubmitterLocked wakes one caller for whom there is room. That one wakes the next, so none wakes in vain.
+func (q *Queue) wakeSubmitterLocked() {
+	switch {
+	case q.blockedFree.Len() > 0 && q.hasRoomLocked(false):
+		close(q.blockedFree.PopFront())
+	case q.blockedChained.Len() > 0 && q.hasRoomLocked(true):
+		close(q.blockedChained.PopFront())
+	}
+}
+
+// wakeAllLocked makes everyone who waits for the queue look again.
+func (q *Queue) wakeAllLocked() {
+	for q.blockedFree.Len() > 0 {
+		close(q.blockedFree.PopFront())
+	}
+	for q.blockedChained.Len() > 0 {
+		close(q.blockedChained.PopFront())
+	}
+	q.announceCalmLocked()
 }

@@ -2,35 +2,29 @@ package sched
 
 import (
 	"fmt"
-	"slices"
+	"sort"
 
-	"github.com/ireerun/ireerun/core/vm"
+	"github.com/ireerun/ireerun/core/internal/container"
+	"github.com/ireerun/ireerun/internal/status"
 )
 
-// Origin is the step of a module that made something. It is zero for the application.
-type Origin struct {
-	Import string
-	Site   vm.Site
-}
-
-// Semaphore is a timeline. All of it is guarded by its scheduler's lock.
+// Semaphore is a timeline. Its domain's lock guards all of it, and every unexported method of a point needs that lock.
 type Semaphore struct {
-	value uint64
+	domain *Domain
+	value  uint64
 	// failures fall in value and rise in time, so the first that covers a point is its first cause.
 	failures []failure
-	// debts say who is to signal which value, and waiters who waits for which. Both are sorted by value.
-	debts, waiters []claim
+	// debts say who is to signal which value, and waits who waits for which.
+	debts, waits container.Tree[party]
 
-	// Who may signal a value that nobody owes: the application, the call that made it, or any call of a module that
-	// keeps it in a global.
-	held   bool
-	maker  *Call
-	keeper *Turn
+	// These say who may signal a value that nobody owes.
+	held     bool       // The application.
+	maker    *Call      // The call that made it, while it is among that call's loose fences.
+	storedIn *StateLock // Any call of the module that has it in a global.
 
-	claimed bool // Its maker has signalled it, or has queued work that will.
-	name    string
-	site    vm.Site
-	inline  [2]claim
+	loose container.Element[*Semaphore]
+	name  string
+	site  fmt.Stringer
 }
 
 type failure struct {
@@ -38,80 +32,81 @@ type failure struct {
 	cause error
 }
 
-// claim ties an operation, or else a call, to a value.
-type claim struct {
-	value uint64
-	op    *Op
+// claim is a debt or a wait, in the order of values.
+type claim = container.Node[party]
+
+// party ties a point to an operation or, for a debt that no operation has taken over yet, to a call.
+type party struct {
+	point Point
+	op    *op
 	call  *Call
+	// rescuedIn is the search that last found this wait to be live through a later debt.
+	rescuedIn uint64
 }
 
-// Point is a value on a timeline.
-type Point struct {
-	Semaphore *Semaphore
-	Value     uint64
+// Of two debts for one value, a call's comes first.
+const callDebt, opDebt = 0, 1
+
+// NewSemaphore returns a timeline that the application holds.
+func (s *Scheduler) NewSemaphore(name string) *Semaphore {
+	return &Semaphore{domain: s.NewDomain(), name: name, held: true}
 }
 
-// Points is a fence: at most one point of each timeline. It is never changed once made.
-type Points []Point
-
-// Join returns the fence that is reached when both are.
-func (p Points) Join(other Points) Points {
-	if len(p) == 0 {
-		return other
-	}
-	if len(other) == 0 {
-		return p
-	}
-	return append(make(Points, 0, len(p)+len(other)), p...).Merge(other)
+// Hold notes that the application has been given the semaphore, and so might signal it.
+// It reports whether the hold is new, and so is the caller's to Abandon.
+func (s *Semaphore) Hold() bool {
+	g := s.domain.lock()
+	defer g.unlock()
+	fresh := !s.held
+	s.held = true
+	return fresh
 }
 
-// Merge is Join in place, for a fence that is still being made.
-func (p Points) Merge(other Points) Points {
-	for _, point := range other {
-		if i := slices.IndexFunc(p, func(q Point) bool { return q.Semaphore == point.Semaphore }); i >= 0 {
-			p[i].Value = max(p[i].Value, point.Value)
-		} else {
-			p = append(p, point)
-		}
-	}
-	return p
-}
-
-func (p Point) String() string {
-	switch s := p.Semaphore; {
-	case s.site != vm.Site{}:
-		return "the fence made in " + s.site.String()
-	case s.maker != nil:
-		return "the signal fence of " + s.maker.Name
-	default:
-		return fmt.Sprintf("value %d of semaphore %q", p.Value, s.name)
+// Abandon notes that the application will signal the timeline no more.
+func (s *Semaphore) Abandon() {
+	g := s.domain.lock()
+	defer g.unlock()
+	if s.held {
+		s.held = false
+		g.suspectUnowedWaits(s)
 	}
 }
 
-func (s *Semaphore) init() {
-	s.debts, s.waiters = s.inline[0:0:1], s.inline[1:1:2]
+// Value returns how far the timeline has come, and its first failure.
+func (s *Semaphore) Value() (uint64, error) {
+	g := s.domain.lock()
+	defer g.unlock()
+	g.poll()
+	if len(s.failures) > 0 {
+		return s.value, s.failures[0].cause
+	}
+	return s.value, nil
 }
+
+// failedAt reports whether a failure covers value.
+func (s *Semaphore) failedAt(value uint64) bool {
+	return len(s.failures) > 0 && value >= s.failures[len(s.failures)-1].from
+}
+
+func (p Point) reached() bool { return p.Value <= p.Semaphore.value }
 
 // state returns whether a point is reached, or else the cause if it never will be.
 // A point below a failure may still be reached, by work that owes it.
 func (p Point) state() (bool, error) {
-	s := p.Semaphore
-	if p.Value <= s.value {
+	failures := p.Semaphore.failures
+	switch {
+	case p.reached():
 		return true, nil
-	}
-	if len(s.failures) == 0 {
+	case len(failures) == 0:
 		return false, nil
-	}
-	for _, f := range s.failures {
-		if f.from <= p.Value {
-			return false, f.cause
-		}
-	}
-	lowest := s.failures[len(s.failures)-1]
-	if debts := p.debts(); len(debts) > 0 && debts[0].value < lowest.from {
+	case p.Semaphore.failedAt(p.Value):
+		first := sort.Search(len(failures), func(i int) bool { return failures[i].from <= p.Value })
+		return false, failures[first].cause
+	case p.nextDebt() != nil:
 		return false, nil
+	default:
+		return false, failures[len(failures)-1].cause
 	}
-	return false, lowest.cause
 }
 
 func (p Points) state() (bool, error) {
@@ -126,53 +121,88 @@ func (p Points) state() (bool, error) {
 	return all, nil
 }
 
-// debts returns the debts whose payment would reach p.
-func (p Point) debts() []claim { return p.Semaphore.debts[firstFrom(p.Semaphore.debts, p.Value):] }
-
-// debtor returns who owes exactly p.
-func (p Point) debtor() (claim, bool) {
-	if debts := p.debts(); len(debts) > 0 && debts[0].value == p.Value {
-		return debts[0], true
+// nextDebt returns the lowest debt whose payment would reach p, or nil.
+func (p Point) nextDebt() *claim {
+	debt := p.Semaphore.debts.Ceiling(container.Key{Major: p.Value})
+	if debt == nil || p.Semaphore.failedAt(debt.Value.point.Value) {
+		return nil
 	}
-	return claim{}, false
+	return debt
 }
 
-func firstFrom(claims []claim, value uint64) int {
-	low, high := 0, len(claims)
-	for low < high {
-		if middle := (low + high) / 2; claims[middle].value < value {
-			low = middle + 1
+// exactDebt returns a debt for exactly p, or nil.
+func (p Point) exactDebt() *claim {
+	debt := p.Semaphore.debts.Ceiling(container.Key{Major: p.Value})
+	if debt == nil || debt.Value.point.Value != p.Value {
+		return nil
+	}
+	return debt
+}
+
+func (p Points) checkUnreached() error {
+	for _, point := range p {
+		if point.reached() {
+			return status.Errorf(status.FailedPrecondition,
+				"%v is to be signalled, but the timeline is at %d already; values must rise", point, point.Semaphore.value)
+		}
+	}
+	return nil
+}
+
+// checkSignal refuses points that are reached already, or that have failed.
+func (p Points) checkSignal() error {
+	if err := p.checkUnreached(); err != nil {
+		return err
+	}
+	_, err := p.state()
+	return err
+}
+
+// resolve signals points, or fails them if there is a cause.
+func (g *graph) resolve(points Points, cause error) {
+	for _, p := range points {
+		if cause != nil {
+			g.fail(p, cause)
 		} else {
-			high = middle
+			g.signal(p)
 		}
 	}
-	return low
 }
 
-func insertClaim(claims []claim, c claim) []claim {
-	if len(claims) == 0 || claims[len(claims)-1].value <= c.value {
-		return append(claims, c)
+func (g *graph) signal(p Point) {
+	s := p.Semaphore
+	if p.reached() || s.failedAt(p.Value) {
+		return
 	}
-	return slices.Insert(claims, firstFrom(claims, c.value+1), c)
-}
-
-func removeClaim(claims []claim, c claim) []claim {
-	for i := firstFrom(claims, c.value); i < len(claims) && claims[i].value == c.value; i++ {
-		if claims[i] == c {
-			if i == 0 {
-				return dropClaims(claims, 1)
-			}
-			return slices.Delete(claims, i, i+1)
+	s.value = p.Value
+	for wait := s.waits.First(); wait != nil && wait.Value.point.reached(); wait = s.waits.First() {
+		g.steps++
+		s.waits.Remove(wait)
+		waiter := wait.Value.op
+		waiter.pending--
+		if waiter.pending == 0 {
+			g.due = append(g.due, waiter)
 		}
 	}
-	return claims
 }
 
-// dropClaims removes the first n without moving the rest, which keeps a long chain on one timeline linear.
-func dropClaims(claims []claim, n int) []claim {
-	clear(claims[:n])
-	if n == len(claims) {
-		return claims[:0]
+func (g *graph) fail(p Point, cause error) {
+	s := p.Semaphore
+	if p.reached() || s.failedAt(p.Value) {
+		return
 	}
-	return claims[n:]
+	s.failures = append(s.failures, failure{p.Value, cause})
+	// If a point has failed so have all above it, so the failed waits are the last ones.
+	for wait := s.waits.Last(); wait != nil; wait = s.waits.Last() {
+		g.steps++
+		_, err := wait.Value.point.state()
+		if err == nil {
+			break
+		}
+		s.waits.Remove(wait)
+		g.failOp(wait.Value.op, err)
+	}
+	if len(s.failures) == 1 {
+		g.suspectUnowedWaits(s) // Only a debt can reach them now.
+	}
 }

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"fmt"
-	"io"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -14,121 +13,179 @@ import (
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
-// executor is the thread that reads the submission ring and drives the device.
+// executor reads the submission ring and drives the device.
+//
+// Its threads are runners. The one that finds a submission executes it itself, so a warm call wakes no other thread.
+// A device with one slot has one runner. With several slots, a runner with nothing to execute takes the first free role:
+//
+//   - the listener waits for the ring;
+//   - the standby steps in when submissions are waiting and every other runner is executing (standby.go);
+//   - the others are parked.
 type executor struct {
-	device   hal.Device
-	limits   hal.Limits
-	files    *inbox
-	logger   hclog.Logger
-	mapping  []byte
-	page     *wire.Page
-	out      *wire.Writer
-	in       *wire.Reader
+	device  hal.Device
+	info    hal.DeviceInfo
+	logger  hclog.Logger
+	objects *objects
+	mapping []byte
+	page    *wire.Page
+	slots   []wire.Slot
+
 	stopping atomic.Bool
-	stopped  chan struct{}
+	// readyCount is the length of ready, for those who wait without the lock.
+	readyCount atomic.Int32
+	runners    sync.WaitGroup // All but the first.
+	stopped    chan struct{}
+	// spinner and hasWork are the listener's.
+	spinner wire.Spinner
+	hasWork func() bool
 
-	objects map[uint64]io.Closer
-	failed  []uint64 // Submissions that did not succeed, until the host has acknowledged them.
-
-	// These are reused, so that a warm submission allocates nothing.
+	// mu guards the fields below. It is not held while the device executes. Of the two ring ends, only HasData and
+	// CanResume may be used without it.
+	mu  sync.Mutex
+	in  *wire.Reader
+	out *wire.Writer
+	tasks
+	busySlots             uint64 // A bit for each.
+	completed             uint64
+	listening, standingBy bool
+	runnerCount, parked   int
+	// recruiting is set while a runner that has been started or unparked has yet to take a role.
+	recruiting bool
+	unpark     sync.Cond
+	handle     func(wire.Kind, []byte) error
 	submit     wire.Submit
-	table      []hal.Range
-	work       hal.Submission
-	completion wire.Completion
-
-	mu      sync.Mutex
-	adopted map[uint64]io.Closer
 }
 
-func startExecutor(device hal.Device, files *inbox, mapping []byte, generation uint16, logger hclog.Logger) *executor {
+// startExecutor takes over the page's mapping, and the device.
+func startExecutor(device hal.Device, slots int, files *inbox, mapping []byte, generation uint16, logger hclog.Logger) *executor {
 	e := &executor{
-		device: device, limits: device.Info().Limits, files: files, logger: logger, mapping: mapping, page: wire.PageAt(mapping),
-		stopped: make(chan struct{}), objects: map[uint64]io.Closer{}, adopted: map[uint64]io.Closer{},
+		device:  device,
+		info:    device.Info(),
+		logger:  logger,
+		objects: newObjects(device, files, logger),
+		mapping: mapping,
+		page:    wire.PageAt(mapping),
+		stopped: make(chan struct{}),
 	}
+	e.slots = e.page.Slots()[:slots]
 	e.out, e.in = e.page.PluginEnds(generation)
-	go e.run()
+	e.unpark.L = &e.mu
+	e.handle = e.handleRecordLocked
+	e.hasWork = func() bool { return e.in.HasData() || e.readyCount.Load() > 0 || e.stopping.Load() }
+	e.runnerCount = 1
+	go func() {
+		defer close(e.stopped)
+		e.run()
+		e.runners.Wait()
+		e.closeDevice() // On the thread that has executed, if there is only one.
+	}()
 	return e
 }
 
+func (e *executor) concurrent() bool { return len(e.slots) > 1 }
+
+// run is the life of a runner.
 func (e *executor) run() {
 	runtime.LockOSThread()
-	defer close(e.stopped)
-	defer e.closeDevice()
-	var spinner wire.Spinner
-	handle := e.handle
-	ready := func() bool { return e.in.HasData() || e.stopping.Load() }
-	for !e.stopping.Load() {
-		if !spinner.Spin(ready) {
-			e.page.PluginBell.Sleep(ready, 0)
+	r := &runner{executor: e}
+	e.mu.Lock()
+	e.recruiting = false
+	for {
+		t := e.nextLocked()
+		e.mu.Unlock()
+		if t == nil {
+			return
 		}
-		if err := e.in.Receive(handle); err != nil {
-			// Only a wild write can cause this. The host reports the panic as the plugin's crash.
-			panic(fmt.Errorf("the submission ring is damaged: %w", err))
-		}
+		completion := r.execute(t)
+		e.mu.Lock()
+		e.busySlots &^= 1 << t.slot
+		e.completeLocked(t, completion)
 	}
 }
 
+// nextLocked waits for a task to execute, and gives it a slot. It returns nil when the executor stops.
+func (e *executor) nextLocked() *task {
+	for !e.stopping.Load() {
+		e.receiveLocked()
+		switch {
+		case e.canStartLocked():
+			return e.startLocked()
+		case !e.listening && e.readyCount.Load() == 0:
+			e.listenLocked()
+		case !e.standingBy:
+			e.standByLocked()
+		default:
+			e.parked++
+			e.unpark.Wait()
+			e.recruiting = false
+		}
+	}
+	return nil
+}
+
+func (e *executor) listenLocked() {
+	e.listening = true
+	e.mu.Unlock()
+	if !e.spinner.Spin(e.hasWork) {
+		e.page.PluginBell.Sleep(e.hasWork, 0)
+	}
+	e.mu.Lock()
+	e.listening = false
+}
+
+func (e *executor) receiveLocked() {
+	if !e.in.HasData() {
+		return
+	}
+	if err := e.in.Receive(e.handle); err != nil {
+		// Only a wild write can cause this. The host reports the panic as the plugin's crash.
+		panic(fmt.Errorf("the submission ring is damaged: %w", err))
+	}
+}
+
+func (e *executor) handleRecordLocked(kind wire.Kind, payload []byte) error {
+	if kind != wire.KindSubmit {
+		return e.objects.handleRecord(kind, payload)
+	}
+	if err := e.submit.Decode(payload); err != nil {
+		return err
+	}
+	e.admitLocked(&e.submit)
+	return nil
+}
+
+// replyLocked sends a completion, and waits if the ring is full.
+func (e *executor) replyLocked(completion *wire.Completion) {
+	e.out.Add(completion)
+	for {
+		if err := e.out.Flush(); err != nil {
+			panic(fmt.Errorf("the completion ring is damaged: %w", err))
+		}
+		if e.out.Backlog() == 0 || e.stopping.Load() {
+			return
+		}
+		e.page.PluginBell.Sleep(func() bool { return e.out.CanResume() || e.stopping.Load() }, 0)
+	}
+}
+
+// stop cancels all work, and returns once the device is closed.
 func (e *executor) stop() {
 	e.stopping.Store(true)
 	for i := range e.page.Cancel {
 		e.page.Cancel[i].Store(1)
 	}
 	e.page.PluginBell.Ring()
+	e.page.StandbyBell.Ring()
+	e.mu.Lock()
+	e.unpark.Broadcast()
+	e.mu.Unlock()
 	<-e.stopped
 	shm.Unmap(e.mapping)
 }
 
 func (e *executor) closeDevice() {
-	e.collect()
-	for id := range e.objects {
-		e.release(id)
-	}
+	e.objects.releaseAll()
 	if err := e.device.Close(); err != nil {
 		e.logger.Warn("cannot close the device", "error", err)
-	}
-}
-
-func (e *executor) handle(kind wire.Kind, payload []byte) error {
-	switch kind {
-	case wire.KindSubmit:
-		if err := e.submit.Decode(payload); err != nil {
-			return err
-		}
-		return e.reply(e.execute())
-	case wire.KindDefine:
-		var record wire.Define
-		if err := record.Decode(payload); err != nil {
-			return err
-		}
-		e.objects[record.ID] = e.define(record.Commands)
-		return nil
-	case wire.KindMap:
-		var record wire.Map
-		if err := record.Decode(payload); err != nil {
-			return err
-		}
-		e.objects[record.Segment] = e.mapSegment(record)
-		return nil
-	case wire.KindSeal:
-		id, err := wire.DecodeID(payload)
-		if s, ok := e.lookup(id).(*segment); ok && s.host != nil && s.err == nil {
-			s.err = shm.MakeReadOnly(s.host)
-		}
-		return err
-	case wire.KindRelease:
-		id, err := wire.DecodeID(payload)
-		e.release(id)
-		return err
-	}
-	return fmt.Errorf("unknown record kind %d", kind)
-}
-
-func (e *executor) reply(completion *wire.Completion) error {
-	e.out.Add(completion)
-	for {
-		if err := e.out.Flush(); err != nil || e.out.Backlog() == 0 || e.stopping.Load() {
-			return err
-		}
-		e.page.PluginBell.Sleep(func() bool { return e.out.CanResume() || e.stopping.Load() }, 0)
 	}
 }

@@ -14,6 +14,7 @@ type inbox struct {
 	// closed is closed when the host hangs up or dies.
 	closed chan struct{}
 
+	// mu guards slots.
 	mu    sync.Mutex
 	slots map[uint64]chan *os.File
 }

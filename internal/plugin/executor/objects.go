@@ -3,6 +3,9 @@ package executor
 import (
 	"fmt"
 	"io"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/internal/plugin/shm"
@@ -35,45 +38,130 @@ func (s *segment) slice(offset, length int64) hal.Range {
 	return hal.Range{Host: s.host[offset : offset+length : offset+length], Length: length}
 }
 
-// adopt hands the executor an object that a control request made.
-func (e *executor) adopt(id uint64, object io.Closer) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.adopted[id] = object
+// objects is the segments, executables and recordings that the host has named.
+type objects struct {
+	device hal.Device
+	files  *inbox
+	logger hclog.Logger
+
+	// mu guards byID, and is held while an object closes. It is taken after the executor's lock.
+	mu   sync.Mutex
+	byID map[uint64]io.Closer
 }
 
-// lookup keeps the lock off the path of a warm call.
-func (e *executor) lookup(id uint64) io.Closer {
-	if object, ok := e.objects[id]; ok {
-		return object
+func newObjects(device hal.Device, files *inbox, logger hclog.Logger) *objects {
+	return &objects{device: device, files: files, logger: logger, byID: map[uint64]io.Closer{}}
+}
+
+func (o *objects) add(id uint64, object io.Closer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.byID[id] = object
+}
+
+// release returns once the objects are closed, by this call or by an earlier one. It ignores unknown ids.
+func (o *objects) release(ids ...uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, id := range ids {
+		o.releaseLocked(id)
 	}
-	e.collect()
-	return e.objects[id]
 }
 
-func (e *executor) collect() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for id, object := range e.adopted {
-		e.objects[id] = object
+func (o *objects) releaseAll() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for id := range o.byID {
+		o.releaseLocked(id)
 	}
-	clear(e.adopted)
 }
 
-func (e *executor) mapSegment(record wire.Map) *segment {
-	s := &segment{}
-	s.host, s.err = e.files.mapFile(record.Segment, record.Size, record.Writable)
-	if pinner, ok := e.device.(hal.Pinner); ok && s.err == nil && record.Writable {
-		var err error
-		if s.pin, err = pinner.Pin(s.host); err != nil {
-			s.pin, s.err = nil, &mapError{err, record.Size}
+func (o *objects) releaseLocked(id uint64) {
+	object := o.byID[id]
+	if object == nil {
+		return
+	}
+	delete(o.byID, id)
+	if err := object.Close(); err != nil {
+		o.logger.Warn("cannot free a resource", "error", err)
+	}
+}
+
+// handleRecord takes any record from the host but a Submit.
+func (o *objects) handleRecord(kind wire.Kind, payload []byte) error {
+	switch kind {
+	case wire.KindDefine:
+		var record wire.Define
+		if err := record.Decode(payload); err != nil {
+			return err
 		}
+		o.add(record.ID, &recording{source: record.Commands})
+		return nil
+	case wire.KindMap:
+		var record wire.Map
+		if err := record.Decode(payload); err != nil {
+			return err
+		}
+		o.add(record.Segment, o.mapSegment(record))
+		return nil
+	case wire.KindSeal:
+		id, err := wire.DecodeID(payload)
+		o.seal(id)
+		return err
+	case wire.KindRelease:
+		id, err := wire.DecodeID(payload)
+		o.release(id)
+		return err
 	}
-	return s
+	return fmt.Errorf("unknown record kind %d", kind)
 }
 
-func (e *executor) resolve(r wire.Range) (hal.Range, error) {
-	s, ok := e.lookup(r.Segment).(*segment)
+func (o *objects) mapSegment(record wire.Map) *segment {
+	host, err := o.files.mapFile(record.Segment, record.Size, record.Writable)
+	pinner, pins := o.device.(hal.Pinner)
+	if err != nil || !pins || !record.Writable {
+		return &segment{host: host, err: err}
+	}
+	pin, err := pinner.Pin(host)
+	if err != nil {
+		return &segment{host: host, err: &mapError{err, record.Size}}
+	}
+	return &segment{host: host, pin: pin}
+}
+
+func (o *objects) seal(id uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if s, ok := o.byID[id].(*segment); ok && s.host != nil && s.err == nil {
+		s.err = shm.MakeReadOnly(s.host)
+	}
+}
+
+// resolveSubmission gives a task its recording and its binding table.
+func (o *objects) resolveSubmission(s *wire.Submit, t *task) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	var ok bool
+	t.recording, ok = o.byID[s.Recording].(*recording)
+	if !ok {
+		return fmt.Errorf("the host named an unknown recording %d", s.Recording)
+	}
+	for _, entry := range s.Table {
+		if entry.Segment == 0 {
+			t.table = append(t.table, hal.Range{})
+			continue
+		}
+		resolved, err := o.resolveLocked(entry)
+		if err != nil {
+			return err
+		}
+		t.table = append(t.table, resolved)
+	}
+	return nil
+}
+
+func (o *objects) resolveLocked(r wire.Range) (hal.Range, error) {
+	s, ok := o.byID[r.Segment].(*segment)
 	if !ok {
 		return hal.Range{}, fmt.Errorf("the host named an unknown segment %d", r.Segment)
 	}
@@ -81,13 +169,4 @@ func (e *executor) resolve(r wire.Range) (hal.Range, error) {
 		return hal.Range{}, s.err
 	}
 	return s.slice(r.Offset, r.Length), nil
-}
-
-func (e *executor) release(id uint64) {
-	if object := e.lookup(id); object != nil {
-		delete(e.objects, id)
-		if err := object.Close(); err != nil {
-			e.logger.Warn("cannot free a resource", "error", err)
-		}
-	}
 }

@@ -7,13 +7,33 @@ import (
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
-// recording is commands in the form that a driver takes. A submission only patches the ranges that lie in slots.
+// recording is commands as the host defined them. The executor's lock guards it.
 type recording struct {
+	source []wire.Command
+	// idle has the translations that no task is using. There are as many as tasks have ever executed it at once.
+	idle []*playable
+}
+
+func (*recording) Close() error { return nil }
+
+// borrow returns a translation for one task to patch and execute.
+func (r *recording) borrow(o *objects) (*playable, error) {
+	last := len(r.idle) - 1
+	if last < 0 {
+		return o.translate(r.source)
+	}
+	p := r.idle[last]
+	r.idle = r.idle[:last]
+	return p, nil
+}
+
+func (r *recording) giveBack(p *playable) { r.idle = append(r.idle, p) }
+
+// playable is a recording in the form that a driver takes. A submission only patches the ranges that lie in slots.
+type playable struct {
 	commands []hal.Command
 	patches  []patch
-	indirect map[int]*hal.Range // The grids of indirect dispatches, by command.
-	stops    []int              // The indices of those commands, in order.
-	err      error
+	indirect []indirectDispatch // In order.
 }
 
 type patch struct {
@@ -22,31 +42,40 @@ type patch struct {
 	offset, length int64
 }
 
-func (*recording) Close() error { return nil }
+type indirectDispatch struct {
+	command int
+	grid    *hal.Range
+}
 
-func (e *executor) define(commands []wire.Command) *recording {
-	r := &recording{commands: make([]hal.Command, len(commands)), indirect: map[int]*hal.Range{}}
-	for i := range commands {
-		var targets []*hal.Range
-		if r.commands[i], targets, r.err = e.translate(&commands[i]); r.err != nil {
-			return r
+func (o *objects) translate(source []wire.Command) (*playable, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	p := &playable{commands: make([]hal.Command, len(source))}
+	for i := range source {
+		command, targets, err := o.translateCommandLocked(&source[i])
+		if err != nil {
+			return nil, err
 		}
-		if commands[i].Op == wire.OpDispatchIndirect {
-			r.indirect[i], r.stops = targets[len(targets)-1], append(r.stops, i)
+		p.commands[i] = command
+		if source[i].Op == wire.OpDispatchIndirect {
+			p.indirect = append(p.indirect, indirectDispatch{i, targets[len(targets)-1]})
 		}
-		for j, source := range commands[i].Ranges {
-			if source.Segment == 0 {
-				r.patches = append(r.patches, patch{targets[j], source.Slot, source.Offset, source.Length})
-			} else if *targets[j], r.err = e.resolve(source); r.err != nil {
-				return r
+		for j, r := range source[i].Ranges {
+			if r.Segment == 0 {
+				p.patches = append(p.patches, patch{targets[j], r.Slot, r.Offset, r.Length})
+				continue
+			}
+			*targets[j], err = o.resolveLocked(r)
+			if err != nil {
+				return nil, err
 			}
 		}
 	}
-	return r
+	return p, nil
 }
 
-// translate returns a command, and where each of its ranges goes.
-func (e *executor) translate(c *wire.Command) (hal.Command, []*hal.Range, error) {
+// translateCommandLocked returns a command, and where each of its ranges goes.
+func (o *objects) translateCommandLocked(c *wire.Command) (hal.Command, []*hal.Range, error) {
 	switch c.Op {
 	case wire.OpBarrier:
 		return &hal.Barrier{}, nil, nil
@@ -60,7 +89,7 @@ func (e *executor) translate(c *wire.Command) (hal.Command, []*hal.Range, error)
 		transfer := &hal.Copy{}
 		return transfer, []*hal.Range{&transfer.Source, &transfer.Target}, nil
 	case wire.OpDispatch, wire.OpDispatchIndirect:
-		code, ok := e.lookup(c.Executable).(hal.Executable)
+		code, ok := o.byID[c.Executable].(hal.Executable)
 		if !ok {
 			return nil, nil, fmt.Errorf("the host named an unknown executable %d", c.Executable)
 		}
@@ -78,16 +107,18 @@ func (e *executor) translate(c *wire.Command) (hal.Command, []*hal.Range, error)
 	return nil, nil, fmt.Errorf("the host sent an unknown command %d", c.Op)
 }
 
-func (r *recording) bind(table []hal.Range) {
-	for _, p := range r.patches {
-		slot, length := &table[p.slot], p.length
+// bind patches in a submission's binding table.
+func (p *playable) bind(table []hal.Range) {
+	for _, patch := range p.patches {
+		slot := &table[patch.slot]
+		length := patch.length
 		if length == wire.ToEnd {
-			length = slot.Length - p.offset
+			length = slot.Length - patch.offset
 		}
-		if p.target.Memory, p.target.Length = slot.Memory, length; slot.Memory != nil {
-			p.target.Host, p.target.Offset = nil, slot.Offset+p.offset
+		if slot.Memory != nil {
+			*patch.target = hal.Range{Memory: slot.Memory, Offset: slot.Offset + patch.offset, Length: length}
 		} else {
-			p.target.Host, p.target.Offset = slot.Host[p.offset:p.offset+length:p.offset+length], 0
+			*patch.target = hal.Range{Host: slot.Host[patch.offset:][:length:length], Length: length}
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
@@ -23,7 +24,7 @@ type Server struct {
 	files      *inbox
 	ownProcess bool
 
-	// life is held for reading by every request, so that the device is not closed under one.
+	// life guards the fields below. Every request holds it for reading, so that the device is not closed under one.
 	life     sync.RWMutex
 	stopped  bool
 	executor *executor
@@ -63,7 +64,7 @@ func (s *Server) dispatch(ctx context.Context, method string, request []byte) (a
 	case s.stopped:
 		return nil, status.Errorf(status.Unavailable, "the plugin has stopped")
 	case method == wire.MethodDescribe:
-		return wire.Description{Driver: s.driver.Info()}, nil
+		return wire.Description{Driver: s.driver.Info(), Features: []string{wire.FeatureConcurrent}}, nil
 	case method == wire.MethodListDevices:
 		return decodeFor(ctx, request, s.listDevices)
 	case method == wire.MethodOpen && s.executor == nil:
@@ -113,10 +114,16 @@ func (s *Server) open(ctx context.Context, request wire.OpenRequest) (any, error
 	}
 	reply := wire.OpenReply{Device: device.Info()}
 	_, reply.PrivateMemory = device.(hal.Allocator)
-	if needed := reply.Device.Concurrency + 2; s.ownProcess && runtime.GOMAXPROCS(0) < needed {
-		runtime.GOMAXPROCS(needed) // Busy workers must not keep the hang-up and control requests from being seen.
+	// Busy workers must not keep the hang-up, control requests or new submissions from being seen.
+	spareThreads := 2
+	if concurrent, ok := device.(hal.Concurrent); ok && slices.Contains(request.Features, wire.FeatureConcurrent) {
+		reply.Slots = min(concurrent.MaxSubmissions(), wire.MaxSlots)
+		spareThreads += 2
 	}
-	s.executor = startExecutor(device, s.files, page, request.Generation, s.logger)
+	if needed := reply.Device.Concurrency + spareThreads; s.ownProcess && runtime.GOMAXPROCS(0) < needed {
+		runtime.GOMAXPROCS(needed)
+	}
+	s.executor = startExecutor(device, max(reply.Slots, 1), s.files, page, request.Generation, s.logger)
 	s.logger.Debug("device open", "name", reply.Device.Name, "concurrency", reply.Device.Concurrency)
 	return reply, nil
 }
@@ -131,7 +138,7 @@ func (s *Server) loadExecutable(ctx context.Context, request wire.LoadRequest) (
 	if err != nil {
 		return nil, err
 	}
-	s.executor.adopt(request.ID, loaded)
+	s.executor.objects.add(request.ID, loaded)
 	return loaded.Info(), nil
 }
 
@@ -140,11 +147,12 @@ func (s *Server) allocate(_ context.Context, request wire.AllocateRequest) (any,
 	if !ok {
 		return nil, status.Errorf(status.Unimplemented, "the device has no memory of its own")
 	}
+	s.executor.objects.release(request.Released...)
 	memory, err := allocator.Allocate(request.Size)
 	if err != nil {
 		return nil, err
 	}
-	s.executor.adopt(request.ID, &segment{memory: memory})
+	s.executor.objects.add(request.ID, &segment{memory: memory})
 	return struct{}{}, nil
 }
 
@@ -163,7 +171,8 @@ func (s *Server) callKernel(_ context.Context, request wire.KernelRequest) (any,
 	}
 	args := make([]hal.KernelArgument, len(request.Arguments))
 	for i, arg := range request.Arguments {
-		if args[i].Bits = arg.Bits; arg.IsBuffer {
+		args[i].Bits = arg.Bits
+		if arg.IsBuffer {
 			args[i].Buffer = data[arg.Offset : arg.Offset+arg.Length : arg.Offset+arg.Length]
 		}
 	}

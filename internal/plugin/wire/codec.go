@@ -47,7 +47,8 @@ func (d *decoder) err() error {
 // take is for a size that count has checked, or for one of at most 8.
 func (d *decoder) take(n int) []byte {
 	if n > len(d.rest) {
-		d.short, d.rest = true, nil
+		d.short = true
+		d.rest = nil
 		return make([]byte, n)
 	}
 	field := d.rest[:n]
@@ -65,7 +66,8 @@ func (d *decoder) triple() [3]uint32 { return [3]uint32{d.u32(), d.u32(), d.u32(
 func (d *decoder) count(itemSize int) int {
 	n := int(d.u32())
 	if n*itemSize > len(d.rest) {
-		d.short, d.rest = true, nil
+		d.short = true
+		d.rest = nil
 		return 0
 	}
 	return n

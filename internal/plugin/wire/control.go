@@ -47,6 +47,9 @@ const (
 	MethodCallKernel     = "CallKernel"     // KernelRequest -> []uint64
 )
 
+// FeatureConcurrent lets a device execute several submissions at once, and complete them in any order.
+const FeatureConcurrent = "concurrent"
+
 // Description is a plugin's first reply.
 type Description struct {
 	Driver hal.DriverInfo `json:"driver"`
@@ -62,12 +65,16 @@ type OpenRequest struct {
 	Page       uint64 `json:"page,omitempty"`
 	Generation uint16 `json:"generation,omitempty"`
 	LogLevel   string `json:"log_level,omitempty"`
+	// Features are those of the plugin's that the host will use.
+	Features []string `json:"features,omitempty"`
 }
 
 // OpenReply describes the device.
 type OpenReply struct {
 	Device        hal.DeviceInfo `json:"device"`
 	PrivateMemory bool           `json:"private_memory,omitempty"`
+	// Slots is how many submissions the device executes at once, with [FeatureConcurrent]. Zero means one, in order.
+	Slots int `json:"slots,omitempty"`
 }
 
 // LoadRequest loads Size bytes of code from the descriptor tagged ID, and keeps the executable under that ID.
@@ -82,6 +89,8 @@ type LoadRequest struct {
 type AllocateRequest struct {
 	ID   uint64 `json:"id"`
 	Size int64  `json:"size"`
+	// Released are segments to free first. Their Release records may still be in the ring, which this request overtakes.
+	Released []uint64 `json:"released,omitempty"`
 }
 
 // KernelRequest calls a provider's kernel. Its buffers lie in the Size bytes of the descriptor tagged File, if any.

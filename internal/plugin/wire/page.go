@@ -12,6 +12,8 @@ import (
 const (
 	// Window is the most submissions that a plugin holds at once.
 	Window = 1024
+	// MaxSlots is the most submissions that a plugin executes at once.
+	MaxSlots = 64
 	// PageSize is the size of a [Page].
 	PageSize = int64(unsafe.Sizeof(Page{}))
 )
@@ -21,11 +23,13 @@ const (
 type Page struct {
 	HostBell, PluginBell     Bell
 	Submissions, Completions Cursors
-	// Running is the submission being executed, or 0. Base is the index in its recording of the first command that
-	// the driver was given, from which Lanes count.
+	// Running and Base are those of the first [Slot]. The other slots follow: see [Page.Slots].
 	Running atomic.Uint64
 	Base    atomic.Uint32
-	_       [4096 - 6*128 - 12]byte
+	_       [MaxSlots*unsafe.Sizeof(Slot{}) - 12]byte
+	// StandbyBell is rung for a submission that need not wait for those in flight. It is part of [FeatureConcurrent].
+	StandbyBell Bell
+	_           [4096 - 7*128 - MaxSlots*unsafe.Sizeof(Slot{})]byte
 	// Cancel has the cancel word of each submission, at its id modulo Window.
 	Cancel [Window]atomic.Uint32
 	Lanes  [hal.MaxLanes]hal.Lane
@@ -33,6 +37,19 @@ type Page struct {
 	CompletionData [64 << 10]byte
 	SubmissionData [256 << 10]byte
 }
+
+// Slot is a submission that the plugin is executing. A plugin without [FeatureConcurrent] uses only the first.
+type Slot struct {
+	// Running is the submission's id, or 0.
+	Running atomic.Uint64
+	// Base is the index in its recording of the first command that the driver was given, from which lanes count.
+	Base atomic.Uint32
+	// Panicked is set if the driver panicked while it executed this submission.
+	Panicked atomic.Uint32
+}
+
+// Slots returns the page's slots.
+func (p *Page) Slots() *[MaxSlots]Slot { return (*[MaxSlots]Slot)(unsafe.Pointer(&p.Running)) }
 
 // PageAt returns the page that data maps.
 func PageAt(data []byte) *Page { return (*Page)(unsafe.Pointer(&data[:PageSize][0])) }

@@ -68,19 +68,25 @@ type Define struct {
 	Commands []Command
 }
 
-// Submit runs a recording. Ids start at 1 and rise by 1.
+// Submit runs a recording. Ids start at 1 and rise, and no two in flight are equal modulo [Window].
+// Without [FeatureConcurrent] they rise by 1.
 type Submit struct {
 	ID, Recording uint64
-	// Acknowledged is the last completion that the host has seen. No later submission is After that one or an earlier.
+	// Acknowledged is an id up to which the host has seen every completion. No later submission is After one of those.
 	Acknowledged uint64
 	// Timed asks for the Timings of the commands.
 	Timed bool
 	// After lists earlier submissions. If any failed, was cancelled or was skipped, this one is skipped.
 	After []uint64
 	Table []Range
+
+	// Behind is an earlier submission that must end first, however it ends, or 0. With BehindAll, all earlier ones must.
+	// Both matter only with [FeatureConcurrent], and a host without it leaves them out.
+	Behind    uint64
+	BehindAll bool
 }
 
-// Completion answers each Submit, in order.
+// Completion answers each Submit: in order, unless the device has several slots.
 type Completion struct {
 	ID   uint64
 	Code status.Code
@@ -164,18 +170,21 @@ func (s *Submit) appendTo(b []byte) []byte {
 	for _, id := range s.After {
 		e = e.u64(id)
 	}
-	return e.ranges(s.Table)
+	return e.ranges(s.Table).u64(s.Behind).flag(s.BehindAll)
 }
 
 // Decode reads a payload, reusing s's slices.
 func (s *Submit) Decode(payload []byte) error {
 	d := decoder{rest: payload}
-	s.ID, s.Recording, s.Acknowledged, s.Timed = d.u64(), d.u64(), d.u64(), d.flag()
-	s.After = s.After[:0]
+	*s = Submit{ID: d.u64(), Recording: d.u64(), Acknowledged: d.u64(), Timed: d.flag(), After: s.After[:0], Table: s.Table[:0]}
 	for range d.count(8) {
 		s.After = append(s.After, d.u64())
 	}
-	s.Table = d.ranges(s.Table[:0])
+	s.Table = d.ranges(s.Table)
+	if len(d.rest) > 0 {
+		s.Behind = d.u64()
+		s.BehindAll = d.flag()
+	}
 	return d.err()
 }
 

@@ -92,7 +92,9 @@ func (w *Writer) Flush() error {
 		w.stalled = false
 		w.cursors.stalled.Store(0)
 	}
-	if w.backlog, w.flushed = w.backlog[:0], 0; cap(w.backlog) > keptCapacity {
+	w.backlog = w.backlog[:0]
+	w.flushed = 0
+	if cap(w.backlog) > keptCapacity {
 		w.backlog = nil
 	}
 	return nil
@@ -101,6 +103,18 @@ func (w *Writer) Flush() error {
 // CanResume reports whether a stalled Flush could now go on. It may be called beside the other methods.
 func (w *Writer) CanResume() bool {
 	return w.cursors.stalled.Load() != 0 && w.cursors.written.Load()-w.cursors.read.Load() != uint32(len(w.data))
+}
+
+// Resume goes on with a stalled Flush, if the reader has made room. It fails if the ring claims a stall and there is none.
+// Unlike CanResume it must not run beside Flush, which may have ended the stall since CanResume saw it.
+func (w *Writer) Resume() error {
+	if !w.CanResume() {
+		return nil
+	}
+	if !w.stalled {
+		return errors.New("it claims that the host waits for room")
+	}
+	return w.Flush()
 }
 
 // Reader is the receiving end of a ring. It copies bytes out before it looks at them.
@@ -145,7 +159,9 @@ func (r *Reader) Receive(handle func(Kind, []byte) error) error {
 		}
 	}
 	if r.parsed > 0 {
-		r.pending, r.parsed = r.pending[:copy(r.pending, r.pending[r.parsed:])], 0
+		left := copy(r.pending, r.pending[r.parsed:])
+		r.pending = r.pending[:left]
+		r.parsed = 0
 	}
 	if len(r.pending) == 0 && cap(r.pending) > keptCapacity {
 		r.pending = nil

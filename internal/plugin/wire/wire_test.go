@@ -111,7 +111,9 @@ func TestRecordsRoundTripAndRefuseEveryTruncation(t *testing.T) {
 			t.Errorf("got %+v, %v; want %+v", decoded, err, record)
 		}
 		for length := range payload {
-			if decoded.Decode(payload[:length]) == nil {
+			const behindFields = 12 // A host of the first release leaves them out.
+			wholeAsReleased := record.kind() == KindSubmit && length == len(payload)-behindFields
+			if err := decoded.Decode(payload[:length]); (err == nil) != wholeAsReleased {
 				t.Errorf("%T was read from %d of its %d bytes", record, length, len(payload))
 			}
 		}
@@ -151,6 +153,24 @@ func TestRingCarriesRecordsOfAnySize(t *testing.T) {
 	}
 	if !reflect.DeepEqual(sent, received) {
 		t.Errorf("%d records were sent, and %d other ones received", len(sent), len(received))
+	}
+}
+
+// A Flush on another goroutine may end a stall between CanResume and Resume.
+func TestResumeTellsAnEndedStallFromAFalseOne(t *testing.T) {
+	page := new(Page)
+	out, _ := page.HostEnds(0)
+	_, in := page.PluginEnds(0)
+	out.Add(&Define{Commands: []Command{{Data: make([]byte, 300<<10)}}})
+	if err := errors.Join(out.Flush(), in.Receive(nil)); err != nil || !out.CanResume() {
+		t.Fatalf("the writer did not stall: %v", err)
+	}
+	if err := errors.Join(out.Flush(), out.Resume()); err != nil {
+		t.Errorf("a stall that had ended gave: %v", err)
+	}
+	page.Submissions.stalled.Store(1)
+	if out.Resume() == nil {
+		t.Error("a stall that the plugin made up was believed")
 	}
 }
 

@@ -14,7 +14,8 @@ func TestEachPieceRunsOnce(t *testing.T) {
 	const workers, most = 6, 40
 	for _, spin := range []time.Duration{0, 20 * time.Microsecond} {
 		var counts [workers][most]int
-		p := New(workers, 2, spin, func(_, share int, first, end uint32) time.Duration {
+		pool := New(workers, 2, spin)
+		p := pool.NewCrew(0, func(_, share int, first, end uint32) time.Duration {
 			for piece := first; piece < end; piece++ {
 				counts[share][piece]++
 			}
@@ -35,17 +36,18 @@ func TestEachPieceRunsOnce(t *testing.T) {
 				p.Rest()
 			}
 		}
-		p.Close()
+		pool.Close()
 	}
 }
 
 func TestAbsentHelpersDelayNothing(t *testing.T) {
 	var workers []int
-	p := New(3, 3, 0, func(worker, _ int, _, _ uint32) time.Duration {
+	pool := New(3, 3, 0)
+	p := pool.NewCrew(0, func(worker, _ int, _, _ uint32) time.Duration {
 		workers = append(workers, worker)
 		return 0
 	})
-	defer p.Close()
+	defer pool.Close()
 	p.Run(Job{Shares: 3, Pieces: 1})
 	if !slices.Equal(workers, []int{0, 0, 0}) {
 		t.Fatalf("the pieces ran on %v", workers)
@@ -56,7 +58,8 @@ func TestAbsentHelpersDelayNothing(t *testing.T) {
 func TestSleepersAreWoken(t *testing.T) {
 	const workers = 34
 	var arrived sync.WaitGroup
-	p := New(workers, 2, 0, func(worker, share int, _, _ uint32) time.Duration {
+	pool := New(workers, 2, 0)
+	p := pool.NewCrew(0, func(worker, share int, _, _ uint32) time.Duration {
 		if worker != share {
 			t.Errorf("worker %d started on share %d", worker, share)
 		}
@@ -64,9 +67,47 @@ func TestSleepersAreWoken(t *testing.T) {
 		arrived.Wait()
 		return 0
 	})
-	defer p.Close()
+	defer pool.Close()
 	for range 3 {
 		arrived.Add(workers)
 		p.Run(Job{Shares: workers, Pieces: 1, Wake: true})
 	}
+}
+
+func TestCrewsRunBesideOneThatNeverEnds(t *testing.T) {
+	const workers, crews, pieces = 3, 5, 7
+	pool := New(workers, 2, 20*time.Microsecond)
+	defer pool.Close()
+	release := make(chan struct{})
+	var stuck, others sync.WaitGroup
+	stuck.Go(func() {
+		pool.NewCrew(MaxCrews-1, func(int, int, uint32, uint32) time.Duration {
+			<-release
+			return 0
+		}).Run(Job{Shares: 2, Pieces: 1, Wake: true})
+	})
+	for index := range crews {
+		others.Go(func() {
+			var done [workers][pieces]int
+			crew := pool.NewCrew(index, func(_, share int, first, end uint32) time.Duration {
+				for piece := first; piece < end; piece++ {
+					done[share][piece]++
+				}
+				return 0
+			})
+			for job := 1; job <= 1000; job++ {
+				crew.Run(Job{Shares: workers, Pieces: pieces, Wake: true})
+				for _, share := range done {
+					if slices.Min(share[:]) != job || slices.Max(share[:]) != job {
+						t.Errorf("crew %d after %d jobs: %v", index, job, done)
+						return
+					}
+				}
+			}
+			crew.Rest()
+		})
+	}
+	others.Wait()
+	close(release)
+	stuck.Wait()
 }

@@ -1,0 +1,181 @@
+package command
+
+import (
+	"sync"
+	"time"
+
+	"github.com/ireerun/ireerun/core/internal/fault"
+	"github.com/ireerun/ireerun/core/internal/link"
+	"github.com/ireerun/ireerun/core/internal/memory"
+	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
+	"github.com/ireerun/ireerun/internal/status"
+)
+
+// Submit runs a finished recording as a step. It copies table.
+func (r *Recording) Submit(step sched.Step, table []memory.Range) error {
+	if !r.finished {
+		return status.Errorf(status.FailedPrecondition, "the command buffer has not been finalized")
+	}
+	staged, err := r.checkTable(table)
+	switch {
+	case err != nil:
+		return err
+	case len(r.commands) == 0:
+		return step.Barrier()
+	case staged || r.staged || r.split:
+		return r.submitInSteps(step, table)
+	}
+	work := submissions.Get().(*submission)
+	work.recording = r
+	for slot := range r.slots {
+		var entry memory.Range
+		if r.slots[slot].used {
+			entry = table[slot]
+		}
+		work.table = append(work.table, entry)
+	}
+	return step.Submit(r.link.Queue, work)
+}
+
+// checkTable also reports whether an entry has to be staged.
+func (r *Recording) checkTable(table []memory.Range) (staged bool, err error) {
+	for slot, use := range r.slots {
+		if !use.used {
+			continue
+		}
+		if slot >= len(table) || table[slot].Block == nil {
+			return false, status.Errorf(status.InvalidArgument, "the command buffer uses slot %d, which its binding table leaves empty", slot)
+		}
+		entry := table[slot]
+		switch {
+		case entry.Length < use.length:
+			return false, status.Errorf(status.OutOfRange, "the command buffer uses %d bytes of slot %d, whose buffer has %d",
+				use.length, slot, entry.Length)
+		case use.alignment > 1 && entry.Offset%use.alignment != 0:
+			return false, status.Errorf(status.InvalidArgument, "the buffer in slot %d is not aligned to a fill's pattern of %d bytes",
+				slot, use.alignment)
+		case use.written && entry.Block.ReadOnly():
+			return false, entry.CheckWritable()
+		}
+		staged = staged || !entry.Block.UsableBy(r.engine.Memory, use.dispatched)
+	}
+	for _, i := range r.copies {
+		source, target := r.commands[i].operands[0], r.commands[i].operands[1]
+		if err := checkOverlap(source.resolve(table), target.resolve(table)); err != nil {
+			return false, err
+		}
+	}
+	return staged, nil
+}
+
+// submission is a recording with its binding table. It is a [link.Work] and a [memory.Holder].
+type submission struct {
+	recording *Recording
+	table     []memory.Range
+	// mayClash keeps it from running beside earlier work: see [memory.Block.BeginUse].
+	mayClash bool
+	sent     time.Time // Set if it is being profiled.
+}
+
+var submissions = sync.Pool{New: func() any { return new(submission) }}
+
+func (w *submission) Blocks(yield func(*memory.Block) bool) {
+	for _, entry := range w.table {
+		if entry.Block != nil && !yield(entry.Block) {
+			return
+		}
+	}
+	for _, block := range w.recording.variables {
+		if !yield(block) {
+			return
+		}
+	}
+}
+
+func (w *submission) Acquire(at sched.Position, before *sched.Clock) {
+	w.recording.refs.Add(1)
+	for block := range w.Blocks {
+		if block.BeginUse(at, before) {
+			w.mayClash = true
+		}
+	}
+}
+
+func (w *submission) Release() {
+	for block := range w.Blocks {
+		block.EndUse()
+	}
+	w.recording.dropRef()
+	*w = submission{table: w.table[:0]}
+	submissions.Put(w)
+}
+
+// checkMemory fails if any memory that the work uses is lost.
+func (w *submission) checkMemory() error {
+	for block := range w.Blocks {
+		if err := (memory.Range{Block: block}).Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *submission) Prepare(out link.Outbox, record *wire.Submit) error {
+	if err := w.checkMemory(); err != nil {
+		return err
+	}
+	r := w.recording
+	for _, entry := range w.table {
+		var onWire wire.Range
+		if entry.Block != nil {
+			if err := r.share(out, entry.Block); err != nil {
+				return err
+			}
+			onWire = Operand{Range: entry}.onWire()
+		}
+		record.Table = append(record.Table, onWire)
+	}
+	if !r.defined {
+		if err := r.define(out); err != nil {
+			return err
+		}
+	}
+	record.Recording = r.id
+	record.BehindAll = w.mayClash
+	record.Timed = r.engine.profile.On()
+	if record.Timed {
+		w.sent = time.Now()
+	}
+	return nil
+}
+
+func (r *Recording) share(out link.Outbox, block *memory.Block) error {
+	return r.engine.Memory.Explain(out.Share(block.Segment()), block.Segment().Size)
+}
+
+func (r *Recording) define(out link.Outbox) error {
+	for _, blocks := range [...][]*memory.Block{r.constants, r.variables} {
+		for _, block := range blocks {
+			if err := r.share(out, block); err != nil {
+				return err
+			}
+		}
+	}
+	out.Define(r.definition())
+	r.defined = true
+	return nil
+}
+
+func (w *submission) Place(command uint32) fault.Place { return w.recording.place(command) }
+
+func (w *submission) Result(call *sched.Call, completion *wire.Completion, failure error) error {
+	engine := w.recording.engine
+	if !w.sent.IsZero() {
+		engine.profile.addSubmission(w, call.Name(), completion.Timings)
+	}
+	if failure != nil {
+		return engine.Memory.Explain(failure, completion.Requested)
+	}
+	return w.checkMemory() // Another device's crash may have damaged memory that this work was reading.
+}

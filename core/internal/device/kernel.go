@@ -1,0 +1,78 @@
+package device
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ireerun/ireerun/core/internal/link"
+	"github.com/ireerun/ireerun/core/internal/memory"
+	"github.com/ireerun/ireerun/core/vm"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
+)
+
+// CallKernel runs a kernel for a module's host code. Buffers go to the provider as copies; those that it may change
+// come back.
+func (p *Provider) CallKernel(ctx context.Context, name string, args []vm.Value) ([]uint64, error) {
+	request := wire.KernelRequest{Name: name}
+	places := map[*vm.Buffer]int64{}
+	for _, arg := range args {
+		buffer, isBuffer := arg.Ref.(*vm.Buffer)
+		if !isBuffer {
+			request.Arguments = append(request.Arguments, wire.KernelArgument{Bits: arg.Bits})
+			continue
+		}
+		if _, placed := places[buffer]; !placed {
+			places[buffer] = request.Size
+			request.Size += (buffer.Len()/memory.Alignment + 1) * memory.Alignment
+		}
+		request.Arguments = append(request.Arguments, wire.KernelArgument{IsBuffer: true, Offset: places[buffer], Length: buffer.Len()})
+	}
+	if len(places) > 0 {
+		return p.callWithBuffers(ctx, request, places)
+	}
+	key := fmt.Sprint(request)
+	if answer, ok := p.answers.Load(key); ok {
+		return answer.([]uint64), nil
+	}
+	var results []uint64
+	if err := p.link.Request(ctx, wire.MethodCallKernel, 0, request, &results); err != nil {
+		return nil, err
+	}
+	p.answers.Store(key, results)
+	return results, nil
+}
+
+func (p *Provider) callWithBuffers(ctx context.Context, request wire.KernelRequest, places map[*vm.Buffer]int64) ([]uint64, error) {
+	file, err := shm.Create(request.Size)
+	if err != nil {
+		return nil, p.memory.Exhausted(request.Size, err)
+	}
+	defer file.Close()
+	for buffer, offset := range places {
+		data, err := buffer.Bytes()
+		if err != nil {
+			return nil, err
+		}
+		if _, err := file.WriteAt(data, offset); err != nil {
+			return nil, p.memory.Exhausted(request.Size, err)
+		}
+	}
+	request.File = link.NewID()
+	if err := p.link.Process.SendFile(request.File, file); err != nil {
+		return nil, err
+	}
+	var results []uint64
+	if err := p.link.Request(ctx, wire.MethodCallKernel, 0, request, &results); err != nil {
+		return nil, err
+	}
+	for buffer, offset := range places {
+		if buffer.Writable() {
+			data, _ := buffer.Bytes() // It was read above.
+			if _, err := file.ReadAt(data, offset); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return results, nil
+}

@@ -1,0 +1,96 @@
+package link
+
+import (
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ireerun/ireerun/internal/plugin/wire"
+)
+
+// Segment is the unit in which plugins know memory: shared memory, a device's private memory, or a read-only file.
+type Segment struct {
+	ID   uint64
+	Size int64
+	// File is nil for private memory.
+	File *os.File
+
+	readOnly atomic.Bool
+	lost     atomic.Pointer[error]
+
+	// mu guards links, the plugins that have the segment. It is taken after a link's lock.
+	mu    sync.Mutex
+	links []*Link
+}
+
+// NewSegment returns a segment that any plugin can map. It takes over file.
+func NewSegment(file *os.File, size int64) *Segment {
+	return &Segment{ID: NewID(), Size: size, File: file}
+}
+
+// Err returns why the content is lost, or nil.
+func (s *Segment) Err() error {
+	if err := s.lost.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Lose marks the content as lost. The first cause stays.
+func (s *Segment) Lose(cause error) { s.lost.CompareAndSwap(nil, &cause) }
+
+// ReadOnly reports whether the segment has been sealed.
+func (s *Segment) ReadOnly() bool { return s.readOnly.Load() }
+
+// Seal takes write access from every plugin. No work that writes to the segment may be in flight.
+func (s *Segment) Seal() {
+	s.readOnly.Store(true)
+	for _, l := range s.currentLinks() {
+		l.post(&wire.Seal{Segment: s.ID})
+	}
+}
+
+// Close frees a segment that nothing uses any more, in every plugin.
+func (s *Segment) Close() {
+	for _, l := range s.currentLinks() {
+		l.releaseSegment(s)
+	}
+	if s.File != nil {
+		s.File.Close()
+	}
+}
+
+func (l *Link) releaseSegment(s *Segment) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.segments, s)
+	if s.File == nil {
+		l.released = append(l.released, s.ID)
+	}
+	l.postLocked(&wire.Release{ID: s.ID})
+}
+
+// addLink notes that a plugin has the segment, and reports whether it may write to it.
+func (s *Segment) addLink(l *Link) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.links = append(s.links, l)
+	return !s.ReadOnly()
+}
+
+// forget notes that a plugin has died. Its last act may have been a wild write.
+func (s *Segment) forget(l *Link, loss error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.links = slices.DeleteFunc(s.links, func(other *Link) bool { return other == l })
+	if !s.ReadOnly() {
+		s.Lose(loss)
+	}
+}
+
+func (s *Segment) currentLinks() []*Link {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.links)
+}

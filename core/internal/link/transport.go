@@ -1,0 +1,181 @@
+package link
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ireerun/ireerun/core/internal/fault"
+	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
+	"github.com/ireerun/ireerun/internal/status"
+)
+
+// Work is the [sched.Work] that a link's queue takes. Its methods are called with the link locked.
+type Work interface {
+	sched.Work
+	// Prepare gives the plugin whatever it lacks for the work, and fills in the record's recording, table and flags.
+	Prepare(out Outbox, record *wire.Submit) error
+	// Place names the command that the plugin gave as 1 plus its index.
+	Place(command uint32) fault.Place
+	// Result returns how the work ended. failure is nil if the plugin reported success.
+	Result(call *sched.Call, completion *wire.Completion, failure error) error
+}
+
+// Outbox is a link while it is locked for [Work.Prepare].
+type Outbox struct{ link *Link }
+
+// Share gives the plugin a segment, unless it has it already.
+func (o Outbox) Share(s *Segment) error {
+	l := o.link
+	if _, known := l.segments[s]; known {
+		return nil
+	}
+	if err := l.Process.SendFile(s.ID, s.File); err != nil {
+		return err
+	}
+	writable := s.addLink(l)
+	l.out.Add(&wire.Map{Segment: s.ID, Size: s.Size, Writable: writable})
+	l.segments[s] = struct{}{}
+	return nil
+}
+
+// Define gives the plugin a recording.
+func (o Outbox) Define(record *wire.Define) { o.link.out.Add(record) }
+
+// transport is a link as its queue sees it. It implements [sched.Transport].
+type transport struct{ *Link }
+
+func (l transport) Send(s *sched.Submission) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.segments == nil {
+		return nil // The queue is about to fail it, with the role of its call.
+	}
+	work, record := s.Work.(Work), &l.submit
+	*record = wire.Submit{ID: s.ID, Acknowledged: l.flights.acknowledged, After: s.After, Behind: s.Behind, Table: record.Table[:0]}
+	if err := work.Prepare(Outbox{l.Link}, record); err != nil {
+		return err
+	}
+	if cancel := &l.page.Cancel[s.ID%wire.Window]; cancel.Load() != 0 {
+		cancel.Store(0)
+	}
+	overlaps := l.flights.add(s, work)
+	l.postLocked(record)
+	if overlaps {
+		l.page.StandbyBell.Ring()
+	}
+	return nil
+}
+
+func (l transport) Cancel(id uint64) { l.page.Cancel[id%wire.Window].Store(1) }
+
+func (l transport) HasNews() bool { return (l.in.HasData() || l.out.CanResume()) && !l.broken.Load() }
+
+func (l transport) Broken() bool { return l.broken.Load() }
+
+func (l transport) Spin(ready func() bool) bool { return l.spinner.Spin(ready) }
+
+func (l transport) Sleep(limit time.Duration) {
+	l.page.HostBell.Sleep(func() bool { return l.HasNews() || l.Broken() }, limit)
+}
+
+func (l transport) Receive(into []sched.Completion) []sched.Completion {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.Broken() {
+		return into
+	}
+	l.completions = into
+	err := l.in.Receive(l.handle)
+	if err == nil {
+		err = l.out.Resume()
+	}
+	if err != nil && l.fatal == nil {
+		l.protocolViolation(err)
+	}
+	return l.completions
+}
+
+// handleRecordLocked takes one record from the plugin. An error stops the reading for good.
+func (l *Link) handleRecordLocked(kind wire.Kind, payload []byte) error {
+	if kind != wire.KindCompletion {
+		return fmt.Errorf("it sent a record of unknown kind %d", kind)
+	}
+	completion := &l.completion
+	if err := completion.Decode(payload); err != nil {
+		return err
+	}
+	entry := l.flights.find(completion.ID)
+	inOrder := completion.ID == l.flights.acknowledged+1
+	if entry == nil || len(l.slots) == 1 && !inOrder {
+		return fmt.Errorf("it completed submission %d out of turn", completion.ID)
+	}
+	var failure error
+	switch completion.Code {
+	case status.OK:
+		if !l.worked.Load() {
+			l.worked.Store(true)
+		}
+	case status.DeviceLost:
+		l.fatal = l.failureOf(entry.work, completion)
+		l.culprit = entry.id
+		l.broken.Store(true)
+		l.Process.Kill("its device is lost")
+		return l.fatal
+	default:
+		failure = l.failureOf(entry.work, completion)
+	}
+	l.completions = append(l.completions, sched.Completion{ID: entry.id, Err: entry.work.Result(entry.call, completion, failure)})
+	l.flights.remove(entry)
+	return nil
+}
+
+func (l *Link) failureOf(work Work, completion *wire.Completion) *fault.Command {
+	failure := &fault.Command{
+		Device: l.Device(),
+		Place:  work.Place(completion.Command),
+		Err:    status.Errorf(completion.Code, "%s", completion.Message),
+	}
+	if completion.HasWorkgroup {
+		failure.Workgroup = new(completion.Workgroup)
+	}
+	return failure
+}
+
+func (l transport) Running(into []uint64) []uint64 {
+	for i := range l.slots {
+		if id := l.slots[i].Running.Load(); id != 0 {
+			into = append(into, id)
+		}
+	}
+	return into
+}
+
+// Describe tells of the submission itself if that is running, and otherwise of the oldest that is.
+func (l transport) Describe(id uint64) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	text := "device " + l.Device()
+	running := l.runningLocked()
+	if len(running) > 0 {
+		chosen := running[0]
+		if own := findRun(running, id); own != nil {
+			chosen = *own
+		}
+		if place := chosen.place(l.busyLane(chosen.slot)).Describe(); place != "" {
+			text += fmt.Sprintf(", which was running %s for %s", place, chosen.call.Name())
+		}
+	}
+	return text + l.frozenNote()
+}
+
+func (l transport) Frozen() bool { return l.Process.Frozen() }
+
+func (l transport) Kill(id uint64) {
+	l.mu.Lock()
+	if l.culprit == 0 {
+		l.culprit = id
+	}
+	l.mu.Unlock()
+	l.KillOnPurpose(fmt.Sprintf("cancelled work had not ended after %v%s", l.settings.KillTimeout, l.frozenNote()))
+}

@@ -1,0 +1,115 @@
+package memory
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/ireerun/ireerun/core/internal/link"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/status"
+)
+
+const (
+	// A file up to copiedFile is copied, so that it may change or vanish, and needs no check before each call.
+	copiedFile = 4 << 20
+	// longestStream bounds a pipe, which has to be read whole.
+	longestStream = 4 << 30
+)
+
+// File is a module or parameters that plugins map read-only. The host only ever reads it through its descriptor,
+// since touching a mapping of a file that has been cut short raises SIGBUS.
+type File struct {
+	Range
+	Name string
+	// modified is zero for a private copy.
+	modified time.Time
+}
+
+// OpenFile opens a file. The caller owns the one reference to its block.
+func OpenFile(path string, writable bool) (*File, error) {
+	mode := os.O_RDONLY
+	if writable {
+		mode = os.O_RDWR
+	}
+	file, err := os.OpenFile(path, mode, 0)
+	if err != nil {
+		return nil, fileError(err)
+	}
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() && (writable || info.Size() > copiedFile) {
+		f := newFile(path, file, info.Size())
+		if !writable {
+			f.modified = info.ModTime()
+		}
+		return f, nil
+	}
+	defer file.Close()
+	if err == nil && info.Mode()&fs.ModeDevice != 0 {
+		return nil, status.Errorf(status.InvalidArgument, "%s is a device, not a file", path)
+	}
+	data, err := io.ReadAll(io.LimitReader(file, longestStream+1))
+	if err != nil {
+		return nil, fileError(err)
+	}
+	if len(data) > longestStream {
+		return nil, status.Errorf(status.ResourceExhausted, "%s is a stream of more than 4 GiB; save it to a file, which can be mapped", path)
+	}
+	return FileOf(path, data)
+}
+
+// FileOf returns a file that holds a copy of data.
+func FileOf(name string, data []byte) (*File, error) {
+	file, err := shm.CreateConstant(data)
+	if err != nil {
+		return nil, status.Errorf(status.ResourceExhausted, "cannot copy the %d bytes of %s to shared memory: %w", len(data), name, err)
+	}
+	return newFile(name, file, int64(len(data))), nil
+}
+
+func newFile(name string, file *os.File, size int64) *File {
+	f := &File{Name: name}
+	block := &Block{segment: &segment{Segment: link.NewSegment(file, size)}, file: f}
+	block.segment.Seal()
+	block.refs.Store(oneOwner)
+	f.Range = Range{Block: block, Length: size}
+	return f
+}
+
+func fileError(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return status.Errorf(status.NotFound, "%w", err)
+	case errors.Is(err, fs.ErrPermission):
+		return status.Errorf(status.PermissionDenied, "%w", err)
+	}
+	return status.Errorf(status.InvalidArgument, "%w", err)
+}
+
+// Handle returns the open file, for as long as the caller holds a reference.
+func (f *File) Handle() *os.File { return f.Block.segment.File }
+
+// Mapped reports whether the file is the user's own, and so may change.
+func (f *File) Mapped() bool { return !f.modified.IsZero() }
+
+// Check fails if the file has been changed in place since it was opened.
+func (f *File) Check() error {
+	if !f.Mapped() {
+		return nil
+	}
+	info, err := f.Handle().Stat()
+	if err == nil && info.Size() == f.Length && info.ModTime().Equal(f.modified) {
+		return nil
+	}
+	return status.Errorf(status.DataLoss, "%s has changed since it was loaded; load it again, and in future replace it by renaming a new file over it", f.Name)
+}
+
+func (f *File) readAt(data []byte, offset int64) error {
+	_, err := f.Handle().ReadAt(data, offset)
+	if changed := f.Check(); changed != nil || err == nil {
+		return changed
+	}
+	return status.Errorf(status.DataLoss, "cannot read %s: %w", f.Name, err)
+}

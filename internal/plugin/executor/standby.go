@@ -1,0 +1,66 @@
+package executor
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/ireerun/ireerun/internal/plugin/shm"
+)
+
+const (
+	// The standby looks at waiting work after shortestLook. While the other runners keep up, it looks less and less often.
+	shortestLook, longestLook = 100 * time.Microsecond, time.Millisecond
+	// worthSharing is the time for a submission from which a second thread gains more than waking it costs.
+	worthSharing = 25 * time.Microsecond
+)
+
+// standByLocked returns when this runner is needed: there is work that it could start, and the others are not getting
+// through theirs. Until the host rings for work that overlaps, it sleeps with no timer.
+func (e *executor) standByLocked() {
+	e.standingBy = true
+	defer func() { e.standingBy = false }()
+	var neverRung atomic.Uint32
+	for look := shortestLook; !e.stopping.Load(); {
+		before := e.completed
+		e.mu.Unlock()
+		if !e.hasWork() {
+			e.page.StandbyBell.Sleep(e.hasWork, 0)
+			e.mu.Lock()
+			continue
+		}
+		shm.Sleep(&neverRung, 0, look)
+		e.mu.Lock()
+		if !e.listening {
+			e.receiveLocked()
+		}
+		done := e.completed - before
+		slow := time.Duration(done)*worthSharing < look
+		coreIsFree := e.executingLocked() < e.info.Concurrency
+		switch {
+		case e.firstReady != nil && !e.canStartLocked():
+			e.skipCancelledLocked()
+		case e.firstReady != nil && (done == 0 || slow && coreIsFree):
+			return
+		}
+		if slow && e.executingLocked() < len(e.slots) {
+			look = shortestLook
+		} else {
+			look = min(2*look, longestLook)
+		}
+	}
+}
+
+// recruitLocked wakes a parked runner or starts a new one, which will take the first free role.
+func (e *executor) recruitLocked() {
+	switch {
+	case e.recruiting:
+	case e.parked > 0:
+		e.recruiting = true
+		e.parked--
+		e.unpark.Signal()
+	case e.runnerCount <= len(e.slots): // One more than can execute, so that there is always a standby.
+		e.recruiting = true
+		e.runnerCount++
+		e.runners.Go(e.run)
+	}
+}
