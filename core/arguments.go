@@ -127,7 +127,7 @@ func (e *encoder) fence(f *Fence) (vm.Ref, error) {
 	}
 	e.host.OpenEnded = true
 	e.host.Import(f.pointsOrNil())
-	return &natives.Fence{Points: f.pointsOrNil()}, nil
+	return natives.NewFence(f.pointsOrNil()), nil
 }
 
 func (e *encoder) sliceOrNumber(arg any, p *signature.Param) (vm.Ref, error) {

@@ -66,7 +66,7 @@ func (d *decoder) decode(v vm.Value, scalar element.Type, depth int) (any, error
 		}
 		return Buffer{d.runtime.newTensor(view, d.ready)}, nil
 	case *natives.Fence:
-		return d.fence(ref.Points), nil
+		return d.fence(ref.Points()), nil
 	case *vm.Buffer:
 		data, err := ref.Bytes()
 		return Bytes(slices.Clone(data)), err

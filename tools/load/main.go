@@ -1,5 +1,5 @@
-// Command load measures a model under concurrent callers, after idleness, and with many copies loaded.
-// It passes zeros to the function, whose inputs must have fixed shapes.
+// Command load measures a model under concurrent callers, after idleness, beside another model on the same device, and
+// with many copies loaded. It passes zeros to each function, whose inputs must have fixed shapes.
 package main
 
 import (
@@ -20,19 +20,33 @@ import (
 	"github.com/ireerun/ireerun/tools/internal/sample"
 )
 
-type bench struct {
-	runtime  *core.Runtime
+type settings struct {
+	module, function, device string
+	// beside is a second model, whose function is main.
+	beside   string
+	duration time.Duration
+}
+
+// caller is a function with its arguments.
+type caller struct {
 	function *core.Function
 	args     []any
-	duration time.Duration
+}
+
+type bench struct {
+	settings
+	runtime *core.Runtime
+	caller  caller
 }
 
 func main() {
 	plugins.Embed()
-	path := flag.String("module", "examples/digits/digits.vmfb", "the model")
-	function := flag.String("function", "classify", "its function")
-	device := flag.String("device", "local-task", "the driver")
-	duration := flag.Duration("time", time.Second, "how long each measurement runs")
+	var s settings
+	flag.StringVar(&s.module, "module", "examples/digits/digits.vmfb", "the model")
+	flag.StringVar(&s.function, "function", "classify", "its function")
+	flag.StringVar(&s.device, "device", "local-task", "the driver")
+	flag.StringVar(&s.beside, "beside", "", "also measure while another caller loops main of this model")
+	flag.DurationVar(&s.duration, "time", time.Second, "how long each measurement runs")
 	neighbours := flag.Int("neighbours", 0, "busy processes to run meanwhile")
 	burn := flag.Bool("burn", false, "be such a process, until standard input closes")
 	flag.Parse()
@@ -41,13 +55,13 @@ func main() {
 	}
 	for range *neighbours {
 		neighbour := exec.Command(os.Args[0], "-burn")
-		leash, err := neighbour.StdinPipe()
+		input, err := neighbour.StdinPipe()
 		if err = errors.Join(err, neighbour.Start()); err != nil {
 			log.Panic(err)
 		}
-		defer leash.Close()
+		defer input.Close()
 	}
-	if err := run(*path, *function, *device, *duration); err != nil {
+	if err := run(context.Background(), s); err != nil {
 		log.Panic(err)
 	}
 }
@@ -62,27 +76,16 @@ func keepBusy() {
 	os.Exit(0)
 }
 
-func run(path, function, device string, duration time.Duration) error {
-	ctx := context.Background()
-	runtime, err := core.Open(ctx, core.Config{Devices: []core.DeviceConfig{{Driver: device}}})
+func run(ctx context.Context, s settings) error {
+	runtime, err := core.Open(ctx, core.Config{Devices: []core.DeviceConfig{{Driver: s.device}}})
 	if err != nil {
 		return err
 	}
 	defer runtime.Close()
-	module, err := runtime.Load(ctx, path)
+	b := &bench{settings: s, runtime: runtime}
+	b.caller, err = b.load(ctx, s.module, s.function)
 	if err != nil {
 		return err
-	}
-	b := &bench{runtime: runtime, duration: duration}
-	if b.function, err = module.Function(function); err != nil {
-		return err
-	}
-	for _, input := range b.function.Inputs() {
-		tensor, err := module.Device().NewTensor(ctx, input.Type, input.Shape...)
-		if err != nil {
-			return err
-		}
-		b.args = append(b.args, tensor)
 	}
 	fmt.Println("| Callers | Calls per second | Median | 99th percentile | CPU per call |\n|---|---|---|---|---|")
 	for _, callers := range []int{1, 2, 8, 64} {
@@ -93,46 +96,112 @@ func run(path, function, device string, duration time.Duration) error {
 	if err := b.measure(ctx, "1, idle for 1 ms before each", 1, time.Millisecond); err != nil {
 		return err
 	}
+	if s.beside != "" {
+		if err := b.measureBeside(ctx); err != nil {
+			return err
+		}
+	}
 	time.Sleep(10 * time.Millisecond)
 	before := sample.Measure(runtime)
-	time.Sleep(duration)
-	fmt.Printf("\nIdle for %v, all processes used %v of CPU, which includes measuring that.\n", duration, sample.Measure(runtime).CPU-before.CPU)
-	return b.grow(ctx, path)
+	time.Sleep(s.duration)
+	used := sample.Measure(runtime).CPU - before.CPU
+	fmt.Printf("\nIdle for %v, all processes used %v of CPU, which includes measuring that.\n", s.duration, used)
+	return b.grow(ctx)
+}
+
+func (b *bench) load(ctx context.Context, path, name string) (caller, error) {
+	module, err := b.runtime.Load(ctx, path)
+	if err != nil {
+		return caller{}, err
+	}
+	function, err := module.Function(name)
+	if err != nil {
+		return caller{}, err
+	}
+	c := caller{function: function}
+	for _, input := range function.Inputs() {
+		tensor, err := module.Device().NewTensor(ctx, input.Type, input.Shape...)
+		if err != nil {
+			return caller{}, err
+		}
+		c.args = append(c.args, tensor)
+	}
+	return c, nil
+}
+
+func (c caller) call(ctx context.Context) error {
+	results, err := c.function.Call(ctx, c.args...)
+	results.Close()
+	return err
 }
 
 func (b *bench) measure(ctx context.Context, label string, callers int, pause time.Duration) error {
-	times, failures := make([]sample.Durations, callers), make([]error, callers)
-	before, start := sample.Measure(b.runtime), time.Now()
+	times := make([]sample.Durations, callers)
+	failures := make([]error, callers)
+	before := sample.Measure(b.runtime)
+	start := time.Now()
 	var group sync.WaitGroup
 	for i := range callers {
-		group.Go(func() {
-			for failures[i] == nil && time.Since(start) < b.duration {
-				time.Sleep(pause)
-				began := time.Now()
-				var results core.Results
-				results, failures[i] = b.function.Call(ctx, b.args...)
-				results.Close()
-				times[i] = append(times[i], time.Since(began))
-			}
-		})
+		group.Go(func() { times[i], failures[i] = b.callUntil(ctx, start.Add(b.duration), pause) })
 	}
 	group.Wait()
-	elapsed, cpu, all := time.Since(start), sample.Measure(b.runtime).CPU-before.CPU, slices.Concat(times...)
+	elapsed := time.Since(start)
+	cpu := sample.Measure(b.runtime).CPU - before.CPU
+	all := slices.Concat(times...)
 	fmt.Printf("| %s | %.0f | %s | %s | %s |\n", label, float64(len(all))/elapsed.Seconds(),
-		micro(all.Percentile(50)), micro(all.Percentile(99)), micro(cpu/time.Duration(len(all))))
+		micro(all.Percentile(50)), micro(all.Percentile(99)), micro(cpu/time.Duration(max(len(all), 1))))
 	return errors.Join(failures...)
 }
 
-func (b *bench) grow(ctx context.Context, path string) error {
+// callUntil returns how long each call took.
+func (b *bench) callUntil(ctx context.Context, end time.Time, pause time.Duration) (sample.Durations, error) {
+	var times sample.Durations
+	for time.Until(end) > 0 {
+		time.Sleep(pause)
+		began := time.Now()
+		if err := b.caller.call(ctx); err != nil {
+			return times, err
+		}
+		times = append(times, time.Since(began))
+	}
+	return times, nil
+}
+
+// measureBeside measures one caller while another loops the second model. The CPU time includes that model's.
+func (b *bench) measureBeside(ctx context.Context) error {
+	other, err := b.load(ctx, b.beside, "main")
+	if err != nil {
+		return err
+	}
+	var stop atomic.Bool
+	ended := make(chan error)
+	go func() {
+		var err error
+		for err == nil && !stop.Load() {
+			err = other.call(ctx)
+		}
+		ended <- err
+	}()
+	err = errors.Join(
+		b.measure(ctx, "1, beside the other model", 1, 0),
+		b.measure(ctx, "1, beside it and idle for 1 ms before each", 1, time.Millisecond),
+	)
+	stop.Store(true)
+	return errors.Join(err, <-ended)
+}
+
+func (b *bench) grow(ctx context.Context) error {
 	for _, count := range []int{20, 200} {
-		before, start := sample.Measure(b.runtime), time.Now()
+		before := sample.Measure(b.runtime)
+		start := time.Now()
 		for range count {
-			if _, err := b.runtime.Load(ctx, path); err != nil {
+			if _, err := b.runtime.Load(ctx, b.module); err != nil {
 				return err
 			}
 		}
 		each := time.Since(start) / time.Duration(count)
-		fmt.Printf("Loading it %d more times took %s and %d KiB each.\n", count, micro(each), (sample.Measure(b.runtime).PSS-before.PSS)/int64(count)>>10)
+		grown := sample.Measure(b.runtime).PSS - before.PSS
+		fmt.Printf("Loading it %d more times took %s and %d KiB each.\n", count, micro(each), grown/int64(count)>>10)
 	}
 	return nil
 }

@@ -126,15 +126,19 @@ func (w *submission) Prepare(out link.Outbox, record *wire.Submit) error {
 		return err
 	}
 	r := w.recording
+	var shared *link.Segment // Neighbouring entries are mostly in one segment.
 	for _, entry := range w.table {
-		var onWire wire.Range
-		if entry.Block != nil {
+		if entry.Block == nil {
+			record.Table = append(record.Table, wire.Range{})
+			continue
+		}
+		if segment := entry.Block.Segment(); segment != shared {
 			if err := r.share(out, entry.Block); err != nil {
 				return err
 			}
-			onWire = Operand{Range: entry}.onWire()
+			shared = segment
 		}
-		record.Table = append(record.Table, onWire)
+		record.Table = append(record.Table, wire.Range{Segment: shared.ID, Offset: entry.Offset, Length: entry.Length})
 	}
 	if !r.defined {
 		if err := r.define(out); err != nil {

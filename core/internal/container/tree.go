@@ -1,7 +1,5 @@
 package container
 
-import "math/rand/v2"
-
 // Key orders the nodes of a [Tree]: by Major, and then by Minor.
 type Key struct{ Major, Minor uint64 }
 
@@ -64,7 +62,11 @@ func (n *Node[T]) rightmost() *Node[T] {
 // Tree keeps nodes in the order of their keys, and equal keys in the order of insertion. The zero value is empty.
 //
 // It is a treap: every operation takes logarithmic time, whatever the order of the keys.
-type Tree[T any] struct{ root *Node[T] }
+type Tree[T any] struct {
+	root *Node[T]
+	// random is the state of a linear congruential generator, whose high bits are the priorities.
+	random uint64
+}
 
 // Empty reports whether the tree has no node.
 func (t *Tree[T]) Empty() bool { return t.root == nil }
@@ -91,7 +93,11 @@ func (t *Tree[T]) Ceiling(key Key) *Node[T] {
 
 // Insert adds value, in a node that is in no tree.
 func (t *Tree[T]) Insert(n *Node[T], key Key, value T) {
-	*n = Node[T]{Value: value, key: key, priority: rand.Uint32(), linked: true}
+	t.random = t.random*6364136223846793005 + 1442695040888963407
+	n.Value = value
+	n.key = key
+	n.priority = uint32(t.random >> 32)
+	n.linked = true
 	place := &t.root
 	for *place != nil {
 		n.parent = *place

@@ -50,6 +50,7 @@ type Link struct {
 	// slots are those of the page that the plugin uses. With one, it completes submissions in order.
 	slots   []wire.Slot
 	spinner wire.Spinner
+	yielder wire.Yielder
 
 	broken          atomic.Bool // Nothing more is read from the plugin.
 	killedOnPurpose atomic.Bool // Its death does not count against it.

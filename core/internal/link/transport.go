@@ -75,9 +75,15 @@ func (l transport) Broken() bool { return l.broken.Load() }
 
 func (l transport) Spin(ready func() bool) bool { return l.spinner.Spin(ready) }
 
+func (l transport) Yield() { l.yielder.Yield(l.page) }
+
 func (l transport) Sleep(limit time.Duration) {
 	l.page.HostBell.Sleep(func() bool { return l.HasNews() || l.Broken() }, limit)
 }
+
+func (l transport) Doze(limit time.Duration) { l.page.HostBell.Doze(limit) }
+
+func (l transport) Alert() { l.page.HostBell.Alert(l.HasNews) }
 
 func (l transport) Receive(into []sched.Completion) []sched.Completion {
 	l.mu.Lock()

@@ -42,10 +42,9 @@ type Block struct {
 	retiring container.Node[*Block]
 }
 
-var blocks = sync.Pool{New: func() any { return new(Block) }}
-
-func newBlock(s *span) *Block {
-	b := blocks.Get().(*Block)
+// newBlockLocked returns a block with one owner.
+func (h *Heap) newBlockLocked(s *span) *Block {
+	b := h.spareBlocks.take()
 	b.segment = s.segment
 	b.span = s
 	b.refs.Store(oneOwner)
@@ -119,8 +118,6 @@ func (b *Block) free() {
 	heap := b.heap()
 	heap.free(b)
 	heap.account.budget.noteRelease()
-	*b = Block{}
-	blocks.Put(b)
 }
 
 func (b *Block) owned() bool { return b.refs.Load()%oneUse != 0 }

@@ -46,7 +46,9 @@ type Heap struct {
 	small, large, outsize sizeClass
 	dirty                 container.List[*span]
 	retiring              container.Tree[*Block] // By stream, and then by size.
-	spare                 []*span
+	recent                []*span
+	spareSpans            spares[span]
+	spareBlocks           spares[Block]
 	inUse                 int64
 	// A closed heap makes no blocks, and frees each segment with its last one. A dropped one is off the budget too.
 	closed, dropped bool
@@ -185,6 +187,11 @@ func (h *Heap) place(ctx context.Context, size int64, lastResort bool) (*Block, 
 		h.mu.Unlock()
 		return nil, h.pool.closedError()
 	}
+	if s := h.takeRecentLocked(size); s != nil {
+		block := h.newBlockLocked(s)
+		h.mu.Unlock()
+		return block, nil
+	}
 	free := h.findSpanLocked(class, size)
 	if free == nil {
 		segmentSize := size
@@ -209,7 +216,7 @@ func (h *Heap) place(ctx context.Context, size int64, lastResort bool) (*Block, 
 		h.mu.Unlock()
 		return nil, errScattered
 	}
-	block := newBlock(h.carveLocked(free, size))
+	block := h.newBlockLocked(h.carveLocked(free, size))
 	stretches := h.claimHugePagesLocked(block.span)
 	h.mu.Unlock()
 	if len(stretches) > 0 {

@@ -35,7 +35,7 @@ func (h *Heap) recycle(size int64, after *sched.Clock) *Block {
 	for _, position := range after.Positions() {
 		if old := h.findRetiringLocked(position.Stream, size, after); old != nil {
 			h.retiring.Remove(&old.retiring)
-			b := newBlock(old.span)
+			b := h.newBlockLocked(old.span)
 			b.recycled = true
 			return b
 		}

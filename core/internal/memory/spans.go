@@ -1,12 +1,15 @@
 package memory
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/container"
 )
 
 // This file divides a heap's segments into spans, and joins them again. Each step takes logarithmic time.
+
+const maxRecent = 16
 
 // findSpanLocked returns the smallest free span that holds size bytes, or nil. Of equal ones it returns the first, so
 // that a repeated call gets the same warm pages.
@@ -47,8 +50,12 @@ func (h *Heap) carveLocked(free *span, size int64) *span {
 		h.dirty.Remove(&free.dirty)
 		return free
 	}
-	used := h.newSpanLocked()
-	*used = span{segment: s, offset: free.offset, size: size, previous: free.previous, next: free}
+	used := h.spareSpans.take()
+	used.segment = s
+	used.offset = free.offset
+	used.size = size
+	used.previous = free.previous
+	used.next = free
 	if used.previous == nil {
 		s.first = used
 	} else {
@@ -61,16 +68,6 @@ func (h *Heap) carveLocked(free *span, size int64) *span {
 	return used
 }
 
-func (h *Heap) newSpanLocked() *span {
-	last := len(h.spare) - 1
-	if last < 0 {
-		return new(span)
-	}
-	s := h.spare[last]
-	h.spare = h.spare[:last]
-	return s
-}
-
 // free ends a block, and frees its span unless another block shares that.
 func (h *Heap) free(b *Block) {
 	h.mu.Lock()
@@ -78,6 +75,8 @@ func (h *Heap) free(b *Block) {
 	h.steps++
 	h.retiring.Remove(&b.retiring)
 	s := b.span
+	*b = Block{}
+	h.spareBlocks.give(b)
 	s.blocks--
 	if s.blocks > 0 {
 		return
@@ -86,6 +85,50 @@ func (h *Heap) free(b *Block) {
 		h.inUse -= s.size
 		h.account.inUse.Add(-s.size)
 	}
+	if !h.keepRecentLocked(s) {
+		h.freeSpanLocked(s)
+	}
+}
+
+// keepRecentLocked sets a small span aside for the next block of its size, and reports whether it has.
+// That spares a repeated call from joining and splitting the same spans. Such a span counts as having a block.
+func (h *Heap) keepRecentLocked(s *span) bool {
+	if s.segment.class != &h.small || h.closed || h.lendable {
+		return false
+	}
+	s.blocks = 1 // This keeps the spans that are freed below from being joined to it.
+	if len(h.recent) == maxRecent {
+		h.freeRecentLocked()
+	}
+	h.recent = append(h.recent, s)
+	return true
+}
+
+// takeRecentLocked returns a span of exactly size bytes that was set aside, or nil.
+func (h *Heap) takeRecentLocked(size int64) *span {
+	for i, s := range slices.Backward(h.recent) {
+		if s.size == size {
+			last := len(h.recent) - 1
+			h.recent[i] = h.recent[last]
+			h.recent = h.recent[:last]
+			s.blocks = 0
+			h.inUse += size
+			return s
+		}
+	}
+	return nil
+}
+
+func (h *Heap) freeRecentLocked() {
+	for _, s := range h.recent {
+		s.blocks = 0
+		h.freeSpanLocked(s)
+	}
+	h.recent = h.recent[:0]
+}
+
+// freeSpanLocked joins a span that has no block to its free neighbours.
+func (h *Heap) freeSpanLocked(s *span) {
 	if next := s.next; next != nil && next.blocks == 0 {
 		h.joinLocked(s, next)
 	}
@@ -102,7 +145,6 @@ func (h *Heap) free(b *Block) {
 
 // joinLocked extends a free span over the one after it. The result is in no tree or list.
 func (h *Heap) joinLocked(first, second *span) {
-	const maxSpare = 64
 	for _, s := range [...]*span{first, second} {
 		s.segment.class.free.Remove(&s.free)
 		h.dirty.Remove(&s.dirty)
@@ -112,10 +154,7 @@ func (h *Heap) joinLocked(first, second *span) {
 	if first.next != nil {
 		first.next.previous = first
 	}
-	if len(h.spare) < maxSpare {
-		*second = span{}
-		h.spare = append(h.spare, second)
-	}
+	h.spareSpans.give(second)
 }
 
 // addSegmentLocked returns the segment's one free span.
@@ -153,6 +192,7 @@ func (h *Heap) closeEmptySegments() {
 }
 
 func (h *Heap) closeEmptySegmentsLocked() {
+	h.freeRecentLocked()
 	for _, class := range [...]*sizeClass{&h.small, &h.large, &h.outsize} {
 		for s := range class.empty.All {
 			h.closeSegmentLocked(s)

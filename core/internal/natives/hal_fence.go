@@ -28,6 +28,11 @@ type madeFence struct {
 	fence    Fence
 	timeline sched.Timeline
 	site     vm.Site
+	maker    *Host
+}
+
+func (m *madeFence) makeTimeline() {
+	m.fence = Fence{points: m.maker.MakeFence(&m.timeline, &m.site)}
 }
 
 // joinedFence is a fence over other timelines.
@@ -40,14 +45,18 @@ type joinedFence struct {
 func (h *Host) Fence(points sched.Points) vm.Value {
 	h.Import(points)
 	joined := takeSpare(h.joins[:], &h.joinCount)
-	joined.fence.Points = points
+	joined.fence.points = points
 	return vm.Value{Ref: &joined.fence}
 }
 
 func fenceCreate(h *Host, _, results []vm.Value) error {
 	made := takeSpare(h.fences[:], &h.fenceCount)
 	made.site = h.thread.Site()
-	made.fence.Points = h.MakeFence(&made.timeline, &made.site)
+	made.maker = h
+	made.fence.pending = made
+	if h.HoldsState() {
+		made.makeTimeline() // The fence may go into a global, where other calls find it.
+	}
 	results[0].Ref = &made.fence
 	return nil
 }
@@ -75,7 +84,7 @@ func (h *Host) join(fences []vm.Value) vm.Value {
 	for _, fence := range fences {
 		points = append(points, pointsOf(fence)...)
 	}
-	joined.fence.Points = points.Compact()
+	joined.fence.points = points.Compact()
 	return vm.Value{Ref: &joined.fence}
 }
 

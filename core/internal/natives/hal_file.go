@@ -36,7 +36,7 @@ func queueRead(q queueOp, args, _ []vm.Value) error {
 		return err
 	}
 	if file.data.Writable() { // Its content counts from when the wait is reached.
-		if err := q.Wait(q.step.Wait, sched.Forever, q.step.Origin); err != nil {
+		if err := q.Wait(q.wait(), sched.Forever, q.origin()); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package natives
 
 import (
 	"github.com/ireerun/ireerun/core/internal/command"
+	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
@@ -14,17 +15,35 @@ const onQueue = "device I fence? fence? "
 // queueOp is the arguments that every queue operation starts with.
 type queueOp struct {
 	*Host
-	device vm.Value
-	step   sched.Step
+	common *[4]vm.Value
 }
 
 // queued makes a handler of a function that takes a queue operation's own arguments.
 func queued(run func(q queueOp, args, results []vm.Value) error) handler {
 	return func(h *Host, args, results []vm.Value) error {
-		deviceRef, wait, signal := args[0], pointsOf(args[2]), pointsOf(args[3])
-		step := sched.Step{Call: &h.Call, Wait: wait, Signal: signal, Origin: h.origin()}
-		return run(queueOp{h, deviceRef, step}, args[4:], results)
+		return run(queueOp{h, (*[4]vm.Value)(args)}, args[4:], results)
 	}
+}
+
+func (q queueOp) deviceSession() (*device.Session, error) { return q.session(q.common[0]) }
+func (q queueOp) wait() sched.Points                      { return pointsOf(q.common[2]) }
+func (q queueOp) signal() vm.Value                        { return q.common[3] }
+
+func (q queueOp) step() sched.Step {
+	return sched.Step{Call: &q.Call, Wait: q.wait(), Signal: pointsOf(q.signal()), Origin: q.origin()}
+}
+
+// barrier signals once the wait is reached. Most steps of compiled code are barriers whose signal fence is new, and
+// that fence can simply stand for the wait from here on. Only the call's own fences are stood for, since the module
+// could go on to signal or fail one.
+func (q queueOp) barrier() error {
+	wait := q.wait()
+	fence, _ := q.signal().Ref.(*Fence)
+	if fence == nil || fence.pending == nil || !q.Made(wait) {
+		return q.step().Barrier()
+	}
+	*fence = Fence{points: wait}
+	return nil
 }
 
 func queueNatives() []native {
@@ -56,14 +75,14 @@ func queueNatives() []native {
 // be in use by work that the wait fence comes after.
 func queueAlloca(q queueOp, args, results []vm.Value) error {
 	kind, size := kindOf(args[1], args[2]), i64(args[3])
-	s, err := q.session(q.device)
+	s, err := q.deviceSession()
 	if err != nil {
 		return err
 	}
 	if err := q.limitRunAhead(size); err != nil {
 		return err
 	}
-	after := q.ClockAt(q.step.Wait)
+	after := q.ClockAt(q.wait())
 	r, err := q.Env.heap(s, kind).Allocate(q.Context, size, &after)
 	if err != nil {
 		return err
@@ -72,7 +91,7 @@ func queueAlloca(q queueOp, args, results []vm.Value) error {
 		q.runAhead += size
 	}
 	results[0].Ref = NewBuffer(r)
-	return q.step.Barrier()
+	return q.barrier()
 }
 
 // limitRunAhead lets the device catch up with a loop that cannot reuse its blocks, as when each step needs larger ones.
@@ -82,29 +101,29 @@ func (q queueOp) limitRunAhead(size int64) error {
 		return nil
 	}
 	q.runAhead = 0
-	return q.CatchUp(q.step.Wait, q.step.Origin)
+	return q.CatchUp(q.wait(), q.origin())
 }
 
-func queueBarrier(q queueOp, _, _ []vm.Value) error { return q.step.Barrier() }
+func queueBarrier(q queueOp, _, _ []vm.Value) error { return q.barrier() }
 
 // once queues what record records.
 func (q queueOp) once(record func(*command.Recording) error) error {
-	s, err := q.session(q.device)
+	s, err := q.deviceSession()
 	if err != nil {
 		return err
 	}
-	return s.Once(q.step, record)
+	return s.Once(q.step(), record)
 }
 
 // onHost runs action between the operation's fences.
 func (q queueOp) onHost(action func() error) error {
-	if err := q.Wait(q.step.Wait, sched.Forever, q.step.Origin); err != nil {
+	if err := q.Wait(q.wait(), sched.Forever, q.origin()); err != nil {
 		return err
 	}
 	if err := action(); err != nil {
 		return err
 	}
-	return q.step.Barrier()
+	return q.barrier()
 }
 
 func queueFill(q queueOp, args, _ []vm.Value) error {
@@ -146,15 +165,15 @@ func (q queueOp) copyToTarget(t transfer, source memory.Range) error {
 	if err != nil {
 		return err
 	}
-	s, err := q.session(q.device)
+	s, err := q.deviceSession()
 	if err != nil {
 		return err
 	}
-	return s.Copy(q.step, target, source)
+	return s.Copy(q.step(), target, source)
 }
 
 func (q queueOp) uploadToTarget(t transfer, data *vm.Buffer, offset, length int64) error {
-	s, err := q.session(q.device)
+	s, err := q.deviceSession()
 	if err != nil {
 		return err
 	}
@@ -174,7 +193,7 @@ func queueExecute(q queueOp, args, _ []vm.Value) error {
 func queueExecuteList(q queueOp, args, _ []vm.Value) error {
 	switch list := items(args); len(list) {
 	case 0:
-		return q.step.Barrier()
+		return q.barrier()
 	case 1:
 		return q.execute(list[0], nil)
 	}
@@ -198,7 +217,7 @@ func queueExecuteIndirectWithFlags(q queueOp, args, _ []vm.Value) error {
 
 func (q queueOp) execute(commands vm.Value, entries []vm.Value) error {
 	if commands.Ref == nil {
-		return q.step.Barrier()
+		return q.barrier()
 	}
 	table := make([]memory.Range, 0, 16)
 	for ; len(entries) > 0; entries = entries[entryWidth:] {
@@ -213,5 +232,5 @@ func (q queueOp) execute(commands vm.Value, entries []vm.Value) error {
 		}
 		table = append(table, entry)
 	}
-	return recordingOf(commands).Submit(q.step, table)
+	return recordingOf(commands).Submit(q.step(), table)
 }

@@ -63,8 +63,8 @@ func (h *Host) origin() *origin {
 	return o
 }
 
-func (h *Host) session(deviceRef vm.Value) (*device.Session, error) {
-	return h.Env.Session(h.Context, deviceOf(deviceRef).Device)
+func (h *Host) session(ref vm.Value) (*device.Session, error) {
+	return h.Env.Session(h.Context, deviceOf(ref).Device)
 }
 
 // runNow waits for the work that submit queues.

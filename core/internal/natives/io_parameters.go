@@ -75,13 +75,13 @@ func parametersLoad(q queueOp, args, results []vm.Value) error {
 	if err != nil {
 		return err
 	}
-	session, err := q.session(q.device)
+	session, err := q.deviceSession()
 	if err != nil {
 		return err
 	}
 	list := vm.NewList()
 	results[0].Ref = list
-	return session.Once(q.step, func(r *command.Recording) error {
+	return session.Once(q.step(), func(r *command.Recording) error {
 		for _, s := range spans {
 			if err := q.loadSpan(session, r, s, kind, list); err != nil {
 				return err

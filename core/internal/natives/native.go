@@ -1,13 +1,8 @@
 package natives
 
 import (
-	"cmp"
 	"context"
-	"reflect"
-	"strings"
 	"sync"
-
-	"github.com/ireerun/ireerun/core/internal/command"
 
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
@@ -57,64 +52,19 @@ func build(name string, version uint32, types []string, groups ...[]native) *vm.
 	return module
 }
 
-// tuple is the fixed arguments of a native, or one of its repeated groups, which all come after those.
-type tuple struct {
-	width int
-	refs  []refParameter
-}
-
-type refParameter struct {
-	index    int
-	kind     reflect.Type // Nil for any.
-	optional bool
-	word     string
-}
-
-// refKinds has the Go type for each word that names a ref, but for "any".
-var refKinds = sync.OnceValue(func() map[string]reflect.Type {
-	return map[string]reflect.Type{
-		"allocator":  reflect.TypeFor[*allocator](),
-		"buffer":     reflect.TypeFor[*Buffer](),
-		"bytes":      reflect.TypeFor[*vm.Buffer](),
-		"commands":   reflect.TypeFor[*command.Recording](),
-		"device":     reflect.TypeFor[*Device](),
-		"executable": reflect.TypeFor[*command.Executable](),
-		"fence":      reflect.TypeFor[*Fence](),
-		"file":       reflect.TypeFor[*memoryFile](),
-		"view":       reflect.TypeFor[*View](),
-	}
-})
-
-// parseParameters returns a native's parameters in the VM's notation, and as tuples.
-func parseParameters(words string) (codes string, tuples []tuple) {
-	tuples = make([]tuple, 1)
-	for word := range strings.FieldsSeq(words) {
-		last := &tuples[len(tuples)-1]
-		switch {
-		case word == "[":
-			codes += "C"
-			tuples = append(tuples, tuple{})
-		case word == "]":
-			codes += "D"
-		case len(word) == 1:
-			codes += word
-			last.width++
-		default:
-			name, optional := strings.CutSuffix(word, "?")
-			last.refs = append(last.refs, refParameter{index: last.width, kind: refKinds()[name], optional: optional, word: name})
-			codes += "r"
-			last.width++
-		}
-	}
-	return cmp.Or(codes, "v"), tuples
-}
-
 func (n native) bind(module string) vm.Native {
 	codes, tuples := parseParameters(n.parameters)
-	name, run := module+"."+n.name, n.run
+	fixed, groups := tuples[0], tuples[1:]
+	name := module + "." + n.name
+	run := n.run
 	call := func(t *vm.Thread, args, results []vm.Value) error {
-		if err := checkRefs(tuples, args); err != nil {
+		if err := fixed.check(args); err != nil {
 			return err
+		}
+		if len(groups) > 0 {
+			if err := checkGroups(groups, args[fixed.width:]); err != nil {
+				return err
+			}
 		}
 		h := t.Host.(*Host)
 		h.thread = t
@@ -122,42 +72,6 @@ func (n native) bind(module string) vm.Native {
 		return run(h, args, results)
 	}
 	return vm.Native{Name: n.name, Signature: "0" + codes + "_" + n.results, Func: call}
-}
-
-func checkRefs(tuples []tuple, args []vm.Value) error {
-	for i := range tuples {
-		t := &tuples[i]
-		count := uint64(1)
-		if i > 0 {
-			count = args[0].Bits
-			args = args[1:]
-		}
-		for range count {
-			for j := range t.refs {
-				p := &t.refs[j]
-				ref := args[p.index].Ref
-				if reflect.TypeOf(ref) == p.kind {
-					continue
-				}
-				if err := p.check(ref); err != nil {
-					return err
-				}
-			}
-			args = args[t.width:]
-		}
-	}
-	return nil
-}
-
-// check is for a ref that is not of the parameter's own kind.
-func (p *refParameter) check(ref vm.Ref) error {
-	switch {
-	case ref == nil && !p.optional:
-		return status.Errorf(status.InvalidArgument, "a null reference is given where a %s is needed", p.word)
-	case ref != nil && p.kind != nil:
-		return status.Errorf(status.InvalidArgument, "a %s is given where a %s is needed", ref.RefType(), p.word)
-	}
-	return nil
 }
 
 func nothing(*Host, []vm.Value, []vm.Value) error { return nil }

@@ -134,7 +134,20 @@ func (uncounted) Release() {}
 // Fence is a hal.fence.
 type Fence struct {
 	uncounted
-	Points sched.Points
+	points sched.Points
+	// pending is set from fence.create until the points are first needed. Most fences of compiled code never need any.
+	pending *madeFence
+}
+
+// NewFence returns a fence over points that come from outside the module.
+func NewFence(points sched.Points) *Fence { return &Fence{points: points} }
+
+// Points returns what the fence stands for. That does not change from here on.
+func (f *Fence) Points() sched.Points {
+	if f.pending != nil {
+		f.pending.makeTimeline()
+	}
+	return f.points
 }
 
 // RefType implements vm.Ref.

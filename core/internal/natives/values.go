@@ -31,7 +31,7 @@ func pointsOf(v vm.Value) sched.Points {
 	if v.Ref == nil {
 		return nil
 	}
-	return v.Ref.(*Fence).Points
+	return v.Ref.(*Fence).Points()
 }
 
 // group splits a repeated group of tuples, which starts with its count, off the front of args.

@@ -113,7 +113,7 @@ func (inst *instance) visitGlobals(see func(vm.Ref)) {
 func (inst *instance) visitFences(see func(sched.Points)) {
 	inst.visitGlobals(func(ref vm.Ref) {
 		if fence, ok := ref.(*natives.Fence); ok {
-			see(fence.Points)
+			see(fence.Points())
 		}
 	})
 }

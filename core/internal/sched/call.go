@@ -70,6 +70,7 @@ func (d *Domain) Begin(c *Call, request Request) error {
 			return err
 		}
 	}
+	c.addRunning(1)
 	if request.Fenced {
 		c.done = c.MakeFence(&c.timeline, nil)
 		c.owe(&c.doneDebt, c.done[0]) // Nobody else can see this fence yet, so that needs no lock.
@@ -90,6 +91,13 @@ func (c *Call) Worked() bool { return c.worked }
 // Idle reports whether the scheduler keeps nothing of a call that has ended, so that it and its timelines may be reused.
 func (c *Call) Idle() bool { return c.idle }
 
+// addRunning changes the count of running calls. It does nothing for a nil call, which stands for the application.
+func (c *Call) addRunning(change int32) {
+	if c != nil {
+		c.domain.running.Add(change)
+	}
+}
+
 // lock merges the domains of two fences into the call's, and locks that.
 func (c *Call) lock(wait, signal Points) *graph {
 	c.domain.include(wait)
@@ -109,6 +117,19 @@ func (c *Call) MakeFence(t *Timeline, site fmt.Stringer) Points {
 	return t.point[:]
 }
 
+// Made reports whether the call has made every timeline of a fence.
+func (c *Call) Made(points Points) bool {
+	for _, p := range points {
+		if p.Semaphore.maker != c {
+			return false
+		}
+	}
+	return true
+}
+
+// HoldsState reports whether the call holds a state lock.
+func (c *Call) HoldsState() bool { return c.holds != nil }
+
 // Signal reaches a fence now.
 func (c *Call) Signal(points Points) error {
 	g := c.lock(nil, points)
@@ -124,6 +145,7 @@ func (c *Call) Signal(points Points) error {
 // End closes the call. It returns err, or else why the call's promise cannot be kept. With either, the call's work is
 // abandoned and its signal fence fails.
 func (c *Call) End(err error) error {
+	c.addRunning(-1)
 	g := c.domain.lock()
 	defer g.unlock()
 	if err == nil && len(c.promised) > 0 {

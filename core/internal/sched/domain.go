@@ -16,6 +16,8 @@ type Domain struct {
 	// mergedInto is nil while graph is the one in use.
 	mergedInto atomic.Pointer[Domain]
 	graph      graph
+	// running counts the calls that began in this domain, have not ended, and are not asleep.
+	running atomic.Int32
 }
 
 // graph is the state of a domain. Only [Domain.lock] hands one out, so every method of it runs with mu held.

@@ -3,7 +3,6 @@ package sched
 import (
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/container"
@@ -62,7 +61,6 @@ type op struct {
 	// These are for a blocked caller.
 	blocking, timed bool
 	sleeping        bool
-	done            atomic.Bool
 	wake            chan struct{}
 
 	// These are for searches.
@@ -178,22 +176,32 @@ func (g *graph) admit(o *op, wait Points) {
 	}
 }
 
-// cover adds the submissions that will reach p, looking through a barrier. It reports false if there are none, or if
-// they are not on the queue of those added before.
-func (o *op) cover(p Point) bool {
+// coveringQueue returns the queue whose submissions will reach p, and the operation that owes p: one of those, or a
+// barrier that waits only for them. The queue is nil if p depends on anything else.
+func (p Point) coveringQueue() (*Queue, *op) {
 	debt := p.exactDebt()
 	if debt == nil || debt.Value.op == nil {
-		return false
+		return nil, nil
 	}
 	debtor := debt.Value.op
-	queue, submissions := debtor.coveredBy, debtor.after
 	if debtor.state == sent {
-		queue, submissions = debtor.queue, []uint64{debtor.id}
+		return debtor.queue, debtor
 	}
+	return debtor.coveredBy, debtor
+}
+
+// cover adds the submissions that will reach p. It reports false if there are none, or if they are not on the queue of
+// those added before.
+func (o *op) cover(p Point) bool {
+	queue, debtor := p.coveringQueue()
 	if queue == nil || o.coveredBy != nil && o.coveredBy != queue {
 		return false
 	}
 	o.coveredBy = queue
+	submissions := debtor.after
+	if debtor.state == sent {
+		submissions = []uint64{debtor.id}
+	}
 	for _, id := range submissions {
 		if queue.findLocked(id) != nil && !slices.Contains(o.after, id) {
 			o.after = append(o.after, id)

@@ -3,7 +3,6 @@ package sched
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,9 +10,6 @@ import (
 	"github.com/ireerun/ireerun/core/internal/container"
 	"github.com/ireerun/ireerun/internal/status"
 )
-
-// watchSleep bounds the watcher's sleep, since a plugin that scribbles on the bell could make it miss a wake-up.
-const watchSleep = time.Second
 
 // Queue is the work for one plugin process. Submissions may complete in any order.
 type Queue struct {
@@ -23,10 +19,12 @@ type Queue struct {
 
 	// cancelled counts the submissions in flight that have been cancelled. It changes only with the domain locked.
 	cancelled atomic.Int32
-	// polling is set while a waiting caller polls the transport, and guards polledFor.
-	polling   atomic.Bool
-	polledFor *op
-	pollOnce  func() bool // It is made once, so that a wait allocates nothing.
+	// completed counts completions. It changes only with the domain locked.
+	completed atomic.Uint64
+	// spinning is set while a caller has the transport's Spin, and guards spinner.
+	spinning    atomic.Bool
+	spinner     poller
+	spinnerLook func() bool // It is made once, so that a wait allocates nothing.
 
 	// The domain's lock guards the rest. Each operation is in the list for its state, oldest first.
 	waiting, ready, sent container.List[*op]
@@ -35,8 +33,9 @@ type Queue struct {
 	lastID     uint64
 	lastStream uint64
 	// lost is set once the plugin is gone, and gives each call its error.
-	lost     func(*Call) error
-	watching bool
+	lost func(*Call) error
+	// These are for the goroutine that watches. polledByCaller is set if a caller has polled since it last did.
+	watching, dozing, polledByCaller bool
 	// Callers that wait for room to submit work, by whether that work waits for anything.
 	blockedChained, blockedFree container.List[chan struct{}]
 
@@ -55,7 +54,7 @@ type Queue struct {
 func (d *Domain) NewQueue(transport Transport, window int, killTimeout time.Duration) *Queue {
 	const streamBits = 40 // Streams are numbered by queue, so that devices share no counter.
 	q := &Queue{domain: d, transport: transport, killTimeout: killTimeout, window: make([]*op, window)}
-	q.pollOnce = q.pollOnceForWaiter
+	q.spinnerLook = q.spinner.look
 	s := d.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -178,7 +177,7 @@ func (q *Queue) sendLocked(g *graph, o *op) {
 		o.stateLock.noteSubmissionLocked(q, id)
 	}
 	// Otherwise the call is still running, and will poll for itself when it waits.
-	if heldBack || g.sleepers > 0 || o.call.ended || o.awaited() {
+	if heldBack || o.call.ended || o.awaited() {
 		q.watchLocked()
 	}
 }
@@ -208,6 +207,7 @@ func (q *Queue) completeLocked(g *graph, o *op, err error) {
 	} else if o.err == nil {
 		o.err = err
 	}
+	q.completed.Add(1)
 	g.finish(o)
 	// A dependent must have its cause before its own completion, which only says that it was skipped.
 	g.propagate()
@@ -216,29 +216,6 @@ func (q *Queue) completeLocked(g *graph, o *op, err error) {
 		g.propagate()
 	}
 	q.wakeSubmitterLocked()
-}
-
-// watchLocked makes sure that a goroutine takes in completions for as long as work is in flight.
-func (q *Queue) watchLocked() {
-	if !q.watching {
-		q.watching = true
-		go q.watch()
-	}
-}
-
-func (q *Queue) watch() {
-	for {
-		g := q.domain.lock()
-		q.pollLocked(g)
-		more := q.sent.Len() > 0 && !q.transport.Broken()
-		q.watching = more
-		g.unlock()
-		if !more {
-			return
-		}
-		runtime.Gosched() // Callers that were just woken can run on this thread, sooner than another could wake.
-		q.transport.Sleep(watchSleep)
-	}
 }
 
 // awaitRoomLocked unlocks the domain until the queue has room. It returns the graph, locked again.

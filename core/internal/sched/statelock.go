@@ -57,6 +57,8 @@ func (c *Call) Acquire(l *StateLock) error {
 	if waiter == nil {
 		return err
 	}
+	c.addRunning(-1)
+	defer c.addRunning(1)
 	select {
 	case <-waiter.granted:
 	case <-c.domain.scheduler.life.Done():

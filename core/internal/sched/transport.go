@@ -2,7 +2,7 @@ package sched
 
 import "time"
 
-// Transport is a queue's way to its plugin. It never calls the scheduler, and only Spin and Sleep block.
+// Transport is a queue's way to its plugin. It never calls the scheduler, and only the methods for waiting block.
 type Transport interface {
 	// Send passes on a submission, which lasts only for the call.
 	Send(s *Submission) error
@@ -16,8 +16,13 @@ type Transport interface {
 	// Spin polls ready for a moment, if that has been paying, and reports whether it came true.
 	// One goroutine calls it at a time.
 	Spin(ready func() bool) bool
+	// Yield offers this thread's core to the plugin, if that has been paying.
+	Yield()
 	// Sleep blocks the thread until there is news, or for at most limit.
 	Sleep(limit time.Duration)
+	// Doze blocks the thread for limit, without having the plugin wake it. After Alert, news ends it too.
+	Doze(limit time.Duration)
+	Alert()
 	// Broken reports whether nothing more will ever be received.
 	Broken() bool
 

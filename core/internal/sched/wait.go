@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/ireerun/ireerun/internal/status"
@@ -12,10 +11,6 @@ import (
 
 // Forever is the timeout of a wait that has none.
 const Forever time.Duration = -1
-
-// directSleep is how long a lone caller sleeps on the plugin's bell itself, where its context cannot reach it.
-// That spares a short call the two thread wake-ups of being told through a channel.
-const directSleep = 2 * time.Millisecond
 
 // ErrTimedOut is the end of a wait's own timeout, as opposed to its context.
 var ErrTimedOut = errors.New("the wait timed out")
@@ -65,13 +60,9 @@ func (c *Call) Drain() error {
 // CatchUp waits for a fence only if it depends on nothing but work that one plugin holds.
 func (c *Call) CatchUp(points Points, origin Origin) error {
 	g := c.lock(points, nil)
-	var probe op
-	covered := true
-	for _, p := range points {
-		covered = covered && (p.reached() || probe.cover(p))
-	}
+	q := points.awaitedQueue()
 	g.unlock()
-	if !covered {
+	if q == nil {
 		return nil
 	}
 	return c.Wait(points, Forever, origin)
@@ -84,22 +75,32 @@ func (w *waiter) wait(points Points) error {
 		g.unlock()
 		return err
 	}
+	if q := points.awaitedQueue(); q != nil && w.timeout != 0 {
+		p := poller{queue: q, points: points, seen: q.completed.Load()}
+		alone := g.sleepers == 0
+		g.unlock()
+		if w.call != nil && w.domain.running.Load() > 1 {
+			alone = false
+			p.takeTurns()
+		}
+		if !p.settled {
+			p.spin(alone && w.timeout == Forever)
+		}
+		if p.settled {
+			return p.err
+		}
+		g = w.domain.lock()
+	}
+	g.poll()
+	if reached, err := points.state(); reached || err != nil {
+		g.unlock()
+		return err
+	}
 	o := g.newOp(w.call, w.origin)
 	o.blocking = true
 	o.timed = w.timeout >= 0
 	g.admit(o, points)
-	if q := o.coveredBy; q != nil && w.timeout != 0 {
-		alone := g.sleepers == 0
-		g.unlock()
-		q.pollFor(o, alone)
-		g = w.domain.lock()
-	}
-	if o.state != finished {
-		g.poll()
-	}
-	if o.state != finished {
-		g = w.sleep(g, o)
-	}
+	g = w.sleep(g, o)
 	err := o.err
 	g.settle()
 	g.recycle(o)
@@ -107,28 +108,19 @@ func (w *waiter) wait(points Points) error {
 	return err
 }
 
-// pollFor polls the queue on behalf of everyone, for a moment or until o has finished. One goroutine does at a time.
-func (q *Queue) pollFor(o *op, alone bool) {
-	if !alone {
-		runtime.Gosched() // A caller that never blocks would keep those that it has woken from running.
+// awaitedQueue returns the queue whose submissions will reach the fence, or nil if there is no one such queue.
+func (p Points) awaitedQueue() (awaited *Queue) {
+	for _, point := range p {
+		if point.reached() {
+			continue
+		}
+		q, _ := point.coveringQueue()
+		if q == nil || awaited != nil && awaited != q {
+			return nil
+		}
+		awaited = q
 	}
-	if !q.polling.CompareAndSwap(false, true) {
-		return
-	}
-	defer q.polling.Store(false)
-	q.polledFor = o
-	if !q.transport.Spin(q.pollOnce) && alone && !o.timed {
-		q.transport.Sleep(directSleep)
-	}
-	q.polledFor = nil
-}
-
-// pollOnceForWaiter reports whether the operation that is being polled for has finished.
-func (q *Queue) pollOnceForWaiter() bool {
-	if q.transport.HasNews() {
-		q.Poll()
-	}
-	return q.polledFor.done.Load()
+	return awaited
 }
 
 // sleep unlocks the domain until o has finished, and returns the graph, locked again.
@@ -160,6 +152,7 @@ func (w *waiter) sleep(g *graph, o *op) *graph {
 		o.wake = make(chan struct{}, 1)
 	}
 	o.sleeping = true
+	w.call.addRunning(-1)
 	g.sleepers++
 	g.watch()
 	g.unlock()
@@ -177,6 +170,7 @@ func (w *waiter) sleep(g *graph, o *op) *graph {
 	}
 
 	if o.state != finished {
+		w.call.addRunning(1)
 		cause := ErrTimedOut
 		if err := status.FromContext(w.ctx); err != nil {
 			cause = fmt.Errorf("%w while waiting for %s", err, g.describeBlocker(o))
@@ -207,8 +201,8 @@ func (o *op) wakeCaller() {
 	if o.call != nil {
 		o.call.blocked = nil
 	}
-	o.done.Store(true)
 	if o.sleeping {
+		o.call.addRunning(1) // From now, so that a caller who never blocks lets it run.
 		o.wake <- struct{}{}
 	}
 }

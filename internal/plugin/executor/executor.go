@@ -31,10 +31,10 @@ type executor struct {
 	slots   []wire.Slot
 
 	stopping atomic.Bool
-	// readyCount is the length of ready, for those who wait without the lock.
-	readyCount atomic.Int32
-	runners    sync.WaitGroup // All but the first.
-	stopped    chan struct{}
+	// anyReady says whether a task is ready, for those who wait without the lock.
+	anyReady atomic.Bool
+	runners  sync.WaitGroup // All but the first.
+	stopped  chan struct{}
 	// spinner and hasWork are the listener's.
 	spinner wire.Spinner
 	hasWork func() bool
@@ -71,7 +71,7 @@ func startExecutor(device hal.Device, slots int, files *inbox, mapping []byte, g
 	e.out, e.in = e.page.PluginEnds(generation)
 	e.unpark.L = &e.mu
 	e.handle = e.handleRecordLocked
-	e.hasWork = func() bool { return e.in.HasData() || e.readyCount.Load() > 0 || e.stopping.Load() }
+	e.hasWork = func() bool { return e.in.HasData() || e.anyReady.Load() || e.stopping.Load() }
 	e.runnerCount = 1
 	go func() {
 		defer close(e.stopped)
@@ -107,10 +107,12 @@ func (e *executor) run() {
 func (e *executor) nextLocked() *task {
 	for !e.stopping.Load() {
 		e.receiveLocked()
-		switch {
-		case e.canStartLocked():
+		if e.canStartLocked() {
 			return e.startLocked()
-		case !e.listening && e.readyCount.Load() == 0:
+		}
+		e.publishReadyLocked()
+		switch {
+		case !e.listening && e.firstReady == nil:
 			e.listenLocked()
 		case !e.standingBy:
 			e.standByLocked()

@@ -44,9 +44,12 @@ type objects struct {
 	files  *inbox
 	logger hclog.Logger
 
-	// mu guards byID, and is held while an object closes. It is taken after the executor's lock.
+	// mu guards the fields below, and is held while an object closes. It is taken after the executor's lock.
 	mu   sync.Mutex
 	byID map[uint64]io.Closer
+	// Most ranges lie in the same segment as the one before.
+	lastSegment   *segment
+	lastSegmentID uint64
 }
 
 func newObjects(device hal.Device, files *inbox, logger hclog.Logger) *objects {
@@ -82,6 +85,7 @@ func (o *objects) releaseLocked(id uint64) {
 		return
 	}
 	delete(o.byID, id)
+	o.lastSegmentID = 0
 	if err := object.Close(); err != nil {
 		o.logger.Warn("cannot free a resource", "error", err)
 	}
@@ -161,10 +165,15 @@ func (o *objects) resolveSubmission(s *wire.Submit, t *task) error {
 }
 
 func (o *objects) resolveLocked(r wire.Range) (hal.Range, error) {
-	s, ok := o.byID[r.Segment].(*segment)
-	if !ok {
-		return hal.Range{}, fmt.Errorf("the host named an unknown segment %d", r.Segment)
+	if r.Segment != o.lastSegmentID {
+		s, ok := o.byID[r.Segment].(*segment)
+		if !ok {
+			return hal.Range{}, fmt.Errorf("the host named an unknown segment %d", r.Segment)
+		}
+		o.lastSegment = s
+		o.lastSegmentID = r.Segment
 	}
+	s := o.lastSegment
 	if s.err != nil {
 		return hal.Range{}, s.err
 	}

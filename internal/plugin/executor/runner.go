@@ -136,7 +136,9 @@ func (r *runner) runTogether(p *playable, from, to int) error {
 	if from == to || r.cancelled() {
 		return nil
 	}
-	r.slot.Base.Store(uint32(from))
+	if r.slot.Base.Load() != uint32(from) {
+		r.slot.Base.Store(uint32(from))
+	}
 	r.work.Commands = p.commands[from:to:to]
 	return r.executor.device.Execute(&r.work)
 }

@@ -22,6 +22,7 @@ func (e *executor) standByLocked() {
 	var neverRung atomic.Uint32
 	for look := shortestLook; !e.stopping.Load(); {
 		before := e.completed
+		e.publishReadyLocked()
 		e.mu.Unlock()
 		if !e.hasWork() {
 			e.page.StandbyBell.Sleep(e.hasWork, 0)

@@ -48,6 +48,7 @@ type tasks struct {
 	lastID uint64
 	// Tasks with no blocker, in the order in which they became so.
 	firstReady, lastReady *task
+	readyCount            int
 	spare                 []*task
 }
 
@@ -108,15 +109,22 @@ func (e *executor) pushReadyLocked(t *task) {
 		e.lastReady.nextReady = t
 	}
 	e.lastReady = t
-	e.readyCount.Add(1)
+	e.readyCount++
 }
 
 func (e *executor) popReadyLocked() *task {
 	t := e.firstReady
 	e.firstReady = t.nextReady
 	t.nextReady = nil
-	e.readyCount.Add(-1)
+	e.readyCount--
 	return t
+}
+
+// publishReadyLocked must come before the lock is dropped with the ready list changed.
+func (e *executor) publishReadyLocked() {
+	if ready := e.firstReady != nil; ready != e.anyReady.Load() {
+		e.anyReady.Store(ready)
+	}
 }
 
 func (e *executor) executingLocked() int { return bits.OnesCount64(e.busySlots) }
@@ -133,6 +141,7 @@ func (e *executor) startLocked() *task {
 	if t.err == nil {
 		t.commands, t.err = t.recording.borrow(e.objects)
 	}
+	e.publishReadyLocked()
 	switch {
 	case e.firstReady == nil || !e.concurrent():
 	case e.listening:
@@ -170,7 +179,7 @@ func (e *executor) completeLocked(t *task, completion *wire.Completion) {
 
 // skipCancelledLocked completes the ready tasks that have been cancelled, which need no slot.
 func (e *executor) skipCancelledLocked() {
-	for range e.readyCount.Load() {
+	for range e.readyCount {
 		t := e.popReadyLocked()
 		if t.cancel.Load() == 0 {
 			e.pushReadyLocked(t)

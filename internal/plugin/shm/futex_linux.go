@@ -26,3 +26,6 @@ func Sleep(word *atomic.Uint32, value uint32, timeout time.Duration) {
 func Wake(word *atomic.Uint32) {
 	_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), futexWake, math.MaxInt32)
 }
+
+// Yield offers the core to another thread. Go is not told, so it starts no other thread in this one's place.
+func Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }

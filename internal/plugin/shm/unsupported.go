@@ -25,6 +25,7 @@ func MakeReadOnly([]byte) error                           { return Supported() }
 func Discard([]byte)                                      {}
 func UseHugePages([]byte)                                 {}
 func Sleep(*atomic.Uint32, uint32, time.Duration)         {}
+func Yield()                                              {}
 func Wake(*atomic.Uint32)                                 {}
 func SocketPair() (near, far *os.File, err error)         { return nil, nil, Supported() }
 func SendFile(*net.UnixConn, uint64, *os.File) error      { return Supported() }

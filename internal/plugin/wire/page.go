@@ -81,6 +81,17 @@ func (b *Bell) Sleep(ready func() bool, timeout time.Duration) {
 	}
 }
 
+// Doze blocks until timeout passes, and leaves ringing as cheap as it was. The bell ends it only after Alert or Sleep.
+func (b *Bell) Doze(timeout time.Duration) { shm.Sleep(&b.asleep, b.asleep.Load(), timeout) }
+
+// Alert turns a Doze on another thread into a Sleep.
+func (b *Bell) Alert(ready func() bool) {
+	b.asleep.Store(1)
+	if ready() {
+		b.Ring()
+	}
+}
+
 // Ring ends every Sleep. Make ready true first.
 func (b *Bell) Ring() {
 	if b.asleep.Load() != 0 {
