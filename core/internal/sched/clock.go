@@ -3,13 +3,14 @@ package sched
 import "slices"
 
 // Position is the place of some work in a stream: a chain in which each piece waits for the one before.
+// Index rises with each piece of work in the domain, so it also says which of two is newer.
 // The zero Position is in no stream.
 type Position struct{ Stream, Index uint64 }
 
 // clockSize is how many branches of a graph a clock follows. Forgetting one only loses a chance to reuse memory.
 const clockSize = 4
 
-// Clock is the latest position in each of a few streams, the most recently added first. The zero Clock is empty.
+// Clock is the latest position in each of a few streams, the newest first. The zero Clock is empty.
 //
 // An operation's clock lists work that has succeeded by the time that the operation signals.
 type Clock struct {
@@ -20,22 +21,27 @@ type Clock struct {
 // Positions returns the clock's content.
 func (c *Clock) Positions() []Position { return c.positions[:c.count] }
 
-// Add puts p first. It reports false if another stream had to be forgotten for that.
+// Add reports false if the stream with the oldest work had to be forgotten, which may be that of p.
 func (c *Clock) Add(p Position) bool {
 	complete := true
 	place := slices.IndexFunc(c.Positions(), func(known Position) bool { return known.Stream == p.Stream })
 	switch {
 	case place >= 0:
-		p.Index = max(p.Index, c.positions[place].Index)
 	case c.count < clockSize:
 		place = c.count
+		c.positions[place] = p
 		c.count++
 	default:
 		place = clockSize - 1
 		complete = false
 	}
-	copy(c.positions[1:place+1], c.positions[:place])
-	c.positions[0] = p
+	if p.Index < c.positions[place].Index {
+		return complete
+	}
+	for ; place > 0 && c.positions[place-1].Index < p.Index; place-- {
+		c.positions[place] = c.positions[place-1]
+	}
+	c.positions[place] = p
 	return complete
 }
 
@@ -73,7 +79,7 @@ func (l *lineage) inherit(p Point) {
 		return
 	}
 	earlier := &debt.Value.op.lineage
-	for _, position := range slices.Backward(earlier.clock.Positions()) {
+	for _, position := range earlier.clock.Positions() {
 		l.clock.Add(position)
 	}
 	if !l.canContinue() {
@@ -83,13 +89,15 @@ func (l *lineage) inherit(p Point) {
 }
 
 // takePosition puts work at the end of a stream that it follows, or else at the start of a new one.
-func (o *op) takePosition() {
+func (g *graph) takePosition(o *op) {
+	g.lastIndex++
+	o.position.Index = g.lastIndex
 	if o.lineage.canContinue() {
 		o.lineage.tail.continued = true
-		o.position = Position{o.lineage.tailAt.Stream, o.lineage.tailAt.Index + 1}
+		o.position.Stream = o.lineage.tailAt.Stream
 	} else {
 		o.queue.lastStream++
-		o.position = Position{Stream: o.queue.lastStream}
+		o.position.Stream = o.queue.lastStream
 	}
 	o.lineage.clock.Add(o.position)
 	o.lineage.tail = o

@@ -25,11 +25,12 @@ type graph struct {
 	// mu guards the fields below, and the domain's semaphores, operations, queues and state locks.
 	mu sync.Mutex
 
-	closed   bool
-	merged   int // How many other domains are part of this one.
-	queues   []*Queue
-	ops      container.List[*op] // All that are unfinished.
-	sleepers int
+	closed    bool
+	merged    int // How many other domains are part of this one.
+	queues    []*Queue
+	ops       container.List[*op] // All that are unfinished.
+	sleepers  int
+	lastIndex uint64 // Of any position.
 
 	// due has the operations whose waits or failure have yet to take effect. A list keeps a long chain from recursing.
 	due []*op
@@ -142,6 +143,7 @@ func (g *graph) absorb(other *graph) {
 	g.ops.Take(&other.ops)
 	g.sleepers += other.sleepers
 	g.rescued = append(g.rescued, other.rescued...)
+	g.lastIndex = max(g.lastIndex, other.lastIndex)
 	g.mark = max(g.mark, other.mark)
 	g.steps += other.steps
 	other.queues = nil

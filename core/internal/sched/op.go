@@ -123,7 +123,7 @@ func (g *graph) enqueue(o *op, wait, signal Points) {
 		p.Semaphore.debts.Insert(&o.debts[i], container.Key{Major: p.Value, Minor: opDebt}, party{point: p, op: o})
 	}
 	if o.queue != nil {
-		o.takePosition()
+		g.takePosition(o)
 		o.queue.waiting.PushBack(&o.inQueue, o)
 	}
 	if o.work != nil {
