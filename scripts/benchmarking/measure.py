@@ -4,6 +4,7 @@ import contextlib
 import json
 import statistics
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,12 +32,46 @@ def benchmark_command(runtime: Runtime, driver: str, seconds: float) -> list[str
     return [*runtime.benchmark, *case_flags(driver), *timing, "--benchmark_format=json"]
 
 
-def per_call(runtime: Runtime, driver: str, seconds: float) -> Sample:
-    """Returns the mean of warm calls, as the runtime's own benchmark tool reports it."""
-    done = subprocess.run(benchmark_command(runtime, driver, seconds), env=environment(), capture_output=True, check=True)
+def reported_call(command: list[str]) -> Sample:
+    """Runs a runtime's own benchmark tool, and returns the mean that it reports."""
+    done = subprocess.run(command, env=environment(), capture_output=True, check=True)
     (row,) = json.loads(done.stdout)["benchmarks"]
     unit = SECONDS_PER_UNIT[row["time_unit"]]
     return Sample(row["real_time"] * unit, row["cpu_time"] * unit)
+
+
+def per_call(runtime: Runtime, driver: str, seconds: float) -> Sample:
+    """Returns the mean of warm calls."""
+    return reported_call(benchmark_command(runtime, driver, seconds))
+
+
+def first_call(runtime: Runtime, driver: str, seconds: float) -> Sample:
+    """Returns the median time of the one call of a fresh process, with no warm-up."""
+    once = ["--benchmark_min_time=1x", "--benchmark_min_warmup_time=0", "--benchmark_format=json"]
+    times: list[float] = []
+    while not times or sum(times) < seconds:
+        times.append(reported_call([*runtime.benchmark, *case_flags(driver), *once]).value)
+    return Sample(statistics.median(times))
+
+
+def crowded_call(runtime: Runtime, driver: str, seconds: float) -> Sample:
+    """Returns the wall time that each further call adds to a command, while two other processes keep cores busy.
+
+    The tools' own figures will not do: stock's pauses its clock between calls, which is where it is mostly preempted.
+    """
+
+    def wall_time(calls: int) -> float:
+        command = [*runtime.benchmark, *case_flags(driver), f"--benchmark_min_time={calls}x", "--benchmark_format=json"]
+        start = time.perf_counter()
+        reported_call(command)
+        return time.perf_counter() - start
+
+    calls = round(3 * seconds / per_call(runtime, driver, seconds / 3).value)
+    with contextlib.ExitStack() as stack:
+        for _ in range(2):
+            neighbour = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+            stack.callback(neighbour.kill)
+        return Sample((wall_time(calls + 1) - wall_time(1)) / calls)
 
 
 def whole_command(runtime: Runtime, driver: str, seconds: float) -> Sample:

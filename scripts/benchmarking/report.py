@@ -13,6 +13,8 @@ from benchmarking.rows import MIB, Row
 
 COLUMNS = {
     "call": ["Per call", "Driver", "ireerun", "Stock", "Ratio", "Target", "Met", "ireerun CPU", "Stock CPU", "onnxruntime"],
+    "first-call": ["First call", "Driver", "ireerun", "Stock", "Ratio", "Target", "Met"],
+    "crowded": ["Beside two busy processes", "Driver", "ireerun", "Stock", "Ratio", "Target", "Met"],
     "command": ["Whole command", "Driver", "ireerun", "Stock", "Ratio", "Target", "Met"],
     "memory": ["Peak memory (PSS)", "Driver", "ireerun", "Stock", "Difference", "Target", "Met"],
     "growth": ["Growth, per call", "Driver", "ireerun", "Stock", "Ratio"],

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from benchmarking.measure import Sample, peak_memory, per_call, whole_command
+from benchmarking.measure import Sample, crowded_call, first_call, peak_memory, per_call, whole_command
 from runtimes import DRIVERS, Runtime
 
 MIB = 1 << 20
@@ -11,6 +11,8 @@ LARGE_MODELS = ("minilm", "gpt2", "resnet18")
 MODELS = ("mlp", *LARGE_MODELS)
 MEASURES: dict[str, Callable[[Runtime, str, float], Sample]] = {
     "call": per_call,
+    "first-call": first_call,
+    "crowded": crowded_call,
     "command": whole_command,
     "memory": peak_memory,
     "growth": per_call,
@@ -23,6 +25,7 @@ TITLES = {
     "bytes-40": "add, tensors of 40 MiB",
     "parameters-100": "100 parameters",
     "parameters-1000": "1,000 parameters",
+    "device-loop": "loop of 400 steps over 1 MiB",
     "host-loop": "host loop of a million steps",
     "vmvx-matmul-f32-ukernels": "VMVX 256³ matmul, f32, microkernels",
     "vmvx-matmul-i8-ukernels": "VMVX 256³ matmul, i8, microkernels",
@@ -61,13 +64,17 @@ ROWS = [
     *(Row("call", model, "local-task", 0.9) for model in LARGE_MODELS),
     *(Row("call", model, "local-sync", 1.0) for model in LARGE_MODELS),
     *on_both(1.0, "chain"),
+    *on_both(1.0, "device-loop"),
     Row("call", "host-loop", "local-sync", 1.0),  # It reaches no device.
     *on_both(0.15, "vmvx-matmul-f32-ukernels", "vmvx-matmul-i8-ukernels"),
     *on_both(0.25, "vmvx-matmul-f32", "vmvx-matmul-i8", "vmvx-add-exp", "vmvx-add-exp-ukernels"),
+    *(Row("first-call", "device-loop", driver, 1.0) for driver in DRIVERS),
+    Row("crowded", "mlp", "local-sync", 1.5),
     Row("command", "minilm", "local-task", 0.8),
     Row("command", "gpt2", "local-task", 0.8),
     Row("command", "mlp", "local-task", 2.0),
-    *(Row("memory", model, "local-task", 30 * MIB) for model in MODELS),
+    Row("command", "device-loop", "local-task", 1.0),
+    *(Row("memory", model, "local-task", 30 * MIB) for model in (*MODELS, "device-loop")),
     *(Row("growth", case, "local-task") for case in ("bytes-4", "bytes-40", "chain-100", "chain")),
     *(Row("growth-command", case, "local-task") for case in ("parameters-100", "parameters-1000")),
 ]

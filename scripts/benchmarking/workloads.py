@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from regenerate_modules import CURRENT_RELEASE, BuildError, Job, build
 
 LOOP_STEPS = 1_000_000
+DEVICE_LOOP_STEPS = 400
 BACKEND = "--iree-hal-local-target-device-backends"
 NATIVE = [f"{BACKEND}=llvm-cpu", "--iree-llvmcpu-target-cpu=host"]
 VMVX = [f"{BACKEND}=vmvx"]
@@ -95,6 +96,15 @@ def host_loop(folder: Path) -> None:
     write_flags(folder, [LOOP_STEPS], int(np.uint32(result).view(np.int32)))
 
 
+def device_loop(folder: Path) -> None:
+    compile_into(folder, source("device_loop"), NATIVE)
+    x = np.random.default_rng(0).uniform(-0.002, 0.002, 1 << 18).astype(np.float32)
+    result = x
+    for _ in range(DEVICE_LOOP_STEPS):
+        result = result * x + result
+    write_flags(folder, [x, DEVICE_LOOP_STEPS], result, "--expected_f32_threshold=1e-6")
+
+
 def matmul(element: str, target: list[str]) -> Callable[[Path], None]:
     """Whole numbers keep the float sums exact in any order."""
 
@@ -124,6 +134,7 @@ WORKLOADS: dict[str, Callable[[Path], None]] = {
     "parameters-100": parameters(100),
     "parameters-1000": parameters(1000),
     "host-loop": host_loop,
+    "device-loop": device_loop,
     "vmvx-matmul-f32-ukernels": matmul("f32", UKERNELS),
     "vmvx-matmul-i8-ukernels": matmul("i8", UKERNELS),
     "vmvx-matmul-f32": matmul("f32", VMVX),
