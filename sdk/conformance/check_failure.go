@@ -3,15 +3,18 @@ package conformance
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/rawdevice"
 )
 
 func failureChecks() []check {
 	return []check{
 		{"busy/other-methods", "LoadExecutable, Allocate and Close work during an Execute, and do not disturb it", checkWhileBusy},
+		{"busy/independent", "submissions that wait for nothing each get their own results, in whatever order they run", checkOverlapping},
 		{"busy/cancel", "once Submission.Cancel is set, Execute starts nothing new and returns", checkCancel},
 		{
 			"failure/out-of-memory",
@@ -54,6 +57,36 @@ func checkWhileBusy(s *session) {
 	s.must("running a long submission", busy.Wait(s.ctx))
 	commands[0].apply(nil)
 	s.compare("a long submission")
+}
+
+// checkOverlapping runs one recording many times over, with other buffers, while a long submission is under way.
+func checkOverlapping(s *session) {
+	const runs, count = 8, 1 << 14
+	slow := s.slowCommands(50)
+	slot := func(i int) span { return span{slot: i, length: 4 * count} }
+	commands := []command{
+		dispatch(scaleAdd, row(count), []uint32{5, 9}, slot(0), slot(0), slot(1)), barrier,
+		copyTo(slot(0), slot(1)),
+	}
+	recording := s.record(commands...)
+	tables := make([][]*buffer, runs)
+	for i := range tables {
+		tables[i] = []*buffer{s.buffer(fmt.Sprint("input ", i), 4*count), s.buffer(fmt.Sprint("output ", i), 4*count)}
+	}
+	all := []rawdevice.Work{s.submit(s.ctx, s.record(slow...), nil)}
+	slow[0].apply(nil)
+	for _, table := range tables {
+		all = append(all, s.submit(s.ctx, recording, nil, table...))
+	}
+	for _, work := range all {
+		s.must("running independent submissions", work.Wait(s.ctx))
+	}
+	for _, table := range tables {
+		for _, c := range commands {
+			c.apply(table)
+		}
+	}
+	s.compare("independent submissions")
 }
 
 func checkCancel(s *session) {
@@ -101,7 +134,8 @@ func (s *session) cancelAfter(headStart time.Duration, commands []command) (bega
 	if err := busy.Wait(s.ctx); !errors.Is(err, core.ErrCancelled) {
 		s.must("cancelling a long submission", err)
 	}
-	// This waits behind the cancelled work, until that returns or core gives up and ends the process.
+	// This waits for the cancelled work, until that returns or core gives up and ends the process.
+	s.must("waiting for cancelled work to end", s.device.Start(s.ctx))
 	err := s.run(commands[0])
 	if errors.Is(err, core.ErrDeviceLost) || s.device.Status().Restarts != restarts {
 		s.failf("cancelled work went on until the process was lost: %v", err)

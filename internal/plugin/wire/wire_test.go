@@ -25,7 +25,10 @@ var samples = []Record{
 		Op: OpDispatchIndirect, Executable: 6, Export: 7, Grid: [3]uint32{8, 9, 10}, Words: []uint32{11},
 		Ranges: []Range{{Segment: 12, Slot: 13, Offset: 14, Length: ToEnd}}, Data: []byte{15},
 	}}},
-	&Submit{ID: 16, Recording: 17, Acknowledged: 18, Timed: true, After: []uint64{19}, Table: []Range{{Segment: 20, Offset: 21, Length: 22}}},
+	&Submit{
+		ID: 16, Recording: 17, Acknowledged: 18, Timed: true, After: []uint64{19}, Table: []Range{{Segment: 20, Offset: 21, Length: 22}},
+		Behind: 32, BehindAll: true,
+	},
 	&Completion{
 		ID: 23, Code: status.DeviceLost, Command: 24, HasWorkgroup: true, Workgroup: [3]uint32{25, 26, 27}, Requested: 28,
 		Message: "ab", Timings: []Timing{{29, 30, 31}},
@@ -40,9 +43,10 @@ func facts() []string {
 		fmt.Sprint("methods ", []string{MethodDescribe, MethodListDevices, MethodOpen, MethodLoadExecutable, MethodAllocate, MethodCallKernel}),
 		fmt.Sprint("ops ", []Op{OpBarrier, OpFill, OpUpdate, OpCopy, OpDispatch, OpDispatchIndirect}),
 		fmt.Sprint("option kinds ", []hal.OptionKind{hal.TextOption, hal.IntegerOption, hal.SizeOption, hal.BoolOption, hal.DurationOption, hal.PathsOption}),
+		fmt.Sprint("feature ", FeatureConcurrent, " slots ", MaxSlots),
 		fmt.Sprint("page size ", PageSize, " window ", len(page.Cancel)),
 	}
-	for _, value := range []any{&page, &page.Submissions, &page.HostBell, &hal.Lane{}} {
+	for _, value := range []any{&page, &page.Submissions, &page.HostBell, &hal.Lane{}, &Slot{}} {
 		layout := reflect.TypeOf(value).Elem()
 		for field := range layout.Fields() {
 			if field.Name != "_" {
