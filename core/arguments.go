@@ -115,9 +115,6 @@ func (e *encoder) tensor(t *Tensor, p *signature.Param, bare bool) (vm.Ref, erro
 		return nil, err
 	}
 	e.ready = append(e.ready, ready...)
-	if bare {
-		view.Buffer.Block.MarkOverwritten() // A bare buffer is what a function stores an output in.
-	}
 	return unwrap(view, bare), nil
 }
 

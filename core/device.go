@@ -129,7 +129,6 @@ func (d *Device) QueueCopy(ctx context.Context, wait, signal *Fence, target, sou
 		if err != nil {
 			return err
 		}
-		to.Buffer.Block.MarkOverwritten()
 		step.Wait = step.Wait.Join(fromReady).Join(toReady)
 		return session.Copy(step, to.Buffer.Range, from.Buffer.Range)
 	})
@@ -149,7 +148,7 @@ func (d *Device) QueueFree(ctx context.Context, wait, signal *Fence, t *Tensor) 
 		}
 		defer view.Release()
 		t.Close()
-		return step.Hold(memory.Hold{Block: view.Buffer.Block})
+		return step.BarrierWith(memory.Use{Block: view.Buffer.Block})
 	})
 	return err
 }
@@ -161,7 +160,7 @@ func (d *Device) enqueue(ctx context.Context, name string, wait, signal *Fence, 
 		return nil, public(err)
 	}
 	call := new(sched.Call)
-	err := d.device.Domain.Begin(call, sched.Request{Context: ctx, Name: name, Signal: signal.pointsOrNil(), Fenced: true})
+	err := d.device.Domain.Begin(call, sched.Request{Context: ctx, Name: name, Signal: signal.pointsOrNil(), Fenced: true, Detached: true})
 	if err == nil {
 		err = call.End(submit(sched.Step{Call: call, Wait: wait.pointsOrNil(), Signal: call.Done()}))
 	}

@@ -69,3 +69,35 @@ func TestCopyWithNoFenceStillFollowsEarlierReadersOfItsTarget(t *testing.T) {
 	check(t, device.QueueCopy(ctx, nil, nil, x, zeros))
 	wantTensor(t, results.Tensor(0), slices.Repeat([]int32{301}, mebibyte)...)
 }
+
+func TestCallsInPlaceWithNoFenceKeepTheirOrder(t *testing.T) {
+	const calls = 50
+	ctx, rt := t.Context(), open(t, localTask)
+	add, device := function(t, load(t, rt, loops), "add_into"), rt.Devices()[0]
+	sum := must(device.NewTensor(ctx, core.I32, mebibyte))(t)
+	var last core.Results
+	for range calls {
+		last = must(add.Start(ctx, nil, nil, sum, slices.Repeat([]int32{1}, mebibyte), sum))(t)
+	}
+	wantTensor(t, last.Tensor(0), slices.Repeat([]int32{calls}, mebibyte)...)
+}
+
+func TestCallsOfOneKindAreHeldBackButNeitherForEverNorInVain(t *testing.T) {
+	rt := open(t, core.DeviceConfig{Driver: "local-task", KillTimeout: time.Hour, Options: map[string]string{"workers": "1"}})
+	m := load(t, rt, fenced)
+	search := function(t, m, "search")
+	for range 5 {
+		must(search.Start(t.Context(), nil, nil, 0))(t)
+	}
+	// Those that are held back take no slot, and end as soon as they are cancelled.
+	ctx, cancel := context.WithCancel(t.Context())
+	for range 100 {
+		must(search.Start(ctx, nil, nil, 0))(t)
+	}
+	wantCall(t, m, "increment", []int32{2}, []int32{1})
+	cancel()
+	eventually(t, "the cancelled calls have ended", func() bool { return rt.Devices()[0].Status().Queued < 10 })
+	if rt.Devices()[0].Status().Queued == 5 { // On a very slow machine, one of those may have been let in.
+		wantCall(t, m, "search", []int32{2}, 9)
+	}
+}

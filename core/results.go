@@ -80,7 +80,7 @@ func (d *decoder) fence(points sched.Points) *Fence {
 	d.host.FenceEscaped = true
 	fence := &Fence{runtime: d.runtime, points: points}
 	for _, p := range points {
-		if p.Semaphore.Hold() {
+		if p.Semaphore.Expose() {
 			fence.holds = append(fence.holds, d.runtime.adopt(p.Semaphore))
 		}
 	}

@@ -36,7 +36,8 @@ func (d driver) Open(ctx context.Context, settings hal.Settings) (hal.Device, er
 		return nil, err
 	}
 	var err error
-	if dev.Device, err = d.Driver.Open(ctx, settings); err != nil {
+	dev.Device, err = d.Driver.Open(ctx, settings)
+	if err != nil {
 		return nil, err
 	}
 	if settings.Options.Bool("private") {

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -28,6 +29,7 @@ func (r *Recording) Submit(step sched.Step, table []memory.Range) error {
 	}
 	work := submissions.Get().(*submission)
 	work.recording = r
+	work.detached = step.Call.Detached()
 	for slot := range r.slots {
 		var entry memory.Range
 		if r.slots[slot].used {
@@ -73,8 +75,8 @@ func (r *Recording) checkTable(table []memory.Range) (staged bool, err error) {
 type submission struct {
 	recording *Recording
 	table     []memory.Range
-	// mayClash keeps it from running beside earlier work: see [memory.Block.BeginUse].
-	mayClash bool
+	// detached means that its caller may go on to queue more before it has ended.
+	detached bool
 	sent     time.Time // Set if it is being profiled.
 }
 
@@ -93,12 +95,10 @@ func (w *submission) Blocks(yield func(*memory.Block) bool) {
 	}
 }
 
-func (w *submission) Acquire(at sched.Position, before *sched.Clock) {
+func (w *submission) Acquire(at sched.Position) {
 	w.recording.refs.Add(1)
 	for block := range w.Blocks {
-		if block.BeginUse(at, before) {
-			w.mayClash = true
-		}
+		block.BeginUse(at)
 	}
 }
 
@@ -146,12 +146,30 @@ func (w *submission) Prepare(out link.Outbox, record *wire.Submit) error {
 		}
 	}
 	record.Recording = r.id
-	record.BehindAll = w.mayClash
+	if out.Concurrent() {
+		w.keepOrder(out, record)
+	}
 	record.Timed = r.engine.profile.On()
 	if record.Timed {
 		w.sent = time.Now()
 	}
 	return nil
+}
+
+// keepOrder puts the work behind any that was queued before it on the same memory, and that its caller did not wait for.
+// A binding does not say whether it is written, so only constants are exempt. Callers that do wait have no order to keep.
+func (w *submission) keepOrder(out link.Outbox, record *wire.Submit) {
+	for block := range w.Blocks {
+		if block.Constant() {
+			continue
+		}
+		if id, ok := out.InFlight(block.LastDetached.Load()); ok && !slices.Contains(record.Behind, id) {
+			record.Behind = append(record.Behind, id)
+		}
+		if w.detached {
+			block.LastDetached.Store(out.Ticket(record.ID))
+		}
+	}
 }
 
 func (r *Recording) share(out link.Outbox, block *memory.Block) error {

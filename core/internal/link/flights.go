@@ -34,12 +34,12 @@ func (f *flights) find(id uint64) *flight {
 }
 
 // add reports whether the submission might run beside another in flight.
-func (f *flights) add(s *sched.Submission, work Work) (overlaps bool) {
-	if s.Behind != f.lastID && !slices.Contains(s.After, f.lastID) {
+func (f *flights) add(s *wire.Submit, call *sched.Call, work Work) (overlaps bool) {
+	if !slices.Contains(s.Behind, f.lastID) && !slices.Contains(s.After, f.lastID) {
 		f.chainStart = s.ID
 		f.unchained = f.count
 	}
-	f.window[s.ID%wire.Window] = flight{s.ID, s.Call, work}
+	f.window[s.ID%wire.Window] = flight{s.ID, call, work}
 	f.count++
 	f.lastID = s.ID
 	return f.unchained > 0

@@ -21,7 +21,7 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-var lastID atomic.Uint64
+var lastID, lastSerial atomic.Uint64
 
 // NewID names a segment, an executable, a recording or a descriptor, to any plugin.
 func NewID() uint64 { return lastID.Add(1) }
@@ -45,6 +45,7 @@ type Link struct {
 	Queue   *sched.Queue
 
 	settings Settings
+	serial   uint64
 	// page stays mapped for as long as the link is reachable, since polling callers read it with no lock.
 	page *wire.Page
 	// slots are those of the page that the plugin uses. With one, it completes submissions in order.
@@ -89,6 +90,7 @@ func Open(ctx context.Context, process *supervisor.Process, request wire.OpenReq
 		Process:      process,
 		Info:         Info{DeviceInfo: reply.Device, Private: reply.PrivateMemory},
 		settings:     settings,
+		serial:       lastSerial.Add(1),
 		page:         wire.PageAt(page),
 		disconnected: make(chan struct{}),
 		segments:     map[*Segment]struct{}{},
@@ -176,8 +178,12 @@ func (l *Link) postLocked(record wire.Record) {
 		return
 	}
 	l.out.Add(record)
+	stalled := l.out.Stalled()
 	if err := l.out.Flush(); err != nil {
 		l.protocolViolation(err)
+	}
+	if stalled || l.out.Stalled() {
+		l.page.StandbyBell.Ring() // The ring must be read, although every runner may be executing.
 	}
 }
 

@@ -69,6 +69,9 @@ func (l *Link) releaseSegment(s *Segment) {
 		l.released = append(l.released, s.ID)
 	}
 	l.postLocked(&wire.Release{ID: s.ID})
+	if l.flights.count > 0 {
+		l.page.StandbyBell.Ring() // The memory should not wait for a long submission to end.
+	}
 }
 
 // addLink notes that a plugin has the segment, and reports whether it may write to it.

@@ -39,6 +39,21 @@ func (o Outbox) Share(s *Segment) error {
 	return nil
 }
 
+// Concurrent reports whether the plugin may run submissions out of order.
+func (o Outbox) Concurrent() bool { return len(o.link.slots) > 1 }
+
+// idBits is how much of a ticket is the submission's id. The rest tells links apart.
+const idBits = 48
+
+// Ticket returns one word that names a submission of this link among those of all links. It is never 0.
+func (o Outbox) Ticket(id uint64) uint64 { return o.link.serial<<idBits | id }
+
+// InFlight returns the id in a ticket, if that is of a submission which this link has in flight.
+func (o Outbox) InFlight(ticket uint64) (id uint64, ok bool) {
+	id = ticket & (1<<idBits - 1)
+	return id, o.Ticket(id) == ticket && o.link.flights.find(id) != nil
+}
+
 // Define gives the plugin a recording.
 func (o Outbox) Define(record *wire.Define) { o.link.out.Add(record) }
 
@@ -52,14 +67,17 @@ func (l transport) Send(s *sched.Submission) error {
 		return nil // The queue is about to fail it, with the role of its call.
 	}
 	work, record := s.Work.(Work), &l.submit
-	*record = wire.Submit{ID: s.ID, Acknowledged: l.flights.acknowledged, After: s.After, Behind: s.Behind, Table: record.Table[:0]}
+	*record = wire.Submit{ID: s.ID, Acknowledged: l.flights.acknowledged, After: s.After, Table: record.Table[:0], Behind: record.Behind[:0]}
+	if s.Behind != 0 {
+		record.Behind = append(record.Behind, s.Behind)
+	}
 	if err := work.Prepare(Outbox{l.Link}, record); err != nil {
 		return err
 	}
 	if cancel := &l.page.Cancel[s.ID%wire.Window]; cancel.Load() != 0 {
 		cancel.Store(0)
 	}
-	overlaps := l.flights.add(s, work)
+	overlaps := l.flights.add(record, s.Call, work)
 	l.postLocked(record)
 	if overlaps {
 		l.page.StandbyBell.Ring()
@@ -93,8 +111,9 @@ func (l transport) Receive(into []sched.Completion) []sched.Completion {
 	}
 	l.completions = into
 	err := l.in.Receive(l.handle)
-	if err == nil {
+	if err == nil && l.out.CanResume() {
 		err = l.out.Resume()
+		l.page.StandbyBell.Ring() // It may be the only one who is reading.
 	}
 	if err != nil && l.fatal == nil {
 		l.protocolViolation(err)
@@ -155,6 +174,10 @@ func (l transport) Running(into []uint64) []uint64 {
 		}
 	}
 	return into
+}
+
+func (l transport) Crowding() float64 {
+	return max(1, float64(len(l.Running(nil)))/float64(max(l.Info.Concurrency, 1)))
 }
 
 // Describe tells of the submission itself if that is running, and otherwise of the oldest that is.

@@ -28,9 +28,10 @@ type Block struct {
 	refs atomic.Int64
 	// Preserved is the count of hal.buffer.allocation.preserve, less that of discard.
 	Preserved atomic.Int32
-	// overwritten is set once the application has made the block the target of work.
-	overwritten atomic.Bool
-	recycled    bool
+	// LastDetached is the ticket of the latest submission on the block whose caller does not wait for it.
+	LastDetached atomic.Uint64
+	size         int64
+	recycled     bool
 
 	// mu guards the fields below, until the last owner has gone and they no longer change. It is taken last.
 	mu sync.Mutex
@@ -43,12 +44,14 @@ type Block struct {
 }
 
 // newBlockLocked returns a block with one owner.
-func (h *Heap) newBlockLocked(s *span) *Block {
+func (h *Heap) newBlockLocked(s *span, size int64) *Block {
 	b := h.spareBlocks.take()
 	b.segment = s.segment
 	b.span = s
 	b.refs.Store(oneOwner)
+	b.size = size
 	s.blocks++
+	s.newest = b
 	return b
 }
 
@@ -78,14 +81,10 @@ func (b *Block) Release() {
 }
 
 // BeginUse notes that work at a position uses the block, until EndUse. The caller must be an owner.
-// before has that position and the work that it follows.
-//
-// It reports whether the work may clash with an earlier use: the block is one that the application overwrites, and
-// nothing says that the earlier use has ended by then.
-func (b *Block) BeginUse(at sched.Position, before *sched.Clock) (mayClash bool) {
+func (b *Block) BeginUse(at sched.Position) {
 	if b.Constant() {
 		b.refs.Add(oneUse)
-		return false
+		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -93,11 +92,9 @@ func (b *Block) BeginUse(at sched.Position, before *sched.Clock) (mayClash bool)
 		b.lastUses = sched.Clock{}
 		b.unknownUses = false
 	}
-	mayClash = b.overwritten.Load() && (b.unknownUses || !before.Covers(&b.lastUses))
 	if at == (sched.Position{}) || !b.lastUses.Add(at) {
 		b.unknownUses = true
 	}
-	return mayClash
 }
 
 // EndUse undoes BeginUse.
@@ -124,9 +121,6 @@ func (b *Block) owned() bool { return b.refs.Load()%oneUse != 0 }
 
 // heap is nil for a file.
 func (b *Block) heap() *Heap { return b.segment.heap }
-
-// MarkOverwritten notes that the application has made the block the target of work. See BeginUse.
-func (b *Block) MarkOverwritten() { b.overwritten.Store(true) }
 
 // Recycled reports whether the block was given the memory of a retiring one.
 func (b *Block) Recycled() bool { return b.recycled }
@@ -161,14 +155,14 @@ func (b *Block) UsableBy(p *Pool, inDispatch bool) bool {
 	return own || b.ReadOnly() || b.heap().lendable
 }
 
-// Hold is work for a barrier that keeps a block from reuse until it ends.
-type Hold struct{ Block *Block }
+// Use is work for a barrier that keeps a block from reuse until it ends.
+type Use struct{ Block *Block }
 
 // Acquire implements [sched.Work].
-func (h Hold) Acquire(at sched.Position, before *sched.Clock) { h.Block.BeginUse(at, before) }
+func (u Use) Acquire(at sched.Position) { u.Block.BeginUse(at) }
 
 // Release implements [sched.Work].
-func (h Hold) Release() { h.Block.EndUse() }
+func (u Use) Release() { u.Block.EndUse() }
 
 // Blocks implements [Holder].
-func (h Hold) Blocks(yield func(*Block) bool) { yield(h.Block) }
+func (u Use) Blocks(yield func(*Block) bool) { yield(u.Block) }

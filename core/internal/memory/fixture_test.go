@@ -51,9 +51,9 @@ func (m *privateMemory) Allocate(_ context.Context, size int64) (*link.Segment, 
 // uses is work on some blocks.
 type uses []*Block
 
-func (u uses) Acquire(at sched.Position, before *sched.Clock) {
+func (u uses) Acquire(at sched.Position) {
 	for _, block := range u {
-		block.BeginUse(at, before)
+		block.BeginUse(at)
 	}
 }
 

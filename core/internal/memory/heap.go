@@ -188,7 +188,7 @@ func (h *Heap) place(ctx context.Context, size int64, lastResort bool) (*Block, 
 		return nil, h.pool.closedError()
 	}
 	if s := h.takeRecentLocked(size); s != nil {
-		block := h.newBlockLocked(s)
+		block := h.newBlockLocked(s, size)
 		h.mu.Unlock()
 		return block, nil
 	}
@@ -216,7 +216,7 @@ func (h *Heap) place(ctx context.Context, size int64, lastResort bool) (*Block, 
 		h.mu.Unlock()
 		return nil, errScattered
 	}
-	block := h.newBlockLocked(h.carveLocked(free, size))
+	block := h.newBlockLocked(h.carveLocked(free, size), size)
 	stretches := h.claimHugePagesLocked(block.span)
 	h.mu.Unlock()
 	if len(stretches) > 0 {

@@ -123,24 +123,12 @@ func TestWaitForMemoryEndsWithItsContext(t *testing.T) {
 	d.plugin.Drain()
 }
 
-func TestOnlyUnorderedUsesOfAnOverwrittenBlockClash(t *testing.T) {
-	d := newHostDevice(t, mib)
-	block := d.allocate(1).Block
-	defer block.Release()
-	use := func(at sched.Position, after ...sched.Position) bool {
-		var before sched.Clock
-		for _, p := range append(after, at) {
-			before.Add(p)
-		}
-		t.Cleanup(block.EndUse)
-		return block.BeginUse(at, &before)
-	}
-	first, second := sched.Position{Stream: 1}, sched.Position{Stream: 2}
-	if use(first) || use(second) {
-		t.Error("two readers clash")
-	}
-	block.MarkOverwritten()
-	if use(sched.Position{Stream: 1, Index: 1}, second) || !use(sched.Position{Stream: 3}, first) {
-		t.Error("a clash was made up, or missed")
+func TestRecycledBlockEndsUpWithItsOwnSize(t *testing.T) {
+	d := newHostDevice(t, 64*mib)
+	kept := d.allocateAfter(d.queueOn(nil, 8*mib), 5*mib)
+	defer release(kept)
+	d.plugin.Drain()
+	if usage := d.account.Usage(); !kept.Block.Recycled() || usage.InUse != 5*mib {
+		t.Errorf("got %+v", usage)
 	}
 }

@@ -35,7 +35,7 @@ func (h *Heap) recycle(size int64, after *sched.Clock) *Block {
 	for _, position := range after.Positions() {
 		if old := h.findRetiringLocked(position.Stream, size, after); old != nil {
 			h.retiring.Remove(&old.retiring)
-			b := h.newBlockLocked(old.span)
+			b := h.newBlockLocked(old.span, size)
 			b.recycled = true
 			return b
 		}
@@ -43,7 +43,24 @@ func (h *Heap) recycle(size int64, after *sched.Clock) *Block {
 	return nil
 }
 
-// findRetiringLocked wastes at most as much as it is asked for.
+// shrinkLocked frees what a recycled block does not need of its span, once the blocks before it have gone.
+func (h *Heap) shrinkLocked(s *span) {
+	b := s.newest
+	if s.blocks != 1 || b == nil || b.size == s.size || b.retiring.Linked() {
+		return
+	}
+	tail := h.spareSpans.take()
+	*tail = span{segment: s.segment, offset: s.offset + b.size, size: s.size - b.size, previous: s, next: s.next}
+	if tail.next != nil {
+		tail.next.previous = tail
+	}
+	s.next = tail
+	s.size = b.size
+	h.unuseLocked(tail.size)
+	h.freeSpanLocked(tail)
+}
+
+// findRetiringLocked returns a block whose span is at most twice the size.
 func (h *Heap) findRetiringLocked(stream uint64, size int64, after *sched.Clock) *Block {
 	node := h.retiring.Ceiling(container.Key{Major: stream, Minor: uint64(size)})
 	for range mostCandidates {

@@ -31,13 +31,15 @@ type segment struct {
 }
 
 // span is a run of bytes in a segment. A segment's spans cover it, and no two free ones are adjacent.
-// The heap's lock guards it, but the place of one that has blocks does not change.
+// The heap's lock guards it, but the offset of one that has blocks does not change.
 type span struct {
 	segment        *segment
 	offset, size   int64
 	previous, next *span
 	// blocks is 0 if the span is free, and more than 1 while retiring blocks share it with their successor.
 	blocks int
+	// newest is the last block that was given the span, until it is freed.
+	newest *Block
 
 	// A free span is in its class's tree, and is dirty if it may have pages that are held.
 	free  container.Node[*span]

@@ -93,8 +93,11 @@ func (w *waiter) await(ctx context.Context, overLimit bool) (bool, error) {
 		return true, nil
 	}
 
-	// If the system refused, or the free memory is scattered, there is no telling how much would do.
-	needed := max(shortfall, 1)
+	needed := shortfall
+	if shortfall <= 0 {
+		// The system refused, or the free memory is scattered. Nobody can tell how much would do, but a trifle will not.
+		needed = w.size / 8
+	}
 	freeable, uses := b.findFreeable(accounts, needed)
 
 	b.mu.Lock()
@@ -135,7 +138,7 @@ func (b *Budget) findFreeable(accounts []*Account, enough int64) (size int64, us
 			freeable := !block.owned() || callRunning && !block.Constant()
 			if freeable && !seen[block.span] {
 				seen[block.span] = true
-				size += block.span.size
+				size += block.size
 			}
 		}
 		return size < enough

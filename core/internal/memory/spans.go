@@ -1,15 +1,13 @@
 package memory
 
 import (
-	"slices"
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/container"
+	"github.com/ireerun/ireerun/internal/plugin/shm"
 )
 
 // This file divides a heap's segments into spans, and joins them again. Each step takes logarithmic time.
-
-const maxRecent = 16
 
 // findSpanLocked returns the smallest free span that holds size bytes, or nil. Of equal ones it returns the first, so
 // that a repeated call gets the same warm pages.
@@ -75,56 +73,28 @@ func (h *Heap) free(b *Block) {
 	h.steps++
 	h.retiring.Remove(&b.retiring)
 	s := b.span
+	if s.newest == b {
+		s.newest = nil
+	}
 	*b = Block{}
 	h.spareBlocks.give(b)
 	s.blocks--
 	if s.blocks > 0 {
+		h.shrinkLocked(s)
 		return
 	}
-	if !h.dropped {
-		h.inUse -= s.size
-		h.account.inUse.Add(-s.size)
-	}
+	h.unuseLocked(s.size)
 	if !h.keepRecentLocked(s) {
 		h.freeSpanLocked(s)
 	}
 }
 
-// keepRecentLocked sets a small span aside for the next block of its size, and reports whether it has.
-// That spares a repeated call from joining and splitting the same spans. Such a span counts as having a block.
-func (h *Heap) keepRecentLocked(s *span) bool {
-	if s.segment.class != &h.small || h.closed || h.lendable {
-		return false
+// unuseLocked takes bytes off those in use.
+func (h *Heap) unuseLocked(size int64) {
+	if !h.dropped {
+		h.inUse -= size
+		h.account.inUse.Add(-size)
 	}
-	s.blocks = 1 // This keeps the spans that are freed below from being joined to it.
-	if len(h.recent) == maxRecent {
-		h.freeRecentLocked()
-	}
-	h.recent = append(h.recent, s)
-	return true
-}
-
-// takeRecentLocked returns a span of exactly size bytes that was set aside, or nil.
-func (h *Heap) takeRecentLocked(size int64) *span {
-	for i, s := range slices.Backward(h.recent) {
-		if s.size == size {
-			last := len(h.recent) - 1
-			h.recent[i] = h.recent[last]
-			h.recent = h.recent[:last]
-			s.blocks = 0
-			h.inUse += size
-			return s
-		}
-	}
-	return nil
-}
-
-func (h *Heap) freeRecentLocked() {
-	for _, s := range h.recent {
-		s.blocks = 0
-		h.freeSpanLocked(s)
-	}
-	h.recent = h.recent[:0]
 }
 
 // freeSpanLocked joins a span that has no block to its free neighbours.
@@ -209,6 +179,9 @@ func (h *Heap) closeSegmentLocked(s *segment) {
 	s.class.capacity -= s.Size
 	h.dirty.Remove(&s.first.dirty)
 	h.segments.Remove(&s.inHeap)
+	if s.touched != nil && s.held > 0 {
+		shm.Discard(s.host) // A busy plugin may keep its mapping for a long time yet.
+	}
 	s.Close()
 	h.unholdLocked(s, s.held)
 	h.forgetIfDoneLocked()

@@ -51,7 +51,7 @@ func queueNatives() []native {
 	return []native{
 		{"device.queue.alloca", onQueue + "I i i I I", "r", queued(queueAlloca)},
 		{"device.queue.alloca", onQueue + "i i i I", "r", queued(queueAlloca)},
-		// A block retires with its last reference, which the module drops here. So a dealloca only orders.
+		// A block retires with its last reference, whenever the module drops that. So a dealloca only orders.
 		{"device.queue.dealloca", onQueue + "buffer I", "v", queued(queueBarrier)},
 		{"device.queue.dealloca", onQueue + "buffer", "v", queued(queueBarrier)},
 		{"device.queue.barrier", onQueue + "I", "v", queued(queueBarrier)},
@@ -97,7 +97,7 @@ func queueAlloca(q queueOp, args, results []vm.Value) error {
 // limitRunAhead lets the device catch up with a loop that cannot reuse its blocks, as when each step needs larger ones.
 func (q queueOp) limitRunAhead(size int64) error {
 	const freeBytes, freeBlocks = 8 << 20, 4
-	if !q.Synchronous || q.runAhead <= freeBytes || q.runAhead/freeBlocks <= size {
+	if q.Detached() || q.runAhead <= freeBytes || q.runAhead/freeBlocks <= size {
 		return nil
 	}
 	q.runAhead = 0

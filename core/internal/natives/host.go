@@ -23,8 +23,6 @@ type Host struct {
 // HostState is the part of a [Host] that must be cleared before it is reused.
 type HostState struct {
 	Env *Env
-	// Synchronous is set if the caller waits for all of the call's work anyway.
-	Synchronous bool
 	// Misses are the expectations of the check module that did not hold.
 	Misses []string
 	// FenceEscaped is set once the application has been given a fence, which may live in the Host.

@@ -68,15 +68,15 @@ func begin(a *assets, request Request) (*Invocation, error) {
 		call.host = new(natives.Host)
 	}
 	err := a.domain.Begin(&call.host.Call, sched.Request{
-		Context: request.Context,
-		Name:    request.Function.Name(),
-		Signal:  request.Signal,
-		Fenced:  request.async(),
+		Context:  request.Context,
+		Name:     request.Function.Name(),
+		Signal:   request.Signal,
+		Fenced:   request.async(),
+		Detached: request.async() && !request.Finish,
 	})
 	if err != nil {
 		return nil, fault.AsSeenBy(err, nil)
 	}
-	call.host.Synchronous = request.Finish || !request.async()
 	call.Request = request
 	call.assets = a
 	call.life = closingContext{request.Context, a.Set.Scheduler}
@@ -160,7 +160,7 @@ func (call *Invocation) Run() error {
 	if err := call.execute(); err != nil {
 		return err
 	}
-	if err := host.Return(); err != nil || !host.Synchronous {
+	if err := host.Return(); err != nil || host.Detached() {
 		return err
 	}
 	if err := host.Wait(host.Done(), sched.Forever, nil); err != nil || !call.inst.stateful {

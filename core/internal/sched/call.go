@@ -18,10 +18,11 @@ type Call struct {
 	// OpenEnded is set if the function was passed fences as plain arguments, so that its work may rightly outlast it.
 	OpenEnded bool
 
-	name   string
-	domain *Domain
-	worked bool
-	idle   bool
+	name     string
+	domain   *Domain
+	detached bool
+	worked   bool
+	idle     bool
 
 	// done is the call's own fence, and doneDebt its debt for that until work takes it over.
 	done     Points
@@ -35,11 +36,12 @@ type Call struct {
 	loose container.List[*Semaphore]
 
 	// The domain's lock guards the rest.
-	ops           container.List[*op] // Its unfinished work and barriers.
-	blocked       *op
-	holds, wants  *StateLock
-	ended, failed bool
-	stopWatching  func() bool
+	ops     container.List[*op] // Its unfinished work and barriers.
+	blocked *op
+	// A call has or wants at most one state lock.
+	hasLock, wantsLock *StateLock
+	ended, failed      bool
+	stopWatching       func() bool
 }
 
 // Timeline is a semaphore with the one point that a module's fence has. Embedding it saves allocations.
@@ -56,12 +58,14 @@ type Request struct {
 	Signal Points
 	// Fenced gives the call a fence of its own for its work to signal: see [Call.Done].
 	Fenced bool
+	// Detached means that the caller will not wait for the work before it goes on.
+	Detached bool
 }
 
 // Begin starts a call, new or Idle. If it fails, so does the part of the request's Signal that nobody else owes,
 // and there is nothing to End.
 func (d *Domain) Begin(c *Call, request Request) error {
-	*c = Call{Context: request.Context, name: request.Name, domain: d.root()}
+	*c = Call{Context: request.Context, name: request.Name, domain: d.root(), detached: request.Detached}
 	if err := d.scheduler.Err(); err != nil {
 		return err
 	}
@@ -84,6 +88,9 @@ func (c *Call) Name() string { return c.name }
 // Done returns the call's own fence, if it is fenced. That says whether this very work is done, where the timeline of
 // the promised fence could be raised past it by another call.
 func (c *Call) Done() Points { return c.done }
+
+// Detached returns that field of the request.
+func (c *Call) Detached() bool { return c.detached }
 
 // Worked reports whether the call has queued work for a device.
 func (c *Call) Worked() bool { return c.worked }
@@ -128,7 +135,7 @@ func (c *Call) Made(points Points) bool {
 }
 
 // HoldsState reports whether the call holds a state lock.
-func (c *Call) HoldsState() bool { return c.holds != nil }
+func (c *Call) HoldsState() bool { return c.hasLock != nil }
 
 // Signal reaches a fence now.
 func (c *Call) Signal(points Points) error {
@@ -158,7 +165,7 @@ func (c *Call) End(err error) error {
 		g.resolve(unpaid, err)
 		g.abort(c, err)
 	}
-	if lock := c.holds; lock != nil {
+	if lock := c.hasLock; lock != nil {
 		if c.loose.Len() > 0 || len(lock.stored) > 0 {
 			g.findStoredFences(lock)
 		}

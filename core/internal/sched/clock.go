@@ -71,7 +71,7 @@ func (l *lineage) canContinue() bool {
 // inherit adds what is certain to have succeeded when the unreached point p is reached.
 func (l *lineage) inherit(p Point) {
 	s := p.Semaphore
-	if s.held || s.maker == nil {
+	if s.exposed || s.maker == nil {
 		return // The application can raise its timeline past work that has not run.
 	}
 	debt := p.exactDebt()

@@ -88,7 +88,7 @@ func TestDeadlocksAreThoseOfTheReference(t *testing.T) {
 				mayDeadlock = waitFailure != nil || r.anyStuck()
 				call := w.begin(t.Context(), nil)
 				call.OnFailure = noteFailure
-				w.check(call.End(sched.Step{Call: call, Wait: b.wait, Signal: sched.Points{b.signal}}.Hold(b)))
+				w.check(call.End(sched.Step{Call: call, Wait: b.wait, Signal: sched.Points{b.signal}}.BarrierWith(b)))
 			}
 			if r.anyStuck() {
 				t.Fatalf("seed %d, step %d: a deadlock was missed", seed, step)

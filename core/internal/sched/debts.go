@@ -83,11 +83,11 @@ func (g *graph) keepPromise(c *Call, wait Points) error {
 // trailingWork returns the points that mark the end of work which only a module's globals wait for.
 // There are none if that work may depend on a later call, or on a fence that the application passed in.
 func (g *graph) trailingWork(c *Call) Points {
-	if c.ops.Len() == 0 || c.holds == nil || c.OpenEnded {
+	if c.ops.Len() == 0 || c.hasLock == nil || c.OpenEnded {
 		return nil
 	}
-	g.findStoredFences(c.holds)
-	if len(c.holds.stored) > 0 {
+	g.findStoredFences(c.hasLock)
+	if len(c.hasLock.stored) > 0 {
 		return nil
 	}
 	var all Points
@@ -111,7 +111,7 @@ func (c *Call) Return() error {
 		return nil
 	}
 	if reached, err := c.done.state(); !reached && err == nil {
-		g.findStoredFences(c.holds)
+		g.findStoredFences(c.hasLock)
 		if c.timeline.semaphore.storedIn == nil {
 			return &fault.Deadlock{Chain: []string{fmt.Sprintf(
 				"%s returned, yet its signal fence is neither signalled nor owed by any queued work", c.name)}}

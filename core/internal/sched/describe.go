@@ -33,8 +33,8 @@ func explainWait(wait *party, isRoot bool) string {
 		return fmt.Sprintf("which no queued work can signal, and %s has returned without doing so", maker.name)
 	case payer.blocker == wait.op && wait.op.blocking && payer.call == wait.op.call:
 		return "which no queued work can signal; only this same call could"
-	case payer.call.wants != nil && payer.blocker.blocking:
-		return fmt.Sprintf("which %s is to signal, but that cannot begin until %s ends", payer.call.name, payer.call.wants.holder.name)
+	case payer.call.wantsLock != nil && payer.blocker.blocking:
+		return fmt.Sprintf("which %s is to signal, but that cannot begin until %s ends", payer.call.name, payer.call.wantsLock.holder.name)
 	case isRoot:
 		return fmt.Sprintf("which %s is to signal only after the waits above", payer.call.name)
 	default:
@@ -78,7 +78,7 @@ func (g *graph) describeBlocker(o *op) string {
 		return "its fences"
 	case payer.call != nil:
 		return fmt.Sprintf("%v, which %s has not signalled", point, payer.call.name)
-	case point.Semaphore.storedIn != nil && !point.Semaphore.held:
+	case point.Semaphore.storedIn != nil && !point.Semaphore.exposed:
 		return fmt.Sprintf("%v, which no call of its module has signalled", point)
 	default:
 		return fmt.Sprintf("%v, which the application has not signalled", point)

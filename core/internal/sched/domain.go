@@ -41,6 +41,8 @@ type graph struct {
 	suspects []*op
 	// rescued are live only because someone owes a later value than the one they wait for.
 	rescued []*op
+	// No rank is outside these.
+	lowestRank, highestRank int64
 	// mark numbers the searches.
 	mark uint64
 
@@ -144,6 +146,8 @@ func (g *graph) absorb(other *graph) {
 	g.sleepers += other.sleepers
 	g.rescued = append(g.rescued, other.rescued...)
 	g.lastIndex = max(g.lastIndex, other.lastIndex)
+	g.lowestRank = min(g.lowestRank, other.lowestRank)
+	g.highestRank = max(g.highestRank, other.highestRank)
 	g.mark = max(g.mark, other.mark)
 	g.steps += other.steps
 	other.queues = nil

@@ -5,15 +5,16 @@ import "github.com/ireerun/ireerun/core/internal/container"
 // This file defines the graph that the searches walk. Each pending wait has at most one edge: to the operation that
 // must end before the point's payer can signal it. All of it needs the domain's lock.
 
-// moving reports whether o will end whatever any other operation on the host does.
+// moving reports whether o will end whatever any other operation on the host does. One that has ended counts too,
+// so a list of suspects may safely keep an operation that has since become a spare.
 func (o *op) moving() bool {
 	return o.state != waiting || o.err != nil || o.coveredBy != nil || o.timed
 }
 
 // blocker returns the wait that holds the call up: its own, or that of the call whose state lock it wants.
 func (c *Call) blocker() *op {
-	if c.wants != nil {
-		return c.wants.holder.blocked
+	if c.wantsLock != nil {
+		return c.wantsLock.holder.blocked
 	}
 	return c.blocked
 }
@@ -44,7 +45,7 @@ func (p Point) payer() payer {
 	debt := p.nextDebt()
 	owed := debt != nil && debt.Value.point.Value == p.Value
 	if !owed && len(s.failures) == 0 {
-		if s.held {
+		if s.exposed {
 			return payer{exists: true}
 		}
 		if s.loose.Linked() && !s.maker.ended {
@@ -75,10 +76,10 @@ func (o *op) dependents(yield func(*party) bool) {
 		}
 	}
 	c := o.call
-	if c == nil || c.blocked != o || !o.yieldWaitsOnCall(c, yield) || c.holds == nil {
+	if c == nil || c.blocked != o || !o.yieldWaitsOnCall(c, yield) || c.hasLock == nil {
 		return
 	}
-	for waiter := range c.holds.waiters.All {
+	for waiter := range c.hasLock.waiters.All {
 		if !o.yieldWaitsOnCall(waiter.call, yield) {
 			return
 		}
@@ -113,7 +114,7 @@ func (o *op) yieldWaitsOnDebt(debt *claim, yield func(*party) bool) bool {
 		}
 		lowest = previous.Value.point.Value + 1
 	}
-	if p.Semaphore.held && len(p.Semaphore.failures) == 0 {
+	if p.Semaphore.exposed && len(p.Semaphore.failures) == 0 {
 		lowest = p.Value // The application is the payer of those in between.
 	}
 	return o.yieldWaits(p.Semaphore, lowest, p.Value, yield)
@@ -131,46 +132,4 @@ func (o *op) yieldWaits(s *Semaphore, lowest, highest uint64, yield func(*party)
 		}
 	}
 	return yield(nil)
-}
-
-// VisitProgress shows the work of the domain that will end with no help from the application: first what plugins
-// hold, then what waits only for that. It stops when visit returns false. callRunning says whether the work's call has
-// yet to end. The domain is locked meanwhile, and its plugins are watched from then on.
-func (d *Domain) VisitProgress(visit func(work Work, callRunning bool) bool) {
-	g := d.lock()
-	defer g.unlock()
-	g.watch()
-	g.mark++
-	var found []*op
-	show := func(o *op) bool {
-		g.steps++
-		found = append(found, o)
-		return o.work == nil || visit(o.work, !o.call.ended)
-	}
-	for _, q := range g.queues {
-		for _, list := range []*container.List[*op]{&q.sent, &q.ready} {
-			for o := range list.All {
-				if !show(o) {
-					return
-				}
-			}
-		}
-	}
-	for i := 0; i < len(found); i++ {
-		for wait := range found[i].dependents {
-			g.steps++
-			if wait == nil || wait.op.state != waiting {
-				continue
-			}
-			o := wait.op
-			if o.seenIn != g.mark {
-				o.seenIn = g.mark
-				o.stuckWaits = o.pending
-			}
-			o.stuckWaits--
-			if o.stuckWaits == 0 && !show(o) {
-				return
-			}
-		}
-	}
 }

@@ -30,8 +30,8 @@ func newWorldWithWatchdog(t *testing.T, killTimeout time.Duration) *world {
 
 type work struct{ released bool }
 
-func (*work) Acquire(sched.Position, *sched.Clock) {}
-func (w *work) Release()                           { w.released = true }
+func (*work) Acquire(sched.Position) {}
+func (w *work) Release()             { w.released = true }
 
 func (w *world) check(err error) {
 	w.Helper()

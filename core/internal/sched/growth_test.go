@@ -138,6 +138,20 @@ func TestWideGraphsCostLinearSteps(t *testing.T) {
 			w.check(gate.Signal())
 			w.plugin.Drain()
 		},
+		"many calls between two long chains": func(w *world, n int) {
+			first, middle, last := w.gates(n+1), w.gates(n), w.gates(n+1)
+			w.start(ctx, slices.Concat(middle...), last[0])
+			for i := range n {
+				w.start(ctx, last[i], last[i+1])
+			}
+			for i := range n {
+				w.start(ctx, first[i], first[i+1])
+			}
+			for i := range n {
+				w.start(ctx, first[n], middle[i])
+			}
+			first[0].Fail(errBroken)
+		},
 		"small deadlocks behind a long chain": func(w *world, n int) {
 			fences := w.gates(n + 1)
 			for i := range n {

@@ -20,9 +20,8 @@ const (
 // Work is what an operation holds until it has ended and no device can touch it. Both methods are called with the
 // domain locked, and not at all if the operation is refused.
 type Work interface {
-	// Acquire is given the work's position, and a clock of that and of the work before it.
-	// A barrier's work has no position.
-	Acquire(at Position, clock *Clock)
+	// Acquire is given the work's position. A barrier's work has none.
+	Acquire(at Position)
 	Release()
 }
 
@@ -57,6 +56,7 @@ type op struct {
 	stateLock    *StateLock // That of a stateful module, whose submissions run in order.
 	id           uint64     // Its number on its queue, once sent.
 	overdueSince time.Time
+	crowding     float64 // The most that the plugin has had since then.
 
 	// These are for a blocked caller.
 	blocking, timed bool
@@ -65,7 +65,9 @@ type op struct {
 
 	// These are for searches.
 	seenIn, stuckIn, tracedIn uint64
-	stuckWaits                int
+	// waitsLeft counts the waits that the search in progress has yet to account for.
+	waitsLeft int
+	rank      int64
 }
 
 type opState uint8
@@ -76,6 +78,9 @@ const (
 	ready // Its waits are reached, but its queue is full.
 	sent
 )
+
+// cancelled reports whether a submission has failed on the host, while its plugin still holds it.
+func (o *op) cancelled() bool { return o.state == sent && o.signalled }
 
 // newOp returns a blank operation of a call, which may be nil.
 func (g *graph) newOp(c *Call, origin Origin) *op {
@@ -127,7 +132,7 @@ func (g *graph) enqueue(o *op, wait, signal Points) {
 		o.queue.waiting.PushBack(&o.inQueue, o)
 	}
 	if o.work != nil {
-		o.work.Acquire(o.position, &o.lineage.clock)
+		o.work.Acquire(o.position)
 	}
 	switch {
 	case o.err != nil || o.pending == 0:

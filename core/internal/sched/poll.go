@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"context"
 	"runtime"
 	"time"
 )
@@ -9,8 +10,8 @@ import (
 // itself, which needs no wake-up. For callers that sleep, and for work that nobody waits for, a goroutine watches.
 
 const (
-	// mostTurns is how often a caller lets the other callers run before it stops polling among them.
-	mostTurns = 64
+	// turnTime is how long a caller polls among other callers.
+	turnTime = 300 * time.Microsecond
 	// directSleep is how long a lone caller sleeps on the plugin's bell itself, where its context cannot reach it.
 	// That spares a short call the two thread wake-ups of being told through a channel.
 	directSleep = 2 * time.Millisecond
@@ -58,10 +59,16 @@ func (p *poller) readFenceLocked() {
 }
 
 // takeTurns lets other callers run between looks, so that their work on the host overlaps this one's in the plugin.
-func (p *poller) takeTurns() {
-	for range mostTurns {
+func (p *poller) takeTurns(ctx context.Context) {
+	var start time.Time // Most callers need one turn, and never read the clock.
+	for {
 		runtime.Gosched()
-		if p.look() {
+		if p.look() || ctx.Err() != nil {
+			return
+		}
+		if start.IsZero() {
+			start = time.Now()
+		} else if time.Since(start) > turnTime {
 			return
 		}
 		p.queue.transport.Yield() // The callers may be keeping the plugin from its core.

@@ -202,7 +202,7 @@ func (q *Queue) pollLocked(g *graph) {
 
 // completeLocked ends a submission, with the device's error if there is one.
 func (q *Queue) completeLocked(g *graph, o *op, err error) {
-	if o.signalled {
+	if o.cancelled() {
 		q.endCancelledLocked()
 	} else if o.err == nil {
 		o.err = err

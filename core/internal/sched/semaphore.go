@@ -18,7 +18,7 @@ type Semaphore struct {
 	debts, waits container.Tree[party]
 
 	// These say who may signal a value that nobody owes.
-	held     bool       // The application.
+	exposed  bool       // The application.
 	maker    *Call      // The call that made it, while it is among that call's loose fences.
 	storedIn *StateLock // Any call of the module that has it in a global.
 
@@ -49,16 +49,16 @@ const callDebt, opDebt = 0, 1
 
 // NewSemaphore returns a timeline that the application holds.
 func (s *Scheduler) NewSemaphore(name string) *Semaphore {
-	return &Semaphore{domain: s.NewDomain(), name: name, held: true}
+	return &Semaphore{domain: s.NewDomain(), name: name, exposed: true}
 }
 
-// Hold notes that the application has been given the semaphore, and so might signal it.
-// It reports whether the hold is new, and so is the caller's to Abandon.
-func (s *Semaphore) Hold() bool {
+// Expose notes that the application has been given the semaphore, and so might signal it.
+// It reports whether that is new, and so is the caller's to Abandon.
+func (s *Semaphore) Expose() bool {
 	g := s.domain.lock()
 	defer g.unlock()
-	fresh := !s.held
-	s.held = true
+	fresh := !s.exposed
+	s.exposed = true
 	return fresh
 }
 
@@ -66,8 +66,8 @@ func (s *Semaphore) Hold() bool {
 func (s *Semaphore) Abandon() {
 	g := s.domain.lock()
 	defer g.unlock()
-	if s.held {
-		s.held = false
+	if s.exposed {
+		s.exposed = false
 		g.suspectUnowedWaits(s)
 	}
 }

@@ -66,11 +66,11 @@ func (c *Call) Acquire(l *StateLock) error {
 	}
 	g := c.domain.lock()
 	defer g.unlock()
-	if c.holds == l {
+	if c.hasLock == l {
 		return nil
 	}
 	l.waiters.Remove(&waiter.place)
-	c.wants = nil
+	c.wantsLock = nil
 	if err := c.domain.scheduler.Err(); err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (c *Call) joinLine(l *StateLock) (*lockWaiter, error) {
 	defer g.unlock()
 	if l.holder == nil {
 		l.holder = c
-		c.holds = l
+		c.hasLock = l
 		return nil, nil
 	}
 	if c.inside(l.holder) {
@@ -93,7 +93,7 @@ func (c *Call) joinLine(l *StateLock) (*lockWaiter, error) {
 	}
 	waiter := &lockWaiter{call: c, granted: make(chan struct{})}
 	l.waiters.PushBack(&waiter.place, waiter)
-	c.wants = l
+	c.wantsLock = l
 	if l.holder.blocked != nil {
 		g.suspect(l.holder.blocked) // It may be waiting for something that c owes.
 	}
@@ -102,15 +102,15 @@ func (c *Call) joinLine(l *StateLock) (*lockWaiter, error) {
 
 // passLocked gives the lock to the next in line.
 func (l *StateLock) passLocked() {
-	l.holder.holds = nil
+	l.holder.hasLock = nil
 	l.holder = nil
 	if l.waiters.Len() == 0 {
 		return
 	}
 	next := l.waiters.PopFront()
 	l.holder = next.call
-	next.call.holds = l
-	next.call.wants = nil
+	next.call.hasLock = l
+	next.call.wantsLock = nil
 	close(next.granted)
 }
 

@@ -23,7 +23,7 @@ func (s Step) Submit(q *Queue, work Work) error {
 		o := g.newOp(c, s.Origin)
 		o.work = work
 		o.queue = q
-		o.stateLock = c.holds
+		o.stateLock = c.hasLock
 		g.enqueue(o, wait, signal)
 		g.propagate()
 	}
@@ -32,10 +32,10 @@ func (s Step) Submit(q *Queue, work Work) error {
 }
 
 // Barrier queues a step that does nothing.
-func (s Step) Barrier() error { return s.Hold(nil) }
+func (s Step) Barrier() error { return s.BarrierWith(nil) }
 
-// Hold is a Barrier that holds work, which may be nil, until it ends.
-func (s Step) Hold(work Work) error {
+// BarrierWith is a Barrier that holds work, which may be nil, until it ends.
+func (s Step) BarrierWith(work Work) error {
 	g := s.Call.lock(s.Wait, s.Signal)
 	defer g.unlock()
 	return g.barrier(s, work)

@@ -28,6 +28,8 @@ type Transport interface {
 
 	// Running appends the submissions that the plugin says it is executing.
 	Running(into []uint64) []uint64
+	// Crowding returns how many submissions are executing for each core of the device, and at least 1.
+	Crowding() float64
 	// Describe says what the plugin is doing for a submission, as a clause that starts with the device.
 	Describe(id uint64) string
 	// Frozen reports whether the process has been stopped.

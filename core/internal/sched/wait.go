@@ -38,11 +38,11 @@ func (c *Call) Wait(points Points, timeout time.Duration, origin Origin) error {
 	if err := c.domain.scheduler.Err(); err != nil || len(points) == 0 {
 		return err
 	}
-	held := c.holds // Only this goroutine changes it while the call is not waiting for a state lock.
+	lock := c.hasLock // Only this goroutine changes it while the call is not waiting for a state lock.
 	w := waiter{domain: c.domain, ctx: c.Context, call: c, timeout: timeout, origin: origin}
 	err := w.wait(points)
-	if c.holds != held && (err == nil || errors.Is(err, ErrTimedOut)) {
-		if err := c.Acquire(held); err != nil {
+	if c.hasLock != lock && (err == nil || errors.Is(err, ErrTimedOut)) {
+		if err := c.Acquire(lock); err != nil {
 			return err
 		}
 	}
@@ -81,7 +81,7 @@ func (w *waiter) wait(points Points) error {
 		g.unlock()
 		if w.call != nil && w.domain.running.Load() > 1 {
 			alone = false
-			p.takeTurns()
+			p.takeTurns(w.ctx)
 		}
 		if !p.settled {
 			p.spin(alone && w.timeout == Forever)
@@ -191,9 +191,9 @@ func (g *graph) block(c *Call, o *op) {
 	if signalled, _ := c.done.state(); signalled && len(c.done) > 0 {
 		_ = g.keepPromise(c, nil) // End tries again, and reports it.
 	}
-	g.findStoredFences(c.holds)
-	if c.holds != nil && len(c.holds.stored) > 0 {
-		c.holds.passLocked() // The fence may be one that only another call of this module can signal.
+	g.findStoredFences(c.hasLock)
+	if c.hasLock != nil && len(c.hasLock.stored) > 0 {
+		c.hasLock.passLocked() // The fence may be one that only another call of this module can signal.
 	}
 }
 

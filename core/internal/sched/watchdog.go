@@ -7,7 +7,8 @@ import (
 
 // A cancelled submission is overdue while nothing keeps the plugin from ending it: it is running, or it is the oldest
 // in flight. One that merely queues behind slow work is harmless. The watchdog kills the plugin when a submission has
-// been overdue for the whole timeout, or when the plugin is frozen with any cancelled one.
+// been overdue for the whole timeout, or when the plugin is frozen with any cancelled one. The timeout is for a submission
+// that has a core to itself, and stretches when it must share.
 
 func (q *Queue) cancelLocked(o *op) {
 	q.cancelled.Add(1)
@@ -40,12 +41,13 @@ func (q *Queue) longestOverdueLocked() *op {
 	var longest *op
 	for _, id := range q.running {
 		o := q.findLocked(id)
-		if o == nil || !o.signalled {
+		if o == nil || !o.cancelled() {
 			continue
 		}
 		if o.overdueSince.IsZero() {
 			o.overdueSince = time.Now()
 		}
+		o.crowding = max(o.crowding, q.transport.Crowding())
 		if longest == nil || o.overdueSince.Before(longest.overdueSince) {
 			longest = o
 		}
@@ -70,7 +72,7 @@ func (q *Queue) checkOverdueLocked() {
 	left := q.killTimeout
 	var culprit uint64
 	if o := q.longestOverdueLocked(); o != nil {
-		left -= time.Since(o.overdueSince)
+		left = time.Duration(float64(q.killTimeout)*o.crowding) - time.Since(o.overdueSince)
 		culprit = o.id
 	}
 	if left <= 0 || q.transport.Frozen() {

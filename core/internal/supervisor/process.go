@@ -49,6 +49,7 @@ type Process struct {
 	done    chan struct{}
 	helpers sync.WaitGroup
 
+	// mu guards the fields below. It is taken last.
 	mu         sync.Mutex
 	exit       Exit
 	killReason string
@@ -80,7 +81,8 @@ func Start(ctx context.Context, spec Spec) (*Process, error) {
 	}
 	defer far.Close()
 	p := &Process{Key: spec.Entry.Key, done: make(chan struct{})}
-	if p.socket, err = executor.Connect(near); err != nil {
+	p.socket, err = executor.Connect(near)
+	if err != nil {
 		return nil, status.Errorf(status.ResourceExhausted, "%w", err)
 	}
 	if spec.InProcess {
@@ -144,7 +146,8 @@ func (p *Process) SendFile(tag uint64, file *os.File) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.outbox = append(p.outbox, parcel{tag, duplicate}); !p.sending {
+	p.outbox = append(p.outbox, parcel{tag, duplicate})
+	if !p.sending {
 		p.sending = true
 		go p.deliver()
 	}
@@ -155,7 +158,8 @@ func (p *Process) deliver() {
 	for {
 		p.mu.Lock()
 		parcels := p.outbox
-		p.outbox, p.sending = nil, len(parcels) > 0
+		p.outbox = nil
+		p.sending = len(parcels) > 0
 		p.mu.Unlock()
 		if len(parcels) == 0 {
 			return

@@ -154,7 +154,9 @@ func (c *child) Start(context.Context) error {
 		return errors.Join(err, stdout.Close())
 	}
 	defer stderrEnd.Close()
-	c.command.Stdout, c.command.Stderr, c.stdout = stdoutEnd, stderrEnd, stdout
+	c.command.Stdout = stdoutEnd
+	c.command.Stderr = stderrEnd
+	c.stdout = stdout
 	if err := startApart(c.command, c.cpus); err != nil {
 		return errors.Join(err, stdout.Close(), stderr.Close())
 	}
@@ -180,7 +182,8 @@ func (c *child) reap(stderr *os.File) {
 }
 
 func (c *child) kill() {
-	if <-c.started; c.command.Process != nil {
+	<-c.started
+	if c.command.Process != nil {
 		_ = c.command.Process.Kill() // It fails only if the process has ended.
 	}
 }

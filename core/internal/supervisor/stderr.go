@@ -102,7 +102,8 @@ func (r *stderrReport) takeLogEntry(line string, logger hclog.Logger) bool {
 		}
 	}
 	level, message := hclog.LevelFromString(fmt.Sprint(entry["@level"])), wire.Clip(fmt.Sprint(entry["@message"]))
-	if logger.Log(level, message, pairs...); level >= hclog.Error {
+	logger.Log(level, message, pairs...)
+	if level >= hclog.Error {
 		r.keep(strings.TrimSpace(wire.Clip(fmt.Sprintln(append([]any{message}, pairs...)...))))
 	}
 	return true
@@ -129,7 +130,8 @@ func (r *stderrReport) takeCrashLine(line string) bool {
 		for _, field := range fields {
 			if digits, ok := strings.CutPrefix(field, "addr="); ok && !f.HasAddress {
 				address, err := strconv.ParseUint(digits, 0, 64)
-				f.Address, f.HasAddress = address, err == nil
+				f.Address = address
+				f.HasAddress = err == nil
 			}
 		}
 	case len(fields) == 2 && (fields[0] == "rsp" || fields[0] == "sp") && f.StackPointer == 0:
@@ -142,9 +144,12 @@ func (r *stderrReport) takeCrashLine(line string) bool {
 // exit joins the report with what the system says: the signal that ended the process, or else its status.
 func (r *stderrReport) exit(signal string, status int, killReason string) Exit {
 	exit := r.facts
-	exit.Stderr, exit.Status = strings.Join(r.lines, "\n"), status
+	exit.Stderr = strings.Join(r.lines, "\n")
+	exit.Status = status
 	if exit.Signal == "" && signal != "" {
-		if exit.Signal, exit.Panic = signal, ""; signal == "SIGKILL" {
+		exit.Signal = signal
+		exit.Panic = ""
+		if signal == "SIGKILL" {
 			exit.KilledBecause = killReason
 		}
 	}

@@ -31,10 +31,10 @@ type executor struct {
 	slots   []wire.Slot
 
 	stopping atomic.Bool
-	// anyReady says whether a task is ready, for those who wait without the lock.
-	anyReady atomic.Bool
-	runners  sync.WaitGroup // All but the first.
-	stopped  chan struct{}
+	// These say whether a task is ready, and whether one may be held back, for those who wait without the lock.
+	anyReady, anyHeld atomic.Bool
+	runners           sync.WaitGroup // All but the first.
+	stopped           chan struct{}
 	// spinner and hasWork are the listener's.
 	spinner wire.Spinner
 	hasWork func() bool
@@ -69,6 +69,7 @@ func startExecutor(device hal.Device, slots int, files *inbox, mapping []byte, g
 	}
 	e.slots = e.page.Slots()[:slots]
 	e.out, e.in = e.page.PluginEnds(generation)
+	e.kins = map[kind]*kin{}
 	e.unpark.L = &e.mu
 	e.handle = e.handleRecordLocked
 	e.hasWork = func() bool { return e.in.HasData() || e.anyReady.Load() || e.stopping.Load() }

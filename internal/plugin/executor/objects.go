@@ -99,7 +99,7 @@ func (o *objects) handleRecord(kind wire.Kind, payload []byte) error {
 		if err := record.Decode(payload); err != nil {
 			return err
 		}
-		o.add(record.ID, &recording{source: record.Commands})
+		o.add(record.ID, &recording{source: record.Commands, kind: kindOf(record.Commands)})
 		return nil
 	case wire.KindMap:
 		var record wire.Map

@@ -10,6 +10,7 @@ import (
 // recording is commands as the host defined them. The executor's lock guards it.
 type recording struct {
 	source []wire.Command
+	kind   kind
 	// idle has the translations that no task is using. There are as many as tasks have ever executed it at once.
 	idle []*playable
 }

@@ -160,7 +160,8 @@ func (s *Server) callKernel(_ context.Context, request wire.KernelRequest) (any,
 	var data []byte
 	if request.File != 0 {
 		var err error
-		if data, err = s.files.mapFile(request.File, request.Size, true); err != nil {
+		data, err = s.files.mapFile(request.File, request.Size, true)
+		if err != nil {
 			return nil, err
 		}
 		defer shm.Unmap(data)

@@ -10,6 +10,8 @@ import (
 const (
 	// The standby looks at waiting work after shortestLook. While the other runners keep up, it looks less and less often.
 	shortestLook, longestLook = 100 * time.Microsecond, time.Millisecond
+	// reviewTime is how often it looks at tasks that are held back.
+	reviewTime = 5 * time.Millisecond
 	// worthSharing is the time for a submission from which a second thread gains more than waking it costs.
 	worthSharing = 25 * time.Microsecond
 )
@@ -25,8 +27,9 @@ func (e *executor) standByLocked() {
 		e.publishReadyLocked()
 		e.mu.Unlock()
 		if !e.hasWork() {
-			e.page.StandbyBell.Sleep(e.hasWork, 0)
+			e.sleepAsStandby()
 			e.mu.Lock()
+			e.reviewHeldLocked()
 			continue
 		}
 		shm.Sleep(&neverRung, 0, look)
@@ -35,6 +38,7 @@ func (e *executor) standByLocked() {
 			e.receiveLocked()
 		}
 		done := e.completed - before
+		e.reviewHeldLocked()
 		slow := time.Duration(done)*worthSharing < look
 		coreIsFree := e.executingLocked() < e.info.Concurrency
 		switch {
@@ -49,6 +53,14 @@ func (e *executor) standByLocked() {
 			look = min(2*look, longestLook)
 		}
 	}
+}
+
+func (e *executor) sleepAsStandby() {
+	if e.anyHeld.Load() {
+		e.page.StandbyBell.Sleep(e.hasWork, reviewTime)
+		return
+	}
+	e.page.StandbyBell.Sleep(func() bool { return e.hasWork() || e.anyHeld.Load() }, 0)
 }
 
 // recruitLocked wakes a parked runner or starts a new one, which will take the first free role.

@@ -23,6 +23,8 @@ type task struct {
 	blockers  int
 	followers []follower
 	nextReady *task
+	// kin is set once it counts among the tasks of its kind.
+	kin *kin
 
 	// These are set when it starts.
 	slot     int
@@ -48,6 +50,7 @@ type tasks struct {
 	lastID uint64
 	// Tasks with no blocker, in the order in which they became so.
 	firstReady, lastReady *task
+	kins                  map[kind]*kin
 	readyCount            int
 	spare                 []*task
 }
@@ -62,20 +65,16 @@ func (e *executor) admitLocked(s *wire.Submit) {
 	for _, id := range s.After {
 		e.followLocked(t, id, true)
 	}
-	switch {
-	case !e.concurrent():
+	for _, id := range s.Behind {
+		e.followLocked(t, id, false)
+	}
+	if !e.concurrent() {
 		e.followLocked(t, e.lastID, false)
-	case s.BehindAll:
-		for i := range e.window {
-			e.followLocked(t, e.window[i].id, false)
-		}
-	default:
-		e.followLocked(t, s.Behind, false)
 	}
 	e.window[s.ID%wire.Window] = outcome{id: s.ID, task: t}
 	e.lastID = s.ID
 	if t.blockers == 0 {
-		e.pushReadyLocked(t)
+		e.unblockLocked(t)
 	}
 }
 
@@ -164,13 +163,16 @@ func (e *executor) completeLocked(t *task, completion *wire.Completion) {
 	if t.commands != nil {
 		t.recording.giveBack(t.commands)
 	}
+	if t.kin != nil {
+		e.leaveKinLocked(t)
+	}
 	for _, f := range t.followers {
 		if failed && f.needsSuccess {
 			f.task.err = status.Aborted
 		}
 		f.task.blockers--
 		if f.task.blockers == 0 {
-			e.pushReadyLocked(f.task)
+			e.unblockLocked(f.task)
 		}
 	}
 	*t = task{table: t.table[:0], followers: t.followers[:0]}
@@ -185,6 +187,10 @@ func (e *executor) skipCancelledLocked() {
 			e.pushReadyLocked(t)
 			continue
 		}
-		e.completeLocked(t, &wire.Completion{ID: t.id, Code: status.Cancelled, Message: status.Cancelled.Error()})
+		e.skipLocked(t)
 	}
+}
+
+func (e *executor) skipLocked(t *task) {
+	e.completeLocked(t, &wire.Completion{ID: t.id, Code: status.Cancelled, Message: status.Cancelled.Error()})
 }

@@ -23,6 +23,14 @@ func (e encoder) flag(v bool) encoder {
 	return e.u32(0)
 }
 
+func (e encoder) ids(ids []uint64) encoder {
+	e = e.count(len(ids))
+	for _, id := range ids {
+		e = e.u64(id)
+	}
+	return e
+}
+
 func (e encoder) ranges(ranges []Range) encoder {
 	e = e.count(len(ranges))
 	for _, r := range ranges {
@@ -71,6 +79,13 @@ func (d *decoder) count(itemSize int) int {
 		return 0
 	}
 	return n
+}
+
+func (d *decoder) ids(into []uint64) []uint64 {
+	for range d.count(8) {
+		into = append(into, d.u64())
+	}
+	return into
 }
 
 func (d *decoder) ranges(into []Range) []Range {

@@ -80,10 +80,9 @@ type Submit struct {
 	After []uint64
 	Table []Range
 
-	// Behind is an earlier submission that must end first, however it ends, or 0. With BehindAll, all earlier ones must.
-	// Both matter only with [FeatureConcurrent], and a host without it leaves them out.
-	Behind    uint64
-	BehindAll bool
+	// Behind lists earlier submissions that must end first, however they end.
+	// It matters only with [FeatureConcurrent], and a host without that may leave it out.
+	Behind []uint64
 }
 
 // Completion answers each Submit: in order, unless the device has several slots.
@@ -166,24 +165,23 @@ func (def *Define) Decode(payload []byte) error {
 }
 
 func (s *Submit) appendTo(b []byte) []byte {
-	e := encoder(b).u64(s.ID).u64(s.Recording).u64(s.Acknowledged).flag(s.Timed).count(len(s.After))
-	for _, id := range s.After {
-		e = e.u64(id)
-	}
-	return e.ranges(s.Table).u64(s.Behind).flag(s.BehindAll)
+	return encoder(b).u64(s.ID).u64(s.Recording).u64(s.Acknowledged).flag(s.Timed).ids(s.After).ranges(s.Table).ids(s.Behind)
 }
 
 // Decode reads a payload, reusing s's slices.
 func (s *Submit) Decode(payload []byte) error {
 	d := decoder{rest: payload}
-	*s = Submit{ID: d.u64(), Recording: d.u64(), Acknowledged: d.u64(), Timed: d.flag(), After: s.After[:0], Table: s.Table[:0]}
-	for range d.count(8) {
-		s.After = append(s.After, d.u64())
+	*s = Submit{
+		ID:           d.u64(),
+		Recording:    d.u64(),
+		Acknowledged: d.u64(),
+		Timed:        d.flag(),
+		After:        d.ids(s.After[:0]),
+		Table:        d.ranges(s.Table[:0]),
+		Behind:       s.Behind[:0],
 	}
-	s.Table = d.ranges(s.Table)
 	if len(d.rest) > 0 {
-		s.Behind = d.u64()
-		s.BehindAll = d.flag()
+		s.Behind = d.ids(s.Behind)
 	}
 	return d.err()
 }

@@ -62,6 +62,9 @@ func (w *Writer) Add(record Record) {
 // Backlog returns how many bytes have yet to enter the ring.
 func (w *Writer) Backlog() int { return len(w.backlog) - w.flushed }
 
+// Stalled reports whether the last Flush ran out of room.
+func (w *Writer) Stalled() bool { return w.stalled }
+
 // Flush moves as much as fits into the ring. If some is left, the reader rings this side's bell when there is room.
 func (w *Writer) Flush() error {
 	size := uint32(len(w.data))

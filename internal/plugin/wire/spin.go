@@ -39,6 +39,7 @@ func (s *Spinner) Spin(ready func() bool) bool {
 			start = time.Now()
 		}
 	}
-	s.skips, s.penalty = s.penalty, min(2*s.penalty+1, mostSkips)
+	s.skips = s.penalty
+	s.penalty = min(2*s.penalty+1, mostSkips)
 	return false
 }

@@ -27,7 +27,7 @@ var samples = []Record{
 	}}},
 	&Submit{
 		ID: 16, Recording: 17, Acknowledged: 18, Timed: true, After: []uint64{19}, Table: []Range{{Segment: 20, Offset: 21, Length: 22}},
-		Behind: 32, BehindAll: true,
+		Behind: []uint64{32},
 	},
 	&Completion{
 		ID: 23, Code: status.DeviceLost, Command: 24, HasWorkgroup: true, Workgroup: [3]uint32{25, 26, 27}, Requested: 28,
@@ -115,8 +115,8 @@ func TestRecordsRoundTripAndRefuseEveryTruncation(t *testing.T) {
 			t.Errorf("got %+v, %v; want %+v", decoded, err, record)
 		}
 		for length := range payload {
-			const behindFields = 12 // A host of the first release leaves them out.
-			wholeAsReleased := record.kind() == KindSubmit && length == len(payload)-behindFields
+			const behindField = 12 // A host of the first release leaves it out.
+			wholeAsReleased := record.kind() == KindSubmit && length == len(payload)-behindField
 			if err := decoded.Decode(payload[:length]); (err == nil) != wholeAsReleased {
 				t.Errorf("%T was read from %d of its %d bytes", record, length, len(payload))
 			}

@@ -135,4 +135,5 @@ func (transport) Sleep(time.Duration)         {}
 func (transport) Doze(time.Duration)          {}
 func (transport) Alert()                      {}
 func (transport) Describe(uint64) string      { return "the plugin" }
+func (transport) Crowding() float64           { return 1 }
 func (transport) Frozen() bool                { return false }

@@ -138,7 +138,8 @@ func NewAllocator() (*Allocator, error) {
 	var functions heap
 	for name, address := range map[string]*uintptr{"calloc": &functions.calloc, "realloc": &functions.realloc, "free": &functions.free} {
 		var err error
-		if *address, err = purego.Dlsym(purego.RTLD_DEFAULT, name); err != nil {
+		*address, err = purego.Dlsym(purego.RTLD_DEFAULT, name)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -44,7 +44,8 @@ func NewThread(index int, lane *hal.Lane, stackSize, guardSize int) (*Thread, er
 		return nil, err
 	}
 	t := &Thread{stack: stack}
-	t.frame.lane, t.frame.top = lane, Address(stack)+uintptr(len(stack))
+	t.frame.lane = lane
+	t.frame.top = Address(stack) + uintptr(len(stack))
 	t.arguments[0] = uintptr(unsafe.Pointer(&t.frame))
 	*lane = hal.Lane{StackLow: uint64(Address(stack[guardSize:])), StackHigh: uint64(t.frame.top)}
 	lane.Scratch[scratchProcessor] = uint32(index)
@@ -53,7 +54,8 @@ func NewThread(index int, lane *hal.Lane, stackSize, guardSize int) (*Thread, er
 
 // Call runs the C function with one argument on the thread's stack, with denormals flushed to zero.
 func (t *Thread) Call(function, argument uintptr) uintptr {
-	t.frame.function, t.frame.argument = function, argument
+	t.frame.function = function
+	t.frame.argument = argument
 	return Call(switchStackAddress, t.arguments[:]...)
 }
 
@@ -87,7 +89,9 @@ func (t *Thread) Local(size int) ([]byte, error) {
 // Close unmaps the thread's memory and blanks its lane.
 func (t *Thread) Close() error {
 	err := errors.Join(Unmap(t.stack), Unmap(t.local))
-	t.stack, t.local, *t.frame.lane = nil, nil, hal.Lane{}
+	t.stack = nil
+	t.local = nil
+	*t.frame.lane = hal.Lane{}
 	return err
 }
 
