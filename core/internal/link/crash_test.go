@@ -1,0 +1,141 @@
+//go:build linux
+
+package link
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/executor"
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
+)
+
+// A stack for each of two lanes, too far apart to be taken for each other.
+const (
+	stackSize = 1 << 20
+	lowStack  = 1 << 32
+	highStack = 2 << 32
+)
+
+// actor does what the data of an update says. It needs a process of its own.
+var actor = plugintest.Driver{Slots: 4, OnExecute: func(work *hal.Submission) error {
+	switch string(work.Commands[0].(*hal.Copy).Source.Host) {
+	case "panic":
+		panic("as asked")
+	case "fault":
+		// This is how Go's runtime reports a bad access in native code, here on the high stack.
+		fmt.Fprintf(os.Stderr, "SIGSEGV: segmentation violation\nrsp %#x\n", uint64(highStack+stackSize/2))
+		os.Exit(2)
+	}
+	time.Sleep(time.Hour)
+	return nil
+}}
+
+func TestMain(m *testing.M) {
+	if os.Getenv(discovery.ServeVariable) != "" {
+		executor.Main(actor)
+	}
+	m.Run()
+}
+
+// inKernel is the breadcrumb of a thread that runs a workgroup for a slot.
+func inKernel(slot uint32, stack uint64) hal.Lane {
+	return hal.Lane{Command: 1, HasWorkgroup: 1, Slot: slot, StackLow: stack, StackHigh: stack + stackSize}
+}
+
+func TestWhomACrashReportBlames(t *testing.T) {
+	const nobody = -1
+	for name, test := range map[string]struct {
+		// The submissions take the slots in order, and have ids from 1.
+		submissions []string
+		lanes       []hal.Lane
+		// kill is nil if the last submission ends the process.
+		kill     func(*Link)
+		culprit  int
+		dispatch string
+	}{
+		"the slot of the lane that faulted": {
+			submissions: []string{"a", "b", "fault"},
+			lanes:       []hal.Lane{inKernel(0, lowStack), {}, inKernel(1, highStack)},
+			culprit:     1,
+			dispatch:    "b",
+		},
+		"the slot that panicked": {
+			submissions: []string{"a", "b", "panic"},
+			lanes:       []hal.Lane{inKernel(0, lowStack)},
+			culprit:     2,
+		},
+		"the only one running": {
+			submissions: []string{"fault"},
+			culprit:     0,
+		},
+		"the only one outside a kernel, if no lane faulted": {
+			submissions: []string{"a", "fault"},
+			lanes:       []hal.Lane{inKernel(0, lowStack)},
+			culprit:     1,
+		},
+		"the one that the watchdog names": {
+			submissions: []string{"a", "b", "c"},
+			lanes:       []hal.Lane{inKernel(0, lowStack), inKernel(1, highStack)},
+			kill:        func(l *Link) { transport{l}.Kill(2) },
+			culprit:     1,
+			dispatch:    "b",
+		},
+		"nobody, if several could have faulted": {
+			submissions: []string{"a", "b", "fault"},
+			lanes:       []hal.Lane{inKernel(0, lowStack)},
+			culprit:     nobody,
+		},
+		"nobody, if it was killed for another reason": {
+			submissions: []string{"a", "b"},
+			lanes:       []hal.Lane{inKernel(1, highStack), inKernel(0, lowStack)},
+			kill:        func(l *Link) { l.KillOnPurpose("of a reset") },
+			culprit:     nobody,
+			dispatch:    "a",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := open(t, actor, false)
+			copy(l.page.Lanes[:], test.lanes)
+			var calls []*sched.Call
+			for slot, data := range test.submissions {
+				calls = append(calls, send(t, l, uint64(slot+1), newUpdate(t, data)))
+				plugintest.Await(t, data+" to start", func() bool { return l.slots[slot].Running.Load() != 0 })
+			}
+			if test.kill != nil {
+				test.kill(l)
+			}
+			<-l.Process.Done()
+			crash := l.CrashReport()
+			culprit := slices.IndexFunc(calls, func(call *sched.Call) bool { return crash.Culprit == any(call) })
+			if culprit != test.culprit || culprit == nobody && crash.Culprit != nil {
+				t.Errorf("%q is blamed on slot %d, want %d", crash.Cause, culprit, test.culprit)
+			}
+			if crash.Dispatch != test.dispatch {
+				t.Errorf("it was running %q, want %q", crash.Dispatch, test.dispatch)
+			}
+		})
+	}
+}
+
+func TestLostDeviceIsBlamedOnTheSubmissionThatReportsIt(t *testing.T) {
+	gate := plugintest.NewGate(t)
+	l := openInProcess(t, plugintest.Driver{Slots: 2, OnExecute: gate.Execute})
+	send(t, l, 1, newUpdate(t, "a"))
+	gate.Next()
+	culprit := send(t, l, 2, newUpdate(t, "b"))
+	gate.Next().Finish(hal.DeviceLost)
+	if got := receive(t, l); len(got) != 0 {
+		t.Fatalf("the link went on to complete %v", got)
+	}
+	<-l.Process.Done()
+	if crash := l.CrashReport(); crash.Culprit != any(culprit) || crash.Dispatch != "b" {
+		t.Errorf("the report is %+v", crash)
+	}
+}
