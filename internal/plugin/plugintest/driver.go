@@ -9,7 +9,7 @@ import (
 	"github.com/ireerun/ireerun/core/hal"
 )
 
-// Name is the driver's name.
+// Name is that of the driver, and of its executable format.
 const Name = "fake"
 
 // Driver is a [hal.Driver]. With the zero value, a device works on host memory and every submission succeeds at once.
@@ -50,7 +50,13 @@ func (d Driver) Open(_ context.Context, settings hal.Settings) (hal.Device, erro
 type device struct{ driver Driver }
 
 func (d device) Info() hal.DeviceInfo {
-	return hal.DeviceInfo{Name: Name, Concurrency: d.driver.Slots, MemoryBytes: d.driver.Capacity, Limits: d.driver.Limits}
+	return hal.DeviceInfo{
+		Name:        Name,
+		Formats:     []string{Name},
+		Concurrency: d.driver.Slots,
+		MemoryBytes: d.driver.Capacity,
+		Limits:      d.driver.Limits,
+	}
 }
 
 func (d device) MaxSubmissions() int { return max(d.driver.Slots, 1) }
