@@ -11,6 +11,8 @@ type Submission struct {
 	// Slot tells apart the submissions that a [Concurrent] device is executing: it is the lowest number that no other of
 	// them has. It is 0 on any other device.
 	Slot int
+	// More is a hint that another submission is waiting for this one, so that the device had better stay awake.
+	More bool
 }
 
 // Command is a *[Fill], a *[Copy], a *[Dispatch] or a *[Barrier]. Any later kind will go only to devices that ask for it.

@@ -182,7 +182,7 @@ func forbidden(name, imported string, direct bool) bool {
 
 // layerOf returns a package's index in layers, or -1.
 func layerOf(name string) int {
-	return slices.IndexFunc(layers, func(layer string) bool { return name == "core/internal/"+layer })
+	return slices.IndexFunc(layers, func(layer string) bool { return strings.HasPrefix(name+"/", "core/internal/"+layer+"/") })
 }
 
 func climbsLayers(name, imported string) bool {
@@ -229,7 +229,7 @@ func TestRulesNamePackagesThatExist(t *testing.T) {
 func TestEveryLayerHasTests(t *testing.T) {
 	p := readThisProject(t)
 	for _, name := range p.names() {
-		if strings.HasPrefix(name, "core/internal/") && !p.tested[name] {
+		if strings.HasPrefix(name, "core/internal/") && !p.tested[name] && !strings.HasSuffix(name, "test") {
 			t.Errorf("%s has no test file", name)
 		}
 	}

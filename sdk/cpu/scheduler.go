@@ -82,7 +82,9 @@ func (s *scheduler) execute(work *hal.Submission) error {
 		}
 		next = jobEnd
 	}
-	s.crew.Rest()
+	if !work.More || err != nil {
+		s.crew.Rest()
+	}
 	s.work = nil
 	return err
 }

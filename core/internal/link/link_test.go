@@ -64,7 +64,7 @@ func newUpdate(t *testing.T, data string) *update {
 	return &update{NewID(), newSharedSegment(t, int64(len(data))), []byte(data)}
 }
 
-func (*update) Acquire(sched.Position, *sched.Clock) {}
+func (*update) Acquire(sched.Position) {}
 
 func (*update) Release() {}
 

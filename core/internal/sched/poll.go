@@ -19,6 +19,8 @@ const (
 	watchSleep = time.Second
 	// watchDoze is how long the watcher leaves the completions to callers that are polling.
 	watchDoze = 250 * time.Microsecond
+	// longRun is how many times more must be in flight than the watcher has just taken in, for it to doze.
+	longRun = 16
 )
 
 // poller is one caller's polling for a fence that depends only on one queue.
@@ -107,8 +109,9 @@ func (q *Queue) watch() {
 		g := q.domain.lock()
 		q.pollLocked(g)
 		watching := q.sent.Len() > 0 && !q.transport.Broken()
-		// While callers are polling, waking this for each completion would only slow them down.
-		dozing := q.polledByCaller
+		// Being woken for each completion would only slow down callers that are polling, or a long run of short work.
+		taken := len(q.completions)
+		dozing := q.polledByCaller || taken > 0 && q.sent.Len() > longRun*taken
 		q.watching = watching
 		q.dozing = dozing
 		q.polledByCaller = false

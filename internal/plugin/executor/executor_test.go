@@ -178,18 +178,18 @@ func TestAfterSkipsOnFailure(t *testing.T) {
 func TestBehindOrdersWithoutSkipping(t *testing.T) {
 	h := openConcurrent(t, 4)
 	first := h.start(1, 0)
-	h.submit(wire.Submit{ID: 2, Behind: 1})
+	h.submit(wire.Submit{ID: 2, Behind: []uint64{1}})
 	h.start(3, 1)
 	first.Finish(hal.Internal)
 	h.expectCompletion(1, status.Internal)
 	h.succeed(h.expectStart(2, 0))
 }
 
-func TestBehindAllOrdersWithoutSkipping(t *testing.T) {
+func TestBehindSeveralOrdersWithoutSkipping(t *testing.T) {
 	h := openConcurrent(t, 4)
 	first := h.start(1, 0)
 	second := h.start(2, 1)
-	h.submit(wire.Submit{ID: 3, BehindAll: true})
+	h.submit(wire.Submit{ID: 3, Behind: []uint64{1, 2}})
 	h.start(4, 2)
 	second.Finish(hal.Internal)
 	h.expectCompletion(2, status.Internal)

@@ -27,7 +27,7 @@ type runner struct {
 func (r *runner) execute(t *task) *wire.Completion {
 	r.task = t
 	r.slot = &r.executor.slots[t.slot]
-	r.work = hal.Submission{Cancel: t.cancel, Slot: t.slot}
+	r.work = hal.Submission{Cancel: t.cancel, Slot: t.slot, More: t.followed}
 	r.completion = wire.Completion{ID: t.id}
 	err := t.err
 	if err == nil {

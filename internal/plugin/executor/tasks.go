@@ -29,6 +29,7 @@ type task struct {
 	// These are set when it starts.
 	slot     int
 	commands *playable
+	followed bool
 }
 
 type follower struct {
@@ -137,6 +138,7 @@ func (e *executor) startLocked() *task {
 	t := e.popReadyLocked()
 	t.slot = bits.TrailingZeros64(^e.busySlots)
 	e.busySlots |= 1 << t.slot
+	t.followed = len(t.followers) > 0
 	if t.err == nil {
 		t.commands, t.err = t.recording.borrow(e.objects)
 	}
