@@ -139,6 +139,9 @@ func (g *graph) enqueue(o *op, wait, signal Points) {
 		// It is due.
 	case o.coveredBy != nil && o.queue == nil:
 		// The barrier ends with the submissions that cover it.
+		if o.awaited() {
+			o.coveredBy.watchLocked()
+		}
 	case o.coveredBy != nil && o.coveredBy == o.queue && o.queue.hasRoomLocked(false):
 		o.queue.sendLocked(g, o)
 	default:

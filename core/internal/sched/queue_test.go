@@ -26,6 +26,22 @@ func TestWorkIsSentAheadOfWhatItWaitsFor(t *testing.T) {
 	}
 }
 
+func TestWorkIsWatchedOnceASleeperDependsOnIt(t *testing.T) {
+	w := newWorld(t)
+	awaited := w.gate()
+	call := w.begin(t.Context(), nil)
+	call.Import(awaited)
+	ended := make(chan error)
+	go func() { ended <- w.scheduler.Wait(t.Context(), awaited) }()
+	w.awaitSleepers(1)
+	// The call neither waits nor ends, as when it is inside a function of the application's.
+	w.check(sched.Step{Call: call, Signal: call.Done()}.Submit(w.plugin.Queue, new(work)))
+	w.check(sched.Step{Call: call, Wait: call.Done(), Signal: awaited}.Barrier())
+	w.await("the queue is watched", func() bool { return w.plugin.Receives() > 0 })
+	w.plugin.Drain()
+	w.check(<-ended)
+}
+
 func TestEndlessWorkDoesNotFillTheWindow(t *testing.T) {
 	w := newWorld(t)
 	w.start(t.Context(), nil, nil)

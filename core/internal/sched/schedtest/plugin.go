@@ -29,6 +29,7 @@ type Plugin struct {
 	mu          sync.Mutex
 	jobs        []*Job // Oldest first.
 	completions []sched.Completion
+	receives    int
 }
 
 // New adds a plugin to a domain.
@@ -43,6 +44,13 @@ func (p *Plugin) Jobs() []*Job {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.jobs)
+}
+
+// Receives returns how often the scheduler has looked for completions.
+func (p *Plugin) Receives() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.receives
 }
 
 // Startable returns the jobs that have not started, and that wait for no other.
@@ -107,6 +115,7 @@ func (p transport) Cancel(id uint64) {
 func (p transport) Receive(into []sched.Completion) []sched.Completion {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.receives++
 	into = append(into, p.completions...)
 	p.completions = nil
 	return into
