@@ -1,6 +1,8 @@
 package core
 
 import (
+	"time"
+
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/internal/device"
@@ -29,12 +31,51 @@ type PluginConfig struct {
 	SHA256 string
 }
 
-// DeviceConfig sets up one device. Only Driver is required: DeviceConfig{Driver: "local-task"}.
-// docs/go-api.md lists its fields.
-type DeviceConfig = device.Config
+// DeviceConfig sets up one device. Only Driver is required.
+type DeviceConfig struct {
+	// Name is used in errors and by [Runtime.Device]. The default is Driver, followed by "#2" and so on if repeated.
+	Name string
+	// Driver is a driver's name, or a URI that also picks one of its devices: "local-task", "hip://1".
+	Driver string
+	// Options are the driver's own settings, written as a user would: "workers": "4", "stack_size": "32MiB".
+	// Several paths are joined as in PATH.
+	Options map[string]string
+	// MemoryLimit bounds the bytes in use, and the memory held for them. With zero, a device with its own memory may
+	// use all of it, and the others share four fifths of the machine's memory or of the cgroup's limit.
+	MemoryLimit int64
+	// Providers are the microkernel providers to try, in order. Nil means every one that is embedded or found.
+	Providers []string
+	// Fallback lists what to open instead, in order, if this device cannot be opened at first.
+	Fallback []DeviceConfig
+
+	// Env adds NAME=VALUE pairs to the environment of the device's processes, and CPUs confines them to those cores.
+	Env  []string
+	CPUs []int
+	// InProcess runs an embedded driver inside the caller, for debugging. A kernel's crash then ends the program.
+	InProcess bool
+
+	// StartTimeout bounds a plugin's start. The default is 30 seconds.
+	StartTimeout time.Duration
+	// KillTimeout is how long cancelled work may go on before its plugin is killed. The default is 3 seconds.
+	KillTimeout time.Duration
+	Restart     RestartPolicy
+
+	// Origin is put in front of errors in these settings, and relative paths in Options start from Dir.
+	// Both are for settings that come from a file.
+	Origin, Dir string
+}
 
 // RestartPolicy governs a plugin that cannot start, or that dies with no call to blame.
-type RestartPolicy = device.RestartPolicy
+// A crash that a call caused is never held against the plugin, and work that succeeds clears the count.
+type RestartPolicy struct {
+	// Never leaves a device down after any loss, until [Device.Reset].
+	Never bool
+	// Backoff is the wait after the second failure in a row, and doubles with each further one. The default is 20 ms.
+	Backoff time.Duration
+	// Attempts is how many failures in a row make calls fail at once, for Cooldown. The defaults are 8 and 30 seconds.
+	Attempts int
+	Cooldown time.Duration
+}
 
 func (c Config) search() discovery.Search {
 	search := discovery.Search{Dirs: c.PluginDirs, Known: map[discovery.Key]discovery.Binary{}}
@@ -52,4 +93,29 @@ func (c Config) logger() hclog.Logger {
 		return hclog.NewNullLogger()
 	}
 	return c.Logger
+}
+
+// deviceConfigs converts settings for package device. An alias would spare this, but a released type must stay in the
+// package that defined it.
+func deviceConfigs(configs []DeviceConfig) []device.Config {
+	var converted []device.Config
+	for _, c := range configs {
+		converted = append(converted, device.Config{
+			Name:         c.Name,
+			Driver:       c.Driver,
+			Options:      c.Options,
+			MemoryLimit:  c.MemoryLimit,
+			Providers:    c.Providers,
+			Fallback:     deviceConfigs(c.Fallback),
+			Env:          c.Env,
+			CPUs:         c.CPUs,
+			InProcess:    c.InProcess,
+			StartTimeout: c.StartTimeout,
+			KillTimeout:  c.KillTimeout,
+			Restart:      device.RestartPolicy(c.Restart),
+			Origin:       c.Origin,
+			Dir:          c.Dir,
+		})
+	}
+	return converted
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 
+	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/natives"
@@ -26,31 +27,58 @@ func newDevice(r *Runtime, inner *device.Device) *Device {
 }
 
 // DeviceState is a device's health.
-type DeviceState = device.State
+type DeviceState string
 
 // The states of a device.
 const (
-	DeviceStarting = device.Starting
-	DeviceReady    = device.Ready
+	DeviceStarting DeviceState = "starting"
+	DeviceReady    DeviceState = "ready"
 	// DeviceLost means that the process died or did not start. The next use starts a fresh one.
-	DeviceLost = device.Lost
+	DeviceLost DeviceState = "lost"
 	// DeviceDown means that the [RestartPolicy] allows no start for now.
-	DeviceDown   = device.Down
-	DeviceClosed = device.Closed
+	DeviceDown   DeviceState = "down"
+	DeviceClosed DeviceState = "closed"
 )
 
-// DeviceStatus is a snapshot of a device. docs/go-api.md lists its fields.
-type DeviceStatus = device.Status
+// DeviceStatus is a snapshot of a device.
+type DeviceStatus struct {
+	State DeviceState
+	// Driver is the name or URI in use. FellBack says why, if it is not the first choice.
+	Driver   string
+	FellBack error
+	// Info is empty until the device has started once.
+	Info hal.DeviceInfo
+	// PIDs are the driver's process and then those of its providers.
+	PIDs []int
+	// Restarts counts starts after the first, and LastError is the latest loss or failed start.
+	Restarts  int
+	LastError error
+	// Queued is how many submissions the processes hold.
+	Queued int
+	// Memory figures are in bytes, and leave out weights that are mapped from files. MemoryAllocated only ever grows.
+	MemoryInUse, MemoryPeak, MemoryAllocated, MemoryLimit int64
+}
 
 // Name returns the device's configured name.
 func (d *Device) Name() string { return d.device.Name }
 
 // Status reports the device's health and memory, without waiting for anything.
 func (d *Device) Status() DeviceStatus {
-	status := d.device.Status()
-	status.FellBack = public(status.FellBack)
-	status.LastError = public(status.LastError)
-	return status
+	s := d.device.Status()
+	return DeviceStatus{
+		State:           DeviceState(s.State),
+		Driver:          s.Driver,
+		FellBack:        public(s.FellBack),
+		Info:            s.Info,
+		PIDs:            s.PIDs,
+		Restarts:        s.Restarts,
+		LastError:       public(s.LastError),
+		Queued:          s.Queued,
+		MemoryInUse:     s.Memory.InUse,
+		MemoryPeak:      s.Memory.Peak,
+		MemoryAllocated: s.Memory.Allocated,
+		MemoryLimit:     s.Memory.Limit,
+	}
 }
 
 // Start waits until the device is ready, and starts its process if need be. Every use of a device does this itself.

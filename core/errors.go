@@ -34,7 +34,7 @@ const (
 	ErrFailedPrecondition = status.FailedPrecondition
 )
 
-// ErrStateLost marks the refusal to call a module whose state a failed call may have torn.
+// ErrStateLost marks the refusal to call a module whose state a failed call may have left half updated.
 // The error also wraps that first failure, and has its code. [Module.Reset] starts afresh.
 var ErrStateLost = fault.ErrStateLost
 
@@ -76,7 +76,7 @@ type CrashError struct {
 	Stderr string
 	// Culprit is true if this call's work caused the crash. [Fence.Wait] speaks for the work that failed first.
 	Culprit bool
-	// Retryable is true for a bystander that left no state torn. Repeat it with arguments from host memory:
+	// Retryable is true for a bystander that left no state half updated. Repeat it with arguments from host memory:
 	// a [Tensor] is lost with its device's process.
 	Retryable bool
 

@@ -14,8 +14,8 @@ import (
 // Module is a loaded .vmfb with its own globals.
 //
 // Calls into a stateless module run side by side, and after a crash it sets itself up again unasked. A stateful one,
-// which changes its globals, takes calls in turn, and refuses them with [ErrStateLost] once a failure may have torn
-// its state. For several states on one copy of the mapped weights, use [Module.Clone].
+// which changes its globals, takes calls in turn, and refuses them with [ErrStateLost] once a failure may have left
+// its state half updated. For several states on one copy of the mapped weights, use [Module.Clone].
 type Module struct {
 	runtime   *Runtime
 	program   *program.Program

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/core/internal/command"
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 )
@@ -23,7 +23,7 @@ type Runtime struct {
 
 // Open starts the configured devices side by side. The context governs only the start.
 func Open(ctx context.Context, config Config) (*Runtime, error) {
-	set, err := device.NewSet(config.Devices, config.search(), config.logger())
+	set, err := device.NewSet(deviceConfigs(config.Devices), config.search(), config.logger())
 	if err != nil {
 		return nil, public(err)
 	}
@@ -70,15 +70,28 @@ func (r *Runtime) Device(name string) *Device {
 	return nil
 }
 
-// Span is one timed step of a profile. It has a Kind, a Name, a Device, a Start and a Duration.
-// Kind is "call", "queue" (a submission, from being sent until it is done), "dispatch", "fill" or "copy".
-type Span = command.Span
+// Span is one timed step of a profile.
+type Span struct {
+	// Kind is "call", "queue" (a submission, from being sent until it is done), "dispatch", "fill" or "copy".
+	Kind string
+	Name string
+	// Device is empty for a call.
+	Device   string
+	Start    time.Time
+	Duration time.Duration
+}
 
 // StartProfile begins to record spans, up to a million. Commands then run one at a time so that each can be timed.
 func (r *Runtime) StartProfile() { r.set.Profile.Start() }
 
 // StopProfile ends the recording and returns its spans.
-func (r *Runtime) StopProfile() []Span { return r.set.Profile.Stop() }
+func (r *Runtime) StopProfile() []Span {
+	var spans []Span
+	for _, span := range r.set.Profile.Stop() {
+		spans = append(spans, Span(span))
+	}
+	return spans
+}
 
 // Plugin is what [Discover] learnt of a driver or a microkernel provider.
 type Plugin struct {
@@ -106,7 +119,7 @@ func Discover(ctx context.Context, config Config) []Plugin {
 	var group sync.WaitGroup
 	for i, entry := range entries {
 		group.Go(func() {
-			found := device.Probe(ctx, entry, config.Devices, config.logger())
+			found := device.Probe(ctx, entry, deviceConfigs(config.Devices), config.logger())
 			plugins[i] = Plugin{
 				Name:     entry.Name,
 				Provider: entry.Kind == discovery.Provider,

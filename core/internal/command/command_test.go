@@ -247,7 +247,7 @@ func TestRecordingGivesUpVariablesWithItsLastOwner(t *testing.T) {
 	for _, next := range taken {
 		next.Block.Release()
 	}
-	if inUse := r.Device.Status().MemoryInUse; inUse != 0 {
+	if inUse := r.Device.Status().Memory.InUse; inUse != 0 {
 		t.Errorf("%d bytes are still in use", inUse)
 	}
 }

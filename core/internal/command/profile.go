@@ -11,15 +11,11 @@ import (
 
 const maxSpans = 1_000_000
 
-// Span is one timed step of a profile.
+// Span is what a core.Span is converted from.
 type Span struct {
-	// Kind is "call", "queue" (a submission, from being sent until it is done), "dispatch", "fill" or "copy".
-	Kind string
-	Name string
-	// Device is empty for a call.
-	Device   string
-	Start    time.Time
-	Duration time.Duration
+	Kind, Name, Device string
+	Start              time.Time
+	Duration           time.Duration
 }
 
 // Profile collects spans between Start and Stop.

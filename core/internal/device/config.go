@@ -9,48 +9,25 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// Config sets up one device. Only Driver is required.
+// Config sets up one device. core.DeviceConfig documents the fields.
 type Config struct {
-	// Name is used in errors and by Runtime.Device. The default is Driver, followed by "#2" and so on if repeated.
-	Name string
-	// Driver is a driver's name, or a URI that also picks one of its devices: "local-task", "hip://1".
-	Driver string
-	// Options are the driver's own settings, written as a user would: "workers": "4", "stack_size": "32MiB".
-	// Several paths are joined as in PATH.
-	Options map[string]string
-	// MemoryLimit bounds the bytes in use, and the memory held for them. With zero, a device with its own memory may
-	// use all of it, and the others share four fifths of the machine's memory or of the cgroup's limit.
-	MemoryLimit int64
-	// Providers are the microkernel providers to try, in order. Nil means every one that is embedded or found.
-	Providers []string
-	// Fallback lists what to open instead, in order, if this device cannot be opened at first.
-	Fallback []Config
-
-	// Env adds NAME=VALUE pairs to the environment of the device's processes, and CPUs confines them to those cores.
-	Env  []string
-	CPUs []int
-	// InProcess runs an embedded driver inside the caller, for debugging. A kernel's crash then ends the program.
-	InProcess bool
-
-	// StartTimeout bounds a plugin's start. The default is 30 seconds.
-	StartTimeout time.Duration
-	// KillTimeout is how long cancelled work may go on before its plugin is killed. The default is 3 seconds.
-	KillTimeout time.Duration
-	Restart     RestartPolicy
-
-	// Origin is put in front of errors in these settings, and relative paths in Options start from Dir.
-	// Both are for settings that come from a file.
-	Origin, Dir string
+	Name, Driver              string
+	Options                   map[string]string
+	MemoryLimit               int64
+	Providers                 []string
+	Fallback                  []Config
+	Env                       []string
+	CPUs                      []int
+	InProcess                 bool
+	StartTimeout, KillTimeout time.Duration
+	Restart                   RestartPolicy
+	Origin, Dir               string
 }
 
-// RestartPolicy governs a plugin that cannot start, or that dies with no call to blame.
-// A crash that a call caused is never held against the plugin, and work that succeeds clears the count.
+// RestartPolicy is what a core.RestartPolicy converts to.
 type RestartPolicy struct {
-	// Never leaves a device down after any loss, until Device.Reset.
-	Never bool
-	// Backoff is the wait after the second failure in a row, and doubles with each further one. The default is 20 ms.
-	Backoff time.Duration
-	// Attempts is how many failures in a row make calls fail at once, for Cooldown. The defaults are 8 and 30 seconds.
+	Never    bool
+	Backoff  time.Duration
 	Attempts int
 	Cooldown time.Duration
 }

@@ -1,6 +1,9 @@
 package device
 
-import "github.com/ireerun/ireerun/core/hal"
+import (
+	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/core/internal/memory"
+)
 
 // State is a device's health. Package core documents each.
 type State string
@@ -14,23 +17,15 @@ const (
 	Closed   State = "closed"
 )
 
-// Status is a snapshot of a device.
+// Status is a snapshot of a device. core.DeviceStatus documents the fields.
 type Status struct {
-	State State
-	// Driver is the name or URI in use. FellBack says why, if it is not the first choice.
-	Driver   string
-	FellBack error
-	// Info is empty until the device has started once.
-	Info hal.DeviceInfo
-	// PIDs are the driver's process and then those of its providers.
-	PIDs []int
-	// Restarts counts starts after the first, and LastError is the latest loss or failed start.
-	Restarts  int
-	LastError error
-	// Queued is how many submissions the processes hold.
-	Queued int
-	// Memory figures are in bytes, and leave out weights that are mapped from files. MemoryAllocated only ever grows.
-	MemoryInUse, MemoryPeak, MemoryAllocated, MemoryLimit int64
+	State               State
+	Driver              string
+	FellBack, LastError error
+	Info                hal.DeviceInfo
+	PIDs                []int
+	Restarts, Queued    int
+	Memory              memory.Usage
 }
 
 // Status returns a snapshot.
@@ -66,11 +61,7 @@ func (d *Device) ownStatus(alive bool) Status {
 		LastError: d.lastError,
 	}
 	if d.account != nil {
-		usage := d.account.Usage()
-		result.MemoryInUse = usage.InUse
-		result.MemoryPeak = usage.Peak
-		result.MemoryAllocated = usage.Allocated
-		result.MemoryLimit = usage.Limit
+		result.Memory = d.account.Usage()
 	}
 	return result
 }

@@ -56,17 +56,17 @@ func TestStatusFollowsTheDevicesLife(t *testing.T) {
 	first := sessionOf(t, d)
 	_, err := first.Memory.Allocate(t.Context(), size, memory.Ordinary)
 	plugintest.Check(t, err)
-	if s := d.Status(); s.State != Ready || s.Restarts != 0 || s.MemoryInUse != size || s.MemoryLimit != capacity {
+	if s := d.Status(); s.State != Ready || s.Restarts != 0 || s.Memory.InUse != size || s.Memory.Limit != capacity {
 		t.Errorf("once started: %+v", s)
 	}
 
 	crash(first)
-	if s := d.Status(); s.State != Lost || status.Of(s.LastError) != status.DeviceLost || s.Info.Name != plugintest.Name || s.MemoryInUse != 0 {
+	if s := d.Status(); s.State != Lost || status.Of(s.LastError) != status.DeviceLost || s.Info.Name != plugintest.Name || s.Memory.InUse != 0 {
 		t.Errorf("once lost: %+v", s)
 	}
 
 	sessionOf(t, d)
-	if s := d.Status(); s.State != Ready || s.Restarts != 1 || s.LastError == nil || s.MemoryPeak != size {
+	if s := d.Status(); s.State != Ready || s.Restarts != 1 || s.LastError == nil || s.Memory.Peak != size {
 		t.Errorf("once restarted: %+v", s)
 	}
 
