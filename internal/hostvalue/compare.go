@@ -3,6 +3,7 @@ package hostvalue
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -141,7 +142,7 @@ func (c comparison) scan() differences {
 	if bytes.Equal(c.want.Data, c.got.Data) {
 		return found
 	}
-	for i := range c.want.Count() {
+	for i, count := c.leadingMatches(), c.want.Count(); i < count; i++ {
 		if c.matches(i) {
 			continue
 		}
@@ -155,6 +156,23 @@ func (c comparison) scan() differences {
 		}
 	}
 	return found
+}
+
+// leadingMatches quickly counts elements at the start that match. It knows only f32, which most large results are.
+func (c comparison) leadingMatches() int {
+	margin, approximate := c.tolerance[element.F32]
+	if c.want.Type != element.F32 || !approximate {
+		return 0
+	}
+	count := c.want.Count()
+	for i := range count {
+		want := math.Float32frombits(binary.LittleEndian.Uint32(c.want.Data[4*i:]))
+		got := math.Float32frombits(binary.LittleEndian.Uint32(c.got.Data[4*i:]))
+		if !margin.allows(float64(want), float64(got)) {
+			return i
+		}
+	}
+	return count
 }
 
 // numbers returns element i of both sides, read as the expectation's type.
@@ -171,12 +189,15 @@ func (c comparison) matches(i int) bool {
 	if !approximate {
 		return false
 	}
-	want, got := c.numbers(i)
+	return margin.allows(c.numbers(i))
+}
+
+func (m Margin) allows(want, got float64) bool {
 	bothNaN := math.IsNaN(want) && math.IsNaN(got)
 	if want == got || bothNaN {
 		return true
 	}
-	return !math.IsInf(want, 0) && math.Abs(got-want) <= margin.Absolute+margin.Relative*math.Abs(want)
+	return !math.IsInf(want, 0) && math.Abs(got-want) <= m.Absolute+m.Relative*math.Abs(want)
 }
 
 // distance returns how wrong element i is: infinitely where a NaN is involved, and 0 where that has no measure.
