@@ -10,8 +10,10 @@ import (
 // itself, which needs no wake-up. For callers that sleep, and for work that nobody waits for, a goroutine watches.
 
 const (
+	// crowd is how many running calls make it worth taking turns. Of two, it is faster that one sleeps.
+	crowd = 3
 	// turnTime is how long a caller polls among other callers.
-	turnTime = 300 * time.Microsecond
+	turnTime = time.Millisecond
 	// directSleep is how long a lone caller sleeps on the plugin's bell itself, where its context cannot reach it.
 	// That spares a short call the two thread wake-ups of being told through a channel.
 	directSleep = 2 * time.Millisecond
@@ -64,6 +66,7 @@ func (p *poller) readFenceLocked() {
 func (p *poller) takeTurns(ctx context.Context) {
 	var start time.Time // Most callers need one turn, and never read the clock.
 	for {
+		before := p.seen
 		runtime.Gosched()
 		if p.look() || ctx.Err() != nil {
 			return
@@ -73,7 +76,9 @@ func (p *poller) takeTurns(ctx context.Context) {
 		} else if time.Since(start) > turnTime {
 			return
 		}
-		p.queue.transport.Yield() // The callers may be keeping the plugin from its core.
+		if p.seen == before {
+			p.queue.transport.Yield() // The callers may be keeping the plugin from its core.
+		}
 	}
 }
 

@@ -79,7 +79,7 @@ func (w *waiter) wait(points Points) error {
 		p := poller{queue: q, points: points, seen: q.completed.Load()}
 		alone := g.sleepers == 0
 		g.unlock()
-		if w.call != nil && w.domain.running.Load() > 1 {
+		if w.call != nil && w.domain.running.Load() >= crowd {
 			alone = false
 			p.takeTurns(w.ctx)
 		}
