@@ -140,6 +140,9 @@ func (s *Settings) apply(keys schema) error {
 
 // Values returns the settings in force, defaults included, sorted by key. A driver's own defaults are not among them.
 func (s *Settings) Values() []Value {
+	if s == nil {
+		return nil
+	}
 	var values []Value
 	for _, e := range s.values {
 		if !e.Table {
@@ -150,4 +153,9 @@ func (s *Settings) Values() []Value {
 }
 
 // DeviceNames returns the names of the configured devices, sorted.
-func (s *Settings) DeviceNames() []string { return slices.Sorted(maps.Keys(s.devices)) }
+func (s *Settings) DeviceNames() []string {
+	if s == nil {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(s.devices))
+}

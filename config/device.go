@@ -118,6 +118,9 @@ func (s *Settings) checkOptions() error {
 // Each is a configured device's name, a driver's name or a URI. The result is the caller's to change.
 // Embed any drivers first, since a name that is none of these is an error.
 func (s *Settings) Runtime(devices ...string) (core.Config, error) {
+	if s == nil {
+		return core.Config{}, status.Errorf(status.InvalidArgument, "the settings are nil; get them from config.Load")
+	}
 	wanted := reference{names: devices}
 	if len(devices) == 0 {
 		wanted = s.defaultDevices

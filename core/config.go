@@ -1,11 +1,15 @@
 package core
 
 import (
+	"io"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/locked"
+	"github.com/ireerun/ireerun/core/internal/supervisor"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 )
 
@@ -19,6 +23,9 @@ type Config struct {
 	Drivers, Providers map[string]PluginConfig
 	// Logger also receives what plugins log. Nil discards it all.
 	Logger hclog.Logger
+	// Stdout and Stderr get what kernels, drivers and their libraries print, one write at a time. If one is nil, the
+	// lines of that stream go to Logger, at level info. See also [Runtime.FlushOutput].
+	Stdout, Stderr io.Writer
 	// Lazy makes Open return at once, with devices still starting. A failed start is then reported on first use.
 	Lazy bool
 }
@@ -88,11 +95,13 @@ func (c Config) search() discovery.Search {
 	return search
 }
 
-func (c Config) logger() hclog.Logger {
+func (c Config) output() supervisor.Output {
+	writing := new(sync.Mutex)
+	output := supervisor.Output{Logger: c.Logger, Stdout: locked.Writer(writing, c.Stdout), Stderr: locked.Writer(writing, c.Stderr)}
 	if c.Logger == nil {
-		return hclog.NewNullLogger()
+		output.Logger = hclog.NewNullLogger()
 	}
-	return c.Logger
+	return output
 }
 
 // deviceConfigs converts settings for package device. An alias would spare this, but a released type must stay in the

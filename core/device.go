@@ -6,6 +6,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/internal/sched"
@@ -60,10 +61,18 @@ type DeviceStatus struct {
 }
 
 // Name returns the device's configured name.
-func (d *Device) Name() string { return d.device.Name }
+func (d *Device) Name() string {
+	if d.unset() {
+		return ""
+	}
+	return d.device.Name
+}
 
 // Status reports the device's health and memory, without waiting for anything.
 func (d *Device) Status() DeviceStatus {
+	if d.unset() {
+		return DeviceStatus{State: DeviceClosed}
+	}
 	s := d.device.Status()
 	return DeviceStatus{
 		State:           DeviceState(s.State),
@@ -83,13 +92,21 @@ func (d *Device) Status() DeviceStatus {
 
 // Start waits until the device is ready, and starts its process if need be. Every use of a device does this itself.
 func (d *Device) Start(ctx context.Context) error {
+	if err := d.check(ctx); err != nil {
+		return err
+	}
 	_, err := d.device.Session(ctx)
 	return public(err)
 }
 
 // Reset ends the device's processes, as a crash would, forgets earlier failures, and starts it afresh.
 func (d *Device) Reset(ctx context.Context) error {
-	d.device.Reset()
+	if err := d.check(ctx); err != nil {
+		return err
+	}
+	if err := d.device.Reset(ctx); err != nil {
+		return public(err)
+	}
 	return d.Start(ctx)
 }
 
@@ -100,6 +117,9 @@ func (d *Device) NewTensor(ctx context.Context, t ElementType, shape ...int) (*T
 
 // Upload copies an array to the device.
 func (d *Device) Upload(ctx context.Context, array Array) (*Tensor, error) {
+	if err := d.check(ctx); err != nil {
+		return nil, err
+	}
 	session, err := d.device.Session(ctx)
 	if err != nil {
 		return nil, public(err)
@@ -121,7 +141,7 @@ func (d *Device) QueueAlloc(ctx context.Context, wait, signal *Fence, t ElementT
 			return err
 		}
 		after := step.Call.ClockAt(step.Wait)
-		view, err = natives.AllocateView(ctx, session.Memory.Heap(memory.Ordinary), &after, element.Type(t), shape)
+		view, err = natives.AllocateView(step.Call.Context, session.Memory.Heap(memory.Ordinary), &after, element.Type(t), shape)
 		if err != nil {
 			return err
 		}
@@ -183,6 +203,9 @@ func (d *Device) QueueFree(ctx context.Context, wait, signal *Fence, t *Tensor) 
 
 // enqueue runs submit as a call of its own, and returns the points that mark its end.
 func (d *Device) enqueue(ctx context.Context, name string, wait, signal *Fence, submit func(sched.Step) error) (sched.Points, error) {
+	if err := d.check(ctx); err != nil {
+		return nil, signal.failWith(err)
+	}
 	defer runtime.KeepAlive(signal) // Its semaphores count as closed once the collector takes them.
 	if err := d.runtime.checkPair(wait, signal); err != nil {
 		return nil, public(err)
@@ -192,5 +215,5 @@ func (d *Device) enqueue(ctx context.Context, name string, wait, signal *Fence, 
 	if err == nil {
 		err = call.End(submit(sched.Step{Call: call, Wait: wait.pointsOrNil(), Signal: call.Done()}))
 	}
-	return call.Done(), public(err)
+	return call.Done(), public(fault.Assign(err, call, nil))
 }

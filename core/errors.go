@@ -9,7 +9,7 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// The kinds of error, for [errors.Is]. A module may also fail with any other of IREE's codes: see [Error.Code].
+// The kinds of error, for [errors.Is].
 const (
 	// ErrInvalidArgument is for bad input: an argument, a setting or a damaged file.
 	ErrInvalidArgument = status.InvalidArgument
@@ -32,13 +32,30 @@ const (
 	ErrCancelled        = status.Cancelled
 	// ErrFailedPrecondition is for the use of something closed, and for a missed expectation of the check module.
 	ErrFailedPrecondition = status.FailedPrecondition
+	// ErrDataLoss is for a file of a module or its weights that has been changed in place, or cannot be read or written.
+	ErrDataLoss = status.DataLoss
+	// ErrPermissionDenied is for a file that may not be opened, a write to a constant, or a plugin that fails its pin.
+	ErrPermissionDenied = status.PermissionDenied
+	// ErrUnimplemented is for something that ireerun or a driver does not do, or not on this platform.
+	ErrUnimplemented = status.Unimplemented
+	// ErrInternal is for a failure inside a driver or a kernel, and for a panic in a host function.
+	ErrInternal = status.Internal
+	// ErrAborted is for a fence that was failed with no cause, and for a call whose goroutine has ended.
+	ErrAborted = status.Aborted
+	// ErrUnknown is for an error of a host function, a driver or the application that has no code.
+	ErrUnknown = status.Unknown
+	// These three come only from a module, a driver or the application.
+	ErrAlreadyExists   = status.AlreadyExists
+	ErrUnauthenticated = status.Unauthenticated
+	ErrDeferred        = status.Deferred
 )
 
 // ErrStateLost marks the refusal to call a module whose state a failed call may have left half updated.
 // The error also wraps that first failure, and has its code. [Module.Reset] starts afresh.
 var ErrStateLost = fault.ErrStateLost
 
-// Error is every error that this package returns.
+// Error is every error that this package returns. An application may make one with only a Code, to fail a fence or a
+// host function with that code.
 type Error struct {
 	// Code is the kind of failure. Its number is IREE's, where IREE has one.
 	Code hal.Code
@@ -50,10 +67,30 @@ type Error struct {
 }
 
 // Error returns the code's name and the first cause, then any further lines that locate it.
-func (e *Error) Error() string { return e.Code.Error() + ": " + e.cause.Error() }
+func (e *Error) Error() string { return e.code().Error() + ": " + e.text() }
+
+func (e *Error) code() hal.Code {
+	if e == nil || e.Code == status.OK {
+		return status.Unknown
+	}
+	return e.Code
+}
+
+func (e *Error) text() string {
+	switch {
+	case e == nil:
+		return "the application gave a nil *core.Error as an error"
+	case e.cause == nil:
+		return "the application gave no cause"
+	}
+	return e.cause.Error()
+}
 
 // Unwrap gives [errors.Is] and [errors.As] the cause and its details.
 func (e *Error) Unwrap() []error {
+	if e == nil || e.cause == nil {
+		return []error{e.code()}
+	}
 	if e.detail == nil {
 		return []error{e.cause}
 	}
@@ -61,7 +98,7 @@ func (e *Error) Unwrap() []error {
 }
 
 // Is reports whether target stands for e's code.
-func (e *Error) Is(target error) bool { return status.Matches(e.Code, target) }
+func (e *Error) Is(target error) bool { return status.Matches(e.code(), target) }
 
 // CrashError describes the death of a plugin process, as one call saw it.
 type CrashError struct {
@@ -83,7 +120,12 @@ type CrashError struct {
 	text string
 }
 
-func (e *CrashError) Error() string { return e.text }
+func (e *CrashError) Error() string {
+	if e == nil || e.text == "" {
+		return "a plugin crashed"
+	}
+	return e.text
+}
 
 // DispatchError describes a kernel that failed, or a dispatch that was refused, on a device that lives on.
 type DispatchError struct {
@@ -94,7 +136,12 @@ type DispatchError struct {
 	text string
 }
 
-func (e *DispatchError) Error() string { return e.text }
+func (e *DispatchError) Error() string {
+	if e == nil || e.text == "" {
+		return "a dispatch failed"
+	}
+	return e.text
+}
 
 // MemoryError describes an allocation or mapping that failed. Sizes are in bytes.
 type MemoryError struct {
@@ -104,7 +151,12 @@ type MemoryError struct {
 	text string
 }
 
-func (e *MemoryError) Error() string { return e.text }
+func (e *MemoryError) Error() string {
+	if e == nil || e.text == "" {
+		return "a device is out of memory"
+	}
+	return e.text
+}
 
 // DeadlockError describes a wait that nothing can end.
 type DeadlockError struct {
@@ -114,7 +166,12 @@ type DeadlockError struct {
 	text string
 }
 
-func (e *DeadlockError) Error() string { return e.text }
+func (e *DeadlockError) Error() string {
+	if e == nil || e.text == "" {
+		return "a wait can never end"
+	}
+	return e.text
+}
 
 // public gives an internal error the form that applications see.
 func public(err error) error {
@@ -122,7 +179,7 @@ func public(err error) error {
 		return nil
 	}
 	result := &Error{Code: status.Of(err), cause: err, detail: detailOf(err)}
-	if guest, ok := errors.AsType[*vm.Error](err); ok {
+	if guest, ok := errors.AsType[*vm.Error](err); ok && guest != nil {
 		result.Stack = guest.Stack
 	}
 	return result
@@ -131,10 +188,17 @@ func public(err error) error {
 // private is the inverse of public, for an error that the application hands back.
 func private(err error) error {
 	if e, ok := err.(*Error); ok { //nolint:errorlint // A wrapped one keeps its text.
-		return e.cause
+		return handedBack{e}
 	}
 	return err
 }
+
+// handedBack is an [Error] whose text leaves out its code, which public will put in front again.
+type handedBack struct{ err *Error }
+
+func (h handedBack) Error() string        { return h.err.text() }
+func (h handedBack) Unwrap() error        { return h.err }
+func (h handedBack) StatusCode() hal.Code { return h.err.code() }
 
 func detailOf(err error) error {
 	if e, ok := errors.AsType[*fault.Loss](err); ok {

@@ -20,6 +20,9 @@ type Semaphore struct {
 
 // NewSemaphore returns a timeline at 0. Errors refer to it by name.
 func (r *Runtime) NewSemaphore(name string) *Semaphore {
+	if r.unset() {
+		return nil
+	}
 	return r.adopt(r.set.Scheduler.NewSemaphore(name))
 }
 
@@ -32,17 +35,27 @@ func (r *Runtime) adopt(semaphore *sched.Semaphore) *Semaphore {
 
 // At returns a fence that is reached when the timeline is at value or later.
 func (s *Semaphore) At(value uint64) *Fence {
+	if s.unset() {
+		return new(Fence) // It gives errors, where a nil fence would count as reached.
+	}
 	return &Fence{runtime: s.runtime, points: sched.Points{{Semaphore: s.semaphore, Value: value}}, holds: []*Semaphore{s}}
 }
 
 // Value returns the value reached so far, and the first cause if the timeline has failed.
 func (s *Semaphore) Value() (uint64, error) {
+	if s.unset() {
+		return 0, errUnset("semaphore", "Runtime.NewSemaphore")
+	}
 	value, err := s.semaphore.Value()
 	return value, public(err)
 }
 
 // Close promises that the application will signal s no more. Calls that owe a value still deliver it.
-func (s *Semaphore) Close() { s.semaphore.Abandon() }
+func (s *Semaphore) Close() {
+	if !s.unset() {
+		s.semaphore.Abandon()
+	}
+}
 
 // Fence is a set of points on timelines. It is reached when all are, and failed when any is. A nil fence is reached.
 type Fence struct {
@@ -81,6 +94,9 @@ func Join(fences ...*Fence) *Fence {
 // Wait blocks until the fence is reached, and returns the first cause if it fails.
 // The end of the context ends only the wait: work is governed by the context that it was started with.
 func (f *Fence) Wait(ctx context.Context) error {
+	if err := checkContext(ctx); err != nil {
+		return err
+	}
 	return f.use(func() error { return f.runtime.set.Scheduler.Wait(ctx, f.points) })
 }
 
@@ -108,6 +124,12 @@ func (f *Fence) Fail(cause error) error {
 		f.points.Fail(private(cause))
 		return nil
 	})
+}
+
+// failWith fails the signal fence of a call that cannot even begin, and returns cause.
+func (f *Fence) failWith(cause error) error {
+	_ = f.Fail(cause) // A fence that cannot be used has nobody waiting for it.
+	return cause
 }
 
 // use runs action on a fence that is not nil, and keeps its semaphores from the collector meanwhile.

@@ -61,10 +61,15 @@ func (p Param) String() string {
 }
 
 // Name returns the export's name.
-func (f *Function) Name() string { return f.code.Name() }
+func (f *Function) Name() string { return f.Code().Name() }
 
 // Code returns the function's metadata, such as its reflection attributes.
-func (f *Function) Code() *vm.Function { return f.code }
+func (f *Function) Code() *vm.Function {
+	if f.unset() {
+		return nil
+	}
+	return f.code
+}
 
 // Async reports whether the function was compiled to take a wait and a signal fence. [Function.Inputs] leaves them out.
 func (f *Function) Async() bool { return f.describe().Async }
@@ -79,6 +84,9 @@ func (f *Function) Outputs() []Param { return params(f.describe().Outputs) }
 func (f *Function) String() string { return f.describe().String() }
 
 func (f *Function) describe() *signature.Signature {
+	if f.unset() {
+		return new(signature.Signature)
+	}
 	f.once.Do(func() { f.signature = signature.Of(f.code) })
 	return &f.signature
 }
@@ -99,6 +107,9 @@ func params(list []signature.Param) []Param {
 //   - a Go number or bool, for a scalar or a tensor of rank 0; it must fit the type, and only floats are rounded;
 //   - a [Buffer], a [*Fence], [Bytes] or a string, a []any for a list, or nil for a null reference.
 func (f *Function) Call(ctx context.Context, args ...any) (Results, error) {
+	if err := f.check(ctx); err != nil {
+		return nil, err
+	}
 	return f.invoke(program.Request{Context: ctx, Finish: true}, args)
 }
 
@@ -109,6 +120,9 @@ func (f *Function) Call(ctx context.Context, args ...any) (Results, error) {
 //
 // For a function that is not [Function.Async], Start blocks while it waits, calls and signals.
 func (f *Function) Start(ctx context.Context, wait, signal *Fence, args ...any) (Results, error) {
+	if err := f.check(ctx); err != nil {
+		return nil, signal.failWith(err)
+	}
 	defer runtime.KeepAlive(signal) // Its semaphores count as closed once the collector takes them.
 	if err := f.module.runtime.checkPair(wait, signal); err != nil {
 		return nil, public(err)

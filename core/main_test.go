@@ -45,6 +45,9 @@ func TestMain(m *testing.M) {
 	if os.Getenv(hostVariable) != "" {
 		beDoomedHost()
 	}
+	if pid := os.Getenv(tracerVariable); pid != "" {
+		beTracer(pid)
+	}
 	goleak.VerifyTestMain(m)
 }
 

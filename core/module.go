@@ -64,7 +64,7 @@ func WithTensorTrace(w io.Writer) LoadOption { return func(l *loader) { l.Tensor
 func WithExecutionTrace(w io.Writer) LoadOption { return func(l *loader) { l.ExecutionTrace = w } }
 
 // Load reads, verifies and links a module, and runs its initializers, which pick devices and load kernels and weights.
-// A large file stays mapped: replace it by renaming, since calls fail once it has been changed in place.
+// A large file stays mapped: replace it by renaming, since calls fail with [ErrDataLoss] once it has been changed in place.
 func (r *Runtime) Load(ctx context.Context, path string, options ...LoadOption) (*Module, error) {
 	return r.load(ctx, program.Source{Path: path}, options)
 }
@@ -75,9 +75,14 @@ func (r *Runtime) LoadBytes(ctx context.Context, data []byte, options ...LoadOpt
 }
 
 func (r *Runtime) load(ctx context.Context, source program.Source, options []LoadOption) (*Module, error) {
+	if err := r.check(ctx); err != nil {
+		return nil, err
+	}
 	var l loader
 	for _, option := range options {
-		option(&l)
+		if option != nil {
+			option(&l)
+		}
 	}
 	l.Modules = append(l.Modules, source)
 	for _, host := range l.hosts {
@@ -111,16 +116,29 @@ func (r *Runtime) register(p *program.Program, err error) (*Module, error) {
 }
 
 // Code returns the module's bytecode and metadata.
-func (m *Module) Code() *vm.Module { return m.program.Code() }
+func (m *Module) Code() *vm.Module {
+	if m.unset() {
+		return nil
+	}
+	return m.program.Code()
+}
 
 // Stateful reports whether calls can change the module's globals.
-func (m *Module) Stateful() bool { return m.program.Stateful() }
+func (m *Module) Stateful() bool { return !m.unset() && m.program.Stateful() }
 
 // Functions returns the exported functions, in the module's order.
-func (m *Module) Functions() []*Function { return slices.Clone(m.functions) }
+func (m *Module) Functions() []*Function {
+	if m.unset() {
+		return nil
+	}
+	return slices.Clone(m.functions)
+}
 
 // Function returns the export of that name. The error for an unknown one offers the nearest.
 func (m *Module) Function(name string) (*Function, error) {
+	if m.unset() {
+		return nil, errUnsetModule()
+	}
 	for _, f := range m.functions {
 		if f.Name() == name {
 			return f, nil
@@ -143,24 +161,47 @@ func (m *Module) Call(ctx context.Context, name string, args ...any) (Results, e
 }
 
 // Device returns the device on which the module takes its inputs, which is where to upload them.
-func (m *Module) Device() *Device { return m.runtime.devices[m.program.Home().Index] }
+func (m *Module) Device() *Device {
+	if m.unset() {
+		return nil
+	}
+	return m.runtime.devices[m.program.Home().Index]
+}
 
-// Ready reports whether a call could begin at once, with no device to restart and no state lost.
-func (m *Module) Ready() bool { return m.program.Ready() }
+// Ready reports whether a call could begin at once, with no device to restart, no state lost and no file changed.
+func (m *Module) Ready() bool { return !m.unset() && m.program.Ready() }
 
 // Prepare does now what the next call would have to do after a crash: restart devices and rerun the initializers.
-func (m *Module) Prepare(ctx context.Context) error { return public(m.program.Prepare(ctx)) }
+// The context ends only the wait for that.
+func (m *Module) Prepare(ctx context.Context) error {
+	if err := m.check(ctx); err != nil {
+		return err
+	}
+	return public(m.program.Prepare(ctx))
+}
 
 // Reset gives the module fresh globals, as if it had just been loaded. Calls under way finish on the old ones.
-func (m *Module) Reset(ctx context.Context) error { return public(m.program.Reset(ctx)) }
+// If the context ends first, the module keeps its globals, and the next Reset takes up the work that has been done.
+func (m *Module) Reset(ctx context.Context) error {
+	if err := m.check(ctx); err != nil {
+		return err
+	}
+	return public(m.program.Reset(ctx))
+}
 
 // Clone returns a module with fresh globals that shares m's bytecode and mapped weights. Each is closed on its own.
 func (m *Module) Clone(ctx context.Context) (*Module, error) {
+	if err := m.check(ctx); err != nil {
+		return nil, err
+	}
 	return m.runtime.register(m.program.Clone(ctx))
 }
 
 // Close unloads the module once its calls under way have ended. Its results stay usable, and other modules run on.
 func (m *Module) Close() error {
+	if m.unset() {
+		return nil
+	}
 	m.runtime.mu.Lock()
 	delete(m.runtime.modules, m)
 	m.runtime.mu.Unlock()

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/status"
 )
 
 // Runtime owns devices and their processes, and the modules loaded on them.
@@ -23,7 +25,10 @@ type Runtime struct {
 
 // Open starts the configured devices side by side. The context governs only the start.
 func Open(ctx context.Context, config Config) (*Runtime, error) {
-	set, err := device.NewSet(deviceConfigs(config.Devices), config.search(), config.logger())
+	if err := checkContext(ctx); err != nil {
+		return nil, err
+	}
+	set, err := device.NewSet(deviceConfigs(config.Devices), config.search(), config.output())
 	if err != nil {
 		return nil, public(err)
 	}
@@ -46,6 +51,9 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 // Close fails all calls and waits with [ErrCancelled], unloads every module, and ends every plugin process.
 // It returns promptly whatever the plugins do, and may be called again.
 func (r *Runtime) Close() error {
+	if r.unset() {
+		return nil
+	}
 	r.set.Close()
 	r.mu.Lock()
 	modules := r.modules
@@ -57,12 +65,38 @@ func (r *Runtime) Close() error {
 	return nil
 }
 
+// FlushOutput returns once all that plugins have printed so far has been written to [Config.Stdout] and [Config.Stderr].
+// That happens within moments anyway: this is for putting a call's own text after that of its kernels.
+func (r *Runtime) FlushOutput(ctx context.Context) error {
+	if err := r.check(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := r.set.Scheduler.UntilClosed(ctx)
+	defer cancel()
+	flushed := make(chan struct{})
+	go func() {
+		r.set.FlushOutput()
+		close(flushed)
+	}()
+	select {
+	case <-flushed:
+		return nil
+	case <-ctx.Done():
+		return public(fmt.Errorf("%w while writing what plugins have printed", status.FromContext(ctx)))
+	}
+}
+
 // Devices returns the devices in their configured order.
-func (r *Runtime) Devices() []*Device { return slices.Clone(r.devices) }
+func (r *Runtime) Devices() []*Device {
+	if r.unset() {
+		return nil
+	}
+	return slices.Clone(r.devices)
+}
 
 // Device returns the device of that name, or nil.
 func (r *Runtime) Device(name string) *Device {
-	for _, d := range r.devices {
+	for _, d := range r.Devices() {
 		if d.Name() == name {
 			return d
 		}
@@ -82,10 +116,18 @@ type Span struct {
 }
 
 // StartProfile begins to record spans, up to a million. Commands then run one at a time so that each can be timed.
-func (r *Runtime) StartProfile() { r.set.Profile.Start() }
+func (r *Runtime) StartProfile() {
+	if r.unset() {
+		return
+	}
+	r.set.Profile.Start()
+}
 
 // StopProfile ends the recording and returns its spans.
 func (r *Runtime) StopProfile() []Span {
+	if r.unset() {
+		return nil
+	}
 	var spans []Span
 	for _, span := range r.set.Profile.Stop() {
 		spans = append(spans, Span(span))
@@ -113,13 +155,16 @@ type Plugin struct {
 // Each has five seconds, or less if the context ends; one that is slow or broken gets an Err and holds up no other.
 // A driver is asked with the options and environment of the first device in config that uses it.
 func Discover(ctx context.Context, config Config) []Plugin {
-	search := config.search()
+	if ctx == nil {
+		ctx = context.Background()
+	}
+	search, output := config.search(), config.output()
 	entries := slices.Concat(search.List(discovery.Driver), search.List(discovery.Provider))
 	plugins := make([]Plugin, len(entries))
 	var group sync.WaitGroup
 	for i, entry := range entries {
 		group.Go(func() {
-			found := device.Probe(ctx, entry, deviceConfigs(config.Devices), config.logger())
+			found := device.Probe(ctx, entry, deviceConfigs(config.Devices), output)
 			plugins[i] = Plugin{
 				Name:     entry.Name,
 				Provider: entry.Kind == discovery.Provider,

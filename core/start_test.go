@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -24,6 +23,11 @@ func script(t *testing.T, dir, name, body string) string {
 	return path
 }
 
+// handshaking returns a script that makes a link to nowhere in its socket's folder, and claims to listen at address.
+func handshaking(t *testing.T, dir, name, address string) string {
+	return script(t, dir, name, `ln -s absent "$PLUGIN_UNIX_SOCKET_DIR/link"; echo "1|1|unix|`+address+`|grpc|"; exec sleep 60`)
+}
+
 func TestPluginsThatCannotStartGetPlainErrors(t *testing.T) {
 	dir := t.TempDir()
 	for name, c := range map[string]struct {
@@ -32,7 +36,11 @@ func TestPluginsThatCannotStartGetPlainErrors(t *testing.T) {
 	}{
 		"missing": {core.PluginConfig{Path: dir + "/absent"}, "no such file"},
 		"exits":   {core.PluginConfig{Path: script(t, dir, "exits", "echo no licence >&2; exit 3")}, "exited with status 3 before it was ready"},
-		"chatty":  {core.PluginConfig{Path: script(t, dir, "chatty", "echo hello; exec sleep 60")}, `wrote "hello" instead of the handshake`},
+		"chatty":  {core.PluginConfig{Path: script(t, dir, "chatty", "echo hello; exec sleep 60")}, "within 700ms\n  it printed: hello"},
+		"endless": {core.PluginConfig{Path: script(t, dir, "endless", "exec yes")}, "printed no handshake"},
+		"beside":  {core.PluginConfig{Path: handshaking(t, dir, "beside", "${PLUGIN_UNIX_SOCKET_DIR}2/socket")}, "does not listen in the folder"},
+		"above":   {core.PluginConfig{Path: handshaking(t, dir, "above", "$PLUGIN_UNIX_SOCKET_DIR/../socket")}, "does not listen in the folder"},
+		"linked":  {core.PluginConfig{Path: handshaking(t, dir, "linked", "$PLUGIN_UNIX_SOCKET_DIR/link")}, "which is no socket"},
 		"silent":  {core.PluginConfig{Path: script(t, dir, "silent", "exec sleep 60")}, "no answer within 700ms"},
 		"newer":   {core.PluginConfig{Path: script(t, dir, "newer", "echo '1|9|unix|x|grpc|'; exec sleep 60")}, "version 9 of the plugin protocol"},
 		"pinned":  {core.PluginConfig{Path: script(t, dir, "pinned", "touch "+dir+"/ran"), SHA256: strings.Repeat("0", 64)}, "is pinned to 0000"},
@@ -129,11 +137,4 @@ func TestResetForgetsAFailedStartThatNobodySaw(t *testing.T) {
 	defer rt.Close()
 	eventually(t, "the start fails", func() bool { return rt.Devices()[0].Status().State == core.DeviceLost })
 	check(t, rt.Devices()[0].Reset(t.Context()))
-}
-
-func TestLoadFromASilentPipeEndsWithItsContext(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "pipe")
-	check(t, syscall.Mkfifo(path, 0o600))
-	wantError(t, errorOf(open(t).Load(within(t, 20*time.Millisecond), path)), core.ErrDeadlineExceeded, "while reading")
-	check(t, os.WriteFile(path, nil, 0o600)) // This lets the abandoned reader go.
 }

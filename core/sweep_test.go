@@ -20,22 +20,24 @@ import (
 type injected struct {
 	kind     error
 	fragment string
+	// guilty means that the caller is the culprit of the crash.
+	guilty bool
 }
 
 var faults = map[string]injected{
-	"fail":       {nil, "injected failure"},
-	"oom":        {core.ErrOutOfMemory, "injected shortage"},
-	"lose":       {core.ErrDeviceLost, "injected sticky fault"},
-	"panic":      {core.ErrDeviceLost, "panicked: injected panic"},
-	"exit":       {core.ErrDeviceLost, "injected last words"},
-	"kill":       {core.ErrDeviceLost, "SIGKILL"},
-	"freeze":     {core.ErrCancelled, ""},
-	"hang":       {core.ErrCancelled, ""},
-	"lie-cursor": {core.ErrDeviceLost, "broke the protocol"},
-	"lie-length": {core.ErrDeviceLost, "broke the protocol"},
-	"lie-short":  {core.ErrDeviceLost, "broke the protocol"},
-	"lie-kind":   {core.ErrDeviceLost, "broke the protocol"},
-	"lie-turn":   {core.ErrDeviceLost, "broke the protocol"},
+	"fail":       {nil, "injected failure", false},
+	"oom":        {core.ErrOutOfMemory, "injected shortage", false},
+	"lose":       {core.ErrDeviceLost, "injected sticky fault", true},
+	"panic":      {core.ErrDeviceLost, "panicked: injected panic", true},
+	"exit":       {core.ErrDeviceLost, "injected last words", true},
+	"kill":       {core.ErrDeviceLost, "SIGKILL", false},
+	"freeze":     {core.ErrCancelled, "", false},
+	"hang":       {core.ErrCancelled, "", false},
+	"lie-cursor": {core.ErrDeviceLost, "broke the protocol", false},
+	"lie-length": {core.ErrDeviceLost, "broke the protocol", false},
+	"lie-short":  {core.ErrDeviceLost, "broke the protocol", false},
+	"lie-kind":   {core.ErrDeviceLost, "broke the protocol", false},
+	"lie-turn":   {core.ErrDeviceLost, "broke the protocol", false},
 }
 
 // TestFaultAtEveryStep moves each fault through every call that a driver gets while a model is loaded, called and read.
@@ -100,6 +102,9 @@ func injectAt(t *testing.T, fault string, want injected, private string, step in
 		t.Fatalf("%s: got %v, want %q", where, err, want.fragment)
 	case want.kind != nil && !errors.Is(err, want.kind) && (method != "Open" || !errors.Is(err, core.ErrUnavailable)):
 		t.Fatalf("%s: got %v, want %v", where, err, want.kind)
+	}
+	if errors.Is(err, core.ErrDeviceLost) && string(name) != "Open" {
+		wantRole(t, where, err, want.guilty)
 	}
 	if err = user.classify(t.Context()); stalls && string(name) != "Execute" && err != nil {
 		err = user.classify(t.Context()) // That call had joined the start, or the process, that was given up.

@@ -146,6 +146,9 @@ func Update[T Element](ctx context.Context, t *Tensor, change func([]T)) error {
 }
 
 func lend[T Element](ctx context.Context, t *Tensor, write bool, use func([]T)) error {
+	if use == nil {
+		return public(invalid("the function that is to be lent the tensor is nil"))
+	}
 	return t.access(ctx, func(view *natives.View) error {
 		if err := checkElement[T](view.Type); err != nil {
 			return err
@@ -156,6 +159,9 @@ func lend[T Element](ctx context.Context, t *Tensor, write bool, use func([]T)) 
 
 // access runs use on the tensor's content once that is ready.
 func (t *Tensor) access(ctx context.Context, use func(*natives.View) error) error {
+	if err := checkContext(ctx); err != nil {
+		return err
+	}
 	if t == nil {
 		return public(invalid("the tensor is nil"))
 	}

@@ -19,10 +19,13 @@ func Serve(driver hal.Driver) { executor.Main(driver) }
 // program again, and Embed then serves it and never returns. Call it first in main, or in TestMain, since whatever
 // comes before it also runs in every plugin. The first driver embedded is the default device.
 //
-// It may be called again, to add drivers. A program can also name a plugin's binary at any time, in core.Config.
+// It may be called again, to add drivers, and passes over nil ones. A program can also name a plugin's binary at any time, in core.Config.
 func Embed(drivers ...hal.Driver) {
 	wanted := os.Getenv(discovery.ServeVariable)
 	for _, driver := range drivers {
+		if driver == nil {
+			continue
+		}
 		if wanted == "" {
 			discovery.Embed(driver)
 		} else if discovery.KeyOf(driver).BinaryName() == wanted {

@@ -63,6 +63,9 @@ func (*Barrier) command()  {}
 
 // RunOnHost performs a fill whose target is in host memory.
 func (f *Fill) RunOnHost() {
+	if f == nil || len(f.Target.Host) == 0 {
+		return
+	}
 	target := f.Target.Host
 	if f.Pattern == 0 {
 		clear(target)
@@ -78,4 +81,9 @@ func (f *Fill) RunOnHost() {
 }
 
 // RunOnHost performs a copy whose ranges are both in host memory.
-func (c *Copy) RunOnHost() { copy(c.Target.Host, c.Source.Host) }
+func (c *Copy) RunOnHost() {
+	if c == nil {
+		return
+	}
+	copy(c.Target.Host, c.Source.Host)
+}

@@ -34,5 +34,16 @@ type CommandError struct {
 	Err       error
 }
 
-func (e *CommandError) Error() string { return e.Err.Error() }
-func (e *CommandError) Unwrap() error { return e.Err }
+func (e *CommandError) Error() string {
+	if e.Unwrap() == nil {
+		return "a command failed"
+	}
+	return e.Err.Error()
+}
+
+func (e *CommandError) Unwrap() error {
+	if e == nil {
+		return nil
+	}
+	return e.Err
+}

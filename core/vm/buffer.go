@@ -65,7 +65,7 @@ func (h *heap) free(b *Buffer) {
 }
 
 // counted reports whether anything happens when the last reference goes.
-func (b *Buffer) counted() bool { return b.heap != nil || b.release != nil }
+func (b *Buffer) counted() bool { return b != nil && (b.heap != nil || b.release != nil) }
 
 // RefType returns "vm.buffer".
 func (b *Buffer) RefType() string { return bufferType }
@@ -94,6 +94,9 @@ func (b *Buffer) Release() {
 
 // Len returns the size in bytes.
 func (b *Buffer) Len() int64 {
+	if b == nil {
+		return 0
+	}
 	if b.constant != nil {
 		return b.constant.Length
 	}
@@ -101,11 +104,14 @@ func (b *Buffer) Len() int64 {
 }
 
 // Writable reports whether the bytes may be changed.
-func (b *Buffer) Writable() bool { return b.writable }
+func (b *Buffer) Writable() bool { return b != nil && b.writable }
 
 // Bytes returns the content, not a copy, for as long as the caller holds a reference.
 // The first call on a large constant reads it from the module's file; only that can fail.
 func (b *Buffer) Bytes() ([]byte, error) {
+	if b == nil {
+		return nil, nil
+	}
 	if b.constant == nil || !b.constant.External {
 		return b.data, nil
 	}
@@ -114,7 +120,7 @@ func (b *Buffer) Bytes() ([]byte, error) {
 
 // Origin returns where a module's constant lies in its file. For any other buffer, ok is false.
 func (b *Buffer) Origin() (module *Module, fileOffset int64, ok bool) {
-	if b.constant == nil {
+	if b == nil || b.constant == nil {
 		return nil, 0, false
 	}
 	return b.constant.module, b.constant.Offset, true

@@ -29,6 +29,9 @@ type Frame struct {
 
 // Error returns the cause's text, then a short line for the native and for each of the innermost frames.
 func (e *Error) Error() string {
+	if e.Unwrap() == nil {
+		return "a call failed"
+	}
 	const mostShown = 12
 	var text strings.Builder
 	text.WriteString(e.Err.Error())
@@ -54,7 +57,12 @@ func (e *Error) Error() string {
 }
 
 // Unwrap returns Err.
-func (e *Error) Unwrap() error { return e.Err }
+func (e *Error) Unwrap() error {
+	if e == nil {
+		return nil
+	}
+	return e.Err
+}
 
 func place(function, location string) string {
 	if location == "" {
@@ -87,7 +95,7 @@ func (s Site) String() string {
 
 // Site returns where the running native was called from, or the zero Site outside a call. It does not allocate.
 func (t *Thread) Site() Site {
-	if len(t.frames) == 0 {
+	if t == nil || len(t.frames) == 0 {
 		return Site{}
 	}
 	f := t.top()
@@ -96,6 +104,9 @@ func (t *Thread) Site() Site {
 
 // Stack returns the frames that led to the running native, the innermost first.
 func (t *Thread) Stack() []Frame {
+	if t == nil {
+		return nil
+	}
 	var stack []Frame
 	var previous Site
 	locations := map[Site]string{}

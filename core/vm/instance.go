@@ -17,16 +17,24 @@ type Instance struct {
 }
 
 // Module returns the code that the instance runs.
-func (inst *Instance) Module() *Module { return inst.module }
+func (inst *Instance) Module() *Module {
+	if inst == nil {
+		return nil
+	}
+	return inst.module
+}
 
 // Call runs an export of the instance's module. It borrows args, and the caller owns the refs in results.
 // Both must have the lengths that the signature gives. A native may call again on the thread that it was given.
 //
 // A failure in the code, a native or the thread's context is an *[Error]. Every ref that the call held is then released.
 func (inst *Instance) Call(t *Thread, fn *Function, args, results []Value) (err error) {
-	if fn == nil || fn.code.Module != inst.module.code {
+	if t == nil {
+		return status.Errorf(status.InvalidArgument, "the thread is nil; a zero vm.Thread will do")
+	}
+	if !inst.Module().has(fn) {
 		return status.Errorf(status.InvalidArgument,
-			"the function is not an export of this instance of %q", inst.module.Name())
+			"the function is not an export of this instance of %q", inst.Module().Name())
 	}
 	if signature := fn.code.Signature; len(args) != len(signature.Args) || len(results) != len(signature.Results) {
 		return status.Errorf(status.InvalidArgument, "%s is %s, but was called with %d arguments and room for %d results",
@@ -73,10 +81,18 @@ func panicError(panicked any) error {
 
 // VisitGlobals calls see for each ref in a global, and in the lists that globals lead to. The refs are borrowed.
 // No call that stores globals may be running.
-func (inst *Instance) VisitGlobals(see func(Ref)) { visit(inst.globalRefs, see) }
+func (inst *Instance) VisitGlobals(see func(Ref)) {
+	if inst == nil || see == nil {
+		return
+	}
+	visit(inst.globalRefs, see)
+}
 
 // Close releases the refs in the globals, last first. No call may be running. It does not run the export __deinit.
 func (inst *Instance) Close() {
+	if inst == nil {
+		return
+	}
 	for i := len(inst.globalRefs) - 1; i >= 0; i-- {
 		replace(&inst.globalRefs[i], nil)
 	}

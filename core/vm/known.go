@@ -26,6 +26,9 @@ type ImportCall struct {
 // each, and knows no arguments. It does its best in a bounded time: in very large or recursive code it knows less, or
 // leaves calls out.
 func (m *Module) ImportCalls(fn *Function) []ImportCall {
+	if m.unset() || fn != nil && !m.has(fn) {
+		return nil
+	}
 	var found []bytecode.ImportCall
 	if fn == nil {
 		found = m.code.ImportCalls()
@@ -41,6 +44,9 @@ func (m *Module) ImportCalls(fn *Function) []ImportCall {
 
 // Returns tells what is known of each of fn's results. Call indexes ImportCalls(fn).
 func (m *Module) Returns(fn *Function) []Known {
+	if !m.has(fn) {
+		return nil
+	}
 	_, results := fn.code.Expand()
 	return m.known(results)
 }

@@ -87,6 +87,9 @@ func (inst *Instance) functionNames() (names []string) {
 // Link binds m's imports by name and signature, and gives it zeroed globals. Of two libraries with one name, the later
 // wins. Link does not run the export __init; the caller does. Its error lists everything that is missing or differs.
 func Link(m *Module, libraries ...Library) (*Instance, error) {
+	if m.unset() || slices.ContainsFunc(libraries, unsetLibrary) {
+		return nil, status.Errorf(status.InvalidArgument, "the module, or one of its libraries, is nil or a zero value")
+	}
 	l := linker{libraries: map[string]Library{}, types: []string{bufferType, listType}, absent: map[string]bool{}}
 	for _, library := range libraries {
 		name, _ := library.identity()
@@ -229,4 +232,14 @@ func (l *linker) failure(module string) error {
 			"the likely cause is version skew: the module was compiled against another version of what it imports")
 	}
 	return status.Errorf(l.code, "cannot link the module %.200q:\n  %s", module, strings.Join(l.problems, "\n  "))
+}
+
+func unsetLibrary(library Library) bool {
+	switch library := library.(type) {
+	case *NativeModule:
+		return library == nil
+	case *Instance:
+		return library.Module().unset()
+	}
+	return library == nil
 }

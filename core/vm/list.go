@@ -36,11 +36,15 @@ func NewList() *List {
 func (l *List) RefType() string { return listType }
 
 // Retain adds a reference.
-func (l *List) Retain() { l.count.Add(1) }
+func (l *List) Retain() {
+	if l != nil {
+		l.count.Add(1)
+	}
+}
 
 // Release drops a reference, and with the last one releases the elements.
 func (l *List) Release() {
-	if l.count.Add(-1) != 0 {
+	if l == nil || l.count.Add(-1) != 0 {
 		return
 	}
 	// Lists may nest deeper than a stack could follow.
@@ -65,14 +69,27 @@ func (l *List) Release() {
 }
 
 // Len returns the number of elements.
-func (l *List) Len() int { return len(l.items) }
+func (l *List) Len() int {
+	if l == nil {
+		return 0
+	}
+	return len(l.items)
+}
 
 // At returns a borrowed element and its kind: 'i', 'I', 'f', 'F' or 'r' as in a signature, or 0 if it was never set.
-// It panics if i is out of range. A list may contain itself.
-func (l *List) At(i int) (v Value, kind byte) { return l.items[i].Value, l.items[i].kind }
+// The kind is also 0 if i is out of range. A list may contain itself.
+func (l *List) At(i int) (v Value, kind byte) {
+	if i < 0 || i >= l.Len() {
+		return Value{}, 0
+	}
+	return l.items[i].Value, l.items[i].kind
+}
 
 // Append adds an element of the given kind, and retains it if it is a ref.
 func (l *List) Append(v Value, kind byte) {
+	if l == nil {
+		return
+	}
 	if kind != 'r' {
 		v.Ref = nil
 	}

@@ -22,6 +22,7 @@ import (
 	"sync"
 
 	"github.com/ireerun/ireerun/internal/bytecode"
+	"github.com/ireerun/ireerun/internal/status"
 )
 
 // Embedded under these names, the handles let internal packages reach the decoded code with bytecode.Decoded.
@@ -66,6 +67,9 @@ type Import struct {
 // Load reads and verifies the module in a file of size bytes. It copies the code and small constants.
 // Large constants are read only by [Buffer.Bytes], so r must outlive the module.
 func Load(r io.ReaderAt, size int64) (*Module, error) {
+	if r == nil {
+		return nil, status.Errorf(status.InvalidArgument, "the reader of the module is nil")
+	}
 	code, err := bytecode.Read(r, size)
 	if err != nil {
 		return nil, err
@@ -94,20 +98,49 @@ func Load(r io.ReaderAt, size int64) (*Module, error) {
 	return m, nil
 }
 
+// orEmpty lets a nil or zero module answer as one with nothing in it.
+func (m *Module) orEmpty() *Module {
+	if m.unset() {
+		return &Module{code: new(bytecode.Module)}
+	}
+	return m
+}
+
+func (m *Module) unset() bool { return m == nil || m.code == nil }
+
+// has reports whether fn is an export of the module.
+func (m *Module) has(fn *Function) bool { return !m.unset() && !fn.unset() && fn.code.Module == m.code }
+
+// orEmpty lets a nil or zero function answer as one with no name, arguments or results.
+func (f *Function) orEmpty() *Function {
+	if f.unset() {
+		return &Function{code: new(bytecode.Function)}
+	}
+	return f
+}
+
+func (f *Function) unset() bool { return f == nil || f.code == nil }
+
 // Name returns the name by which other modules import from this one.
-func (m *Module) Name() string { return m.code.Name }
+func (m *Module) Name() string { return m.orEmpty().code.Name }
 
 // BytecodeVersion returns the version of the instruction set.
-func (m *Module) BytecodeVersion() (major, minor int) { return m.code.Major, m.code.Minor }
+func (m *Module) BytecodeVersion() (major, minor int) {
+	code := m.orEmpty().code
+	return code.Major, code.Minor
+}
 
 // Attribute returns a reflection attribute, or "" if there is none.
-func (m *Module) Attribute(key string) string { return m.code.Attributes[key] }
+func (m *Module) Attribute(key string) string { return m.orEmpty().code.Attributes[key] }
 
 // Attributes returns a copy of the reflection attributes.
-func (m *Module) Attributes() map[string]string { return maps.Clone(m.code.Attributes) }
+func (m *Module) Attributes() map[string]string { return maps.Clone(m.orEmpty().code.Attributes) }
 
 // Dependencies returns the modules that this one declares that it needs.
 func (m *Module) Dependencies() []Dependency {
+	if m.unset() {
+		return nil
+	}
 	all := make([]Dependency, len(m.code.Dependencies))
 	for i, dependency := range m.code.Dependencies {
 		all[i] = Dependency(dependency)
@@ -117,6 +150,9 @@ func (m *Module) Dependencies() []Dependency {
 
 // Imports returns the functions that the module needs.
 func (m *Module) Imports() []Import {
+	if m.unset() {
+		return nil
+	}
 	all := make([]Import, len(m.code.Imports))
 	for i, imported := range m.code.Imports {
 		all[i] = Import{imported.Name, imported.Signature.String(), imported.Optional}
@@ -125,33 +161,38 @@ func (m *Module) Imports() []Import {
 }
 
 // Exports returns the exports in the file's order.
-func (m *Module) Exports() []*Function { return slices.Clone(m.exports) }
+func (m *Module) Exports() []*Function { return slices.Clone(m.orEmpty().exports) }
 
 // Export returns the export of that name, or nil.
-func (m *Module) Export(name string) *Function { return m.byName[name] }
+func (m *Module) Export(name string) *Function { return m.orEmpty().byName[name] }
 
 // Rodata returns the constants in the file's order. They are the very buffers that the code uses.
-func (m *Module) Rodata() []*Buffer { return slices.Clone(m.rodata) }
+func (m *Module) Rodata() []*Buffer { return slices.Clone(m.orEmpty().rodata) }
 
 // WritesGlobals reports whether code that an export other than __init and __deinit can reach stores a global, or may
 // change a list or buffer that is kept in one. If not, any number of goroutines may call an instance at once.
 // It does not look into the bytecode modules that this one imports from.
-func (m *Module) WritesGlobals() bool { return m.writesGlobals() }
+func (m *Module) WritesGlobals() bool { return !m.unset() && m.writesGlobals() }
 
 // Disassemble writes the module as text.
-func (m *Module) Disassemble(w io.Writer) error { return m.code.Disassemble(w) }
+func (m *Module) Disassemble(w io.Writer) error {
+	if m.unset() || w == nil {
+		return status.Errorf(status.InvalidArgument, "the module or the writer is nil")
+	}
+	return m.code.Disassemble(w)
+}
 
 // Name returns the name under which the function is exported.
-func (f *Function) Name() string { return f.name }
+func (f *Function) Name() string { return f.orEmpty().name }
 
 // Signature returns the signature in the notation of [Import].
-func (f *Function) Signature() string { return f.code.Signature.String() }
+func (f *Function) Signature() string { return f.orEmpty().code.Signature.String() }
 
 // Attribute returns a reflection attribute, or "" if there is none.
-func (f *Function) Attribute(key string) string { return f.code.Attributes[key] }
+func (f *Function) Attribute(key string) string { return f.orEmpty().code.Attributes[key] }
 
 // Attributes returns a copy of the reflection attributes.
-func (f *Function) Attributes() map[string]string { return maps.Clone(f.code.Attributes) }
+func (f *Function) Attributes() map[string]string { return maps.Clone(f.orEmpty().code.Attributes) }
 
 // DescribeSignature puts a signature in words: "0irCID_I" is "(i32, ref, [i64]...) -> i64".
 // Text that is no signature is returned as it is.

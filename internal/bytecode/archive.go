@@ -53,6 +53,8 @@ func ReadFull(r io.ReaderAt, data []byte, offset int64) error {
 	case errors.Is(err, io.EOF):
 		end := offset + int64(len(data))
 		return status.Errorf(status.DataLoss, "the module's file has shrunk: it ends before byte %d", end)
+	case status.Of(err) == status.DataLoss:
+		return err
 	}
 	return status.Errorf(status.Unavailable, "reading the module: %w", err)
 }

@@ -34,10 +34,20 @@ func NewReader(data []byte) *Reader {
 }
 
 // Root returns the root table.
-func (r *Reader) Root() Table { return Table{r, int(r.uint32(0))} }
+func (r *Reader) Root() Table {
+	if r == nil {
+		return Table{}
+	}
+	return Table{r, int(r.uint32(0))}
+}
 
 // Err returns the first damage that a read has met, or nil.
-func (r *Reader) Err() error { return r.err }
+func (r *Reader) Err() error {
+	if r == nil {
+		return nil
+	}
+	return r.err
+}
 
 func (r *Reader) fail(err error) {
 	if r.err == nil {

@@ -4,6 +4,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,7 +100,7 @@ func Of(err error) Code {
 		return OK
 	}
 	if coder, ok := errors.AsType[Coder](err); ok {
-		return coder.StatusCode()
+		return cmp.Or(coder.StatusCode(), Unknown) // An error never has the code of success.
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/plugins/localsync"
+	"github.com/ireerun/ireerun/plugins/localtask"
 )
 
 // Name is the driver's name.
@@ -23,6 +24,8 @@ type driver struct{ hal.Driver }
 func (d driver) Info() hal.DriverInfo {
 	return hal.DriverInfo{Name: Name, Options: append(d.Driver.Info().Options,
 		hal.Option{Name: "private", Kind: hal.BoolOption, Help: "work on memory that the host cannot map"},
+		hal.Option{Name: "concurrent", Kind: hal.BoolOption, Help: "execute several submissions at once"},
+		hal.Option{Name: "say", Kind: hal.TextOption, Help: "text to print on both streams at each step"},
 		hal.Option{Name: "grid_limit", Kind: hal.IntegerOption, Help: "the most workgroups along any axis"},
 		hal.Option{Name: "fault", Kind: hal.TextOption, Help: "what to do at the step"},
 		hal.Option{Name: "step", Kind: hal.IntegerOption, Help: "which call of the driver is faulty, from 1 for Open"},
@@ -35,8 +38,12 @@ func (d driver) Open(ctx context.Context, settings hal.Settings) (hal.Device, er
 	if err := dev.step("Open"); err != nil {
 		return nil, err
 	}
+	inner := d.Driver
+	if settings.Options.Bool("concurrent") {
+		inner = localtask.Driver()
+	}
 	var err error
-	dev.Device, err = d.Driver.Open(ctx, settings)
+	dev.Device, err = inner.Open(ctx, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +65,13 @@ func (d *device) Info() hal.DeviceInfo {
 		info.Limits.Grid = [3]uint32{limit, limit, limit}
 	}
 	return info
+}
+
+func (d *device) MaxSubmissions() int {
+	if concurrent, ok := d.Device.(hal.Concurrent); ok {
+		return concurrent.MaxSubmissions()
+	}
+	return 1
 }
 
 func (d *device) LoadExecutable(ctx context.Context, source hal.Source) (hal.Executable, error) {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -20,6 +21,10 @@ import (
 func (d *device) step(name string) error {
 	options := d.settings.Options
 	fault, marker, step := options.Text("fault"), options.Text("marker"), d.steps.Add(1)
+	if text := options.Text("say"); text != "" {
+		fmt.Fprint(os.Stdout, text)
+		fmt.Fprint(os.Stderr, text)
+	}
 	if fault == "" || step != options.Int("step") {
 		return nil
 	}
@@ -40,6 +45,9 @@ func (d *device) step(name string) error {
 		return hal.Errorf(hal.DeviceLost, "injected sticky fault")
 	case "panic":
 		panic("injected panic")
+	case "abort":
+		runtime.LockOSThread()
+		_ = unix.Tgkill(os.Getpid(), unix.Gettid(), unix.SIGABRT)
 	case "exit":
 		fmt.Fprintln(os.Stderr, "injected last words")
 		os.Exit(7)

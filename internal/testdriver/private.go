@@ -26,7 +26,7 @@ func (d privateDevice) Allocate(size int64) (hal.Memory, error) {
 }
 
 func (d privateDevice) Execute(work *hal.Submission) error {
-	translated := hal.Submission{Cancel: work.Cancel}
+	translated := hal.Submission{Cancel: work.Cancel, Slot: work.Slot}
 	for _, command := range work.Commands {
 		switch c := command.(type) {
 		case *hal.Fill:

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/status"
 )
 
 // checkTimeout ends a check that hangs. None comes near it on a working device.
@@ -58,6 +59,9 @@ type Result struct {
 // Run runs every check and passes each result to report. It returns an error if the device cannot be opened, if the
 // context ends, or if any check fails. One check makes a kernel fault, which may end the plugin's process.
 func Run(ctx context.Context, target Target, report func(Result)) error {
+	if ctx == nil || report == nil {
+		return status.Errorf(status.InvalidArgument, "the context or the function that takes the results is nil")
+	}
 	return run(ctx, target, checks(), report)
 }
 

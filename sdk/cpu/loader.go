@@ -27,6 +27,9 @@ func NewLoader(settings hal.Settings) (*Loader, error) {
 // Load prepares an executable in one of the formats that [Describe] lists, for [Thread.Dispatch].
 // It runs the executable's own start-up code.
 func (l *Loader) Load(source hal.Source) (hal.Executable, error) {
+	if l == nil {
+		return nil, hal.Errorf(hal.InvalidArgument, "the loader is nil; get one from NewLoader")
+	}
 	code, err := library.Load(source, l.plugins)
 	if err != nil {
 		return nil, err
@@ -35,7 +38,12 @@ func (l *Loader) Load(source hal.Source) (hal.Executable, error) {
 }
 
 // Close unloads the plugins. Close the executables first.
-func (l *Loader) Close() error { return l.plugins.Close() }
+func (l *Loader) Close() error {
+	if l == nil {
+		return nil
+	}
+	return l.plugins.Close()
+}
 
 // Format is a kind of executable whose workgroups Go code runs.
 type Format struct {

@@ -67,6 +67,13 @@ func newThread(settings hal.Settings, place threadPlace) (*Thread, error) {
 
 func wholePages(size int) int { return (size + os.Getpagesize() - 1) &^ (os.Getpagesize() - 1) }
 
+// unset reports whether the thread is nil or a zero value, which runs nothing.
+func (t *Thread) unset() bool { return t == nil || t.native == nil }
+
+func errUnsetThread() error {
+	return hal.Errorf(hal.InvalidArgument, "the thread is nil or a zero value; get one from NewThread")
+}
+
 // begin turns the thread to a submission.
 func (t *Thread) begin(work *hal.Submission) {
 	t.cancel = work.Cancel
@@ -76,20 +83,36 @@ func (t *Thread) begin(work *hal.Submission) {
 // Dispatch runs work.Commands[command], a dispatch whose executable came from a [Loader]. It returns early, and without
 // an error, if the work is cancelled. Its error is a [hal.CommandError].
 func (t *Thread) Dispatch(work *hal.Submission, command int) error {
+	if t.unset() {
+		return errUnsetThread()
+	}
+	if work == nil || command < 0 || command >= len(work.Commands) {
+		return hal.Errorf(hal.InvalidArgument, "the submission has no command %d", command)
+	}
 	return t.runInOrder(work, command, command+1)
 }
 
 // Close releases the stack and scratch memory.
-func (t *Thread) Close() error { return t.native.Close() }
+func (t *Thread) Close() error {
+	if t.unset() {
+		return nil
+	}
+	return t.native.Close()
+}
 
 // Index is the thread's number, from 0 up to the device's concurrency, or up to [hal.MaxLanes] with [Config.Concurrent].
 // Use it to keep state for each thread.
-func (t *Thread) Index() int { return t.index }
+func (t *Thread) Index() int {
+	if t.unset() {
+		return 0
+	}
+	return t.index
+}
 
 // Next moves to the next workgroup that [Executable.Run] is to run, and leaves it as the breadcrumb.
 // It reports false when none is left or the work is cancelled.
 func (t *Thread) Next() bool {
-	if t.left == 0 || t.cancel.Load() != 0 {
+	if t == nil || t.left == 0 || t.cancel.Load() != 0 {
 		return false
 	}
 	t.left--
@@ -108,13 +131,26 @@ func (t *Thread) Next() bool {
 }
 
 // Workgroup is the one that [Thread.Next] moved to.
-func (t *Thread) Workgroup() [3]uint32 { return t.lane.Workgroup }
+func (t *Thread) Workgroup() [3]uint32 {
+	if t.unset() {
+		return [3]uint32{}
+	}
+	return t.lane.Workgroup
+}
 
 // Cancel is the [hal.Submission]'s word of that name, for a workgroup that may run long. It is valid during Run.
-func (t *Thread) Cancel() *atomic.Uint32 { return t.cancel }
+func (t *Thread) Cancel() *atomic.Uint32 {
+	if t.unset() {
+		return nil
+	}
+	return t.cancel
+}
 
 // Scratch returns size bytes, aligned to a page, with any content. They are valid until Run returns or calls it again.
 func (t *Thread) Scratch(size int) ([]byte, error) {
+	if t.unset() {
+		return nil, errUnsetThread()
+	}
 	scratch, err := t.native.Local(size)
 	if err != nil {
 		return nil, hal.Errorf(hal.ResourceExhausted, "mapping %d bytes of workgroup memory for worker %d: %w", size, t.index, err)
@@ -127,4 +163,9 @@ func (t *Thread) Scratch(size int) ([]byte, error) {
 // An argument written as uintptr(unsafe.Pointer(p)) stays valid for the call.
 //
 //go:uintptrescapes
-func (t *Thread) Call(function, argument uintptr) uintptr { return t.native.Call(function, argument) }
+func (t *Thread) Call(function, argument uintptr) uintptr {
+	if t.unset() || function == 0 {
+		return 0
+	}
+	return t.native.Call(function, argument)
+}

@@ -35,6 +35,9 @@ type Call struct {
 
 // Int returns an i64 argument, or an i32 with its sign extended.
 func (c *Call) Int(arg int) int64 {
+	if c.unset() {
+		return 0
+	}
 	switch c.signature.Args[arg] {
 	case 'I':
 		return int64(c.args[arg].Bits)
@@ -46,6 +49,9 @@ func (c *Call) Int(arg int) int64 {
 
 // Float returns an f32 or f64 argument.
 func (c *Call) Float(arg int) float64 {
+	if c.unset() {
+		return 0
+	}
 	if kind(c.signature.Args, arg, "fF") == 'f' {
 		return float64(math.Float32frombits(uint32(c.args[arg].Bits)))
 	}
@@ -54,6 +60,9 @@ func (c *Call) Float(arg int) float64 {
 
 // SetInt sets an i32 or i64 result.
 func (c *Call) SetInt(result int, value int64) {
+	if c.unset() {
+		return
+	}
 	if kind(c.signature.Results, result, "iI") == 'i' {
 		value = int64(uint32(value))
 	}
@@ -62,6 +71,9 @@ func (c *Call) SetInt(result int, value int64) {
 
 // SetFloat sets an f32 or f64 result.
 func (c *Call) SetFloat(result int, value float64) {
+	if c.unset() {
+		return
+	}
 	c.results[result].Bits = math.Float64bits(value)
 	if kind(c.signature.Results, result, "fF") == 'f' {
 		c.results[result].Bits = uint64(math.Float32bits(float32(value)))
@@ -71,10 +83,22 @@ func (c *Call) SetFloat(result int, value float64) {
 // Err returns an error once nobody wants the result any more. It is cheap: a kernel that may run long should ask now
 // and then, and return it.
 func (c *Call) Err() error {
-	if c.thread.Context == nil {
+	if c.unset() || c.thread.Context == nil {
 		return nil
 	}
 	return status.FromContext(c.thread.Context)
+}
+
+// unset reports whether the call is nil or a zero value, which has no arguments and no results.
+func (c *Call) unset() bool { return c == nil || c.signature == nil }
+
+// buffer returns an argument, or nil if that is no buffer.
+func (c *Call) buffer(arg int) *vm.Buffer {
+	if c == nil || arg < 0 || arg >= len(c.args) {
+		return nil
+	}
+	buffer, _ := c.args[arg].Ref.(*vm.Buffer)
+	return buffer
 }
 
 func kind(letters string, index int, allowed string) byte {
@@ -100,8 +124,8 @@ type Element interface {
 // its last: row r and column c are at r*RowStride + c*ColumnStride. An empty matrix gives an empty slice.
 // The slice must not be changed.
 func Input[T Element](call *Call, arg int, layout Layout) ([]T, error) {
-	buffer, ok := call.args[arg].Ref.(*vm.Buffer)
-	if !ok {
+	buffer := call.buffer(arg)
+	if buffer == nil {
 		return nil, hal.Errorf(hal.InvalidArgument, "argument %d is not a buffer", arg)
 	}
 	if layout.Rows == 0 || layout.Columns == 0 {
@@ -126,7 +150,7 @@ func Input[T Element](call *Call, arg int, layout Layout) ([]T, error) {
 
 // Output is like [Input], for a matrix that the kernel changes.
 func Output[T Element](call *Call, arg int, layout Layout) ([]T, error) {
-	if buffer, ok := call.args[arg].Ref.(*vm.Buffer); ok && !buffer.Writable() {
+	if buffer := call.buffer(arg); buffer != nil && !buffer.Writable() {
 		return nil, hal.Errorf(status.PermissionDenied,
 			"argument %d is a read-only buffer, but the kernel writes to it", arg)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/core/internal/supervisor"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/internal/status"
@@ -32,7 +33,7 @@ type rig struct {
 func newRig(t *testing.T, driver plugintest.Driver) *rig {
 	t.Helper()
 	discovery.Embed(driver)
-	set, err := device.NewSet([]device.Config{{Driver: plugintest.Name, InProcess: true}}, discovery.Search{}, hclog.NewNullLogger())
+	set, err := device.NewSet([]device.Config{{Driver: plugintest.Name, InProcess: true}}, discovery.Search{}, supervisor.Output{Logger: hclog.NewNullLogger()})
 	plugintest.Check(t, err)
 	t.Cleanup(set.Close)
 	session, err := set.Devices[0].Session(t.Context())

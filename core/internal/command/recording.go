@@ -42,6 +42,8 @@ type Recording struct {
 	// variables with its last owner, so that they can retire, and each submission has a use of them.
 	constants, variables []*memory.Block
 	owned                map[*memory.Block]bool // Nil once finished.
+	// files are those among the constants.
+	files []*memory.File
 
 	// link runs the commands, unless they need several links, or blocks that must be staged.
 	link          *link.Link
@@ -150,6 +152,9 @@ func (r *Recording) noteBlock(operand Operand, use access) error {
 	// Another device's constant can be lost while this device lives, so each submission has to check it.
 	if block.Constant() && (block.Pool() == nil || block.Pool() == pool) {
 		r.constants = append(r.constants, block)
+		if file := block.File(); file != nil {
+			r.files = append(r.files, file)
+		}
 	} else {
 		r.variables = append(r.variables, block)
 	}

@@ -196,8 +196,11 @@ func (w *submission) Result(call *sched.Call, completion *wire.Completion, failu
 	if !w.sent.IsZero() {
 		engine.profile.addSubmission(w, call.Name(), completion.Timings)
 	}
+	if err := w.CheckFiles(); err != nil {
+		return err
+	}
 	if failure != nil {
-		return engine.Memory.Explain(failure, completion.Requested)
+		return w.explain(failure, completion.Requested)
 	}
 	return w.checkMemory() // Another device's crash may have damaged memory that this work was reading.
 }

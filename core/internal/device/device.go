@@ -60,6 +60,8 @@ func (d *Device) Session(ctx context.Context) (*Session, error) {
 	case <-a.done:
 	case <-ctx.Done():
 		return nil, fmt.Errorf("%w while waiting for device %s to start", status.FromContext(ctx), d.Name)
+	case <-d.set.life.Done():
+		return nil, d.set.Scheduler.Err()
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

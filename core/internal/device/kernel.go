@@ -3,6 +3,7 @@ package device
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/ireerun/ireerun/core/internal/link"
 	"github.com/ireerun/ireerun/core/internal/memory"
@@ -10,6 +11,39 @@ import (
 	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
+
+// answerBytes bounds what an [answers] holds.
+const answerBytes = 256 << 10
+
+// answers remembers the results of kernels that take no buffer, by name and arguments. When it is full it starts afresh.
+type answers struct {
+	mu    sync.Mutex // Guards the fields below.
+	byKey map[string][]uint64
+	size  int
+}
+
+func (a *answers) find(key string) ([]uint64, bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	results, ok := a.byKey[key]
+	return results, ok
+}
+
+func (a *answers) add(key string, results []uint64) {
+	const entryOverhead = 64
+	size := entryOverhead + len(key) + 8*len(results)
+	if size > answerBytes {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.byKey == nil || a.size+size > answerBytes {
+		a.byKey = map[string][]uint64{}
+		a.size = 0
+	}
+	a.byKey[key] = results
+	a.size += size
+}
 
 // CallKernel runs a kernel for a module's host code. Buffers go to the provider as copies; those that it may change
 // come back.
@@ -32,14 +66,22 @@ func (p *Provider) CallKernel(ctx context.Context, name string, args []vm.Value)
 		return p.callWithBuffers(ctx, request, places)
 	}
 	key := fmt.Sprint(request)
-	if answer, ok := p.answers.Load(key); ok {
-		return answer.([]uint64), nil
+	if answer, ok := p.answers.find(key); ok {
+		return answer, nil
 	}
+	results, err := p.request(ctx, request)
+	if err == nil {
+		p.answers.add(key, results)
+	}
+	return results, err
+}
+
+func (p *Provider) request(ctx context.Context, request wire.KernelRequest) ([]uint64, error) {
+	request.ID = link.NewID()
 	var results []uint64
-	if err := p.link.Request(ctx, wire.MethodCallKernel, 0, request, &results); err != nil {
+	if err := p.link.Request(ctx, wire.MethodCallKernel, request.ID, request, &results); err != nil {
 		return nil, err
 	}
-	p.answers.Store(key, results)
 	return results, nil
 }
 
@@ -62,8 +104,8 @@ func (p *Provider) callWithBuffers(ctx context.Context, request wire.KernelReque
 	if err := p.link.Process.SendFile(request.File, file); err != nil {
 		return nil, err
 	}
-	var results []uint64
-	if err := p.link.Request(ctx, wire.MethodCallKernel, 0, request, &results); err != nil {
+	results, err := p.request(ctx, request)
+	if err != nil {
 		return nil, err
 	}
 	for buffer, offset := range places {

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/link"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
@@ -22,14 +20,15 @@ func withStartTimeout(ctx context.Context, limit time.Duration) (context.Context
 }
 
 // launch starts a plugin, and returns a request with the checked options that it is to be given.
-func launch(ctx context.Context, entry discovery.Entry, config Config, logger hclog.Logger) (*supervisor.Process, wire.OpenRequest, error) {
-	request := wire.OpenRequest{LogLevel: logger.GetLevel().String()}
+func launch(ctx context.Context, entry discovery.Entry, config Config, output supervisor.Output) (*supervisor.Process, wire.OpenRequest, error) {
+	request := wire.OpenRequest{LogLevel: output.Logger.GetLevel().String()}
+	output.Logger = output.Logger.Named(entry.Name)
 	process, err := supervisor.Start(ctx, supervisor.Spec{
 		Entry:     entry,
 		Env:       config.Env,
 		CPUs:      config.CPUs,
 		InProcess: config.InProcess,
-		Logger:    logger.Named(entry.Name),
+		Output:    output,
 	})
 	if err != nil {
 		return nil, request, fmt.Errorf("%v did not start: %w", entry.Key, err)
@@ -50,7 +49,9 @@ func (s *Session) openLink(ctx context.Context, entry discovery.Entry) (*link.Li
 	if isProvider {
 		config.Options = nil
 	}
-	process, request, err := launch(ctx, entry, config, s.Device.logger)
+	output := s.Device.set.output
+	output.Logger = s.Device.logger
+	process, request, err := launch(ctx, entry, config, output)
 	if err != nil {
 		return nil, err
 	}

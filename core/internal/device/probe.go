@@ -5,10 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/link"
+	"github.com/ireerun/ireerun/core/internal/supervisor"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
@@ -26,7 +25,7 @@ type Findings struct {
 
 // Probe starts a plugin, asks what it offers, and ends it.
 // A driver is asked with the options and environment of the first of configs that uses it.
-func Probe(ctx context.Context, entry discovery.Entry, configs []Config, logger hclog.Logger) Findings {
+func Probe(ctx context.Context, entry discovery.Entry, configs []Config, output supervisor.Output) Findings {
 	ctx, cancel := withStartTimeout(ctx, probeTime)
 	defer cancel()
 	var config Config
@@ -35,7 +34,7 @@ func Probe(ctx context.Context, entry discovery.Entry, configs []Config, logger 
 		config = configs[i]
 	}
 	config.InProcess = false
-	process, request, err := launch(ctx, entry, config, logger)
+	process, request, err := launch(ctx, entry, config, output)
 	if err != nil {
 		return Findings{Err: err}
 	}

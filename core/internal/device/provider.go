@@ -6,7 +6,6 @@ import (
 	"iter"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/fault"
@@ -22,7 +21,7 @@ import (
 type Provider struct {
 	link    *link.Link
 	memory  *memory.Pool
-	answers sync.Map // The results of kernels that take no buffer, by name and arguments.
+	answers answers
 }
 
 // providers are started only when an executable needs one.
@@ -44,7 +43,7 @@ func (s *Session) Provider(ctx context.Context, importer string, imports []vm.Im
 	for name := range s.providerNames() {
 		provider, err := s.startProviderLocked(ctx, name)
 		if lost := s.Err(); lost != nil {
-			return nil, fault.AsBystander(lost)
+			return nil, fault.Interrupted(lost, nil)
 		}
 		if err != nil && ctx.Err() != nil {
 			return nil, fmt.Errorf("%w while starting microkernel provider %s", status.FromContext(ctx), name)
@@ -112,10 +111,11 @@ func (s *Session) startProviderLocked(ctx context.Context, name string) (*Provid
 	if err != nil {
 		return nil, s.config.locate(err)
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	// The start does not derive from a call's context, which gRPC might keep for longer than it may.
+	starting, cancel := context.WithCancel(s.Device.set.life)
 	defer cancel()
-	defer context.AfterFunc(s.Device.set.life, cancel)()
-	l, err := s.openLink(ctx, entry)
+	defer context.AfterFunc(ctx, cancel)()
+	l, err := s.openLink(starting, entry)
 	if err != nil {
 		return nil, err
 	}

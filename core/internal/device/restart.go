@@ -1,7 +1,9 @@
 package device
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -160,10 +162,16 @@ func (d *Device) noteLoss(loss error, blamed, worked bool) {
 }
 
 // Reset ends the session and forgets all failures.
-func (d *Device) Reset() {
+func (d *Device) Reset(ctx context.Context) error {
 	if s := d.current.Load(); s != nil {
 		s.driver.KillOnPurpose("the application reset the device")
-		<-s.accounted
+		select {
+		case <-s.accounted:
+		case <-ctx.Done():
+			return fmt.Errorf("%w while waiting for the process of device %s to end", status.FromContext(ctx), d.Name)
+		case <-d.set.life.Done():
+			return d.set.Scheduler.Err()
+		}
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -172,4 +180,5 @@ func (d *Device) Reset() {
 	if d.attempt != nil && d.attempt.ended() {
 		d.attempt = nil // Its failure is one of those forgotten.
 	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -87,7 +88,7 @@ func TestFailuresInARowKeepTheDeviceDownForTheCooldown(t *testing.T) {
 		expectState(t, d, Lost)
 		d.loseUnblamed()
 		expectRefusal(t, d, "after 3 failures in a row")
-		d.Reset()
+		plugintest.Check(t, d.Reset(t.Context()))
 		expectState(t, d, Lost)
 	})
 }
@@ -98,7 +99,7 @@ func TestNeverKeepsTheDeviceDownUntilReset(t *testing.T) {
 		d.noteLoss(errCrash, true, true)
 		time.Sleep(24 * time.Hour)
 		expectRefusal(t, d, "never to restart")
-		d.Reset()
+		plugintest.Check(t, d.Reset(t.Context()))
 		expectState(t, d, Lost)
 	})
 }

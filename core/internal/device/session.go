@@ -5,10 +5,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
-
-	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/internal/command"
 	"github.com/ireerun/ireerun/core/internal/fault"
@@ -109,10 +108,6 @@ func (s *Session) lose(dead *link.Link) {
 	if !s.markLost(loss) {
 		return
 	}
-	level := hclog.Warn
-	if dead.Queue.Len() > 0 {
-		level = hclog.Info // A caller is about to be told.
-	}
 
 	// Memory is marked as lost before any caller is woken, so that none can read what the crash may have spoilt.
 	links := s.currentLinks()
@@ -120,7 +115,7 @@ func (s *Session) lose(dead *link.Link) {
 		l.Disconnect(loss)
 	}
 	s.Memory.Drop(loss)
-	cause := func(call *sched.Call) error { return cmp.Or(closed, blame(crash, call)) }
+	cause := func(call *sched.Call) error { return fault.Interrupted(loss, call.Outermost()) }
 	dead.Queue.Fail(cause)
 	for _, l := range links {
 		if l == dead {
@@ -136,7 +131,7 @@ func (s *Session) lose(dead *link.Link) {
 	s.Device.noteLoss(loss, blamed, slices.ContainsFunc(links, (*link.Link).Worked))
 	close(s.accounted)
 	if closed == nil {
-		s.Device.logger.Log(level, "device lost", "cause", crash.Cause, "running", crash.Describe())
+		s.Device.logger.Warn("device lost", "cause", strings.TrimSpace(crash.Cause+" "+crash.Activity()))
 	}
 	s.Memory.Discard()
 }
@@ -146,12 +141,4 @@ func (s *Session) markLost(loss error) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.lost.CompareAndSwap(nil, &loss)
-}
-
-// blame returns a crash as a call sees it whose work was lost in it.
-func blame(crash *fault.Crash, call *sched.Call) error {
-	if crash.Culprit == any(call) {
-		return &fault.Loss{Crash: crash, Role: fault.Culprit, Call: call}
-	}
-	return &fault.Loss{Crash: crash, Role: fault.Bystander, Call: call}
 }

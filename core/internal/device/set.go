@@ -10,16 +10,21 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/internal/command"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/core/internal/supervisor"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/status"
 )
+
+// closeTime bounds Close. Only a plugin whose binary is on a file system that does not answer takes that long.
+const closeTime = 4 * time.Second
 
 // Set is the devices of one runtime, and what they share.
 type Set struct {
@@ -28,6 +33,7 @@ type Set struct {
 	Profile   command.Profile
 	Logger    hclog.Logger
 
+	output  supervisor.Output
 	search  discovery.Search
 	life    context.Context
 	end     context.CancelFunc
@@ -36,7 +42,7 @@ type Set struct {
 }
 
 // NewSet begins to start the devices, and returns at once.
-func NewSet(configs []Config, search discovery.Search, logger hclog.Logger) (*Set, error) {
+func NewSet(configs []Config, search discovery.Search, output supervisor.Output) (*Set, error) {
 	if err := shm.Supported(); err != nil {
 		return nil, err
 	}
@@ -50,7 +56,7 @@ func NewSet(configs []Config, search discovery.Search, logger hclog.Logger) (*Se
 		}
 		configs = []Config{{Driver: embedded[0].Name}}
 	}
-	s := &Set{Scheduler: sched.New(), Logger: logger, search: search}
+	s := &Set{Scheduler: sched.New(), Logger: output.Logger, output: output, search: search}
 	if err := s.addDevices(configs); err != nil {
 		return nil, err
 	}
@@ -98,6 +104,30 @@ func (s *Set) findDriver(config Config) (discovery.Entry, error) {
 	return entry, nil
 }
 
+// FlushOutput returns once all that the plugins have printed so far has been passed on.
+func (s *Set) FlushOutput() {
+	for _, d := range s.Devices {
+		session := d.current.Load()
+		if session == nil {
+			continue
+		}
+		for _, l := range session.currentLinks() {
+			l.Process.Flush()
+		}
+	}
+}
+
+// LongestStartTimeout returns the most time that the start of any device may take.
+func (s *Set) LongestStartTimeout() time.Duration {
+	var longest time.Duration
+	for _, d := range s.Devices {
+		d.mu.Lock()
+		longest = max(longest, d.choices[0].StartTimeout)
+		d.mu.Unlock()
+	}
+	return longest
+}
+
 // Close fails all work and ends every plugin.
 func (s *Set) Close() {
 	s.closing.Do(func() {
@@ -107,7 +137,15 @@ func (s *Set) Close() {
 			s.end()
 			d.mu.Unlock()
 		}
-		s.workers.Wait()
+		ended := make(chan struct{})
+		go func() {
+			s.workers.Wait()
+			close(ended)
+		}()
+		select {
+		case <-ended:
+		case <-time.After(closeTime):
+		}
 		for _, d := range s.Devices {
 			d.closeAccounts()
 		}

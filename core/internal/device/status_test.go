@@ -12,6 +12,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/memory"
+	"github.com/ireerun/ireerun/core/internal/supervisor"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/internal/status"
@@ -22,7 +23,7 @@ var fake = Config{Driver: plugintest.Name, InProcess: true}
 func start(t *testing.T, driver plugintest.Driver, config Config) *Device {
 	t.Helper()
 	discovery.Embed(driver)
-	set, err := NewSet([]Config{config}, discovery.Search{}, hclog.NewNullLogger())
+	set, err := NewSet([]Config{config}, discovery.Search{}, supervisor.Output{Logger: hclog.NewNullLogger()})
 	plugintest.Check(t, err)
 	t.Cleanup(set.Close)
 	return set.Devices[0]
@@ -117,7 +118,7 @@ func TestFailedStartsCountUntilReset(t *testing.T) {
 		}
 	}
 	expectState(t, d, Down)
-	d.Reset()
+	plugintest.Check(t, d.Reset(t.Context()))
 	sessionOf(t, d)
 	expectState(t, d, Ready)
 }

@@ -105,53 +105,36 @@ type Crash struct {
 	Signal  string
 	Address uint64
 	Place
+	// Request is the control request that caused it, or is empty.
+	Request      string
 	Hint, Stderr string
-	// Culprit identifies the call whose work caused it, or is nil.
+	// Culprit identifies the call whose work or request caused it, or is nil.
 	Culprit any
+	// BadWeights is set if a file that the culprit's work was reading has changed. That is then the first cause.
+	BadWeights error
 }
 
-// Role is what a call had to do with a crash.
-type Role int
-
-// The roles.
-const (
-	// Unrelated is for a device's status, and for data that was lost in an earlier crash.
-	Unrelated Role = iota
-	Bystander
-	Culprit
-	// Dependent waited on work that was lost.
-	Dependent
-)
+// Activity returns a phrase such as "while running a copy", or is empty if nothing is known.
+func (c *Crash) Activity() string {
+	if c.Request != "" {
+		return "while serving " + c.Request
+	}
+	if place := c.Describe(); place != "" {
+		return "while running " + place
+	}
+	return ""
+}
 
 // Loss is a crash as one call saw it.
 type Loss struct {
 	*Crash
 	Role Role
-	// Call identifies the call that Role is about.
-	Call any
-}
-
-// AsBystander returns a loss as a call sees it that finds the device gone. It leaves any other error alone.
-func AsBystander(err error) error {
-	if loss, ok := errors.AsType[*Loss](err); ok {
-		return &Loss{Crash: loss.Crash, Role: Bystander}
-	}
-	return err
-}
-
-// AsSeenBy keeps a call from taking the blame of another, whose failure has reached it through a fence.
-func AsSeenBy(err error, call any) error {
-	loss, ok := errors.AsType[*Loss](err)
-	if ok && loss.Role == Culprit && loss.Call != nil && loss.Call != call {
-		return &Loss{Crash: loss.Crash, Role: Dependent}
-	}
-	return err
 }
 
 func (e *Loss) Error() string {
 	lines := []string{fmt.Sprintf("device %s: %s", e.Device, e.Cause)}
-	if place := e.Describe(); place != "" {
-		lines = append(lines, "while running "+place)
+	if activity := e.Activity(); activity != "" {
+		lines = append(lines, activity)
 	}
 	if e.Hint != "" && e.Role != Bystander {
 		lines = append(lines, e.Hint)

@@ -1,8 +1,6 @@
 package fault
 
 import (
-	"errors"
-	"fmt"
 	"testing"
 
 	"github.com/ireerun/ireerun/internal/status"
@@ -49,43 +47,5 @@ func TestWordingAndCodes(t *testing.T) {
 		if test.err.Error() != test.text || status.Of(test.err) != test.code {
 			t.Errorf("got %v %q, want %v %q", status.Of(test.err), test.err, test.code, test.text)
 		}
-	}
-}
-
-func TestAsBystander(t *testing.T) {
-	crash := new(Crash)
-	blamed := &Loss{Crash: crash, Role: Culprit, Call: "first"}
-	got, ok := errors.AsType[*Loss](AsBystander(fmt.Errorf("wrapped: %w", blamed)))
-	if !ok || *got != (Loss{Crash: crash, Role: Bystander}) {
-		t.Errorf("got %#v", got)
-	}
-	if blamed.Role != Culprit {
-		t.Error("the culprit's own error was changed")
-	}
-	for _, other := range []error{nil, status.Cancelled} {
-		if got := AsBystander(other); !errors.Is(got, other) {
-			t.Errorf("%v became %v", other, got)
-		}
-	}
-}
-
-func TestAsSeenBy(t *testing.T) {
-	crash := new(Crash)
-	for name, test := range map[string]struct {
-		loss Loss
-		want Role
-	}{
-		"its own blame":       {Loss{crash, Culprit, "self"}, Culprit},
-		"another's blame":     {Loss{crash, Culprit, "other"}, Dependent},
-		"a request's blame":   {Loss{crash, Culprit, nil}, Culprit},
-		"another's innocence": {Loss{crash, Bystander, "other"}, Bystander},
-	} {
-		got, ok := errors.AsType[*Loss](AsSeenBy(fmt.Errorf("wrapped: %w", &test.loss), "self"))
-		if !ok || got.Role != test.want || got.Crash != crash {
-			t.Errorf("%s: got %#v, want role %d", name, got, test.want)
-		}
-	}
-	if got := AsSeenBy(status.Cancelled, "self"); !errors.Is(got, status.Cancelled) {
-		t.Errorf("another error became %v", got)
 	}
 }

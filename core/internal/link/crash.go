@@ -12,15 +12,19 @@ import (
 	"github.com/ireerun/ireerun/core/internal/supervisor"
 )
 
-// stackReach is how far below its stack a thread may be and still be taken for that stack's.
-const stackReach = 256 << 20
-
 // run is a submission that the plugin says it is executing.
 type run struct {
 	flight
-	slot     uint32
-	base     uint32
-	panicked bool
+	slot uint32
+	base uint32
+}
+
+// fatalReport is what the driver itself gave as the end of its device, for a submission or for a request.
+type fatalReport struct {
+	err     error
+	place   fault.Place
+	request string
+	caller  any
 }
 
 // CrashReport joins how the process ended with the breadcrumbs that it left, and finds the call to blame, if any.
@@ -30,29 +34,36 @@ func (l *Link) CrashReport() *fault.Crash {
 	defer l.mu.Unlock()
 	exit := l.Process.Exit()
 	crash := &fault.Crash{Device: l.Device(), Address: exit.Address, Stderr: exit.Stderr}
-	if l.fatal != nil && l.segments != nil {
-		crash.Cause = fmt.Sprintf("%v reported a fault that only a new process clears: %v", l.Process.Key, l.fatal.Err)
-		crash.Place = l.fatal.Place
-		crash.Culprit = l.flights.find(l.culprit).call
+	if fatal := l.fatal; fatal != nil {
+		crash.Cause = fmt.Sprintf("%v reported a fault that only a new process clears: %v", l.Process.Key, fatal.err)
+		crash.Place = fatal.place
+		crash.Request = fatal.request
+		crash.Culprit = fatal.caller
 		return crash
 	}
 	crash.Cause = fmt.Sprintf("%v %v", l.Process.Key, exit)
 	crash.Signal = exit.Signal
 
-	running := l.runningLocked()
+	suspects := l.suspectsLocked()
 	lane := l.faultedLane(exit.StackPointer)
-	suspect := l.findSuspectLocked(running, lane)
-	if suspect == nil && len(running) > 0 && !exit.Fault {
-		suspect = &running[0] // No submission is to blame, but the report still says what was running.
+	shown := l.findGuiltyLocked(suspects, exit, lane)
+	if shown != nil {
+		crash.Culprit = shown.caller()
+		if shown.run != nil {
+			crash.BadWeights = shown.run.work.CheckFiles()
+		}
+	} else if len(suspects) > 0 && !exit.Fault {
+		shown = &suspects[0] // Nothing is to blame, but the report still says what was going on.
 	}
-	if suspect != nil {
-		if lane.Command == 0 || lane.Slot != suspect.slot {
-			lane = l.busyLane(suspect.slot)
+	switch {
+	case shown == nil:
+	case shown.request != nil:
+		crash.Request = shown.request.method
+	default:
+		if lane.Command == 0 || lane.Slot != shown.run.slot {
+			lane = l.busyLane(shown.run.slot)
 		}
-		crash.Place = suspect.place(lane)
-		if exit.Fault || suspect.id == l.culprit {
-			crash.Culprit = suspect.call
-		}
+		crash.Place = shown.run.place(lane)
 	}
 	crash.Hint = hint(exit, lane, crash.Dispatch != "" && !l.Info.Private)
 	return crash
@@ -64,57 +75,11 @@ func (l *Link) runningLocked() []run {
 	for i := range l.slots {
 		slot := &l.slots[i]
 		if entry := l.flights.find(slot.Running.Load()); entry != nil {
-			running = append(running, run{*entry, uint32(i), slot.Base.Load(), slot.Panicked.Load() != 0})
+			running = append(running, run{*entry, uint32(i), slot.Base.Load()})
 		}
 	}
 	slices.SortFunc(running, func(a, b run) int { return cmp.Compare(a.id, b.id) })
 	return running
-}
-
-func findRun(running []run, id uint64) *run {
-	return onlyRun(running, func(r *run) bool { return r.id == id })
-}
-
-// onlyRun returns the one run that matches, or nil if none or several do.
-func onlyRun(running []run, matches func(*run) bool) *run {
-	var found *run
-	for i := range running {
-		if !matches(&running[i]) {
-			continue
-		}
-		if found != nil {
-			return nil
-		}
-		found = &running[i]
-	}
-	return found
-}
-
-// findSuspectLocked returns the submission that the process ended for, or nil if the evidence points to no single one.
-func (l *Link) findSuspectLocked(running []run, faulted hal.Lane) *run {
-	// The strongest evidence comes first.
-	return cmp.Or(
-		findRun(running, l.culprit),
-		onlyRun(running, func(r *run) bool { return faulted.Command != 0 && r.slot == faulted.Slot }),
-		onlyRun(running, func(r *run) bool { return r.panicked }),
-		onlyRun(running, func(*run) bool { return true }),
-		// The fault was on no kernel's stack, so it was in a submission that was not in a kernel.
-		onlyRun(running, func(r *run) bool { return faulted.Command == 0 && l.busyLane(r.slot).HasWorkgroup == 0 }),
-	)
-}
-
-// faultedLane returns a copy of the busy lane whose stack holds stackPointer, or an idle lane.
-func (l *Link) faultedLane(stackPointer uint64) hal.Lane {
-	var found hal.Lane
-	for _, lane := range &l.page.Lanes {
-		if lane.Command == 0 || !onStack(lane, stackPointer) {
-			continue
-		}
-		if found.Command == 0 || lane.StackHigh < found.StackHigh {
-			found = lane
-		}
-	}
-	return found
 }
 
 // busyLane returns a copy of a lane that is working for a slot, or an idle lane.
@@ -125,10 +90,6 @@ func (l *Link) busyLane(slot uint32) hal.Lane {
 		}
 	}
 	return hal.Lane{}
-}
-
-func onStack(lane hal.Lane, address uint64) bool {
-	return address != 0 && address <= lane.StackHigh && address+stackReach >= lane.StackLow
 }
 
 // place says where in the submission a lane was.

@@ -30,7 +30,7 @@ var actor = plugintest.Driver{Slots: 4, OnExecute: func(work *hal.Submission) er
 		panic("as asked")
 	case "fault":
 		// This is how Go's runtime reports a bad access in native code, here on the high stack.
-		fmt.Fprintf(os.Stderr, "SIGSEGV: segmentation violation\nrsp %#x\n", uint64(highStack+stackSize/2))
+		fmt.Fprintf(os.Stderr, "SIGSEGV: segmentation violation\nPC=0x1\nrsp %#x\n", uint64(highStack+stackSize/2))
 		os.Exit(2)
 	}
 	time.Sleep(time.Hour)

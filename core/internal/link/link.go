@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
 	"github.com/ireerun/ireerun/internal/plugin/shm"
@@ -49,9 +48,11 @@ type Link struct {
 	// page stays mapped for as long as the link is reachable, since polling callers read it with no lock.
 	page *wire.Page
 	// slots are those of the page that the plugin uses. With one, it completes submissions in order.
-	slots   []wire.Slot
-	spinner wire.Spinner
-	yielder wire.Yielder
+	slots []wire.Slot
+	// marksRequests is set if the page says which requests the driver is serving.
+	marksRequests bool
+	spinner       wire.Spinner
+	yielder       wire.Yielder
 
 	broken          atomic.Bool // Nothing more is read from the plugin.
 	killedOnPurpose atomic.Bool // Its death does not count against it.
@@ -68,8 +69,8 @@ type Link struct {
 	// released has the private segments whose Release the plugin may not have read yet.
 	released []uint64
 	flights  flights
-	// fatal is what the driver itself gave as the end of its device.
-	fatal *fault.Command
+	requests []*request
+	fatal    *fatalReport
 	// culprit is the submission that the plugin was killed for, or 0.
 	culprit uint64
 
@@ -97,6 +98,7 @@ func Open(ctx context.Context, process *supervisor.Process, request wire.OpenReq
 	}
 	runtime.AddCleanup(l, shm.Unmap, page)
 	l.slots = l.page.Slots()[:min(max(reply.Slots, 1), wire.MaxSlots)]
+	l.marksRequests = slices.Contains(process.Description.Features, wire.FeatureRequestSlots)
 	l.out, l.in = l.page.HostEnds(request.Generation)
 	l.handle = l.handleRecordLocked
 	l.Queue = settings.Domain.NewQueue(transport{l}, wire.Window, settings.KillTimeout)
@@ -126,10 +128,9 @@ func openDevice(ctx context.Context, process *supervisor.Process, request wire.O
 		return nil, reply, status.Errorf(status.ResourceExhausted, "%w", err)
 	}
 	request.Page = NewID()
-	concurrent := slices.Contains(process.Description.Features, wire.FeatureConcurrent)
-	if concurrent {
-		request.Features = []string{wire.FeatureConcurrent}
-	}
+	request.Features = slices.DeleteFunc(wire.Features(), func(feature string) bool {
+		return !slices.Contains(process.Description.Features, feature)
+	})
 	err = process.SendFile(request.Page, file)
 	if err == nil {
 		err = process.Call(ctx, wire.MethodOpen, request, &reply)
@@ -138,7 +139,7 @@ func openDevice(ctx context.Context, process *supervisor.Process, request wire.O
 		shm.Unmap(page)
 		return nil, reply, ExplainStart(process, err)
 	}
-	if !concurrent {
+	if !slices.Contains(request.Features, wire.FeatureConcurrent) {
 		reply.Slots = 0
 	}
 	return page, reply, nil

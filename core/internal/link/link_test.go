@@ -27,7 +27,7 @@ import (
 func open(t *testing.T, driver hal.Driver, inProcess bool) *Link {
 	t.Helper()
 	entry := discovery.Entry{Key: discovery.KeyOf(driver), Embedded: driver}
-	process, err := supervisor.Start(t.Context(), supervisor.Spec{Entry: entry, InProcess: inProcess, Logger: hclog.NewNullLogger()})
+	process, err := supervisor.Start(t.Context(), supervisor.Spec{Entry: entry, InProcess: inProcess, Output: supervisor.Output{Logger: hclog.NewNullLogger()}})
 	plugintest.Check(t, err)
 	t.Cleanup(process.Stop)
 	scheduler := sched.New()
@@ -80,12 +80,15 @@ func (u *update) Prepare(out Outbox, record *wire.Submit) error {
 
 func (u *update) Place(uint32) fault.Place { return fault.Place{Dispatch: string(u.data)} }
 
+func (*update) CheckFiles() error { return nil }
+
 func (*update) Result(_ *sched.Call, _ *wire.Completion, failure error) error { return failure }
 
 // send does what the link's queue would, for a call of its own.
 func send(t *testing.T, l *Link, id uint64, work Work) *sched.Call {
 	t.Helper()
 	call := new(sched.Call)
+	plugintest.Check(t, l.settings.Domain.Begin(call, sched.Request{Context: t.Context()}))
 	plugintest.Check(t, transport{l}.Send(&sched.Submission{ID: id, Call: call, Work: work}))
 	return call
 }

@@ -8,68 +8,108 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/fault"
+	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// Request makes a control request that creates the object id, if that is not 0. If ctx ends first, the object is
-// released when it comes, and the plugin is killed if it never does.
-func (l *Link) Request(ctx context.Context, method string, id uint64, request, result any) error {
+// confessionTime is how long running work has to report a lost device itself, once a request has reported it.
+const confessionTime = 100 * time.Millisecond
+
+// request is a control request that has had no answer.
+type request struct {
+	id     uint64
+	method string
+	// caller is the call that made it, or else the request itself.
+	caller any
+}
+
+// Request makes a control request under a new id, which also names any object that it creates. If ctx ends first, the
+// object is released when it comes, and the plugin is killed if it never does.
+func (l *Link) Request(ctx context.Context, method string, id uint64, message, result any) error {
+	r := &request{id: id, method: method}
+	r.caller = r
+	if call := sched.CallOf(ctx); call != nil {
+		r.caller = call
+	}
+	l.mu.Lock()
+	l.requests = append(l.requests, r)
+	l.mu.Unlock()
+
 	answered := make(chan error, 1)
-	go func() { answered <- l.Process.Call(context.WithoutCancel(ctx), method, request, result) }()
+	go func() { answered <- l.exchange(r, message, result) }()
 	select {
 	case err := <-answered:
-		return l.explainRequest(err)
+		if !endsPlugin(err) {
+			return err
+		}
 	case <-l.disconnected:
-		return l.explainRequest(&supervisor.Died{})
 	case <-ctx.Done():
-		go l.outliveCaller(method, id, answered)
+		go l.outliveCaller(r, answered)
+	}
+	select {
+	case <-l.disconnected:
+		return fault.Interrupted(l.loss, r.caller)
+	case <-ctx.Done():
 		return fmt.Errorf("%w while waiting for device %s to answer %s%s", status.FromContext(ctx), l.Device(), method, l.frozenNote())
 	}
 }
 
+func endsPlugin(err error) bool {
+	return errors.As(err, new(*supervisor.Died)) || status.Of(err) == status.DeviceLost
+}
+
+// exchange sends a request and waits for its answer. One that the plugin does not survive stays for the crash report.
+func (l *Link) exchange(r *request, message, result any) error {
+	err := l.Process.Call(context.Background(), r.method, message, result)
+	if status.Of(err) == status.DeviceLost {
+		l.endOnReport(r, err)
+	}
+	if !endsPlugin(err) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.requests = slices.DeleteFunc(l.requests, func(other *request) bool { return other == r })
+	}
+	return err
+}
+
+// endOnReport kills a plugin that has answered a request with a lost device.
+// On a GPU, the fault of a kernel is also the error of whatever is asked next, so running work may still take the blame.
+func (l *Link) endOnReport(r *request, report error) {
+	if len(transport{l}.Running(nil)) > 0 {
+		select {
+		case <-l.Process.Done():
+		case <-time.After(confessionTime):
+		}
+	}
+	l.Queue.Poll()
+	l.mu.Lock()
+	if l.fatal == nil {
+		l.fatal = &fatalReport{err: report, request: r.method, caller: r.caller}
+	}
+	l.mu.Unlock()
+	l.Process.Kill("its device is lost")
+}
+
 // outliveCaller sees to a request whose caller has given up.
-func (l *Link) outliveCaller(method string, id uint64, answered <-chan error) {
+func (l *Link) outliveCaller(r *request, answered <-chan error) {
 	deadline := time.Now().Add(l.settings.RequestTimeout)
 	for {
 		select {
 		case err := <-answered:
 			if err == nil {
-				l.Release(id)
-			} else if status.Of(err) == status.DeviceLost {
-				l.Process.Kill("it reported: " + err.Error())
+				l.Release(r.id)
 			}
 			return
 		case <-l.disconnected:
 			return
 		case <-time.After(l.settings.KillTimeout):
 			if l.Process.Frozen() || time.Now().After(deadline) {
-				l.Process.Kill("it did not answer " + method)
+				l.Process.Kill("it did not answer " + r.method)
 			}
 		}
 	}
-}
-
-// explainRequest turns the end of the plugin during a request into the loss as its caller sees it.
-func (l *Link) explainRequest(err error) error {
-	died := errors.As(err, new(*supervisor.Died))
-	if !died && status.Of(err) != status.DeviceLost {
-		return err
-	}
-	if !died {
-		l.Process.Kill("it reported: " + err.Error())
-	}
-	<-l.disconnected
-	loss, crashed := errors.AsType[*fault.Loss](l.loss)
-	if !crashed {
-		return l.loss
-	}
-	faultedOutsideCommands := l.Process.Exit().Fault && loss.Place == (fault.Place{})
-	if !died || faultedOutsideCommands {
-		return &fault.Loss{Crash: loss.Crash, Role: fault.Culprit}
-	}
-	return fault.AsBystander(loss)
 }
 
 // Allocate returns a segment of the device's private memory. The plugin first frees every such segment that has been
@@ -90,7 +130,7 @@ func (l *Link) Allocate(ctx context.Context, size int64) (*Segment, error) {
 	defer l.mu.Unlock()
 	l.released = slices.DeleteFunc(l.released, func(id uint64) bool { return freed[id] })
 	if l.segments == nil {
-		return nil, fault.AsBystander(l.loss)
+		return nil, fault.Interrupted(l.loss, nil)
 	}
 	l.segments[s] = struct{}{}
 	s.addLink(l)

@@ -2,6 +2,7 @@ package link
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/fault"
@@ -17,6 +18,8 @@ type Work interface {
 	Prepare(out Outbox, record *wire.Submit) error
 	// Place names the command that the plugin gave as 1 plus its index.
 	Place(command uint32) fault.Place
+	// CheckFiles fails if a mapped file that the work reads has changed.
+	CheckFiles() error
 	// Result returns how the work ended. failure is nil if the plugin reported success.
 	Result(call *sched.Call, completion *wire.Completion, failure error) error
 }
@@ -142,11 +145,13 @@ func (l *Link) handleRecordLocked(kind wire.Kind, payload []byte) error {
 			l.worked.Store(true)
 		}
 	case status.DeviceLost:
-		l.fatal = l.failureOf(entry.work, completion)
-		l.culprit = entry.id
+		report := l.failureOf(entry.work, completion)
+		if l.fatal == nil {
+			l.fatal = &fatalReport{err: report.Err, place: report.Place, caller: entry.call.Outermost()}
+		}
 		l.broken.Store(true)
 		l.Process.Kill("its device is lost")
-		return l.fatal
+		return report
 	default:
 		failure = l.failureOf(entry.work, completion)
 	}
@@ -187,10 +192,7 @@ func (l transport) Describe(id uint64) string {
 	text := "device " + l.Device()
 	running := l.runningLocked()
 	if len(running) > 0 {
-		chosen := running[0]
-		if own := findRun(running, id); own != nil {
-			chosen = *own
-		}
+		chosen := running[max(slices.IndexFunc(running, func(r run) bool { return r.id == id }), 0)]
 		if place := chosen.place(l.busyLane(chosen.slot)).Describe(); place != "" {
 			text += fmt.Sprintf(", which was running %s for %s", place, chosen.call.Name())
 		}

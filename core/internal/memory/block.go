@@ -131,6 +131,12 @@ func (b *Block) ReadOnly() bool { return b.segment.ReadOnly() }
 // Constant reports whether the block is a file or a module's constant, sealed or not.
 func (b *Block) Constant() bool { return b.file != nil || b.heap().constant }
 
+// File returns the file that the block is, or nil.
+func (b *Block) File() *File { return b.file }
+
+// Owners returns how many owners the block has.
+func (b *Block) Owners() int { return int(b.refs.Load() % oneUse) }
+
 // Segment returns where the block lies.
 func (b *Block) Segment() *link.Segment { return b.segment.Segment }
 

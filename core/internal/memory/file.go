@@ -94,22 +94,33 @@ func (f *File) Handle() *os.File { return f.Block.segment.File }
 // Mapped reports whether the file is the user's own, and so may change.
 func (f *File) Mapped() bool { return !f.modified.IsZero() }
 
-// Check fails if the file has been changed in place since it was opened.
+// Check fails if the file has been changed in place since it was opened. It then fails for good.
 func (f *File) Check() error {
 	if !f.Mapped() {
 		return nil
 	}
-	info, err := f.Handle().Stat()
-	if err == nil && info.Size() == f.Length && info.ModTime().Equal(f.modified) {
-		return nil
+	if err := f.Block.segment.Err(); err != nil {
+		return err
 	}
-	return status.Errorf(status.DataLoss, "%s has changed since it was loaded; load it again, and in future replace it by renaming a new file over it", f.Name)
+	info, err := f.Handle().Stat()
+	if err != nil {
+		return status.Errorf(status.DataLoss, "cannot tell whether %s has changed: %w", f.Name, err)
+	}
+	if info.Size() != f.Length || !info.ModTime().Equal(f.modified) {
+		f.Block.segment.Lose(status.Errorf(status.DataLoss,
+			"%s has changed since it was loaded; load it again, and in future replace it by renaming a new file over it", f.Name))
+	}
+	return f.Block.segment.Err()
 }
 
-func (f *File) readAt(data []byte, offset int64) error {
-	_, err := f.Handle().ReadAt(data, offset)
-	if changed := f.Check(); changed != nil || err == nil {
-		return changed
+// ReadAt is that of [io.ReaderAt], and fails if the bytes may not be those that the file had when it was opened.
+func (f *File) ReadAt(data []byte, offset int64) (int, error) {
+	n, err := f.Handle().ReadAt(data, offset)
+	if changed := f.Check(); changed != nil {
+		return 0, changed
 	}
-	return status.Errorf(status.DataLoss, "cannot read %s: %w", f.Name, err)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return n, status.Errorf(status.DataLoss, "cannot read %s: %w", f.Name, err)
+	}
+	return n, err
 }

@@ -220,7 +220,7 @@ func (h *Heap) place(ctx context.Context, size int64, lastResort bool) (*Block, 
 	stretches := h.claimHugePagesLocked(block.span)
 	h.mu.Unlock()
 	if len(stretches) > 0 {
-		useHugePages(ctx, stretches)
+		block.segment.useHugePages(ctx, stretches)
 	}
 	return block, nil
 }

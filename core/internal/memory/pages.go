@@ -101,15 +101,15 @@ func (h *Heap) markDirtyIfFreeLocked(s *span) {
 	}
 }
 
-// useHugePages backs stretches with huge pages. The time goes to zeroing them, which cores can share.
-func useHugePages(ctx context.Context, stretches [][]byte) {
+// useHugePages backs stretches of the segment with huge pages. The time goes to zeroing them, which cores can share.
+func (s *segment) useHugePages(ctx context.Context, stretches [][]byte) {
 	const leastEach = 4
 	workers := min(runtime.GOMAXPROCS(0), (len(stretches)+leastEach-1)/leastEach)
 	var group sync.WaitGroup
 	for worker := range workers {
 		share := stretches[worker*len(stretches)/workers : (worker+1)*len(stretches)/workers]
 		group.Go(func() {
-			for i := 0; i < len(share) && ctx.Err() == nil; i++ {
+			for i := 0; i < len(share) && ctx.Err() == nil && s.Err() == nil; i++ {
 				shm.UseHugePages(share[i])
 			}
 		})

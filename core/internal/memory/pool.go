@@ -144,7 +144,7 @@ func (p *Pool) closedError() error {
 	if p.loss == nil {
 		return status.Errorf(status.FailedPrecondition, "the module's constants are sealed")
 	}
-	return fault.AsBystander(p.loss)
+	return fault.Interrupted(p.loss, nil)
 }
 
 func (p *Pool) addHeap(h *Heap) *Heap {

@@ -1,15 +1,21 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
+	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// transferStep bounds the host memory through which private memory is read and written.
-const transferStep = 32 << 20
+const (
+	// transferStep bounds the host memory through which private memory is read and written.
+	transferStep = 32 << 20
+	// copyStep is how much the host copies before it looks whether it should go on.
+	copyStep = 4 << 20
+)
 
 // Range is bytes of a block. It holds no reference of its own.
 type Range struct {
@@ -36,7 +42,7 @@ func (r Range) End() int64 { return r.Offset + r.Length }
 func (r Range) Err() error {
 	err := r.Block.segment.Err()
 	if err != nil && status.Of(err) == status.DeviceLost {
-		return fmt.Errorf("the tensor was lost with its device's process; make it again: %w", err)
+		return fault.LostTensor(err)
 	}
 	return err
 }
@@ -63,13 +69,18 @@ func (r Range) Read(ctx context.Context, data []byte) error {
 		return err
 	}
 	if host := r.Host(); host != nil {
-		copy(data, host)
-		return r.Err()
+		return r.inSteps(ctx, func(from, to int64) error {
+			copy(data[from:to], host[from:to])
+			return r.Err()
+		})
 	}
-	if r.Block.file != nil {
-		return r.Block.file.readAt(data, r.Offset)
+	if file := r.Block.file; file != nil {
+		return r.inSteps(ctx, func(from, to int64) error {
+			_, err := file.ReadAt(data[from:to], r.Offset+from)
+			return err
+		})
 	}
-	return r.stepwise(ctx, func(part, staging Range, offset int64) error {
+	return r.throughStaging(ctx, func(part, staging Range, offset int64) error {
 		if err := r.Block.Pool().copyNow(ctx, staging, part); err != nil {
 			return err
 		}
@@ -83,11 +94,15 @@ func (r Range) Write(ctx context.Context, data []byte) error {
 		return err
 	}
 	if host := r.Host(); host != nil {
-		copy(host, data)
-		return nil
+		return r.inSteps(ctx, func(from, to int64) error {
+			copy(host[from:to], data[from:to])
+			return nil
+		})
 	}
-	return r.stepwise(ctx, func(part, staging Range, offset int64) error {
-		copy(staging.Host(), data[offset:])
+	return r.throughStaging(ctx, func(part, staging Range, offset int64) error {
+		if err := staging.Write(ctx, data[offset:][:part.Length]); err != nil {
+			return err
+		}
 		return r.Block.Pool().copyNow(ctx, part, staging)
 	})
 }
@@ -95,8 +110,10 @@ func (r Range) Write(ctx context.Context, data []byte) error {
 // Clear fills the range with zeros.
 func (r Range) Clear(ctx context.Context) error {
 	if host := r.Host(); host != nil {
-		clear(host)
-		return nil
+		return r.inSteps(ctx, func(from, to int64) error {
+			clear(host[from:to])
+			return nil
+		})
 	}
 	p := r.Block.Pool()
 	return p.runNow(ctx, func(step sched.Step) error { return p.transfers.Zero(step, r) })
@@ -126,8 +143,23 @@ func (r Range) Lend(ctx context.Context, write bool, use func([]byte)) error {
 	return r.Write(ctx, data)
 }
 
-// stepwise calls step for each part of private memory, with host memory of the same length to pass it through.
-func (r Range) stepwise(ctx context.Context, step func(part, staging Range, offset int64) error) error {
+// inSteps calls step for each part of the range, and stops early if the context ends or the device does.
+func (r Range) inSteps(ctx context.Context, step func(from, to int64) error) error {
+	for from := int64(0); from < r.Length; from += copyStep {
+		if from > 0 {
+			if err := cmp.Or(status.FromContext(ctx), r.Err()); err != nil {
+				return fmt.Errorf("%w while copying %s", err, fault.Bytes(r.Length))
+			}
+		}
+		if err := step(from, min(from+copyStep, r.Length)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// throughStaging calls step for each part of private memory, with host memory of the same length to pass it through.
+func (r Range) throughStaging(ctx context.Context, step func(part, staging Range, offset int64) error) error {
 	staging, err := r.Block.Pool().Allocate(ctx, min(r.Length, transferStep), Staging)
 	if err != nil {
 		return err

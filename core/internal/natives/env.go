@@ -19,6 +19,7 @@ type Assets struct {
 	// Files are those that the bytecode modules came from.
 	Files      map[*vm.Module]*memory.File
 	Parameters Parameters
+	Copies     Copies
 	Trace      io.Writer
 	// WritableConstants copies small constants out of the module's file, and seals none.
 	WritableConstants bool
@@ -32,6 +33,7 @@ type Env struct {
 	sessionCount atomic.Int32
 	// constants is where initializers put immutable buffers. It is nil once they have run.
 	constants map[*device.Session]*memory.Heap
+	copied    madeCopies
 }
 
 type envDevice struct {
@@ -46,6 +48,7 @@ func NewEnv(assets *Assets) *Env {
 		Assets:    assets,
 		devices:   make([]envDevice, len(assets.Set.Devices)),
 		constants: map[*device.Session]*memory.Heap{},
+		copied:    newMadeCopies(),
 	}
 	for i, d := range assets.Set.Devices {
 		e.devices[i].ref.Device = d
@@ -55,11 +58,18 @@ func NewEnv(assets *Assets) *Env {
 }
 
 // EndInitialization makes the constants read-only, unless work that the initializers queued may still write them.
+// From then on, other environments of the same assets share the parameters that this one has copied.
 func (e *Env) EndInitialization(workDone bool) {
+	e.copied.dropUnused(!workDone)
 	for _, heap := range e.constants {
 		heap.Close(workDone && !e.WritableConstants)
 	}
 	e.constants = nil
+	if workDone {
+		e.Copies.adopt(e.copied.ranges)
+		e.Copies.reportUnaligned(e.Set.Logger, e.copied.unaligned)
+	}
+	e.copied = madeCopies{}
 	for s := range e.Sessions {
 		s.Memory.Trim()
 	}

@@ -90,8 +90,12 @@ func (h *Host) share(pool *memory.Pool, buffer *vm.Buffer, offset, length int64)
 		return memory.Range{}, err
 	}
 	r, err := pool.Allocate(h.Context, int64(len(data)), memory.Staging)
-	if err == nil {
-		copy(r.Host(), data)
+	if err != nil {
+		return memory.Range{}, err
 	}
-	return r, err
+	if err := r.Write(h.Context, data); err != nil {
+		r.Block.Release()
+		return memory.Range{}, err
+	}
+	return r, nil
 }

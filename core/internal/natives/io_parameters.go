@@ -91,23 +91,40 @@ func parametersLoad(q queueOp, args, results []vm.Value) error {
 	})
 }
 
-// loadSpan appends a buffer to list: the span in its file, or else new memory that r fills.
+// loadSpan appends a buffer to list: the span in its file, a copy that a clone has made, or else new memory that r fills.
 func (h *Host) loadSpan(session *device.Session, r *command.Recording, s span, kind bufferKind, list *vm.List) error {
 	appendBuffer := func(owned memory.Range) {
 		buffer := NewBuffer(owned)
 		list.Append(vm.Value{Ref: buffer}, 'r')
 		buffer.Release()
 	}
-	if mapped := s.inFile(); s.Splat == nil && !s.writable && usableInPlace(session, kind, mapped.Offset) {
+	env, mappable := h.Env, s.Splat == nil && !s.writable
+	if mapped := s.inFile(); mappable && usableInPlace(session, kind, mapped.Offset) {
 		mapped.Block.Retain()
 		appendBuffer(mapped)
 		return nil
 	}
-	target, err := h.Env.heap(session, kind).Allocate(h.Context, s.length, nil)
+	key := copyKey{session, s.file, s.Key, s.offset, s.length}
+	mayBeWritten := s.writable || !kind.immutable() || env.WritableConstants && s.length <= smallConstant
+	if !mayBeWritten {
+		if shared, ok := env.Copies.find(key); ok {
+			appendBuffer(shared)
+			return nil
+		}
+	}
+	target, err := env.heap(session, kind).Allocate(h.Context, s.length, nil)
 	if err != nil {
 		return err
 	}
 	appendBuffer(target)
+	if initializing := target.Block.Constant(); initializing {
+		if !mayBeWritten {
+			env.copied.add(key, target)
+		}
+		if mappable && !session.Info.Private {
+			env.copied.unaligned[s.file] += s.length
+		}
+	}
 	return s.copyTo(r, target)
 }
 

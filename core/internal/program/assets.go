@@ -93,7 +93,7 @@ func (a *assets) open(sources Sources) error {
 			return fmt.Errorf("cannot read the module: %w", err)
 		}
 		a.files = append(a.files, file)
-		code, err := vm.Load(file.Handle(), file.Length)
+		code, err := vm.Load(file, file.Length)
 		if err != nil {
 			return fmt.Errorf("cannot load %s: %w", file.Name, err)
 		}
@@ -142,6 +142,7 @@ func retain(refs *atomic.Int32) bool {
 
 func (a *assets) release() {
 	if a.refs.Add(-1) == 0 {
+		a.Copies.Release()
 		for _, file := range a.files {
 			file.Block.Release()
 		}

@@ -32,11 +32,16 @@ func newInstance(ctx context.Context, a *assets) (*instance, error) {
 	if err := a.check(); err != nil {
 		return nil, err
 	}
+	endTurn, err := a.Copies.AwaitTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer endTurn()
 	inst := &instance{assets: a, env: natives.NewEnv(&a.Assets)}
 	inst.state = newState(a.domain.NewStateLock(inst.visitFences))
 	inst.refs.Store(1)
 	a.refs.Add(1)
-	err := inst.initialize(ctx)
+	err = inst.initialize(ctx)
 	inst.env.EndInitialization(err == nil && !inst.initWorkLeft)
 	if err != nil {
 		inst.state.invalidate(err)
@@ -130,6 +135,9 @@ func (inst *instance) lost() error {
 
 // healthy reports whether the devices are alive and the state is whole.
 func (inst *instance) healthy() bool { return inst.lost() == nil && inst.state.err() == nil }
+
+// recoverable reports whether a device has gone, and running the initializers again would make up for all of it.
+func (inst *instance) recoverable() bool { return inst.lost() != nil && !inst.state.changed.Load() }
 
 func (inst *instance) checkState() error { return inst.state.check(inst.lost()) }
 

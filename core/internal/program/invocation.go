@@ -75,7 +75,7 @@ func begin(a *assets, request Request) (*Invocation, error) {
 		Detached: request.async() && !request.Finish,
 	})
 	if err != nil {
-		return nil, fault.AsSeenBy(err, nil)
+		return nil, fault.Assign(err, nil, nil)
 	}
 	call.Request = request
 	call.assets = a
@@ -257,7 +257,7 @@ func (call *Invocation) recycle() {
 	if fencesOutlive := !call.Finish || call.thread.StoredGlobal || host.FenceEscaped; fencesOutlive || !host.Idle() {
 		call.host = nil
 	} else {
-		host.Context = nil
+		host.Forget()
 		host.HostState = natives.HostState{}
 	}
 	call.thread.Host = nil

@@ -3,10 +3,12 @@
 package program
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/core/vm"
@@ -18,17 +20,23 @@ type Program struct {
 	assets *assets
 	// current holds a reference of its own until it is replaced, or until the program is closed.
 	current atomic.Pointer[instance]
-	// rebuilding is a lock that a caller can give up waiting for.
-	rebuilding chan struct{}
+	// life ends when the program or its runtime is closed.
+	life context.Context
+	end  context.CancelFunc
 
-	// mu is held to set closed or to replace current, so that an instance is retired exactly once.
+	// mu is held to set closed or to replace current, so that an instance is retired exactly once. It guards the rest.
 	mu     sync.Mutex
 	closed atomic.Bool
+	// setup is under way, or has an instance that nobody has taken yet, or is nil.
+	setup      *setup
+	setupLimit time.Duration
 }
 
 // Load reads, links and initializes a program.
 func Load(ctx context.Context, set *device.Set, sources Sources) (*Program, error) {
 	// Opening a pipe, or a file on a dead server, can block for ever.
+	reading, cancel := set.Scheduler.UntilClosed(ctx)
+	defer cancel()
 	var a *assets
 	loaded := make(chan error)
 	go func() {
@@ -36,7 +44,7 @@ func Load(ctx context.Context, set *device.Set, sources Sources) (*Program, erro
 		a, err = loadAssets(set, sources)
 		select {
 		case loaded <- err:
-		case <-ctx.Done():
+		case <-reading.Done():
 			if err == nil {
 				a.release()
 			}
@@ -48,29 +56,33 @@ func Load(ctx context.Context, set *device.Set, sources Sources) (*Program, erro
 			return nil, err
 		}
 		return start(ctx, a)
-	case <-ctx.Done():
-		return nil, fmt.Errorf("%w while reading the module's files", status.FromContext(ctx))
+	case <-reading.Done():
+		return nil, fmt.Errorf("%w while reading the module's files", status.FromContext(reading))
 	}
 }
 
 // start takes over a reference to a.
 func start(ctx context.Context, a *assets) (*Program, error) {
+	began := time.Now()
 	inst, err := newInstance(ctx, a)
 	if err != nil {
 		a.release()
 		return nil, err
 	}
-	p := &Program{assets: a, rebuilding: make(chan struct{}, 1)}
+	p := &Program{assets: a, setupLimit: max(a.Set.LongestStartTimeout(), setupSlack*time.Since(began))}
+	p.life, p.end = a.Set.Scheduler.UntilClosed(context.Background())
 	p.current.Store(inst)
 	return p, nil
 }
 
-func errClosed() error { return status.Errorf(status.FailedPrecondition, "the module is closed") }
+func (p *Program) errClosed() error {
+	return cmp.Or(p.assets.Set.Scheduler.Err(), status.Errorf(status.FailedPrecondition, "the module is closed"))
+}
 
 // Clone returns a program with fresh globals.
 func (p *Program) Clone(ctx context.Context) (*Program, error) {
 	if p.closed.Load() || !retain(&p.assets.refs) {
-		return nil, errClosed()
+		return nil, p.errClosed()
 	}
 	return start(ctx, p.assets)
 }
@@ -86,8 +98,11 @@ func (p *Program) Home() *device.Device { return p.current.Load().env.Home() }
 
 // Ready reports whether a call would need no recovery.
 func (p *Program) Ready() bool {
-	inst := p.current.Load()
-	return !p.closed.Load() && inst.healthy()
+	if p.closed.Load() || !retain(&p.assets.refs) {
+		return false
+	}
+	defer p.assets.release()
+	return p.current.Load().healthy() && p.assets.check() == nil
 }
 
 // Prepare recovers now.
@@ -101,25 +116,31 @@ func (p *Program) Prepare(ctx context.Context) error {
 }
 
 // Reset replaces the globals.
-func (p *Program) Reset(ctx context.Context) error { return p.rebuild(ctx, nil) }
+func (p *Program) Reset(ctx context.Context) error { return p.renew(ctx, nil) }
 
 // Close lets go of the program. Calls under way keep what they need.
 func (p *Program) Close() {
 	p.mu.Lock()
 	closing := p.closed.CompareAndSwap(false, true)
+	pending := p.setup
 	p.mu.Unlock()
-	if closing {
-		p.current.Load().retire()
-		p.assets.release()
+	if !closing {
+		return
 	}
+	p.end()
+	if pending != nil {
+		_ = p.install(pending) // This only drops its instance. One that is still being made is dropped when it is done.
+	}
+	p.current.Load().retire()
+	p.assets.release()
 }
 
 // acquire returns a reference to an instance whose devices are alive, or whose state has been lost with them.
 func (p *Program) acquire(ctx context.Context) (*instance, error) {
-	for rebuilt := false; ; {
+	for renewed := false; ; {
 		inst := p.current.Load()
 		if p.closed.Load() {
-			return nil, errClosed()
+			return nil, p.errClosed()
 		}
 		if !retain(&inst.refs) {
 			continue
@@ -132,47 +153,13 @@ func (p *Program) acquire(ctx context.Context) (*instance, error) {
 			inst.release()
 			return nil, err
 		}
-		if canRebuild := inst.lost() != nil && !inst.state.changed.Load(); !canRebuild || rebuilt {
+		if renewed || !inst.recoverable() {
 			return inst, nil
 		}
 		inst.release()
-		if err := p.rebuild(ctx, inst); err != nil {
+		if err := p.renew(ctx, inst); err != nil {
 			return nil, err
 		}
-		rebuilt = true
+		renewed = true
 	}
-}
-
-// rebuild replaces the current instance if that is still stale, or in any case if stale is nil.
-func (p *Program) rebuild(ctx context.Context, stale *instance) error {
-	select {
-	case p.rebuilding <- struct{}{}:
-		defer func() { <-p.rebuilding }()
-	case <-ctx.Done():
-		return fmt.Errorf("%w while waiting for the module to be set up again", status.FromContext(ctx))
-	}
-	if p.closed.Load() || !retain(&p.assets.refs) {
-		return errClosed()
-	}
-	defer p.assets.release()
-	if stale != nil && p.current.Load() != stale {
-		return nil
-	}
-	fresh, err := newInstance(ctx, p.assets)
-	if err != nil {
-		return err
-	}
-	unused, err := p.replace(fresh)
-	unused.retire()
-	return err
-}
-
-// replace makes fresh the current instance, unless the program is closed. It returns the one that is left over.
-func (p *Program) replace(fresh *instance) (*instance, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed.Load() {
-		return fresh, errClosed()
-	}
-	return p.current.Swap(fresh), nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/core/internal/supervisor"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 )
@@ -21,14 +22,14 @@ import (
 func callOnLostDevice(t *testing.T) (*Invocation, *fault.Crash) {
 	t.Helper()
 	discovery.Embed(plugintest.Driver{})
-	set, err := device.NewSet([]device.Config{{Driver: plugintest.Name, InProcess: true}}, discovery.Search{}, hclog.NewNullLogger())
+	set, err := device.NewSet([]device.Config{{Driver: plugintest.Name, InProcess: true}}, discovery.Search{}, supervisor.Output{Logger: hclog.NewNullLogger()})
 	plugintest.Check(t, err)
 	t.Cleanup(set.Close)
 	call := &Invocation{host: new(natives.Host)}
 	call.inst = &instance{env: natives.NewEnv(&natives.Assets{Set: set})}
 	session, err := call.inst.env.Session(t.Context(), set.Devices[0])
 	plugintest.Check(t, err)
-	set.Devices[0].Reset()
+	plugintest.Check(t, set.Devices[0].Reset(t.Context()))
 	loss, ok := errors.AsType[*fault.Loss](session.Err())
 	if !ok {
 		t.Fatalf("the session ended with %v", session.Err())
@@ -46,10 +47,10 @@ func TestAssignRole(t *testing.T) {
 		err  error
 		want fault.Role
 	}{
-		"its own crash":                          {&fault.Loss{Crash: bySelf, Role: fault.Culprit, Call: self}, fault.Culprit},
+		"its own crash":                          {&fault.Loss{Crash: bySelf, Role: fault.Culprit}, fault.Culprit},
 		"its own crash, seen in lost memory":     {fmt.Errorf("lost: %w", &fault.Loss{Crash: bySelf}), fault.Culprit},
-		"its own crash, seen as a bystander":     {&fault.Loss{Crash: bySelf, Role: fault.Bystander, Call: other}, fault.Culprit},
-		"another's crash, seen through a fence":  {&fault.Loss{Crash: byOther, Role: fault.Culprit, Call: other}, fault.Dependent},
+		"its own crash, seen as a bystander":     {&fault.Loss{Crash: bySelf, Role: fault.Bystander}, fault.Culprit},
+		"another's crash, seen through a fence":  {&fault.Loss{Crash: byOther, Role: fault.Culprit}, fault.Dependent},
 		"a crash of its session, in lost memory": {&fault.Loss{Crash: during}, fault.Bystander},
 		"an earlier crash, in lost memory":       {&fault.Loss{Crash: byOther}, fault.Unrelated},
 		"a crash that lost the module's state":   {fmt.Errorf("%w: %w", fault.ErrStateLost, &fault.Loss{Crash: bySelf}), fault.Unrelated},

@@ -40,7 +40,7 @@ func TestStateCheck(t *testing.T) {
 func TestLostStateDoesNotPassOnTheBlame(t *testing.T) {
 	crash := new(fault.Crash)
 	s := newState(nil)
-	s.invalidate(&fault.Loss{Crash: crash, Role: fault.Culprit, Call: "earlier"})
+	s.invalidate(&fault.Loss{Crash: crash, Role: fault.Culprit})
 	loss, ok := errors.AsType[*fault.Loss](s.check(nil))
 	if !ok || *loss != (fault.Loss{Crash: crash}) {
 		t.Errorf("got %#v, want the crash with no role", loss)

@@ -11,13 +11,14 @@ import (
 // Call is one goroutine's run of a function, together with the work that it queues.
 // Only that goroutine calls its methods: [Domain.Begin], any others, and always End.
 type Call struct {
-	// Context governs the call and, after End, its unfinished work.
+	// Context governs the call and, after End, its unfinished work. Nothing may keep it once the call is Idle.
 	Context context.Context
 	// OnFailure, if set, hears of each operation of the call that fails. It runs with the domain locked.
 	OnFailure func(error)
 	// OpenEnded is set if the function was passed fences as plain arguments, so that its work may rightly outlast it.
 	OpenEnded bool
 
+	parent   context.Context
 	name     string
 	domain   *Domain
 	detached bool
@@ -65,7 +66,7 @@ type Request struct {
 // Begin starts a call, new or Idle. If it fails, so does the part of the request's Signal that nobody else owes,
 // and there is nothing to End.
 func (d *Domain) Begin(c *Call, request Request) error {
-	*c = Call{Context: request.Context, name: request.Name, domain: d.root(), detached: request.Detached}
+	*c = Call{Context: (*callContext)(c), parent: request.Context, name: request.Name, domain: d.root(), detached: request.Detached}
 	if err := d.scheduler.Err(); err != nil {
 		return err
 	}
@@ -178,8 +179,8 @@ func (c *Call) End(err error) error {
 	c.idle = c.ops.Len() == 0 && err == nil && !c.failed
 	if c.ops.Len() > 0 {
 		g.watch()
-		if err == nil && c.Context.Done() != nil {
-			c.stopWatching = context.AfterFunc(c.Context, c.abandon)
+		if err == nil && c.parent.Done() != nil {
+			c.stopWatching = context.AfterFunc(c.parent, c.abandon)
 		}
 	}
 	return err
@@ -217,17 +218,3 @@ func (c *Call) noteFinished(o *op) {
 		c.stopWatching()
 	}
 }
-
-// Enter returns the context for code that runs inside the call. It also ends when the scheduler closes.
-func (c *Call) Enter() (context.Context, context.CancelFunc) {
-	s := c.domain.scheduler
-	ctx, cancel := context.WithCancelCause(context.WithValue(c.Context, c, true))
-	stop := context.AfterFunc(s.life, func() { cancel(s.Err()) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
-}
-
-// inside reports whether c was made with the context that outer's Enter returned.
-func (c *Call) inside(outer *Call) bool { return c.Context.Value(outer) != nil }

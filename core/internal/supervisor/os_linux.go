@@ -2,7 +2,9 @@ package supervisor
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -43,6 +45,20 @@ func fatalSignal(state *os.ProcessState) string {
 		return unix.SignalName(status.Signal())
 	}
 	return ""
+}
+
+// readReady reads what a pipe has, without waiting for more.
+func readReady(fd uintptr, buffer []byte) (int, error) {
+	n, err := unix.Read(int(fd), buffer)
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return 0, nil
+	case err != nil:
+		return 0, err
+	case n == 0:
+		return 0, io.EOF
+	}
+	return n, nil
 }
 
 // Frozen reports whether a signal or a debugger has stopped the process.

@@ -2,7 +2,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,8 +9,6 @@ import (
 	"os"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/executor"
@@ -23,7 +20,7 @@ import (
 const (
 	// exitTime is how long a plugin has to exit by itself, once told to or once its connection has broken.
 	exitTime = 400 * time.Millisecond
-	// reapTime bounds the wait for a killed process, which a stuck device driver can keep in the kernel.
+	// reapTime is when a killed process is given up. A stuck device driver can keep it in the kernel for ever.
 	reapTime = 2 * time.Second
 )
 
@@ -33,7 +30,7 @@ type Spec struct {
 	Env       []string
 	CPUs      []int
 	InProcess bool
-	Logger    hclog.Logger
+	Output    Output
 }
 
 // Process is a running plugin, or one that runs inside this process.
@@ -45,6 +42,7 @@ type Process struct {
 
 	control wire.Control
 	socket  *net.UnixConn
+	streams []*stream
 	kill    func()
 	done    chan struct{}
 	helpers sync.WaitGroup
@@ -52,9 +50,12 @@ type Process struct {
 	// mu guards the fields below. It is taken last.
 	mu         sync.Mutex
 	exit       Exit
+	ended      bool
 	killReason string
-	outbox     []parcel
-	sending    bool
+	// giveUp runs from the first kill.
+	giveUp  *time.Timer
+	outbox  []parcel
+	sending bool
 }
 
 type parcel struct {
@@ -105,11 +106,14 @@ func (p *Process) startInProcess(ctx context.Context, spec Spec, far *os.File) e
 	if err != nil {
 		return err
 	}
-	s := executor.New(spec.Entry.Embedded, spec.Logger, socket)
-	end := sync.OnceFunc(func() { p.end(func(killReason string) Exit { return Exit{KilledBecause: killReason} }) })
+	s := executor.New(spec.Entry.Embedded, spec.Output.Logger, socket)
+	end := func() { p.end(Exit{KilledBecause: p.reasonForKill()}) }
 	p.control = s.Handle
 	// A thread cannot be killed, so one that is stuck in a kernel is only disowned.
-	p.kill = func() { p.socket.Close(); end() }
+	p.kill = func() {
+		p.socket.Close()
+		end()
+	}
 	go func() {
 		s.Run()
 		end()
@@ -133,7 +137,7 @@ func (p *Process) Call(ctx context.Context, method string, request, result any) 
 		return status.FromContext(ctx)
 	case <-time.After(exitTime):
 		p.Kill(fmt.Sprintf("its control connection failed (%v)", err))
-		p.await(reapTime)
+		<-p.done
 	}
 	return &Died{p.Exit()}
 }
@@ -174,14 +178,22 @@ func (p *Process) deliver() {
 	}
 }
 
-func (p *Process) end(exit func(killReason string) Exit) {
+// end notes how the process ended, unless that has been noted already.
+func (p *Process) end(exit Exit) {
 	p.mu.Lock()
-	p.exit = exit(p.killReason)
-	p.mu.Unlock()
+	defer p.mu.Unlock()
+	if p.ended {
+		return
+	}
+	p.ended = true
+	p.exit = exit
+	if p.giveUp != nil {
+		p.giveUp.Stop()
+	}
 	close(p.done)
 }
 
-// Done is closed once the process has been reaped and its last words have been read.
+// Done is closed once the process has been reaped and its last words have been read, or once it has been given up.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Exit says how the process ended, once it is Done.
@@ -194,9 +206,26 @@ func (p *Process) Exit() Exit {
 // Kill ends the process at once. The reason, a clause, becomes part of its Exit unless it was dying anyway.
 func (p *Process) Kill(reason string) {
 	p.mu.Lock()
-	p.killReason = cmp.Or(p.killReason, reason)
+	if p.killReason == "" && !p.ended {
+		p.killReason = reason
+		// With SIGKILL pending it runs none of its own code again, so its successor need not wait for it.
+		p.giveUp = time.AfterFunc(reapTime, func() { p.end(Exit{Signal: "SIGKILL", KilledBecause: reason, Lingers: true}) })
+	}
 	p.mu.Unlock()
 	p.kill()
+}
+
+func (p *Process) reasonForKill() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.killReason
+}
+
+// Flush returns once all that the plugin has printed so far has been passed on.
+func (p *Process) Flush() {
+	for _, s := range p.streams {
+		s.flush()
+	}
 }
 
 // Stop lets the plugin close its device, kills it if it takes too long, and frees what the host holds for it.
@@ -205,9 +234,8 @@ func (p *Process) Stop() {
 	if !p.await(exitTime) {
 		p.Kill("it did not exit when told to")
 	}
-	if p.await(reapTime) {
-		p.helpers.Wait()
-	}
+	<-p.done
+	p.helpers.Wait()
 }
 
 func (p *Process) await(limit time.Duration) bool {

@@ -3,59 +3,124 @@ package supervisor
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 )
 
-const nativeFault = `loading kernels
-{"@level":"error","@message":"the bus is slow","lane":3}
-{"@level":"debug","@message":"chatter"}
-SIGSEGV: segmentation violation
+const nativeReport = `SIGSEGV: segmentation violation
 PC=0x7f2 m=5 sigcode=1 addr=0x4400
 signal arrived during cgo execution
 
 goroutine 7 gp=0x1 m=5 [syscall, locked to thread]:
 runtime.cgocall(0x1, 0x2)
+	cgocall.go:167 +0x4b
 rsp    0x7f00
 `
 
-func exitOf(stderr, signal string, status int, killReason string) Exit {
-	var report stderrReport
-	report.read(strings.NewReader(stderr), hclog.NewNullLogger())
-	return report.exit(signal, status, killReason)
+const (
+	goPanic = "panic: oh dear\n\ngoroutine 1 [running]:\nmain.main()\n"
+	logged  = `{"@level":"error","@message":"the bus is slow","lane":3}` + "\n" + `{"@level":"debug","@message":"chatter"}` + "\n"
+)
+
+var (
+	goFatal = ending{known: true, status: goFatalStatus}
+	killed  = ending{known: true, signal: "SIGKILL", status: -1, killReason: "it was slow"}
+)
+
+// listener is a sink with what it has passed on.
+type listener struct {
+	stderrSink
+	shown strings.Builder
+	last  lastLines
+}
+
+func listen(text string) *listener {
+	l := new(listener)
+	l.printer = printer{&l.shown, hclog.NewNullLogger(), &l.last}
+	l.write(text)
+	return l
+}
+
+func (l *listener) write(text string) {
+	for line := range strings.Lines(text) {
+		l.take(line)
+	}
 }
 
 func TestExitsAreToldApart(t *testing.T) {
-	for _, c := range []struct {
-		exit  Exit
-		text  string
-		fault bool
+	const warning = "fatal error: a library's warning\n"
+	for name, c := range map[string]struct {
+		stderr string
+		end    ending
+		text   string
+		fault  bool
+		shown  string
 	}{
-		{exitOf(nativeFault, "", 2, ""), "died of SIGSEGV at address 0x4400", true},
-		{exitOf(nativeFault, "SIGKILL", -1, "it was slow"), "died of SIGSEGV at address 0x4400", true},
-		{exitOf("SIGSEGV: segmentation violation\nPC=0x1 m=0 sigcode=128 addr=0x0\n", "", 2, ""), "died of SIGSEGV at an address beyond", true},
-		{exitOf("SIGILL: illegal instruction\nPC=0x1 m=0 sigcode=2\n", "", 2, ""), "died of SIGILL", true},
-		{exitOf("unexpected fault address 0x8\nfatal error: fault\n[signal SIGBUS: bus error code=0x2 addr=0x8 pc=0x1]\n", "", 2, ""), "died of SIGBUS at address 0x8", true},
-		{exitOf("panic: oh dear\n\ngoroutine 1 [running]:\n", "", 2, ""), "panicked: oh dear", true},
-		{exitOf("", "", 7, "it came too late"), "exited with status 7", true},
-		{exitOf("fatal error: a library's warning\n", "SIGKILL", -1, ""), "died of SIGKILL", false},
-		{exitOf("", "SIGKILL", -1, "it was slow"), "was killed because it was slow", false},
+		"a native fault":             {nativeReport, goFatal, "died of SIGSEGV at address 0x4400", true, ""},
+		"killed while dying":         {nativeReport, killed, "died of SIGSEGV at address 0x4400", true, ""},
+		"a fault with no status":     {nativeReport, ending{}, "died of SIGSEGV at address 0x4400", true, ""},
+		"a fault after a warning":    {warning + "more\n" + nativeReport, goFatal, "died of SIGSEGV at address 0x4400", true, warning + "more\n"},
+		"a fault straight after one": {warning + nativeReport, goFatal, "died of SIGSEGV at address 0x4400", true, warning},
+		"a fault in mid-line":        {"step 3" + nativeReport, goFatal, "died of SIGSEGV at address 0x4400", true, "step 3"},
+		"a fault after a recovery":   {goPanic + nativeReport, goFatal, "died of SIGSEGV at address 0x4400", true, goPanic},
+		"a wild address":             {"SIGSEGV: segmentation violation\nPC=0x1 m=0 sigcode=128 addr=0x0\n", goFatal, "died of SIGSEGV at an address beyond", true, ""},
+		"a bad instruction":          {"SIGILL: illegal instruction\nPC=0x1 m=0 sigcode=2\ninstruction bytes: 0xf\n", goFatal, "died of SIGILL", true, ""},
+		"a fault in Go": {
+			"unexpected fault address 0x8\nfatal error: fault\n[signal SIGBUS: bus error code=0x2 addr=0x8 pc=0x1]\n",
+			goFatal, "died of SIGBUS at address 0x8", true, "",
+		},
+		"a panic":                  {goPanic, goFatal, "panicked: oh dear", true, ""},
+		"an exit after a recovery": {goPanic, ending{known: true, status: 1}, "exited with status 1", true, goPanic},
+		"an exit after a warning":  {warning, goFatal, "exited with status 2", true, warning},
+		"an exit before a kill":    {"", ending{known: true, status: 7, killReason: "it came too late"}, "exited with status 7", true, ""},
+		"killed from outside":      {warning, ending{known: true, signal: "SIGKILL"}, "died of SIGKILL", false, warning},
+		"killed after a warning":   {"SIGPIPE: a library's note\n", killed, "was killed because it was slow", false, "SIGPIPE: a library's note\n"},
+		"killed with no status":    {"", ending{killReason: "it was slow"}, "was killed because it was slow", false, ""},
+		"no status":                {"", ending{}, "ended, with a status that is lost", false, ""},
 	} {
-		if !strings.HasPrefix(c.exit.String(), c.text) || c.exit.Fault != c.fault {
-			t.Errorf("got %q, fault %v; want %q, %v", c.exit, c.exit.Fault, c.text, c.fault)
+		l := listen(c.stderr)
+		exit := l.exit(c.end)
+		if !strings.HasPrefix(exit.String(), c.text) || exit.Fault != c.fault || l.shown.String() != c.shown {
+			t.Errorf("%s: got %q, fault %v, and it showed %q", name, exit, exit.Fault, l.shown.String())
 		}
 	}
-	if exit := exitOf(nativeFault, "", 2, ""); exit.StackPointer != 0x7f00 || exit.Stderr != "loading kernels\nthe bus is slow lane 3" {
-		t.Errorf("got %#v", exit)
+}
+
+func TestCrashReportHasTheLastWords(t *testing.T) {
+	l := listen("loading kernels\n" + logged + nativeReport)
+	if exit := l.exit(goFatal); exit.StackPointer != 0x7f00 || l.last.String() != "loading kernels\nthe bus is slow lane 3" {
+		t.Errorf("got %#v and %q", exit, l.last.String())
+	}
+}
+
+func TestAHeadingAloneIsShownAtAPause(t *testing.T) {
+	heading, rest, _ := strings.Cut(nativeReport, "\n")
+	l := listen(heading + "\n")
+	l.pause()
+	if l.shown.String() != heading+"\n" {
+		t.Errorf("it showed %q", l.shown.String())
+	}
+	l.write(rest)
+	if exit := l.exit(goFatal); exit.Signal != "SIGSEGV" || exit.Address != 0x4400 {
+		t.Errorf("the pause spoilt the report: %#v", exit)
+	}
+}
+
+func TestAReportThatWasOutlivedExplainsNothing(t *testing.T) {
+	l := listen(goPanic)
+	l.report.began = time.Now().Add(-2 * dyingTime)
+	if exit := l.exit(killed); exit.Fault || l.shown.String() != goPanic {
+		t.Errorf("got %#v, and it showed %q", exit, l.shown.String())
 	}
 }
 
 func FuzzStderr(f *testing.F) {
-	f.Add(nativeFault)
+	f.Add(logged + goPanic + nativeReport)
 	f.Add(strings.Repeat("x\x1b", 20000) + strings.Repeat("\ny", 100))
 	f.Fuzz(func(t *testing.T, stderr string) {
-		exit := exitOf(stderr, "", 2, "")
-		if text := exit.String() + exit.Stderr; len(text) > 2*longestLine || strings.Contains(text, "\x1b") {
+		l := listen(stderr)
+		if text := l.exit(goFatal).String() + l.last.String(); len(text) > 2*longestLine || strings.Contains(text, "\x1b") {
 			t.Errorf("the report is %q", text)
 		}
 	})

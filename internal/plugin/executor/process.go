@@ -13,7 +13,6 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
@@ -22,6 +21,10 @@ const closeTime = 300 * time.Millisecond
 
 // Main turns this process into a plugin for driver. It never returns.
 func Main(driver hal.Driver) {
+	if driver == nil {
+		fmt.Fprintln(os.Stderr, "sdk.Serve was given a nil driver")
+		os.Exit(1)
+	}
 	key, handshake := discovery.KeyOf(driver), wire.Handshake()
 	if os.Getenv(handshake.MagicCookieKey) != handshake.MagicCookieValue {
 		fmt.Fprintf(os.Stderr, "This is the ireerun %v, which ireerun starts by itself.\n"+
@@ -49,10 +52,10 @@ func Main(driver hal.Driver) {
 	}()
 
 	// go-plugin reroutes these through gRPC, where the last words of a dying process are lost.
-	stderr := os.Stderr
+	stdout, stderr := os.Stdout, os.Stderr
 	reclaimOutput := sync.OnceFunc(func() {
-		os.Stdout, os.Stderr = stderr, stderr
-		_ = shm.StdoutToStderr()
+		os.Stdout = stdout
+		os.Stderr = stderr
 	})
 	serve := func(ctx context.Context, method string, request []byte) ([]byte, error) {
 		reclaimOutput()

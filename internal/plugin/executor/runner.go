@@ -62,9 +62,9 @@ func (r *runner) playWithBreadcrumb() error {
 
 func (r *runner) describeFailure(err error) {
 	c := &r.completion
-	c.Code = max(status.Of(err), status.Cancelled) // An error never has the code of success.
+	c.Code = status.Of(err)
 	c.Message = wire.Clip(err.Error())
-	if at, ok := errors.AsType[*hal.CommandError](err); ok {
+	if at, ok := errors.AsType[*hal.CommandError](err); ok && at != nil {
 		c.Command = r.slot.Base.Load() + uint32(at.Command) + 1
 		if at.Workgroup != nil {
 			c.HasWorkgroup = true

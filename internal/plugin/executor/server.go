@@ -64,7 +64,7 @@ func (s *Server) dispatch(ctx context.Context, method string, request []byte) (a
 	case s.stopped:
 		return nil, status.Errorf(status.Unavailable, "the plugin has stopped")
 	case method == wire.MethodDescribe:
-		return wire.Description{Driver: s.driver.Info(), Features: []string{wire.FeatureConcurrent}}, nil
+		return wire.Description{Driver: s.driver.Info(), Features: wire.Features()}, nil
 	case method == wire.MethodListDevices:
 		return decodeFor(ctx, request, s.listDevices)
 	case method == wire.MethodOpen && s.executor == nil:
@@ -105,6 +105,9 @@ func (s *Server) open(ctx context.Context, request wire.OpenRequest) (any, error
 	if err != nil {
 		return nil, err
 	}
+	if s.ownProcess && !slices.Contains(request.Features, wire.FeatureStdout) {
+		_ = shm.StdoutToStderr() // Without it the text is only lost.
+	}
 	settings := s.settings(request)
 	settings.Lanes = wire.PageAt(page).Lanes[:]
 	device, err := s.driver.Open(ctx, settings)
@@ -134,12 +137,14 @@ func (s *Server) loadExecutable(ctx context.Context, request wire.LoadRequest) (
 		return nil, err
 	}
 	defer shm.Unmap(data)
-	loaded, err := s.executor.device.LoadExecutable(ctx, hal.Source{Format: request.Format, Data: data, Constants: request.Constants})
-	if err != nil {
-		return nil, err
-	}
-	s.executor.objects.add(request.ID, loaded)
-	return loaded.Info(), nil
+	return s.withBreadcrumb(request.ID, func() (any, error) {
+		loaded, err := s.executor.device.LoadExecutable(ctx, hal.Source{Format: request.Format, Data: data, Constants: request.Constants})
+		if err != nil {
+			return nil, err
+		}
+		s.executor.objects.add(request.ID, loaded)
+		return loaded.Info(), nil
+	})
 }
 
 func (s *Server) allocate(_ context.Context, request wire.AllocateRequest) (any, error) {
@@ -148,12 +153,14 @@ func (s *Server) allocate(_ context.Context, request wire.AllocateRequest) (any,
 		return nil, status.Errorf(status.Unimplemented, "the device has no memory of its own")
 	}
 	s.executor.objects.release(request.Released...)
-	memory, err := allocator.Allocate(request.Size)
-	if err != nil {
-		return nil, err
-	}
-	s.executor.objects.add(request.ID, &segment{memory: memory})
-	return struct{}{}, nil
+	return s.withBreadcrumb(request.ID, func() (any, error) {
+		memory, err := allocator.Allocate(request.Size)
+		if err != nil {
+			return nil, err
+		}
+		s.executor.objects.add(request.ID, &segment{memory: memory})
+		return struct{}{}, nil
+	})
 }
 
 func (s *Server) callKernel(_ context.Context, request wire.KernelRequest) (any, error) {
@@ -177,5 +184,27 @@ func (s *Server) callKernel(_ context.Context, request wire.KernelRequest) (any,
 			args[i].Buffer = data[arg.Offset : arg.Offset+arg.Length : arg.Offset+arg.Length]
 		}
 	}
-	return caller.CallKernel(request.Name, args)
+	return s.withBreadcrumb(request.ID, func() (any, error) { return caller.CallKernel(request.Name, args) })
+}
+
+// withBreadcrumb marks in the page that the driver is serving a request, so that a crash can be blamed on that.
+func (s *Server) withBreadcrumb(id uint64, serve func() (any, error)) (any, error) {
+	if id == 0 { // An older host gives a kernel's request none.
+		return serve()
+	}
+	slot := s.executor.page.ClaimRequest(id)
+	if slot == nil {
+		return serve()
+	}
+	returned := false
+	defer func() {
+		if returned {
+			slot.ID.Store(0)
+		} else {
+			slot.Panicked.Store(1) // The panic goes on, and ends the process.
+		}
+	}()
+	result, err := serve()
+	returned = true
+	return result, err
 }

@@ -1,6 +1,8 @@
 package shm
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"sync/atomic"
 	"unsafe"
@@ -72,9 +74,18 @@ func Map(file *os.File, size int64, writable bool) ([]byte, error) {
 	hint := unsafe.Add(nil, regionStart+offset%regionSize)
 	start, err := unix.MmapPtr(int(file.Fd()), 0, hint, length, protection, unix.MAP_SHARED)
 	if err != nil {
-		return nil, os.NewSyscallError("mmap", err)
+		return nil, explainMap(err)
 	}
 	return unsafe.Slice((*byte)(start), size), nil
+}
+
+func explainMap(errno error) error {
+	err := os.NewSyscallError("mmap", errno)
+	var limit unix.Rlimit
+	if errors.Is(errno, unix.ENOMEM) && unix.Getrlimit(unix.RLIMIT_AS, &limit) == nil && limit.Cur != unix.RLIM_INFINITY {
+		return fmt.Errorf("%w; the process may have only %d MiB of addresses, so raise ulimit -v", err, limit.Cur>>20)
+	}
+	return err
 }
 
 // Unmap undoes Map.

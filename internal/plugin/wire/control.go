@@ -47,8 +47,18 @@ const (
 	MethodCallKernel     = "CallKernel"     // KernelRequest -> []uint64
 )
 
-// FeatureConcurrent lets a device execute several submissions at once, and complete them in any order.
-const FeatureConcurrent = "concurrent"
+// The additions to version 1.
+const (
+	// FeatureConcurrent lets a device execute several submissions at once, and complete them in any order.
+	FeatureConcurrent = "concurrent"
+	// FeatureRequestSlots means that the plugin marks in its page the requests that its driver is serving.
+	FeatureRequestSlots = "request_slots"
+	// FeatureStdout means that the host reads the plugin's standard output after the handshake too.
+	FeatureStdout = "stdout"
+)
+
+// Features returns those that this release has, as a host and as a plugin.
+func Features() []string { return []string{FeatureConcurrent, FeatureRequestSlots, FeatureStdout} }
 
 // Description is a plugin's first reply.
 type Description struct {
@@ -95,6 +105,8 @@ type AllocateRequest struct {
 
 // KernelRequest calls a provider's kernel. Its buffers lie in the Size bytes of the descriptor tagged File, if any.
 type KernelRequest struct {
+	// ID is for the request's [RequestSlot].
+	ID        uint64           `json:"id,omitempty"`
 	Name      string           `json:"name"`
 	File      uint64           `json:"file,omitempty"`
 	Size      int64            `json:"size,omitempty"`

@@ -29,7 +29,9 @@ type Page struct {
 	_       [MaxSlots*unsafe.Sizeof(Slot{}) - 12]byte
 	// StandbyBell is rung for a submission that need not wait for those in flight. It is part of [FeatureConcurrent].
 	StandbyBell Bell
-	_           [4096 - 7*128 - MaxSlots*unsafe.Sizeof(Slot{})]byte
+	// Requests is part of [FeatureRequestSlots].
+	Requests [MaxSlots]RequestSlot
+	_        [4096 - 7*128 - MaxSlots*(unsafe.Sizeof(Slot{})+unsafe.Sizeof(RequestSlot{}))]byte
 	// Cancel has the cancel word of each submission, at its id modulo Window.
 	Cancel [Window]atomic.Uint32
 	Lanes  [hal.MaxLanes]hal.Lane
@@ -46,6 +48,34 @@ type Slot struct {
 	Base atomic.Uint32
 	// Panicked is set if the driver panicked while it executed this submission.
 	Panicked atomic.Uint32
+}
+
+// RequestSlot is a control request that the driver is serving.
+type RequestSlot struct {
+	// ID is the request's, or 0.
+	ID atomic.Uint64
+	// Panicked is set if the driver panicked in it.
+	Panicked atomic.Uint32
+}
+
+// ClaimRequest marks a request as being served. It returns nil if no slot is free.
+func (p *Page) ClaimRequest(id uint64) *RequestSlot {
+	for i := range p.Requests {
+		if slot := &p.Requests[i]; slot.ID.CompareAndSwap(0, id) {
+			return slot
+		}
+	}
+	return nil
+}
+
+// FindRequest returns the slot of a request, or nil.
+func (p *Page) FindRequest(id uint64) *RequestSlot {
+	for i := range p.Requests {
+		if slot := &p.Requests[i]; slot.ID.Load() == id {
+			return slot
+		}
+	}
+	return nil
 }
 
 // Slots returns the page's slots.

@@ -44,9 +44,11 @@ func facts() []string {
 		fmt.Sprint("ops ", []Op{OpBarrier, OpFill, OpUpdate, OpCopy, OpDispatch, OpDispatchIndirect}),
 		fmt.Sprint("option kinds ", []hal.OptionKind{hal.TextOption, hal.IntegerOption, hal.SizeOption, hal.BoolOption, hal.DurationOption, hal.PathsOption}),
 		fmt.Sprint("feature ", FeatureConcurrent, " slots ", MaxSlots),
+		fmt.Sprint("feature ", FeatureRequestSlots),
+		fmt.Sprint("feature ", FeatureStdout),
 		fmt.Sprint("page size ", PageSize, " window ", len(page.Cancel)),
 	}
-	for _, value := range []any{&page, &page.Submissions, &page.HostBell, &hal.Lane{}, &Slot{}} {
+	for _, value := range []any{&page, &page.Submissions, &page.HostBell, &hal.Lane{}, &Slot{}, &RequestSlot{}} {
 		layout := reflect.TypeOf(value).Elem()
 		for field := range layout.Fields() {
 			if field.Name != "_" {

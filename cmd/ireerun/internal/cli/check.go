@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ expectation of the check dialect. The report is in GoogleTest's layout.`,
 
 func (a *app) check(command *cobra.Command, f *checkFlags, args []string) error {
 	err := a.withSession(command.Context(), command, &f.moduleFlags, args, func(s *session) error {
-		c := checker{checkFlags: f, module: s.module, out: a.stdout}
+		c := checker{checkFlags: f, session: s, out: a.stdout}
 		return c.run(command.Context())
 	})
 	_, reported := errors.AsType[exitStatus](err)
@@ -96,9 +97,9 @@ func (t test) withOrdinal() string {
 // checker runs the tests of a module and reports on them as GoogleTest does.
 type checker struct {
 	*checkFlags
-	module *core.Module
-	out    io.Writer
-	used   bool // The module's globals are no longer fresh.
+	*session
+	out  io.Writer
+	used bool // The module's globals are no longer fresh.
 }
 
 func (c *checker) run(ctx context.Context) error {
@@ -207,6 +208,7 @@ func (c *checker) runTest(ctx context.Context, t test) bool {
 	c.used = true
 	if err == nil {
 		_, err = t.function.Call(ctx)
+		err = cmp.Or(err, c.runtime.FlushOutput(ctx))
 	}
 	if err != nil {
 		fmt.Fprintf(c.out, "%s: Failure\n%s\n[  FAILED  ] %s%s\n", t.name, describe(err), t.withOrdinal(), c.elapsed(start, ""))

@@ -80,7 +80,7 @@ func (a *app) runCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx, cancel := modules.timeout.apply(command.Context())
 			defer cancel()
-			return a.withSession(ctx, command, &modules, args, func(s *session) error { return a.run(ctx, s.module, &call) })
+			return a.withSession(ctx, command, &modules, args, func(s *session) error { return a.run(ctx, s, &call) })
 		},
 	}
 	modules.register(command, "the command")
@@ -89,12 +89,12 @@ func (a *app) runCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) run(ctx context.Context, module *core.Module, f *callFlags) error {
-	function, err := chooseFunction(module, f.function)
+func (a *app) run(ctx context.Context, s *session, f *callFlags) error {
+	function, err := chooseFunction(s.module, f.function)
 	if err != nil {
 		return err
 	}
-	args, err := a.readArguments(ctx, module, function, f.inputs)
+	args, err := a.readArguments(ctx, s.module, function, f.inputs)
 	if err != nil {
 		return err
 	}
@@ -110,6 +110,9 @@ func (a *app) run(ctx context.Context, module *core.Module, f *callFlags) error 
 		return err
 	}
 	defer results.Close()
+	if err := s.runtime.FlushOutput(ctx); err != nil {
+		return err
+	}
 	return a.handleResults(ctx, results, f)
 }
 

@@ -87,6 +87,9 @@ func (a *app) serve(command *cobra.Command, flags inference.Flags) error {
 	if err != nil {
 		return err
 	}
+	for i := range models {
+		a.showPluginOutput(&models[i].Runtime)
+	}
 	server, err := inference.Listen(inference.Options{
 		Serve:   settings.Serve,
 		Models:  models,

@@ -132,6 +132,9 @@ func (a *app) withSession(ctx context.Context, command *cobra.Command, f *module
 			return err
 		}
 		defer module.Close()
+		if err := runtime.FlushOutput(ctx); err != nil {
+			return err
+		}
 		return use(&session{runtime, module})
 	})
 	if f.printStatistics {

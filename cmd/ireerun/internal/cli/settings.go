@@ -60,7 +60,15 @@ func (a *app) runtimeConfig(devices ...string) (core.Config, error) {
 	if err != nil {
 		return core.Config{}, err
 	}
-	return settings.Runtime(devices...)
+	config, err := settings.Runtime(devices...)
+	a.showPluginOutput(&config)
+	return config, err
+}
+
+// showPluginOutput sends what plugins print to the command's own streams.
+func (a *app) showPluginOutput(config *core.Config) {
+	config.Stdout = a.stdout
+	config.Stderr = a.stderr
 }
 
 func (a *app) completeDevices(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

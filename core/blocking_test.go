@@ -1,0 +1,106 @@
+//go:build linux
+
+package core_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ireerun/ireerun/core"
+)
+
+// impatient is a context that ends when it is looked at for the nth time, which needs no clock.
+type impatient struct {
+	context.Context
+	cancel context.CancelFunc
+	left   atomic.Int32
+}
+
+func endAtLook(t *testing.T, n int32) context.Context {
+	c := new(impatient)
+	c.Context, c.cancel = context.WithCancel(t.Context())
+	c.left.Store(n)
+	return c
+}
+
+func (c *impatient) Err() error {
+	if c.left.Add(-1) <= 0 {
+		c.cancel()
+	}
+	return c.Context.Err()
+}
+
+func TestLargeCopiesEndWithTheirContext(t *testing.T) {
+	onEach(t, func(t *testing.T, device core.DeviceConfig) {
+		d, data := open(t, device).Devices()[0], make([]float32, 8<<20)
+		tensor := must(d.Upload(t.Context(), core.ArrayOf(data)))(t)
+		defer tensor.Close()
+		wantError(t, core.Write(endAtLook(t, 3), tensor, data), core.ErrCancelled)
+		wantError(t, errorOf(core.Read[float32](endAtLook(t, 3), tensor)), core.ErrCancelled)
+		wantError(t, errorOf(tensor.Download(endAtLook(t, 3))), core.ErrCancelled)
+		wantError(t, errorOf(d.Upload(endAtLook(t, 3), core.ArrayOf(data))), core.ErrCancelled)
+	})
+	wantError(t, errorOf(open(t).Devices()[0].NewTensor(endAtLook(t, 3), core.F32, 8<<20)), core.ErrCancelled)
+}
+
+func TestLoadFromASilentPipeEndsWithItsContextOrWithClose(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pipe")
+	check(t, syscall.Mkfifo(path, 0o600))
+	rt := open(t)
+	wantError(t, errorOf(rt.Load(within(t, 20*time.Millisecond), path)), core.ErrDeadlineExceeded, "while reading")
+	writer := must(os.OpenFile(path, os.O_WRONLY, 0))(t)
+	defer writer.Close()
+	time.AfterFunc(20*time.Millisecond, func() { rt.Close() })
+	wantError(t, errorOf(rt.Load(context.Background(), path)), core.ErrCancelled, "closed")
+}
+
+const tracerVariable = "CORE_TEST_TRACER"
+
+// beTracer attaches to a process and never collects it, until standard input ends. To its parent, that process then
+// looks like one that is stuck in the kernel: it can be killed, but does not end.
+func beTracer(pid string) {
+	runtime.LockOSThread()
+	id, _ := strconv.Atoi(pid)
+	fmt.Println(unix.PtraceSeize(id))
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	os.Exit(0)
+}
+
+func makeUnkillable(t *testing.T, d *core.Device) {
+	tracer := exec.Command(os.Args[0])
+	tracer.Env = append(os.Environ(), fmt.Sprint(tracerVariable, "=", d.Status().PIDs[0]))
+	stdin, stdout := must(tracer.StdinPipe())(t), must(tracer.StdoutPipe())(t)
+	check(t, tracer.Start())
+	t.Cleanup(func() {
+		stdin.Close()
+		check(t, tracer.Wait())
+	})
+	if failure := must(bufio.NewReader(stdout).ReadString('\n'))(t); failure != "<nil>\n" {
+		t.Skip("this system does not let the test trace a plugin: ", failure)
+	}
+}
+
+func TestPluginThatCannotBeKilledIsGivenUp(t *testing.T) {
+	t.Parallel()
+	rt := open(t)
+	m, d := load(t, rt, digits), rt.Devices()[0]
+	makeUnkillable(t, d)
+	wantError(t, d.Reset(within(t, 20*time.Millisecond)), core.ErrDeadlineExceeded, "to end")
+	wantError(t, errorOf(m.Call(t.Context(), "classify", seven)), core.ErrDeviceLost, "stuck in the kernel")
+	wantCall(t, m, "classify", []int32{7}, seven)
+	makeUnkillable(t, d)
+	check(t, rt.Close())
+}

@@ -1,0 +1,98 @@
+package link
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/core/internal/supervisor"
+)
+
+// stackReach is how far below its stack a thread may be and still be taken for that stack's.
+const stackReach = 256 << 20
+
+// suspect is something that the plugin was doing when it ended. One of run and request is set.
+type suspect struct {
+	run      *run
+	request  *request
+	panicked bool
+}
+
+func (s *suspect) caller() any {
+	if s.run != nil {
+		return s.run.call.Outermost()
+	}
+	return s.request.caller
+}
+
+// suspectsLocked returns the running submissions, oldest first, and then the requests that the driver is serving.
+func (l *Link) suspectsLocked() []suspect {
+	var suspects []suspect
+	for _, r := range l.runningLocked() {
+		suspects = append(suspects, suspect{run: &r, panicked: l.slots[r.slot].Panicked.Load() != 0})
+	}
+	for _, r := range l.requests {
+		// A plugin that does not mark its requests may be serving any of them.
+		if slot := l.page.FindRequest(r.id); slot != nil || !l.marksRequests {
+			suspects = append(suspects, suspect{request: r, panicked: slot != nil && slot.Panicked.Load() != 0})
+		}
+	}
+	return suspects
+}
+
+// findGuiltyLocked returns what the process ended for, or nil if the evidence does not point to one caller.
+func (l *Link) findGuiltyLocked(suspects []suspect, exit supervisor.Exit, faulted hal.Lane) *suspect {
+	named := ofOneCaller(suspects, func(s suspect) bool { return s.run != nil && s.run.id == l.culprit })
+	if named != nil || !exit.Fault {
+		return named
+	}
+	// A native kernel cannot cause a panic of Go's, or a fault on another stack than its own.
+	outsideKernels := exit.Panic != "" || exit.StackPointer != 0
+	// The strongest evidence comes first.
+	return cmp.Or(
+		ofOneCaller(suspects, func(s suspect) bool { return s.run != nil && faulted.Command != 0 && s.run.slot == faulted.Slot }),
+		ofOneCaller(suspects, func(s suspect) bool { return s.panicked }),
+		ofOneCaller(suspects, func(s suspect) bool { return outsideKernels && !l.inNativeKernel(s) }),
+		ofOneCaller(suspects, func(suspect) bool { return true }),
+	)
+}
+
+// ofOneCaller returns the first suspect that matches, or nil if none does or those of several callers do.
+func ofOneCaller(suspects []suspect, matches func(suspect) bool) *suspect {
+	first := slices.IndexFunc(suspects, matches)
+	if first < 0 {
+		return nil
+	}
+	for _, other := range suspects[first+1:] {
+		if matches(other) && other.caller() != suspects[first].caller() {
+			return nil
+		}
+	}
+	return &suspects[first]
+}
+
+func (l *Link) inNativeKernel(s suspect) bool {
+	if s.run == nil {
+		return false
+	}
+	lane := l.busyLane(s.run.slot)
+	return lane.HasWorkgroup != 0 && lane.StackHigh != 0
+}
+
+// faultedLane returns a copy of the busy lane whose stack holds stackPointer, or an idle lane.
+func (l *Link) faultedLane(stackPointer uint64) hal.Lane {
+	var found hal.Lane
+	for _, lane := range &l.page.Lanes {
+		if lane.Command == 0 || !onStack(lane, stackPointer) {
+			continue
+		}
+		if found.Command == 0 || lane.StackHigh < found.StackHigh {
+			found = lane
+		}
+	}
+	return found
+}
+
+func onStack(lane hal.Lane, address uint64) bool {
+	return address != 0 && address <= lane.StackHigh && address+stackReach >= lane.StackLow
+}

@@ -1,0 +1,168 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ireerun/ireerun/internal/plugin/wire"
+)
+
+// writerTime bounds the wait for a dead plugin's last words to be taken by the application's writers and logger.
+const writerTime = time.Second
+
+// child is go-plugin's runner.Runner. Having our own lets us see the exit status, and see it at once.
+type child struct {
+	process   *Process
+	command   *exec.Cmd
+	cpus      []int
+	socketDir string
+	plugin    wire.Plugin
+
+	stdout stdoutSink
+	stderr stderrSink
+	last   lastLines
+	// handshake is all that go-plugin sees of the standard output.
+	handshake *io.PipeReader
+
+	// mu guards the fields below.
+	mu sync.Mutex
+	// running is nil before the start, and once the process id may be another's.
+	running *os.Process
+	killed  bool
+}
+
+func newChild(p *Process, command *exec.Cmd, spec Spec) *child {
+	c := &child{process: p, command: command, cpus: spec.CPUs}
+	c.stdout.printer = printer{spec.Output.Stdout, spec.Output.Logger, &c.last}
+	c.stderr.printer = printer{spec.Output.Stderr, spec.Output.Logger, &c.last}
+	c.handshake, c.stdout.handshake = io.Pipe()
+	return c
+}
+
+func (c *child) Start(context.Context) error {
+	stdout, stdoutEnd, err := newStream(&c.stdout)
+	if err != nil {
+		return err
+	}
+	defer stdoutEnd.Close()
+	stderr, stderrEnd, err := newStream(&c.stderr)
+	if err != nil {
+		return errors.Join(err, stdout.pipe.Close())
+	}
+	defer stderrEnd.Close()
+	c.command.Stdout = stdoutEnd
+	c.command.Stderr = stderrEnd
+	if err := startApart(c.command, c.cpus); err != nil {
+		return errors.Join(err, stdout.pipe.Close(), stderr.pipe.Close())
+	}
+	c.process.PID = c.command.Process.Pid
+	c.process.streams = []*stream{stdout, stderr}
+	c.setRunning(c.command.Process)
+	go c.reap(stdout, stderr)
+	return nil
+}
+
+// setRunning also carries out a kill that came before the start.
+func (c *child) setRunning(process *os.Process) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.running = process
+	c.killLocked()
+}
+
+func (c *child) kill() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.killed = true
+	c.killLocked()
+}
+
+func (c *child) killLocked() {
+	if c.killed && c.running != nil {
+		_ = c.running.Kill() // It fails only if the process has ended.
+	}
+}
+
+// reap reads the streams until the process has ended, and then tells its [Process] how.
+func (c *child) reap(stdout, stderr *stream) {
+	var reading sync.WaitGroup
+	reading.Go(stderr.run)
+	reading.Go(func() {
+		stdout.run()
+		c.stdout.endHandshake()
+	})
+	end := c.wait()
+	stdout.stop()
+	stderr.stop()
+
+	explained := make(chan Exit, 1)
+	go func() {
+		reading.Wait()
+		explained <- c.stderr.exit(end)
+	}()
+	exit := end.exit()
+	select {
+	case exit = <-explained:
+	case <-time.After(writerTime):
+	}
+	exit.Stderr = c.last.String()
+	c.process.end(exit)
+}
+
+func (c *child) wait() ending {
+	_ = c.command.Wait() // The status is in ProcessState, unless something else in this program has taken it.
+	c.setRunning(nil)
+	killGroup(c.process.PID)
+	end := ending{killReason: c.process.reasonForKill()}
+	if state := c.command.ProcessState; state != nil {
+		end.known = true
+		end.signal = fatalSignal(state)
+		end.status = state.ExitCode()
+	} else {
+		_ = c.command.Process.Release() // It cannot fail on Unix.
+	}
+	return end
+}
+
+// Kill is go-plugin's reaction to a bad handshake, which includes the silence of a process that is exiting.
+// spawn does the killing, so that the process keeps its own exit status.
+func (c *child) Kill(context.Context) error {
+	c.process.await(lastWordsTime)
+	return nil
+}
+
+func (c *child) Wait(context.Context) error {
+	<-c.process.done
+	return nil
+}
+
+func (c *child) Stdout() io.ReadCloser           { return c.handshake }
+func (c *child) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
+func (c *child) Name() string                    { return c.command.Path }
+func (c *child) ID() string                      { return strconv.Itoa(c.process.PID) }
+func (c *child) Diagnose(context.Context) string { return "" }
+
+// PluginToHost keeps a plugin from sending the host anywhere but to a socket in its own folder.
+func (c *child) PluginToHost(network, address string) (string, string, error) {
+	folder, name := filepath.Split(address)
+	if network != "unix" || folder != c.socketDir+string(filepath.Separator) {
+		return "", "", errors.New("it does not listen in the folder that it was given")
+	}
+	if info, err := os.Lstat(address); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return "", "", errors.New("its handshake names " + strconv.Quote(name) + ", which is no socket")
+	}
+	return network, address, nil
+}
+
+func (c *child) HostToPlugin(network, address string) (string, string, error) {
+	return network, address, nil
+}

@@ -1,0 +1,75 @@
+package supervisor
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Exit is how a plugin process ended.
+type Exit struct {
+	// KilledBecause is set if the host killed it.
+	KilledBecause string
+	// Lingers means that it was killed, and has been given up because it did not end.
+	Lingers bool
+	// Fault means that what it was doing ended it: a bad instruction or access, a panic, an abort or an exit.
+	Fault  bool
+	Signal string
+	// Address is that of a bad access, if HasAddress, and StackPointer that of the thread that made it, or 0.
+	Address, StackPointer uint64
+	HasAddress            bool
+	// Wild means a general protection fault, which has no address.
+	Wild   bool
+	Panic  string
+	Status int
+	// Unknown means that nothing tells how it ended.
+	Unknown bool
+	// Stderr is the last of what it printed, on either stream.
+	Stderr string
+}
+
+// String returns a predicate such as "died of SIGSEGV at address 0x8".
+func (e Exit) String() string {
+	switch {
+	case e.Lingers:
+		return "was killed because " + e.KilledBecause + ", and is stuck in the kernel or held by a debugger"
+	case e.KilledBecause != "":
+		return "was killed because " + e.KilledBecause
+	case e.Wild:
+		return "died of " + e.Signal + " at an address beyond the address space, which the CPU does not report"
+	case e.HasAddress && e.Signal != "":
+		return fmt.Sprintf("died of %s at address %#x", e.Signal, e.Address)
+	case e.Panic != "":
+		return "panicked: " + e.Panic
+	case e.Signal != "":
+		return "died of " + e.Signal
+	case e.Unknown:
+		return "ended, with a status that is lost because this program ignores SIGCHLD or reaps its own children"
+	}
+	return fmt.Sprintf("exited with status %d", e.Status)
+}
+
+// ending is what the system and the host know of the end of a process.
+type ending struct {
+	// known is false if something else in this program has taken the status.
+	known bool
+	// signal is what ended the process, or else it exited with status.
+	signal     string
+	status     int
+	killReason string
+}
+
+// exit is how the process ended, if it left no crash report.
+func (e ending) exit() Exit {
+	switch {
+	case e.killReason != "" && (e.signal == "SIGKILL" || !e.known):
+		return Exit{Signal: "SIGKILL", KilledBecause: e.killReason}
+	case !e.known:
+		return Exit{Unknown: true}
+	default:
+		return Exit{Signal: e.signal, Status: e.status, Fault: !sentFromOutside(e.signal)}
+	}
+}
+
+func sentFromOutside(signal string) bool {
+	return slices.Contains([]string{"SIGKILL", "SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT"}, signal)
+}

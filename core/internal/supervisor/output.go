@@ -1,0 +1,69 @@
+package supervisor
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/ireerun/ireerun/internal/plugin/wire"
+)
+
+const (
+	keptLines   = 8
+	longestKept = 300
+)
+
+// Output is where the words of a plugin go.
+type Output struct {
+	Logger hclog.Logger
+	// Stdout and Stderr get what it prints, unchanged. If one is nil, the lines of that stream are logged.
+	Stdout, Stderr io.Writer
+}
+
+// printer passes on the text of one stream.
+type printer struct {
+	writer io.Writer
+	logger hclog.Logger
+	last   *lastLines
+}
+
+func (p printer) print(line string) {
+	if p.writer != nil && line != "" {
+		_, _ = io.WriteString(p.writer, line) // A plugin must run on when the reader of its text has gone.
+	}
+	text := plain(line)
+	if strings.TrimSpace(text) == "" {
+		return
+	}
+	if p.writer == nil {
+		p.logger.Info(text)
+	}
+	p.last.add(text)
+}
+
+// plain returns a line without its ending, and fit to be part of an error or a log.
+func plain(line string) string { return wire.Clip(strings.TrimRight(line, "\r\n")) }
+
+// lastLines keeps the end of what a plugin has said, for the report of its crash.
+type lastLines struct {
+	mu    sync.Mutex // Guards lines.
+	lines []string
+}
+
+func (l *lastLines) add(line string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.lines) == keptLines {
+		l.lines = l.lines[1:]
+	}
+	l.lines = append(l.lines, fmt.Sprintf("%.*s", longestKept, line))
+}
+
+func (l *lastLines) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Join(l.lines, "\n")
+}

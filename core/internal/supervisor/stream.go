@@ -1,0 +1,126 @@
+package supervisor
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// pipeSize is what a pipe holds, so that one read empties it.
+	pipeSize = 64 << 10
+	// longestLine is where a line is cut into pieces.
+	longestLine = 16 << 10
+	// pauseTime is how long a plugin must be silent before the start of a line is passed on without its end.
+	pauseTime = 100 * time.Millisecond
+	// lastWordsTime bounds the wait for the end of a pipe, which a plugin's own children may hold open.
+	lastWordsTime = 30 * time.Millisecond
+)
+
+// sink takes the text of a stream. Its methods are called one at a time.
+type sink interface {
+	// take is given a line with its ending, or a piece of one.
+	take(line string)
+	// pause says that no more text is coming for now.
+	pause()
+}
+
+// stream reads a plugin's standard output or standard error.
+type stream struct {
+	pipe *os.File
+	raw  syscall.RawConn
+
+	// mu is held from a read until its text has been passed on. It guards the fields below.
+	mu      sync.Mutex
+	sink    sink // Nil once the pipe is closed.
+	buffer  []byte
+	partial []byte
+	silence *time.Timer
+}
+
+// newStream also returns the plugin's end of the pipe.
+func newStream(sink sink) (*stream, *os.File, error) {
+	pipe, far, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	raw, err := pipe.SyscallConn()
+	if err != nil {
+		return nil, nil, errors.Join(err, pipe.Close(), far.Close())
+	}
+	return &stream{pipe: pipe, raw: raw, sink: sink, buffer: make([]byte, pipeSize)}, far, nil
+}
+
+// run passes on text until the pipe ends or stop is called, and then closes the pipe.
+func (s *stream) run() {
+	for ended := false; !ended; {
+		err := s.raw.Read(func(fd uintptr) bool {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			n, err := s.readLocked(fd)
+			ended = err != nil
+			return n > 0 || ended
+		})
+		ended = ended || err != nil
+	}
+	s.flush()
+	s.mu.Lock()
+	s.sink = nil
+	if s.silence != nil {
+		s.silence.Stop()
+	}
+	s.mu.Unlock()
+	s.pipe.Close()
+}
+
+// stop makes run return soon, whoever else has the pipe open.
+func (s *stream) stop() {
+	_ = s.pipe.SetReadDeadline(time.Now().Add(lastWordsTime)) // It fails only if the pipe has ended.
+}
+
+// flush passes on all that has been written so far.
+func (s *stream) flush() {
+	_ = s.raw.Control(func(fd uintptr) { // It fails only if the pipe has ended.
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.sink != nil {
+			_, _ = s.readLocked(fd) // run will meet any error again.
+			s.pauseLocked()
+		}
+	})
+}
+
+// readLocked reads once, without waiting.
+func (s *stream) readLocked(fd uintptr) (int, error) {
+	n, err := readReady(fd, s.buffer)
+	if n == 0 {
+		return 0, err
+	}
+	for piece := range bytes.Lines(s.buffer[:n]) {
+		s.partial = append(s.partial, piece...)
+		if bytes.HasSuffix(piece, []byte("\n")) || len(s.partial) >= longestLine {
+			s.takePartialLocked()
+		}
+	}
+	if s.silence == nil {
+		s.silence = time.AfterFunc(pauseTime, s.flush)
+	} else {
+		s.silence.Reset(pauseTime)
+	}
+	return n, nil
+}
+
+func (s *stream) takePartialLocked() {
+	s.sink.take(string(s.partial))
+	s.partial = s.partial[:0]
+}
+
+func (s *stream) pauseLocked() {
+	if len(s.partial) > 0 {
+		s.takePartialLocked()
+	}
+	s.sink.pause()
+}

@@ -1,0 +1,88 @@
+//go:build linux
+
+package core_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ireerun/ireerun/core"
+)
+
+// warmUp is a module whose initializer, after its first run, waits to be let through. It adds the number of that run.
+type warmUp struct {
+	*core.Module
+	runs, abandoned atomic.Int32
+	gate            chan struct{}
+}
+
+func loadWarmUp(t *testing.T, device core.DeviceConfig) *warmUp {
+	w := &warmUp{gate: make(chan struct{})}
+	w.Module = load(t, open(t, device), "testdata/warm_up.vmfb", core.WithHostModule("host", map[string]any{"warm_up": w.run}))
+	return w
+}
+
+func (w *warmUp) run(ctx context.Context) (int32, error) {
+	run := w.runs.Add(1)
+	if run == 1 {
+		return run, nil
+	}
+	select {
+	case <-w.gate:
+		return run, nil
+	case <-ctx.Done():
+		w.abandoned.Add(1)
+		return 0, ctx.Err()
+	}
+}
+
+func (w *warmUp) awaitRun(t *testing.T, run int32) {
+	eventually(t, "the initializer runs", func() bool { return w.runs.Load() >= run })
+}
+
+func TestRecoveryOutlastsImpatientCallers(t *testing.T) {
+	w := loadWarmUp(t, localTask)
+	killDriver(t, w.Device())
+	for calls := 0; calls < 5 || w.runs.Load() < 2; calls++ {
+		wantError(t, errorOf(w.Call(within(t, 5*time.Millisecond), "shift", 0)), core.ErrDeadlineExceeded)
+	}
+	w.gate <- struct{}{}
+	eventually(t, "it recovers with nobody waiting", w.Ready)
+	wantCall(t, w.Module, "shift", []int32{2}, 0)
+}
+
+func TestResetThatIsGivenUpChangesNothingAndWastesNothing(t *testing.T) {
+	w := loadWarmUp(t, localTask)
+	for w.runs.Load() < 2 {
+		wantError(t, w.Reset(within(t, 5*time.Millisecond)), core.ErrDeadlineExceeded)
+	}
+	w.gate <- struct{}{}
+	wantCall(t, w.Module, "shift", []int32{1}, 0)
+	check(t, w.Reset(t.Context()))
+	wantCall(t, w.Module, "shift", []int32{2}, 0)
+}
+
+func TestStuckInitializersAreRunAgain(t *testing.T) {
+	w := loadWarmUp(t, core.DeviceConfig{Driver: "local-sync", StartTimeout: 1500 * time.Millisecond})
+	killDriver(t, w.Device())
+	prepared := make(chan error)
+	go func() { prepared <- w.Prepare(t.Context()) }()
+	w.awaitRun(t, 3)
+	close(w.gate)
+	check(t, <-prepared)
+	if w.abandoned.Load() == 0 || !w.Ready() {
+		t.Error("the stuck run goes on, or the module is not ready")
+	}
+}
+
+func TestCloseEndsAResetAndItsInitializers(t *testing.T) {
+	w := loadWarmUp(t, localTask)
+	reset := make(chan error)
+	go func() { reset <- w.Reset(context.Background()) }()
+	w.awaitRun(t, 2)
+	check(t, w.Close())
+	wantError(t, <-reset, core.ErrFailedPrecondition, "closed")
+	eventually(t, "all is freed", func() bool { return w.abandoned.Load() == 1 && w.Device().Status().MemoryInUse == 0 })
+}
