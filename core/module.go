@@ -31,7 +31,9 @@ type loader struct {
 }
 
 // WithParameters supplies weights from an .irpa, .safetensors or .gguf file, which is mapped and not copied.
+// The path may also be the index of a sharded model, such as model.safetensors.index.json.
 // The unnamed scope is "". Several files may share a scope; the first to have a key wins.
+// A file that does not exist gets a warning in the log, and fails only a module that might need it.
 func WithParameters(scope, path string) LoadOption {
 	return func(l *loader) { l.Parameters = append(l.Parameters, program.Parameters{Scope: scope, Path: path}) }
 }

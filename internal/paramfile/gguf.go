@@ -27,17 +27,6 @@ const (
 // ggufScalarBytes is indexed by the type of a metadata value.
 var ggufScalarBytes = [...]uint64{1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8}
 
-// ggmlBlocks is indexed by a tensor's type. Gaps are types that were withdrawn.
-var ggmlBlocks = [...]struct{ elements, bytes uint16 }{
-	0: {1, 4}, 1: {1, 2}, 28: {1, 8}, 30: {1, 2}, // F32, F16, F64, BF16
-	24: {1, 1}, 25: {1, 2}, 26: {1, 4}, 27: {1, 8}, // I8 to I64
-	2: {32, 18}, 3: {32, 20}, 6: {32, 22}, 7: {32, 24}, 8: {32, 34}, 9: {32, 40}, 41: {128, 18}, // Qn_0, Qn_1
-	10: {256, 84}, 11: {256, 110}, 12: {256, 144}, 13: {256, 176}, 14: {256, 210}, 15: {256, 292}, // Qn_K
-	16: {256, 66}, 17: {256, 74}, 18: {256, 98}, 19: {256, 50}, 20: {32, 18}, // IQn
-	21: {256, 110}, 22: {256, 82}, 23: {256, 136}, 29: {256, 56},
-	34: {256, 54}, 35: {256, 66}, 39: {32, 17}, 40: {64, 36}, // TQ1_0, TQ2_0, MXFP4, NVFP4
-}
-
 // ggufReader reads fields in order. After the first error, which it keeps, every field is zero.
 type ggufReader struct {
 	file     *file
@@ -49,6 +38,8 @@ type ggufReader struct {
 type ggufTensor struct {
 	key  string
 	data span
+	// err is why the length of data is not known.
+	err error
 }
 
 func (f *file) indexGGUF() error {
@@ -67,6 +58,10 @@ func (f *file) indexGGUF() error {
 	}
 	base := (r.position + alignment - 1) / alignment * alignment
 	for _, tensor := range tensors {
+		if tensor.err != nil {
+			f.addUnreadable(tensor.key, tensor.err)
+			continue
+		}
 		if err := f.addData(tensor.key, base, tensor.data); err != nil {
 			return err
 		}
@@ -136,18 +131,11 @@ func (r *ggufReader) tensor() ggufTensor {
 	}
 	kind := r.uint32()
 	offset := r.uint64()
-	if kind >= uint32(len(ggmlBlocks)) || ggmlBlocks[kind].elements == 0 {
-		r.fail(status.Errorf(status.Unimplemented, "parameter %q has the ggml type %d, which is not supported", key, kind))
-		return ggufTensor{}
-	}
-	block := ggmlBlocks[kind]
-	high, length := bits.Mul64(elements/uint64(block.elements), uint64(block.bytes))
-	if overflow|high != 0 {
+	if overflow != 0 {
 		r.fail(damaged("the file is damaged: the size of parameter %q overflows 64 bits", key))
-	} else if elements%uint64(block.elements) != 0 {
-		r.fail(damaged("the file is damaged: parameter %q has %d elements in blocks of %d", key, elements, block.elements))
 	}
-	return ggufTensor{key, span{offset, length}}
+	length, err := ggmlLength(kind, elements)
+	return ggufTensor{key, span{offset, length}, err}
 }
 
 func (r *ggufReader) fail(err error) {

@@ -140,9 +140,11 @@ func (f *file) addIRPAEntry(entry, names []byte, storage span) error {
 	case kind == irpaData, kind == irpaSplat:
 		return damaged("the file is damaged: the entry of parameter %q has only %d bytes", key, len(entry))
 	case kind == irpaExternal:
-		return status.Errorf(status.Unimplemented, "parameter %q refers to another file, which is not supported", key)
+		f.addUnreadable(key, status.Errorf(status.Unimplemented, "it refers to another file, which is not supported"))
+	default:
+		f.addUnreadable(key, status.Errorf(status.Unimplemented, "it has the .irpa entry type %d, which ireerun does not know", kind))
 	}
-	return status.Errorf(status.Unimplemented, "parameter %q has the unknown entry type %d", key, kind)
+	return nil
 }
 
 func (f *file) irpaKey(name span, names []byte) (string, error) {

@@ -1,4 +1,4 @@
-// Package paramfile lists the parameters in .irpa, .safetensors and .gguf files.
+// Package paramfile lists the parameters in .irpa, .safetensors and .gguf files, and the shards of a sharded model.
 package paramfile
 
 import (
@@ -23,13 +23,15 @@ type Entry struct {
 	Offset, Length int64
 	// Splat, if not nil, is a pattern of 1 to 16 bytes that repeats over Length in place of file data.
 	Splat []byte
+	// Err, if not nil, is why this one parameter cannot be read. The entry then has only a Key.
+	Err error
 }
 
 // Index lists the parameters of a file of size bytes, in the file's order. A key may occur more than once.
 // It tells the formats apart by content, and reads none of the parameters' data. Its errors do not name the file.
 func Index(r io.ReaderAt, size int64) ([]Entry, error) {
 	f := &file{reader: r, size: uint64(max(size, 0))}
-	head, err := f.read("the first bytes", span{0, min(f.size, 64)})
+	head, err := f.head()
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +69,7 @@ func describeOther(head []byte) string {
 	case starts("\x1f\x8b"), starts("\x28\xb5\x2f\xfd"), starts("\xfd7zXZ"):
 		return "it is compressed; unpack it first"
 	case starts("{"):
-		return "it is JSON; if it is the index of a sharded model, pass each shard as a parameter file"
+		return "it is JSON"
 	case starts("<"):
 		return "it is HTML or XML, which a failed download often leaves"
 	}
@@ -86,6 +88,11 @@ type file struct {
 	size       uint64
 	indexBytes uint64
 	entries    []Entry
+}
+
+// head returns enough of the file's start to tell its format.
+func (f *file) head() ([]byte, error) {
+	return f.read("the first bytes", span{0, min(f.size, 64)})
 }
 
 // check verifies that s lies in the file.
@@ -147,6 +154,11 @@ func (f *file) addData(key string, base uint64, data span) error {
 	}
 	f.entries = append(f.entries, Entry{Key: key, Offset: int64(base + data.offset), Length: int64(data.length)})
 	return nil
+}
+
+// addUnreadable adds a parameter that fails only a module that uses it.
+func (f *file) addUnreadable(key string, why error) {
+	f.entries = append(f.entries, Entry{Key: key, Err: why})
 }
 
 func readError(what string, err error) error {

@@ -96,6 +96,55 @@ func TestEveryGGMLType(t *testing.T) {
 	}
 }
 
+// ggufWith returns a file with a tensor "a" of the given type, and then the four bytes of "b".
+func ggufWith(kind uint32, elements int) []byte {
+	header := fields("GGUF", uint32(3), 2, 0, 1, "a", uint32(1), elements, kind, 0, 1, "b", uint32(1), 1, uint32(0), 64)
+	return slices.Concat(header, make([]byte, -len(header)&31), make([]byte, 64), []byte("bbbb"))
+}
+
+// The gguf package, which wrote the sample, does not have this type.
+func TestQ2_0(t *testing.T) {
+	entries, err := index(ggufWith(42, 128))
+	if err != nil || entries[0].Length != 2*18 {
+		t.Errorf("got %+v, %v", entries, err)
+	}
+}
+
+func TestAnUnreadableEntrySparesTheOthers(t *testing.T) {
+	irpa := sample(t, "irpa")
+	kindAt := int(uint64At(irpa, 40)) + 8
+	for want, data := range map[string][]byte{
+		"ggml type 200, which":         ggufWith(200, 64),
+		"ggml type 31 (Q4_0_4_4)":      ggufWith(31, 64),
+		"(Q4_0) comes in blocks of 32": ggufWith(2, 33),
+		"overflows":                    ggufWith(0, 1<<62),
+		"another file":                 patched(irpa, kindAt, uint32(3)),
+		"entry type 9":                 patched(irpa, kindAt, uint32(9)),
+	} {
+		entries, err := index(data)
+		if err != nil {
+			t.Fatalf("%s: %v", want, err)
+		}
+		if first := entries[0].Err; first == nil || !strings.Contains(first.Error(), want) {
+			t.Errorf("got %v, want %q", first, want)
+		}
+		if second := entries[1]; second.Err != nil || second.Length == 0 {
+			t.Errorf("%s: the next entry is %+v", want, second)
+		}
+	}
+}
+
+func TestPaddedSafetensorsHeaders(t *testing.T) {
+	const object = `{"a":{"data_offsets":[1,3]}}`
+	for _, padding := range []string{"\x00\x00\x00", "   ", "\n", " \x00\r\n\x00\t ", strings.Repeat("\x00 ", 4096)} {
+		for _, header := range []string{object + padding, padding + object + padding} {
+			if got := contents(t, fields(len(header), header, "wxyz")); !slices.Equal(got, []string{"a=7879"}) {
+				t.Errorf("%.60q: got %q", header, got)
+			}
+		}
+	}
+}
+
 func TestChainedArchives(t *testing.T) {
 	one := sample(t, "irpa")
 	second := bytes.Replace(one, []byte{7, 7, 7}, []byte{9, 9, 9}, 1)
@@ -122,7 +171,7 @@ func TestRefusals(t *testing.T) {
 		{[]byte("version https://git-lfs.github.com/spec/v1\noid sha256:00\n"), status.InvalidArgument, "git lfs pull"},
 		{[]byte("\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19."), status.InvalidArgument, "pickle"},
 		{[]byte("PK\x03\x04\x00\x00\x08\x08"), status.InvalidArgument, "PyTorch checkpoint"},
-		{[]byte(`{"meta":{"total_size":1}}`), status.InvalidArgument, "each shard"},
+		{[]byte(`{"meta":{"total_size":1}}`), status.InvalidArgument, "it is JSON"},
 		{patched(irpa, 4, uint32(1)), status.Unimplemented, "version 1.0"},
 		{patched(irpa, 16, 1), status.OutOfRange, "links to one 1 bytes on"},
 		{slices.Concat(link, patched(link, 16, -88)), status.OutOfRange, "at offset 88 links"},
@@ -134,10 +183,13 @@ func TestRefusals(t *testing.T) {
 		{patched(irpa, 80, 4), status.InvalidArgument, `"b.weight" needs 8 bytes`},
 		{patched(irpa, entry, 0), status.InvalidArgument, "entry 0 of 4"},
 		{patched(irpa, entry, 64), status.InvalidArgument, "only 64 bytes"},
-		{patched(irpa, entry+8, uint32(3)), status.Unimplemented, "another file"},
 		{patched(irpa, entry+20, -1), status.InvalidArgument, "a key needs"},
 		{patched(irpa, entry+84, "\x11"), status.InvalidArgument, "pattern of 17 bytes"},
 		{fields(1<<30, "{}"), status.OutOfRange, "needs 1073741824"},
+		{json(strings.Repeat(" ", 64)), status.InvalidArgument, "not JSON"},
+		{json(strings.Repeat(" ", 64) + "[]"), status.InvalidArgument, "not a JSON object"},
+		{json("{}\x00x"), status.InvalidArgument, "not JSON"},
+		{make([]byte, 100), status.InvalidArgument, "match none"},
 		{json(`{"a":`), status.InvalidArgument, "not JSON"},
 		{json(`{"a":` + strings.Repeat("[", 1<<16)), status.InvalidArgument, "not JSON"},
 		{json(`{"a":{"data_offsets":[2,1]}}`), status.InvalidArgument, `of parameter "a"`},
@@ -153,8 +205,6 @@ func TestRefusals(t *testing.T) {
 		{gguf(0, 1, 0, uint32(9), strings.Repeat(string(fields(uint32(9), 1)), 20)), status.ResourceExhausted, "nests"},
 		{gguf(0, 1, 17, "general.alignment", uint32(4), uint32(0)), status.InvalidArgument, "general.alignment"},
 		{gguf(1, 0, 1, "a", uint32(2), 1<<32, 1<<32, uint32(0), 0), status.InvalidArgument, "overflows"},
-		{gguf(1, 0, 1, "a", uint32(1), 33, uint32(2), 0), status.InvalidArgument, "blocks of 32"},
-		{gguf(1, 0, 1, "a", uint32(1), 1, uint32(4), 0), status.Unimplemented, "ggml type 4"},
 		{gguf(1, 0, 1, "a", uint32(1), 1, uint32(0), -4), status.OutOfRange, `"a" needs 4`},
 	} {
 		if _, err := index(c.data); status.Of(err) != c.code || !strings.Contains(err.Error(), c.text) {

@@ -8,9 +8,20 @@ import (
 // A .safetensors file is a 64-bit length, a JSON object of that length, and the data.
 const safetensorsPrefix = 8
 
+// safetensorsPadding is what writers put around the JSON to align the data.
+const safetensorsPadding = "\x00 \t\r\n"
+
 // isSafetensors goes by the brace that the format requires, after a length that no text could spell.
 func isSafetensors(head []byte) bool {
-	return len(head) > safetensorsPrefix && head[safetensorsPrefix] == '{' && uint64At(head, 0)>>40 == 0
+	if len(head) <= safetensorsPrefix {
+		return false
+	}
+	length := uint64At(head, 0)
+	if length == 0 || length>>40 != 0 {
+		return false
+	}
+	text := bytes.TrimLeft(head[safetensorsPrefix:], safetensorsPadding)
+	return len(text) == 0 || text[0] == '{'
 }
 
 func (f *file) indexSafetensors() error {
@@ -22,11 +33,15 @@ func (f *file) indexSafetensors() error {
 	if err != nil {
 		return err
 	}
-	if !json.Valid(header) {
-		return damaged("the file is damaged: its .safetensors header is not JSON: %w", json.Unmarshal(header, &struct{}{}))
+	text := bytes.Trim(header, safetensorsPadding)
+	if !json.Valid(text) {
+		return damaged("the file is damaged: its .safetensors header is not JSON: %w", json.Unmarshal(text, &struct{}{}))
+	}
+	if text[0] != '{' {
+		return damaged("the file is damaged: its .safetensors header is not a JSON object")
 	}
 	// Tokens keep the order of the file and bound the memory, which a map would not.
-	decoder := json.NewDecoder(bytes.NewReader(header))
+	decoder := json.NewDecoder(bytes.NewReader(text))
 	_, _ = decoder.Token() // The opening brace of JSON that is known to be valid.
 	for decoder.More() {
 		token, _ := decoder.Token()

@@ -100,13 +100,9 @@ func (a *assets) open(sources Sources) error {
 		a.code = append(a.code, code)
 		a.Files[code] = file
 	}
+	weights := newWeightFiles(a)
 	for _, source := range sources.Parameters {
-		file, err := memory.OpenFile(source.Path, source.Writable)
-		if err == nil {
-			a.files = append(a.files, file)
-			err = a.Parameters.Add(source.Scope, file, source.Writable)
-		}
-		if err != nil {
+		if err := weights.add(source); err != nil {
 			return fmt.Errorf("cannot read parameters: %w", err)
 		}
 	}

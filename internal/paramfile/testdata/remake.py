@@ -27,6 +27,8 @@ def write_safetensors() -> None:
 
 def write_gguf() -> None:
     """Write one block of every type, filled with the type's number, under a key that gives its size in bytes."""
+    # The package's size for Q8_1 is that of a struct which ggml has since made smaller.
+    gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType.Q8_1] = (32, 36)
     writer = gguf.GGUFWriter(HERE / "small.gguf", "test")
     writer.add_custom_alignment(64)
     writer.add_array("words", ["one", "two"])

@@ -58,7 +58,7 @@ To set up one model, use a [models.NAME] table in the configuration, or --set=mo
 		"a .vmfb, or a folder with one and its weights, as `[name=]path`; may be repeated")
 	flags.StringVar(&models.Function, "function", "", "the `name` of the function to call (default main, or the only one)")
 	flags.StringArrayVar(&parameters, "parameters", nil,
-		"weights in an .irpa, .safetensors or .gguf file, as `[scope=]file`; may be repeated")
+		"weights in an .irpa, .safetensors or .gguf file or an index of shards, as `[scope=]file`; may be repeated")
 	flags.StringArrayVar(&models.Devices, "device", nil,
 		"a configured `device`, a driver or a URI such as hip://1; may be repeated (default local-task)")
 	flags.IntVar(&models.Instances, "instances", 0, "the `number` of requests that a model runs side by side (default 1)")

@@ -39,7 +39,7 @@ func (f *moduleFlags) register(command *cobra.Command, timeoutCovers string) {
 	flags.StringArrayVar(&f.devices, "device", nil,
 		"a configured `device`, a driver or a URI such as hip://1; may be repeated (default the configured one, or local-task)")
 	flags.StringArrayVar(&f.parameters, "parameters", nil,
-		"weights in an .irpa, .safetensors or .gguf file, as `[scope=]file`; may be repeated")
+		"weights in an .irpa, .safetensors or .gguf file or an index of shards, as `[scope=]file`; may be repeated")
 	flags.StringArrayVar(&f.writableParameters, "writable_parameters", nil,
 		"the same, for a `[scope=]file` that the module may write to")
 	flags.Var(&f.timeout, "timeout", "give up on "+timeoutCovers+" after this long, such as 30s")

@@ -161,6 +161,17 @@ func resolve(settings *config.Settings, name string, table config.Model) (model.
 	return c, nil
 }
 
+const shardIndexExtension = ".safetensors.index.json"
+
+// inUsualScopes offers a file under its own name, and in the scopes that IREE's importers and exporters use by default.
+func inUsualScopes(path, extension string) []config.Parameters {
+	var weights []config.Parameters
+	for _, scope := range slices.Compact([]string{"", "model", strings.TrimSuffix(filepath.Base(path), extension)}) {
+		weights = append(weights, config.Parameters{Scope: scope, Path: path})
+	}
+	return weights
+}
+
 // readFolder finds the one module in a model's folder, and offers it the weights there unless it has been given some.
 func readFolder(c *model.Config) error {
 	paths, err := list(c.Path)
@@ -174,9 +185,10 @@ func readFolder(c *model.Config) error {
 		case moduleExtension:
 			modules = append(modules, path)
 		case ".irpa", ".safetensors", ".gguf":
-			// IREE's importers and exporters use the first two scopes unless they are told otherwise.
-			for _, scope := range slices.Compact([]string{"", "model", strings.TrimSuffix(filepath.Base(path), extension)}) {
-				weights = append(weights, config.Parameters{Scope: scope, Path: path})
+			weights = append(weights, inUsualScopes(path, extension)...)
+		case ".json":
+			if strings.HasSuffix(path, shardIndexExtension) { // It goes first, since it says which shard has each key.
+				weights = append(inUsualScopes(path, shardIndexExtension), weights...)
 			}
 		}
 	}

@@ -102,6 +102,25 @@ func TestABadSetupIsExplained(t *testing.T) {
 	}
 }
 
+func TestAFolderOffersItsIndexOfShardsFirst(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	for _, name := range []string{"m.vmfb", "config.json", "a-00001.safetensors", "net.safetensors.index.json"} {
+		writeFile(t, filepath.Join(root, "m", name), nil)
+	}
+	settings := must(config.Load(config.Sources{File: writeFile(t, root+"/c.toml", nil)}))(t)
+	models := must(inference.Catalog(settings, inference.Flags{Models: []string{filepath.Join(root, "m")}}))(t)
+	var got []string
+	for _, p := range models[0].Parameters {
+		got = append(got, p.Scope+"="+filepath.Base(p.Path))
+	}
+	want := "=net.safetensors.index.json model=net.safetensors.index.json net=net.safetensors.index.json " +
+		"=a-00001.safetensors model=a-00001.safetensors a-00001=a-00001.safetensors"
+	if strings.Join(got, " ") != want {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestCatalog(t *testing.T) {
 	t.Parallel()
 	root := t.TempDir()

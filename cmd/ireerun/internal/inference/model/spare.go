@@ -2,7 +2,6 @@ package model
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -123,26 +122,6 @@ func (m *Model) dismissSpare() bool {
 		}
 	}
 	return unused
-}
-
-// statFiles describes the module and its weights. Loading reports any that cannot be read.
-func (m *Model) statFiles() []os.FileInfo {
-	info, _ := os.Stat(m.config.Path)
-	files := []os.FileInfo{info}
-	for _, p := range m.config.Parameters {
-		info, _ := os.Stat(p.Path)
-		files = append(files, info)
-	}
-	return files
-}
-
-// checkFiles keeps the spare from serving another model than the other instances do.
-func (m *Model) checkFiles() error {
-	same := func(a, b os.FileInfo) bool { return os.SameFile(a, b) && a.ModTime().Equal(b.ModTime()) }
-	if !slices.EqualFunc(m.files, m.statFiles(), same) {
-		return errors.New("the model's files have been replaced since it was loaded; restart the server")
-	}
-	return nil
 }
 
 // spareDevices returns a copy of devices and of their fallbacks that are killed quickly and always restarted.
