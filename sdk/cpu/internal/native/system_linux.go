@@ -8,6 +8,8 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -85,13 +87,43 @@ type SharedObject struct {
 	descriptor int
 }
 
+// runtimeLibraries are those that stock IREE's tools are linked with, besides the C library. The compiler's system
+// libraries, and many executable plugins, use their symbols without listing them as dependencies.
+var runtimeLibraries = []string{"libm.so.6", "libdl.so.2", "libstdc++.so.6", "libgcc_s.so.1", "libpthread.so.0"}
+
+// shareRuntimeLibraries makes their symbols visible to every library that is loaded later. It returns those that the
+// system lacks, which matters only to code that needs them.
+var shareRuntimeLibraries = sync.OnceValue(func() (missing []string) {
+	for _, name := range runtimeLibraries {
+		if _, err := purego.Dlopen(name, purego.RTLD_LAZY|purego.RTLD_GLOBAL); err != nil {
+			missing = append(missing, name)
+		}
+	}
+	return missing
+})
+
+// explainUndefined rewrites the GNU loader's error for a symbol that nothing defines. It returns any other as it is.
+func explainUndefined(err error, missingLibraries []string) error {
+	_, symbol, isUndefined := strings.Cut(err.Error(), "undefined symbol: ")
+	if !isUndefined {
+		return err
+	}
+	fix := "link it with a library that has the symbol"
+	if len(missingLibraries) > 0 {
+		fix = "install " + strings.Join(missingLibraries, " and ") + ", or " + fix
+	}
+	return fmt.Errorf("it needs the symbol %q, which the system's C, C++ and math libraries do not define; %s", symbol, fix)
+}
+
 // OpenFile loads the library at a path, or with a name that the system's loader can find.
+// It resolves every symbol at once, since one that fails later ends the process.
 func OpenFile(path string) (*SharedObject, error) {
 	runtime.LockOSThread() // The reason for a failure is kept per thread.
 	defer runtime.UnlockOSThread()
+	missingLibraries := shareRuntimeLibraries()
 	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
-		return nil, err
+		return nil, explainUndefined(err, missingLibraries)
 	}
 	return &SharedObject{handle: handle, descriptor: -1}, nil
 }
