@@ -44,6 +44,8 @@ var wants = map[string]want{
 	"oom_result":              fails("RESOURCE_EXHAUSTED", "1099511627776", "local-", "limit", "main"), // See TestErrorsAreLocated.
 	"raw_is_npy":              succeeds("4xf32=2 4 6 8\n"),
 	"stack_1mib":              succeeds("1xi32=77\n"),
+	"static_library":          fails("INCOMPATIBLE", "static library", "without --iree-llvmcpu-link-static"),
+	"static_library_inline":   fails("INCOMPATIBLE", "static library", "without --iree-llvmcpu-link-static"),
 	"tall_grid":               succeeds("i32=75599\n"),
 	"two_devices":             succeeds("4xf32=4 16 36 64\n"),
 	"vm_loop_forever":         timesOut("main", "vm_loop_forever.mlir:"),
@@ -51,6 +53,7 @@ var wants = map[string]want{
 	"vmvx_kernel_error":       fails("OUT_OF_RANGE", "main_dispatch_0", "workgroup", "160", "20"),
 	"vmvx_matmul_f32":         succeeds("[SUCCESS]"),
 	"vmvx_matmul_i8":          succeeds("[SUCCESS]"),
+	"wrong_architecture":      fails("INCOMPATIBLE", "embedded-elf-arm_64", "--iree-llvmcpu-target-triple=x86_64-unknown-linux-gnu"),
 	"wrong_cpu":               fails("SIGILL", "main_dispatch_0", "another CPU", "--iree-llvmcpu-target-cpu"),
 	"wrong_device":            fails("hip", "gfx1100", "--device", "--iree-hal-target-device"),
 }

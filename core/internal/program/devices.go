@@ -15,13 +15,16 @@ import (
 
 // explainDevices rewrites the failure of a module that found no device to its liking.
 // The compiler's own text for that is a dump of its target attribute, a page long.
-func explainDevices(ctx context.Context, err error, set *device.Set) error {
+func explainDevices(ctx context.Context, err error, code *vm.Module, set *device.Set) error {
 	failure, ok := errors.AsType[*vm.Error](err)
 	if ok && failure.Import == "hal.device.query.i64" {
 		return failure.Err // A device did not start, which is no fault of the code that first asked about it.
 	}
 	if !ok || failure.Import != "" {
 		return err
+	}
+	if strings.Contains(failure.Err.Error(), "none of the executable binaries in the module are supported") {
+		return explainLoader(ctx, err, code, set)
 	}
 	find := func(pattern string) string {
 		if match := regexp.MustCompile(pattern).FindStringSubmatch(failure.Err.Error()); match != nil {
@@ -44,13 +47,25 @@ func explainDevices(ctx context.Context, err error, set *device.Set) error {
 		return status.Errorf(status.Incompatible, "the module needs %d %s devices, and %q found no match; it was given %s; add another --device",
 			ordinal+1, kind, name, offered)
 	}
-	fix := "recompile it for this device with --iree-hal-target-device"
-	if matching > 0 && strings.Contains(format, "-elf-") {
-		fix = "recompile it on this machine, or with this machine's --iree-llvmcpu-target-triple"
-	} else if kind != "" && matching == 0 {
-		fix = fmt.Sprintf("run it with --device=%s, or %s", exampleDriver(kind), fix)
-	}
+	fix := adviceFor(kind, format, matching > 0)
 	return status.Errorf(status.Incompatible, "the module needs a %s for %q, but was given %s; %s", wanted, name, offered, fix)
+}
+
+// explainLoader is explainDevices for a module with inline execution, whose own text names no format.
+func explainLoader(ctx context.Context, err error, code *vm.Module, set *device.Set) error {
+	for _, call := range code.ImportCalls(nil) {
+		if call.Import != "hal_loader.executable.query_support" || len(call.Args) != 1 || call.Args[0].Rodata == nil {
+			continue
+		}
+		format, readErr := call.Args[0].Rodata.Bytes()
+		if readErr != nil {
+			return err
+		}
+		offered, matching := describeDevices(ctx, set, "local")
+		return status.Errorf(status.Incompatible, "the module has kernels of format %.60q, but was given %s; %s",
+			format, offered, adviceFor("local", string(format), matching > 0))
+	}
+	return err
 }
 
 func describeDevices(ctx context.Context, set *device.Set, kind string) (text string, matching int) {
@@ -71,12 +86,4 @@ func describeDevices(ctx context.Context, set *device.Set, kind string) (text st
 		descriptions = append(descriptions, fmt.Sprintf("%s (%s, %s)", d.Name, what, info.Architecture))
 	}
 	return strings.Join(descriptions, " and "), matching
-}
-
-// exampleDriver turns the compiler's name for a kind of device into a --device value.
-func exampleDriver(kind string) string {
-	if kind == "local" {
-		return "local-task"
-	}
-	return kind
 }

@@ -78,7 +78,7 @@ func (inst *instance) initialize(ctx context.Context) error {
 		}
 		inst.linked = append(inst.linked, linked)
 		if err := inst.runHook(ctx, linked, "__init"); err != nil {
-			return explainDevices(ctx, err, inst.assets.Set)
+			return explainDevices(ctx, err, code, inst.assets.Set)
 		}
 	}
 	return nil

@@ -1,0 +1,35 @@
+package program
+
+import (
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func TestAdviceFitsTheFormat(t *testing.T) {
+	host, runsKernels := cpuTargets[runtime.GOARCH]
+	if !runsKernels {
+		t.Skip("this processor runs no kernels")
+	}
+	for _, c := range []struct {
+		kind, format string
+		kindGiven    bool
+		want         string
+	}{
+		{"local", "static", true, "without --iree-llvmcpu-link-static"},
+		{"local", "static", false, "without --iree-llvmcpu-link-static"},
+		{"local", "embedded-elf-riscv_64", true, host.triple},
+		{"local", "embedded-elf-riscv_64", false, host.triple},
+		{"local", "system-dll-" + host.architecture, true, host.triple},
+		{"local", "system-dylib-" + host.architecture, true, host.triple},
+		{"local", "system-wasm-wasm_32", true, host.triple},
+		{"", "embedded-elf-" + host.architecture, true, "--iree-llvmcpu-target-cpu=host"},
+		{"local", "embedded-elf-" + host.architecture, false, "--device=local-task"},
+		{"cuda", "cuda-nvptx-fb", false, "--device=cuda"},
+		{"vulkan", "vulkan-spirv-fb", false, "comes with no vulkan driver"},
+	} {
+		if got := adviceFor(c.kind, c.format, c.kindGiven); !strings.Contains(got, c.want) {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
