@@ -22,6 +22,8 @@ type encoder struct {
 	host    *natives.Host
 	// ready gathers the points at which the tensors seen so far are ready. It may repeat a timeline.
 	ready sched.Points
+	// wait is the call's wait fence, before which a tensor's content may change.
+	wait sched.Points
 }
 
 func (f *Function) pass(call *program.Invocation, args []any) error {
@@ -29,7 +31,7 @@ func (f *Function) pass(call *program.Invocation, args []any) error {
 	if len(args) != len(declared.Inputs) {
 		return invalid("%v takes %d arguments, but %d were given", declared, len(declared.Inputs), len(args))
 	}
-	e := encoder{runtime: f.module.runtime, host: call.Host()}
+	e := encoder{runtime: f.module.runtime, host: call.Host(), wait: call.Wait}
 	for i, arg := range args {
 		value, err := e.encode(arg, &declared.Inputs[i], 0)
 		if err != nil {
@@ -114,6 +116,14 @@ func (e *encoder) tensor(t *Tensor, p *signature.Param, bare bool) (vm.Ref, erro
 		view.Release()
 		return nil, err
 	}
+	if !bare && packedOtherwise(view, p) {
+		defer view.Release()
+		array, err := e.downloadToRepack(view, ready)
+		if err != nil {
+			return nil, err
+		}
+		return e.array(array, p)
+	}
 	e.ready = append(e.ready, ready...)
 	return unwrap(view, bare), nil
 }
@@ -154,7 +164,13 @@ func (e *encoder) array(a Array, p *signature.Param) (vm.Ref, error) {
 	if err != nil {
 		return nil, err
 	}
-	view, err := a.upload(ctx, session.Memory.Heap(env.Placement()))
+	heap := session.Memory.Heap(env.Placement())
+	var view *natives.View
+	if p.TakesPacked(element.Type(a.Type), a.Shape) {
+		view, err = a.uploadPacked(ctx, heap)
+	} else {
+		view, err = a.upload(ctx, heap)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 )
 
 // ElementType is the type of a tensor's elements, with IREE's number for it.
@@ -45,7 +46,8 @@ func ParseElementType(name string) (ElementType, error) {
 // String spells t as IREE's tools do: f32, i8, ui8, i1.
 func (t ElementType) String() string { return element.Type(t).String() }
 
-// Bits returns the width of one element. A Bool takes 8, and narrower elements are packed.
+// Bits returns the width of one element. A Bool takes 8. In a tensor, integers of 1, 2 and 4 bits are packed, and any
+// other takes a number of bytes that is a power of two: one for an i6, and four for an i24.
 func (t ElementType) Bits() int { return element.Type(t).Bits() }
 
 // Element is a Go type that stands for tensor elements.
@@ -84,13 +86,21 @@ func ArrayOf[T Element](data []T, shape ...int) Array {
 // String returns the array's type, such as 2x3xf32.
 func (a Array) String() string { return element.Describe(element.Type(a.Type), a.Shape) }
 
-func (a Array) upload(ctx context.Context, heap *memory.Heap) (*natives.View, error) {
+// checkedSize returns the bytes that the array takes, and fails if Data has another length.
+func (a Array) checkedSize() (int, error) {
 	size, err := element.ByteSize(element.Type(a.Type), a.Shape)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	if a.Data != nil && element.Known(element.Type(a.Type)) && len(a.Data) != size {
-		return nil, invalid("a %v tensor takes %d bytes, but %d were given", a, size, len(a.Data))
+		return 0, invalid("a %v tensor takes %d bytes, but %d were given", a, size, len(a.Data))
+	}
+	return size, nil
+}
+
+func (a Array) upload(ctx context.Context, heap *memory.Heap) (*natives.View, error) {
+	if _, err := a.checkedSize(); err != nil {
+		return nil, err
 	}
 	view, err := natives.AllocateView(ctx, heap, nil, element.Type(a.Type), a.Shape)
 	if err != nil {
@@ -124,15 +134,35 @@ func elementsOf[T Element](data []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&data[0])), len(data)/int(unsafe.Sizeof(zero)))
 }
 
-// checkElement accepts a Go type for elements of its own kind and width, and an unsigned one for the bits of a type
-// that Go lacks.
+func typeOf[T Element]() element.Type { return element.Type(elementTypes[reflect.TypeFor[T]().Kind()]) }
+
 func checkElement[T Element](stored element.Type) error {
-	want := element.Type(elementTypes[reflect.TypeFor[T]().Kind()])
-	native := element.IsInteger(stored) && stored.Bits() >= 8 ||
-		stored == element.F32 || stored == element.F64 || stored == element.C64 || stored == element.C128
-	if reflect.TypeFor[T]() == reflect.TypeFor[Raw]() || want == element.Bool && stored == want || want != element.Bool && element.Fits(stored, want) ||
-		!native && element.KindOf(want) == element.Unsigned && want.Bits() == max(stored.Bits(), 8) {
+	if reflect.TypeFor[T]() == reflect.TypeFor[Raw]() || standsFor(typeOf[T](), stored) {
 		return nil
 	}
 	return invalid("the tensor holds %v elements, which cannot be used as Go's %v", stored, reflect.TypeFor[T]())
+}
+
+// standsFor accepts a Go type for elements of its own kind and width, and an unsigned one for the bits of a type that
+// Go lacks.
+func standsFor(goType, stored element.Type) bool {
+	switch {
+	case goType == element.Bool:
+		return stored == element.Bool
+	case element.Fits(stored, goType) || carries(goType, stored):
+		return true
+	case goHas(stored):
+		return false
+	}
+	return element.KindOf(goType) == element.Unsigned && goType.Bits() == max(stored.Bits(), 8)
+}
+
+// carries reports whether stored is an integer such as i6, and goType an integer of the width that it is stored in.
+func carries(goType, stored element.Type) bool {
+	return element.IsPadded(stored) && hostvalue.IsWhole(stored) && goType != element.Bool && element.Fits(hostvalue.Carrier(stored), goType)
+}
+
+func goHas(t element.Type) bool {
+	isWholeBytes := element.IsInteger(t) && t.Bits() >= 8
+	return isWholeBytes || t == element.F32 || t == element.F64 || t == element.C64 || t == element.C128
 }

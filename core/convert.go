@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/signature"
 )
 
@@ -48,7 +49,7 @@ func arrayFor(arg any, p *signature.Param) (Array, error) {
 			t = signature.ScalarType(scalarCode(v.Type()))
 		}
 		bits, err := numberBits(arg, t)
-		size := min((t.Bits()+7)/8, 8)
+		size := min(hostvalue.CellSize(t), 8)
 		return Array{Type: ElementType(t), Data: binary.LittleEndian.AppendUint64(nil, bits)[:size]}, err
 	}
 	if v.Kind() != reflect.Slice || elementTypes[v.Type().Elem().Kind()] == 0 {
@@ -60,7 +61,11 @@ func arrayFor(arg any, p *signature.Param) (Array, error) {
 	}
 	var err error
 	array.Shape, err = shapeFor(v.Len(), p)
-	return array, err
+	if err != nil || !carries(element.Type(array.Type), p.Type) {
+		return array, err
+	}
+	narrow := Array{Type: ElementType(p.Type), Shape: array.Shape, Data: make([]byte, len(array.Data))}
+	return narrow, hostvalue.Recode(narrow.Data, p.Type, array.Data, element.Type(array.Type), v.Len())
 }
 
 // shapeFor gives count elements the shape of p, in which at most one dimension may be open.

@@ -32,6 +32,10 @@ func (r *Runtime) results(call *program.Invocation) (Results, error) {
 		if p := &call.Signature.Outputs[i]; p.Kind == signature.Scalar {
 			scalar = p.Type
 		}
+		if view, ok := value.Ref.(*natives.View); ok && isLonePackedBoolean(view, &call.Signature.Outputs[i]) {
+			results[i] = r.newTensor(natives.NewPackedView(view.Buffer, view.Shape), d.ready)
+			continue
+		}
 		var err error
 		results[i], err = d.decode(value, scalar, 0)
 		if err != nil {

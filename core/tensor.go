@@ -93,8 +93,9 @@ func (t *Tensor) Close() {
 func (t *Tensor) Download(ctx context.Context) (Array, error) {
 	var array Array
 	err := t.access(ctx, func(view *natives.View) error {
-		array = Array{Type: t.Type(), Shape: t.Shape(), Data: make([]byte, view.Buffer.Length)}
-		return view.Buffer.Read(ctx, array.Data)
+		data, err := view.Download(ctx)
+		array = Array{Type: t.Type(), Shape: t.Shape(), Data: data}
+		return err
 	})
 	if err != nil {
 		return Array{}, err
@@ -103,11 +104,15 @@ func (t *Tensor) Download(ctx context.Context) (Array, error) {
 }
 
 // Read returns a copy of t's elements. Integers may be read with either sign, and elements of a type that Go lacks,
-// such as f16, as the unsigned integers of their bits.
+// such as f16, as the unsigned integers of their bits. An integer such as i6 or i24 is read as an int8 or an int32.
 func Read[T Element](ctx context.Context, t *Tensor) ([]T, error) {
 	var values []T
-	err := t.access(ctx, func(view *natives.View) error {
+	err := t.access(ctx, func(view *natives.View) (err error) {
 		if err := checkElement[T](view.Type); err != nil {
+			return err
+		}
+		if needsStaging[T](view) {
+			values, err = readStaged[T](ctx, view)
 			return err
 		}
 		values = make([]T, view.Buffer.Length/int64(reflect.TypeFor[T]().Size()))
@@ -124,6 +129,9 @@ func Write[T Element](ctx context.Context, t *Tensor, values []T) error {
 	return t.access(ctx, func(view *natives.View) error {
 		if err := checkElement[T](view.Type); err != nil {
 			return err
+		}
+		if needsStaging[T](view) {
+			return writeStaged(ctx, view, values)
 		}
 		data := bytesOf(values)
 		if int64(len(data)) != view.Buffer.Length {
@@ -149,6 +157,9 @@ func lend[T Element](ctx context.Context, t *Tensor, write bool, use func([]T)) 
 	return t.access(ctx, func(view *natives.View) error {
 		if err := checkElement[T](view.Type); err != nil {
 			return err
+		}
+		if needsStaging[T](view) {
+			return lendStaged(ctx, view, write, use)
 		}
 		return view.Buffer.Lend(ctx, write, func(data []byte) { use(elementsOf[T](data)) })
 	})

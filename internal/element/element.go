@@ -91,6 +91,20 @@ func Known(t Type) bool {
 // Bits returns the width of one element.
 func (t Type) Bits() int { return int(t & 0xFF) }
 
+// StorageBits returns the bits that one element takes in a tensor. The compiler packs integers of 1, 2 and 4 bits, and
+// gives any other integer a number of bytes that is a power of two: one for an i6, and four for an i24.
+func (t Type) StorageBits() int {
+	width := t.Bits()
+	isPowerOfTwo := width&(width-1) == 0
+	if isPowerOfTwo || !IsInteger(t) {
+		return width
+	}
+	return max(1<<bits.Len(uint(width)), 8)
+}
+
+// IsPadded reports whether t is an integer that is stored in more bits than it has. The spare bits mean nothing.
+func IsPadded(t Type) bool { return t.StorageBits() != t.Bits() }
+
 // IsInteger reports whether t is a signless, signed or unsigned integer, or a boolean.
 func IsInteger(t Type) bool { return KindOf(t)&0xF0 == Signless }
 
@@ -131,12 +145,12 @@ func Fits(got, want Type) bool {
 	return IsInteger(got) && IsInteger(want) && got.Bits() == want.Bits()
 }
 
-// ByteSize returns the size of a dense tensor, in which elements narrower than a byte are packed.
+// ByteSize returns the size of a dense tensor, whose elements take [Type.StorageBits] each.
 func ByteSize(t Type, shape []int) (int, error) {
 	if len(shape) > MaxRank {
 		return 0, status.Errorf(status.InvalidArgument, "a tensor has %d dimensions; the limit is %d", len(shape), MaxRank)
 	}
-	total := uint64(t.Bits())
+	total := uint64(t.StorageBits())
 	empty := false
 	overflow := false
 	for _, dim := range shape {

@@ -2,6 +2,7 @@ package hostvalue
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/ireerun/ireerun/internal/element"
 )
@@ -44,17 +45,36 @@ func Store(data []byte, width, i int, raw uint64) {
 func IsPacked(t element.Type) bool { return t.Bits() == 1 || t.Bits() == 2 || t.Bits() == 4 }
 
 // IsAddressable reports whether each element of t is whole bytes or lies within one byte.
-func IsAddressable(t element.Type) bool { return t.Bits() > 0 && (t.Bits()%8 == 0 || IsPacked(t)) }
+func IsAddressable(t element.Type) bool {
+	return t.Bits() > 0 && (t.StorageBits()%8 == 0 || IsPacked(t))
+}
 
 // CellSize returns the bytes that one element of t takes when it stands alone.
-func CellSize(t element.Type) int { return (t.Bits() + 7) / 8 }
+func CellSize(t element.Type) int { return (t.StorageBits() + 7) / 8 }
 
-// cell returns element i of data, standing alone.
+// HexSize returns the bytes of an element of t that IREE's tools spell in hexadecimal.
+func HexSize(t element.Type) int { return (t.Bits() + 7) / 8 }
+
+// cell returns element i of data, standing alone. It has no spare bits set.
 func cell(data []byte, t element.Type, i int) []byte {
 	if IsPacked(t) {
 		return []byte{byte(Load(data, t.Bits(), i))}
 	}
-	return data[i*CellSize(t):][:CellSize(t)]
+	stored := data[i*CellSize(t):][:CellSize(t)]
+	if !element.IsPadded(t) {
+		return stored
+	}
+	value := slices.Clone(stored)
+	ClearSpareBits(value, t)
+	return value
+}
+
+// ClearSpareBits zeroes the bits of one element's cell that are beyond the width of t.
+func ClearSpareBits(value []byte, t element.Type) {
+	clear(value[HexSize(t):])
+	if used := t.Bits() % 8; used != 0 {
+		value[HexSize(t)-1] &= 1<<used - 1
+	}
 }
 
 // SetCell is the inverse of [cell].

@@ -178,7 +178,7 @@ func (c comparison) leadingMatches() int {
 // numbers returns element i of both sides, read as the expectation's type.
 func (c comparison) numbers(i int) (want, got float64) {
 	t := c.want.Type
-	return decodeNumber(t, Load(c.want.Data, t.Bits(), i)), decodeNumber(t, Load(c.got.Data, t.Bits(), i))
+	return decodeNumber(t, Load(c.want.Data, t.StorageBits(), i)), decodeNumber(t, Load(c.got.Data, t.StorageBits(), i))
 }
 
 func (c comparison) matches(i int) bool {

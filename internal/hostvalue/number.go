@@ -16,23 +16,17 @@ type Integer struct {
 }
 
 // IsWhole reports whether t is an integer or boolean type that has a decimal spelling.
-func IsWhole(t element.Type) bool {
-	switch t.Bits() {
-	case 1, 2, 4, 8, 16, 32, 64:
-		return element.IsInteger(t)
-	}
-	return false
-}
+func IsWhole(t element.Type) bool { return element.IsInteger(t) && t.Bits() > 0 && t.Bits() <= 64 }
 
 // IsNumber reports whether the elements of t can be read as numbers.
 func IsNumber(t element.Type) bool { return IsWhole(t) || IsFloat(t) }
 
-// DecodeInteger reads a signless integer as signed, as IREE's tools print it.
+// DecodeInteger reads a signless integer as signed, as IREE's tools print it. It ignores bits beyond t's width.
 func DecodeInteger(t element.Type, raw uint64) Integer {
-	if kind := element.KindOf(t); kind == element.Unsigned || kind == element.Boolean {
-		return Integer{Magnitude: raw}
-	}
 	spare := 64 - t.Bits()
+	if kind := element.KindOf(t); kind == element.Unsigned || kind == element.Boolean {
+		return Integer{Magnitude: raw << spare >> spare}
+	}
 	value := int64(raw<<spare) >> spare
 	if value < 0 {
 		return Integer{true, -uint64(value)}
@@ -136,9 +130,9 @@ func formatElement(data []byte, t element.Type, i int) string {
 	case IsFloat(t):
 		return strings.ToUpper(formatG(decodeFloat(t, Load(data, t.Bits(), i))))
 	case IsWhole(t) && t != element.Bool:
-		return DecodeInteger(t, Load(data, t.Bits(), i)).String()
+		return DecodeInteger(t, Load(data, t.StorageBits(), i)).String()
 	}
-	return fmt.Sprintf("%X", cell(data, t, i))
+	return fmt.Sprintf("%X", cell(data, t, i)[:HexSize(t)])
 }
 
 // FormatExactly spells element i with all the digits that tell it from its neighbours.

@@ -47,7 +47,7 @@ type Value struct {
 	Kind Kind
 	// Layout describes Data. A scalar has no dimensions, and a buffer is a vector of i8.
 	Layout
-	// Data is little-endian. Elements narrower than a byte are packed, lowest bits first.
+	// Data is little-endian. Elements take [element.Type.StorageBits] each, and fill a byte from its lowest bits.
 	Data []byte
 	// Items are the contents of a List.
 	Items []Value

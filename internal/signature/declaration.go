@@ -69,6 +69,8 @@ func describe(params []Param, items []string) {
 		case strings.HasPrefix(kind, "tensor<"):
 			p.Kind = Tensor
 			p.Type, p.Shape, p.Ranked = parseTensor(kind[len("tensor<"):])
+			tensor, _, _ := strings.Cut(kind, ">") // Attributes may follow, with tensor types of their own.
+			p.Packed = strings.HasSuffix(tensor, "#iree_encoding.packed_storage")
 		case strings.HasPrefix(kind, "!hal.buffer_view"):
 			p.Kind = Tensor
 		case strings.HasPrefix(kind, "!hal.buffer"):

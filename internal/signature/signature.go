@@ -8,6 +8,7 @@ import (
 
 	"github.com/ireerun/ireerun/internal/bytecode"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 )
 
 // Kind is core.Kind.
@@ -24,13 +25,17 @@ const (
 	Ref    Kind = "ref"
 )
 
-// Param is core.Param.
+// Param is core.Param, and how a tensor is stored.
 type Param struct {
 	Name   string
 	Kind   Kind
 	Type   element.Type
 	Shape  []int
 	Ranked bool
+	// Packed is set if the declaration gives the tensor #iree_encoding.packed_storage.
+	Packed bool
+	// Bytes is the least length that the code demands of an input tensor's buffer, or 0 if that is not known.
+	Bytes int
 }
 
 // Signature describes a function. Inputs leaves out the two fences of an Async one.
@@ -57,6 +62,7 @@ func Of(function bytecode.Holder[*bytecode.Export]) Signature {
 	// The code overrules the declaration, since importers write none and passes may narrow types.
 	calls, results := code.Expand()
 	s.readInputChecks(calls)
+	s.readLengthChecks(calls)
 	s.readResults(results, calls)
 	return s
 }
@@ -88,7 +94,7 @@ func fromCodes(codes, prefix string) []Param {
 	return params
 }
 
-// The positions of arguments of buffer_view.assert and buffer_view.create. The dimensions follow their count.
+// The positions of arguments of buffer_view.assert, buffer_view.create and buffer.assert. Dimensions follow their count.
 const (
 	assertView        = 0
 	assertElementType = 2
@@ -96,6 +102,9 @@ const (
 
 	createElementType = 3
 	createDimensions  = 6
+
+	assertBuffer = 0
+	assertLength = 3
 )
 
 // readInputChecks describes each input that the code asserts to be a certain tensor.
@@ -113,9 +122,45 @@ func (s *Signature) readInputChecks(calls []bytecode.ImportCall) {
 		if earlier, twice := checked[i]; twice && !sameTensor(earlier, p) {
 			p = Param{Name: p.Name, Kind: Tensor} // The checks are on different branches.
 		}
+		p.Packed = s.Inputs[i].Packed
 		checked[i] = p
 		s.Inputs[i] = p
 	}
+}
+
+// readLengthChecks finds how many bytes the code demands of each input tensor.
+func (s *Signature) readLengthChecks(calls []bytecode.ImportCall) {
+	checked := map[int]bool{}
+	for _, call := range calls {
+		if call.Import != "hal.buffer.assert" || len(call.Args) <= assertLength {
+			continue
+		}
+		i, ok := s.inputOfBuffer(call.Args[assertBuffer], calls)
+		if !ok {
+			continue
+		}
+		length := 0
+		if fact := call.Args[assertLength]; fact.Source == bytecode.FromConstant {
+			length = int(fact.Value)
+		}
+		if checked[i] && length != s.Inputs[i].Bytes {
+			length = 0 // The checks are on different branches.
+		}
+		checked[i] = true
+		s.Inputs[i].Bytes = length
+	}
+}
+
+// inputOfBuffer returns which of Inputs a buffer is taken from, if it is always the same one.
+func (s *Signature) inputOfBuffer(buffer bytecode.Fact, calls []bytecode.ImportCall) (index int, ok bool) {
+	if buffer.Source != bytecode.FromCall {
+		return 0, false
+	}
+	call := calls[buffer.Value]
+	if call.Import != "hal.buffer_view.buffer" || len(call.Args) != 1 {
+		return 0, false
+	}
+	return s.inputIndex(call.Args[0])
 }
 
 // readResults describes each output that is an input passed through, or a tensor that the code creates.
@@ -133,7 +178,9 @@ func (s *Signature) readResults(results []bytecode.Fact, calls []bytecode.Import
 		} else if result.Source == bytecode.FromCall {
 			call := calls[result.Value]
 			if strings.HasSuffix(call.Import, ".buffer_view.create") && len(call.Args) >= createDimensions {
-				*p = tensorOf(p.Name, call.Args[createElementType], call.Args[createDimensions:])
+				created := tensorOf(p.Name, call.Args[createElementType], call.Args[createDimensions:])
+				created.Packed = p.Packed
+				*p = created
 			}
 		}
 	}
@@ -167,6 +214,19 @@ func (p Param) Accepts(t element.Type, shape []int) bool {
 		return false
 	}
 	return !p.Ranked || slices.EqualFunc(shape, p.Shape, dimensionFits)
+}
+
+// TakesPacked reports whether a tensor is of booleans that p is known to take at eight to a byte.
+// A module compiled with --iree-experimental-packed-i1-storage shows that only by the length that it demands.
+func (p Param) TakesPacked(t element.Type, shape []int) bool {
+	if t != element.Bool {
+		return false
+	}
+	if p.Packed {
+		return true
+	}
+	count, err := element.ByteSize(t, shape)
+	return err == nil && count > 1 && p.Bytes == hostvalue.PackedSize(count)
 }
 
 func dimensionFits(got, want int) bool { return got == want || want == element.Dynamic }

@@ -47,7 +47,7 @@ func expectAllTrue(h *Host, args, _ []vm.Value) error {
 		return err
 	}
 	index := 0
-	for bits := range slices.Chunk(value.Data, max(value.Type.Bits()/8, 1)) {
+	for bits := range slices.Chunk(value.Data, max(value.Type.StorageBits()/8, 1)) {
 		if !slices.ContainsFunc(bits, func(b byte) bool { return b != 0 }) {
 			h.miss("element %d of %v is zero", index, value.Layout)
 			break

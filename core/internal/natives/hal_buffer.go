@@ -102,6 +102,9 @@ func usableInPlace(s *device.Session, kind bufferKind, fileOffset int64) bool {
 
 func bufferAssert(_ *Host, args, _ []vm.Value) error {
 	buffer, name, needed := bufferOf(args[0]), args[1], i64(args[3])
+	if err := buffer.checkPacking(needed); err != nil {
+		return err
+	}
 	if buffer.Length < needed {
 		return status.Errorf(status.InvalidArgument, "%s has %d bytes, but at least %d are needed", textOf(name), buffer.Length, needed)
 	}

@@ -66,13 +66,21 @@ func viewCreate(_ *Host, args, results []vm.Value) error {
 		defer part.Release()
 		buffer = part
 	}
-	view, err := NewView(buffer, elementType, appendShape(make([]int, 0, 8), dims))
+	view, err := viewOver(buffer, elementType, appendShape(make([]int, 0, 8), dims))
 	if err != nil {
 		return err
 	}
 	view.Encoding = encoding
 	results[0].Ref = view
 	return nil
+}
+
+// viewOver is [NewView] for a tensor that a module made, which may be of packed booleans.
+func viewOver(buffer *Buffer, t element.Type, shape []int) (*View, error) {
+	if holdsPacked(buffer.Length, t, shape) {
+		return NewPackedView(buffer, shape), nil
+	}
+	return NewView(buffer, t, shape)
 }
 
 func viewAssert(_ *Host, args, _ []vm.Value) error {
@@ -90,9 +98,13 @@ func viewAssert(_ *Host, args, _ []vm.Value) error {
 }
 
 func viewBuffer(_ *Host, args, results []vm.Value) error {
-	buffer := viewOf(args[0]).Buffer
-	buffer.Retain()
-	results[0].Ref = buffer
+	view := viewOf(args[0])
+	if view.Type == element.Bool {
+		results[0].Ref = booleanBuffer(view)
+		return nil
+	}
+	view.Buffer.Retain()
+	results[0].Ref = view.Buffer
 	return nil
 }
 
@@ -106,12 +118,9 @@ func viewDim(_ *Host, args, results []vm.Value) error {
 }
 
 func (h *Host) download(view *View) (hostvalue.Value, error) {
-	value := hostvalue.Value{
-		Kind:   hostvalue.Tensor,
-		Layout: hostvalue.Layout{Type: view.Type, Shape: view.Shape},
-		Data:   make([]byte, view.Buffer.Length),
-	}
-	return value, view.Buffer.Read(h.Context, value.Data)
+	data, err := view.Download(h.Context)
+	layout := hostvalue.Layout{Type: view.Type, Shape: view.Shape}
+	return hostvalue.Value{Kind: hostvalue.Tensor, Layout: layout, Data: data}, err
 }
 
 func viewTrace(h *Host, args, _ []vm.Value) error {

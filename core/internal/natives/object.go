@@ -20,6 +20,8 @@ const DenseRowMajor = 1
 type Buffer struct {
 	memory.Range
 	refs atomic.Int32
+	// booleans is the number of elements of the view of booleans that the buffer was taken from, or 0.
+	booleans int
 }
 
 var (
@@ -31,6 +33,7 @@ var (
 func NewBuffer(r memory.Range) *Buffer {
 	b := buffers.Get().(*Buffer)
 	b.Range = r
+	b.booleans = 0
 	b.refs.Store(1)
 	return b
 }
@@ -66,6 +69,8 @@ type View struct {
 	Type     element.Type
 	Encoding uint32
 	Shape    []int
+	// Packed is set for booleans that are stored eight to a byte.
+	Packed bool
 
 	refs atomic.Int32
 }

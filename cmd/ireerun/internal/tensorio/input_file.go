@@ -91,7 +91,12 @@ func (r *reader) readRaw(kind hostvalue.Kind, layout hostvalue.Layout, f *inputF
 	// A later input may continue in the file, so what is left over is judged when all are read.
 	f.reached(f.offset+int64(size), f.size, fmt.Errorf("%s: %w", r.label(), wrongSize))
 	f.continued = f.continued || continued
-	return r.deliver(Input{kind, layout, func(data []byte) error { return readAll(f, data, 0, len(data)) }})
+	return r.deliver(Input{kind, layout, func(data []byte) error {
+		if err := readAll(f, data, 0, len(data)); err != nil {
+			return err
+		}
+		return checkSpareBits(layout, data)
+	}})
 }
 
 func (r *reader) readArray(kind hostvalue.Kind, stated *hostvalue.Layout, f *inputFile, member string) error {
@@ -125,10 +130,11 @@ func (r *reader) readArray(kind hostvalue.Kind, stated *hostvalue.Layout, f *inp
 	}})
 }
 
-// isSavedAsVoid reports whether t is a number type that NumPy lacks: a packed integer, bf16 or an 8-bit float.
+// isSavedAsVoid reports whether t is a number type that NumPy lacks: a packed or very wide integer, bf16 or an 8-bit float.
 func isSavedAsVoid(t element.Type) bool {
 	isSmallFloat := hostvalue.IsFloat(t) && t.Bits() < 32
-	return hostvalue.IsPacked(t) || isSmallFloat && t != element.F16
+	isWideInteger := element.IsInteger(t) && t.Bits() > 64
+	return hostvalue.IsPacked(t) || isWideInteger || isSmallFloat && t != element.F16
 }
 
 // chooseType decides what an array's elements become, and whether by value rather than bit for bit.
@@ -146,7 +152,10 @@ func chooseType(file hostvalue.Layout, want Param, mustFit bool) (to element.Typ
 	case element.KindOf(to) == element.Opaque || element.Fits(from, to) && element.KindOf(to) == element.Signless:
 		return from, false, nil
 	case hostvalue.IsNumber(from) && hostvalue.IsNumber(to):
-		if mustFit || hostvalue.IsPacked(to) {
+		if element.IsPadded(to) && element.KindOf(to) == element.Signless && element.KindOf(from) == element.Unsigned {
+			return element.Make(element.Unsigned, to.Bits()), true, nil // As a uint8 fits an i8.
+		}
+		if mustFit || isWidenedInNpy(to) {
 			return to, true, nil
 		}
 	}

@@ -128,17 +128,18 @@ func parseDescr(descr string) (element.Type, error) {
 	return 0, fmt.Errorf("the array's dtype %q is not a tensor's; convert it with astype before saving", brief(descr))
 }
 
-// writeNpy writes an array that numpy.load reads. Packed elements each get a byte, and bf16 and f8 are void.
+// isWidenedInNpy reports whether t is an integer that NumPy holds only as a wider one, as it does i4 and i24.
+func isWidenedInNpy(t element.Type) bool {
+	return hostvalue.IsPacked(t) || element.IsPadded(t) && hostvalue.IsWhole(t)
+}
+
+// writeNpy writes an array that numpy.load reads. Integers of odd widths are widened, and bf16 and f8 are void.
 func writeNpy(w io.Writer, v hostvalue.Value) error {
 	t := v.Type
 	data := v.Data
-	if hostvalue.IsPacked(t) {
-		t = element.Make(element.KindOf(t), 8)
-		data = make([]byte, v.Count())
-		for i := range data {
-			raw, _ := hostvalue.DecodeInteger(v.Type, hostvalue.Load(v.Data, v.Type.Bits(), i)).Encode(element.I8)
-			data[i] = byte(raw)
-		}
+	if isWidenedInNpy(t) {
+		data = hostvalue.Widen(data, t, v.Count())
+		t = hostvalue.Carrier(t)
 	}
 	var dims []string
 	for _, dim := range v.Shape {
@@ -206,7 +207,7 @@ func readArray(r io.Reader, h npyHeader, to element.Type, data []byte, convertin
 				return fmt.Errorf("the file holds %s, and its element %s is %s, which %s cannot hold exactly; save the array as %s",
 					h.Layout, hostvalue.FormatIndex(h.Shape, at), hostvalue.FormatExactly(value, h.Type, 0), to, to)
 			}
-			hostvalue.Store(data, to.Bits(), at, raw)
+			hostvalue.Store(data, to.StorageBits(), at, raw)
 		}
 	}
 	return nil

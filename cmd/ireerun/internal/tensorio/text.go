@@ -60,12 +60,15 @@ func parseElements(layout hostvalue.Layout, words []string, notice func(string))
 	if len(words) > 1 && len(words) != count {
 		return nil, fmt.Errorf("%s has %d elements, but %d values are given", layout, count, len(words))
 	}
-	if i := slices.IndexFunc(words, isOctal); i >= 0 && hostvalue.IsWhole(t) {
+	parse := parseElement
+	if usesOddWidthHex(t, words, notice) {
+		parse = parseOddWidthHex
+	} else if i := slices.IndexFunc(words, isOctal); i >= 0 && element.IsInteger(t) {
 		notice(fmt.Sprintf("%s starts with 0, so it is read as an octal number", brief(words[i])))
 	}
 	cells := make([]byte, len(words)*hostvalue.CellSize(t))
 	for i, word := range words {
-		if err := parseElement(word, t, cells[i*hostvalue.CellSize(t):][:hostvalue.CellSize(t)]); err != nil {
+		if err := parse(word, t, cells[i*hostvalue.CellSize(t):][:hostvalue.CellSize(t)]); err != nil {
 			return nil, err
 		}
 	}
@@ -112,6 +115,8 @@ func parseElement(word string, t element.Type, out []byte) error {
 	switch {
 	case hostvalue.IsWhole(t):
 		raw, err = parseInteger(word, t)
+	case element.IsInteger(t):
+		return parseWideInteger(word, t, out)
 	case hostvalue.IsFloat(t):
 		raw, err = parseFloat(word, t)
 	case parseHex(word, out):

@@ -13,6 +13,7 @@ import (
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 )
 
 // Version is the only version of every model.
@@ -62,8 +63,29 @@ var datatypes = [...]struct {
 
 func kindOf(t core.ElementType) element.Kind { return element.KindOf(element.Type(t)) }
 
+// isWidened reports whether t is an integer such as i6, which travels in the datatype that it is stored in.
+func isWidened(t core.ElementType) bool {
+	return element.IsPadded(element.Type(t)) && hostvalue.IsWhole(element.Type(t))
+}
+
+// carrierOf returns the type in which elements of t travel.
+func carrierOf(t core.ElementType) core.ElementType {
+	if isWidened(t) {
+		return core.ElementType(hostvalue.Carrier(element.Type(t)))
+	}
+	return t
+}
+
+// recode changes the type of a's integers in place, to one that is stored in the same width.
+func recode(a *core.Array, to core.ElementType) error {
+	from := element.Type(a.Type)
+	a.Type = to
+	return hostvalue.Recode(a.Data, element.Type(to), a.Data, from, len(a.Data)/hostvalue.CellSize(from))
+}
+
 // datatypeOf returns the protocol's name for t, or "" if it has none.
 func datatypeOf(t core.ElementType) string {
+	t = carrierOf(t)
 	if kindOf(t) == element.Signed {
 		t = core.ElementType(element.Make(element.Signless, t.Bits()))
 	}

@@ -25,7 +25,7 @@ func SignatureOf(f *core.Function) (*Signature, error) {
 		if !mayBeTensor || !mayHaveDatatype {
 			return nil, status.Errorf(status.Incompatible,
 				"%v cannot be served: the protocol has no form for %v; "+
-					"export a function that takes and returns tensors of booleans, whole-byte integers, f16, bf16, f32 or f64", f, p)
+					"export a function that takes and returns tensors of booleans, i8 to i64, f16, bf16, f32 or f64", f, p)
 		}
 	}
 	return s, nil
@@ -61,6 +61,7 @@ func widen(shape []int) []int64 {
 }
 
 // Arguments returns a request's inputs in the function's order, in host memory, so that the call can be repeated.
+// It may rewrite the request's data, so it is called once for each.
 func (s *Signature) Arguments(r *Request) ([]any, error) {
 	args := make([]any, len(s.Inputs))
 	for _, input := range r.Inputs {
@@ -101,8 +102,13 @@ func argument(p core.Param, a core.Array) (any, error) {
 	}
 	fitsDim := func(got, want int) bool { return got == want || want == core.Dynamic }
 	fitsShape := !hasShape(p) || slices.EqualFunc(a.Shape, p.Shape, fitsDim)
-	if !fitsType(a.Type, p.Type) || !fitsShape {
+	if !fitsType(a.Type, carrierOf(p.Type)) || !fitsShape {
 		return nil, invalid("the model takes %s, but %s was sent", describe(p.Type, p.Shape), describe(a.Type, a.Shape))
+	}
+	if isWidened(p.Type) {
+		if err := recode(&a, p.Type); err != nil {
+			return nil, invalid("%v", err)
+		}
 	}
 	if p.Kind != core.KindScalar {
 		return a, nil
@@ -172,6 +178,9 @@ func (s *Signature) Output(wanted Selection, results core.Results, download func
 		fitsDeclared := element.Fits(element.Type(output.Type), element.Type(p.Type))
 		if fitsDeclared && datatypeOf(p.Type) != "" {
 			output.Type = p.Type // The sign is as the metadata promises.
+		}
+		if err == nil && isWidened(output.Type) {
+			err = recode(&output.Array, carrierOf(output.Type))
 		}
 	default:
 		err = outcome.Failed.Errorf("the output %q is neither a tensor nor a number, so the protocol has no form for it", p.Name)
