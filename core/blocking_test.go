@@ -63,6 +63,7 @@ func TestLoadFromASilentPipeEndsWithItsContextOrWithClose(t *testing.T) {
 	wantError(t, errorOf(rt.Load(within(t, 20*time.Millisecond), path)), core.ErrDeadlineExceeded, "while reading")
 	writer := must(os.OpenFile(path, os.O_WRONLY, 0))(t)
 	defer writer.Close()
+	eventually(t, "the abandoned reader goes", func() bool { return errorOf(writer.WriteString("x")) != nil })
 	time.AfterFunc(20*time.Millisecond, func() { rt.Close() })
 	wantError(t, errorOf(rt.Load(context.Background(), path)), core.ErrCancelled, "closed")
 }

@@ -15,7 +15,7 @@ import (
 //
 // Calls into a stateless module run side by side, and after a crash it sets itself up again unasked. A stateful one,
 // which changes its globals, takes calls in turn, and refuses them with [ErrStateLost] once a failure may have left
-// its state half updated. For several states on one copy of the mapped weights, use [Module.Clone].
+// its state half updated. For several states on one copy of the weights, use [Module.Clone].
 type Module struct {
 	runtime   *Runtime
 	program   *program.Program
@@ -30,7 +30,8 @@ type loader struct {
 	hosts []hostModule
 }
 
-// WithParameters supplies weights from an .irpa, .safetensors or .gguf file, which is mapped and not copied.
+// WithParameters supplies weights from an .irpa, .safetensors or .gguf file, which is mapped where it can be:
+// tensors that are not aligned to 64 bytes, as in most .safetensors files, are copied, once for all clones.
 // The path may also be the index of a sharded model, such as model.safetensors.index.json.
 // The unnamed scope is "". Several files may share a scope; the first to have a key wins.
 // A file that does not exist gets a warning in the log, and fails only a module that might need it.
@@ -191,7 +192,7 @@ func (m *Module) Reset(ctx context.Context) error {
 	return public(m.program.Reset(ctx))
 }
 
-// Clone returns a module with fresh globals that shares m's bytecode and mapped weights. Each is closed on its own.
+// Clone returns a module with fresh globals that shares m's bytecode and weights. Each is closed on its own.
 func (m *Module) Clone(ctx context.Context) (*Module, error) {
 	if err := m.check(ctx); err != nil {
 		return nil, err

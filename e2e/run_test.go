@@ -181,3 +181,10 @@ func TestBlockedInputAndClosedOutput(t *testing.T) {
 	unread.Stdout = writer
 	unread.finish().expect(128 + int(syscall.SIGPIPE))
 }
+
+func TestWhatAKernelPrintsStandsBetweenTheCommandsLines(t *testing.T) {
+	parallel(t)
+	for _, driver := range drivers {
+		ireerun(t, "--input=3xi32=104,105,33 --device="+driver+" --module="+features+"kernel_prints.vmfb").expect(0, "EXEC @main\nhi!result[0]")
+	}
+}

@@ -69,6 +69,9 @@ func (r *Reader) slice(at, size int) []byte {
 
 // spend takes the length of data from the budget. It returns data, or nil if the budget has run out.
 func (r *Reader) spend(data []byte) []byte {
+	if len(data) == 0 {
+		return data // It may be of a zero Table, which has no reader.
+	}
 	r.budget -= len(data)
 	if r.budget < 0 {
 		r.fail(errOverlap)

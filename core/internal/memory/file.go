@@ -1,6 +1,8 @@
 package memory
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -28,8 +30,11 @@ type File struct {
 	modified time.Time
 }
 
-// OpenFile opens a file. The caller owns the one reference to its block.
-func OpenFile(path string, writable bool) (*File, error) {
+// OpenFile opens a file. The caller owns the one reference to its block. The context ends the reading of a pipe.
+func OpenFile(ctx context.Context, path string, writable bool) (*File, error) {
+	if err := status.FromContext(ctx); err != nil {
+		return nil, err
+	}
 	mode := os.O_RDONLY
 	if writable {
 		mode = os.O_RDWR
@@ -47,15 +52,28 @@ func OpenFile(path string, writable bool) (*File, error) {
 		return f, nil
 	}
 	defer file.Close()
-	if err == nil && info.Mode()&fs.ModeDevice != 0 {
-		return nil, status.Errorf(status.InvalidArgument, "%s is a device, not a file", path)
-	}
-	data, err := io.ReadAll(io.LimitReader(file, longestStream+1))
 	if err != nil {
 		return nil, fileError(err)
 	}
+	return copyFile(ctx, file, info)
+}
+
+// copyFile reads a small file or a stream whole. info is from before any of it was read.
+func copyFile(ctx context.Context, file *os.File, info fs.FileInfo) (*File, error) {
+	path := file.Name()
+	if info.Mode()&fs.ModeDevice != 0 {
+		return nil, status.Errorf(status.InvalidArgument, "%s is a device, not a file", path)
+	}
+	defer context.AfterFunc(ctx, func() { file.Close() })()
+	data, err := io.ReadAll(io.LimitReader(file, longestStream+1))
+	if err != nil {
+		return nil, cmp.Or(status.FromContext(ctx), fileError(err))
+	}
 	if len(data) > longestStream {
 		return nil, status.Errorf(status.ResourceExhausted, "%s is a stream of more than 4 GiB; save it to a file, which can be mapped", path)
+	}
+	if now, err := file.Stat(); err == nil && info.Mode().IsRegular() && !now.ModTime().Equal(info.ModTime()) {
+		return nil, status.Errorf(status.DataLoss, "%s changed while it was being read; load it again once it is whole", path)
 	}
 	return FileOf(path, data)
 }

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/locked"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/internal/sched"
@@ -50,19 +52,7 @@ type assets struct {
 	refs           atomic.Int32
 }
 
-// lockedWriter lets calls that run side by side share a writer.
-type lockedWriter struct {
-	mu *sync.Mutex
-	w  io.Writer
-}
-
-func (l lockedWriter) Write(data []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.w.Write(data)
-}
-
-func loadAssets(set *device.Set, sources Sources) (*assets, error) {
+func loadAssets(ctx context.Context, set *device.Set, sources Sources) (*assets, error) {
 	a := &assets{domain: set.Scheduler.NewDomain(), natives: sources.Natives}
 	a.Assets = natives.Assets{
 		Set:               set,
@@ -73,22 +63,20 @@ func loadAssets(set *device.Set, sources Sources) (*assets, error) {
 	}
 	tracing := new(sync.Mutex)
 	if sources.TensorTrace != nil {
-		a.Trace = lockedWriter{tracing, sources.TensorTrace}
+		a.Trace = locked.Writer(tracing, sources.TensorTrace)
 	}
-	if sources.ExecutionTrace != nil {
-		a.executionTrace = lockedWriter{tracing, sources.ExecutionTrace}
-	}
+	a.executionTrace = locked.Writer(tracing, sources.ExecutionTrace)
 	a.refs.Store(1)
-	if err := a.open(sources); err != nil {
+	if err := a.open(ctx, sources); err != nil {
 		a.release()
 		return nil, err
 	}
 	return a, nil
 }
 
-func (a *assets) open(sources Sources) error {
+func (a *assets) open(ctx context.Context, sources Sources) error {
 	for _, source := range sources.Modules {
-		file, err := source.open()
+		file, err := source.open(ctx)
 		if err != nil {
 			return fmt.Errorf("cannot read the module: %w", err)
 		}
@@ -102,18 +90,18 @@ func (a *assets) open(sources Sources) error {
 	}
 	weights := newWeightFiles(a)
 	for _, source := range sources.Parameters {
-		if err := weights.add(source); err != nil {
+		if err := weights.add(ctx, source); err != nil {
 			return fmt.Errorf("cannot read parameters: %w", err)
 		}
 	}
 	return nil
 }
 
-func (s Source) open() (*memory.File, error) {
+func (s Source) open(ctx context.Context) (*memory.File, error) {
 	if s.InMemory {
 		return memory.FileOf("the module", s.Data)
 	}
-	return memory.OpenFile(s.Path, false)
+	return memory.OpenFile(ctx, s.Path, false)
 }
 
 // check fails if a mapped file has changed.

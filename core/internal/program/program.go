@@ -41,7 +41,7 @@ func Load(ctx context.Context, set *device.Set, sources Sources) (*Program, erro
 	loaded := make(chan error)
 	go func() {
 		var err error
-		a, err = loadAssets(set, sources)
+		a, err = loadAssets(reading, set, sources)
 		select {
 		case loaded <- err:
 		case <-reading.Done():

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -32,8 +33,8 @@ func newWeightFiles(a *assets) *weightFiles {
 	return &weightFiles{assets: a, opened: map[weightPath]*weightFile{}}
 }
 
-func (w *weightFiles) add(source Parameters) error {
-	f, err := w.open(source.Path, source.Writable)
+func (w *weightFiles) add(ctx context.Context, source Parameters) error {
+	f, err := w.open(ctx, source.Path, source.Writable)
 	if errors.Is(err, fs.ErrNotExist) {
 		w.assets.Set.Logger.Warn("a parameter file is missing", "scope", source.Scope, "path", source.Path)
 		w.assets.Parameters.AddMissing(source.Scope, err)
@@ -44,7 +45,7 @@ func (w *weightFiles) add(source Parameters) error {
 	}
 	w.assets.Parameters.Add(source.Scope, f.file, f.entries, source.Writable)
 	for _, shard := range f.shards {
-		if err := w.addShard(source, shard); err != nil {
+		if err := w.addShard(ctx, source, shard); err != nil {
 			return fmt.Errorf("%s: %w", source.Path, err)
 		}
 	}
@@ -52,8 +53,8 @@ func (w *weightFiles) add(source Parameters) error {
 }
 
 // addShard adds the keys that the index assigns to a shard, and no others.
-func (w *weightFiles) addShard(index Parameters, shard paramfile.Shard) error {
-	f, err := w.open(shard.Path, index.Writable)
+func (w *weightFiles) addShard(ctx context.Context, index Parameters, shard paramfile.Shard) error {
+	f, err := w.open(ctx, shard.Path, index.Writable)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		w.assets.Set.Logger.Warn("a shard is missing", "index", index.Path, "path", shard.Path)
@@ -89,11 +90,11 @@ func pick(entries []paramfile.Entry, keys []string, absent error) []paramfile.En
 	return picked
 }
 
-func (w *weightFiles) open(path string, writable bool) (*weightFile, error) {
+func (w *weightFiles) open(ctx context.Context, path string, writable bool) (*weightFile, error) {
 	if f, ok := w.opened[weightPath{path, writable}]; ok {
 		return f, nil
 	}
-	file, err := memory.OpenFile(path, writable)
+	file, err := memory.OpenFile(ctx, path, writable)
 	if err != nil {
 		return nil, err
 	}
@@ -107,14 +108,14 @@ func (w *weightFiles) open(path string, writable bool) (*weightFile, error) {
 }
 
 func readWeightFile(file *memory.File) (*weightFile, error) {
-	shards, err := paramfile.Shards(file.Name, file.Handle(), file.Length)
+	shards, err := paramfile.Shards(file.Name, file, file.Length)
 	if err != nil {
 		return nil, err
 	}
 	if shards != nil {
 		return &weightFile{file: file, shards: shards}, nil
 	}
-	entries, err := paramfile.Index(file.Handle(), file.Length)
+	entries, err := paramfile.Index(file, file.Length)
 	if err != nil {
 		return nil, err
 	}

@@ -1,8 +1,24 @@
 package gpu
 
-import "github.com/ebitengine/purego"
+import (
+	"sync"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+)
+
+// unbufferStdout lets out a kernel's printf, which the vendor's library writes with the C library. A Go process never
+// flushes that.
+var unbufferStdout = sync.OnceFunc(func() {
+	const unbuffered = 2 // _IONBF
+	stdout, setvbuf := dlsym(purego.RTLD_DEFAULT, "stdout"), dlsym(purego.RTLD_DEFAULT, "setvbuf")
+	if stdout != 0 && setvbuf != 0 {
+		callNative(setvbuf, []uintptr{*(*uintptr)(unsafe.Add(nil, stdout)), 0, unbuffered, 0})
+	}
+})
 
 func dlopen(path string) (uintptr, error) {
+	unbufferStdout()
 	return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 }
 

@@ -102,6 +102,17 @@ var shareRuntimeLibraries = sync.OnceValue(func() (missing []string) {
 	return missing
 })
 
+// unbufferStdout makes what C code prints leave at once. A Go process never flushes the C library's buffer, and neither
+// does one that crashes.
+var unbufferStdout = sync.OnceFunc(func() {
+	const unbuffered = 2 // _IONBF
+	stdout, _ := purego.Dlsym(purego.RTLD_DEFAULT, "stdout")
+	setvbuf, _ := purego.Dlsym(purego.RTLD_DEFAULT, "setvbuf")
+	if stdout != 0 && setvbuf != 0 {
+		Call(setvbuf, *(*uintptr)(unsafe.Add(nil, stdout)), 0, unbuffered, 0)
+	}
+})
+
 // explainUndefined rewrites the GNU loader's error for a symbol that nothing defines. It returns any other as it is.
 func explainUndefined(err error, missingLibraries []string) error {
 	_, symbol, isUndefined := strings.Cut(err.Error(), "undefined symbol: ")
@@ -121,6 +132,7 @@ func OpenFile(path string) (*SharedObject, error) {
 	runtime.LockOSThread() // The reason for a failure is kept per thread.
 	defer runtime.UnlockOSThread()
 	missingLibraries := shareRuntimeLibraries()
+	unbufferStdout()
 	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return nil, explainUndefined(err, missingLibraries)
