@@ -1,7 +1,7 @@
 // about: A kernel in a system library that prints each element with C's putchar, and flushes nothing.
 // compile: --iree-llvmcpu-link-embedded=false --iree-llvmcpu-debug-symbols=false
 // run: --function=main --input='3xi32=104 105 10'
-// want: hi, between the lines of the command
+// want: 3xi32=104 105 10
 stream.executable private @printer {
   stream.executable.export public @print workgroups() -> (index, index, index) {
     %one = arith.constant 1 : index
