@@ -3,6 +3,8 @@ package natives
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
@@ -124,23 +126,28 @@ func (c *Copies) Release() {
 	c.ranges = nil
 }
 
-// reportUnaligned logs, once, the bytes of each file that were copied only because of where they lie in it.
+// reportUnaligned logs, once, the bytes that were copied only because of where they lie in their files.
 func (c *Copies) reportUnaligned(logger hclog.Logger, sizes map[*memory.File]int64) {
 	c.mu.Lock()
 	reported := c.reported
 	c.reported = true
 	c.mu.Unlock()
-	if reported {
+	if reported || len(sizes) == 0 {
 		return
 	}
+	var names []string
+	var total int64
 	for file, size := range sizes {
-		level := hclog.Info
-		if size >= costlyCopy {
-			level = hclog.Warn
-		}
-		logger.Log(level, "weights are copied, not mapped, since they are not aligned to 64 bytes; "+
-			"iree-convert-parameters makes an .irpa file that is", "file", file.Name, "copied", fault.Bytes(size))
+		names = append(names, file.Name)
+		total += size
 	}
+	slices.Sort(names)
+	level := hclog.Info
+	if total >= costlyCopy {
+		level = hclog.Warn
+	}
+	logger.Log(level, "weights are copied, not mapped, since they are not aligned to 64 bytes; "+
+		"iree-convert-parameters makes an .irpa file that is", "copied", fault.Bytes(total), "files", strings.Join(names, " "))
 }
 
 // madeCopies is the parameters that one set of initializers has copied so far.

@@ -15,7 +15,7 @@ type unusedFlags struct{ names, reason string }
 const unusedBecause = "unused-because"
 
 var unusedRuntimeFlags = []unusedFlags{
-	{"parameter_mode=", "parameters are always mapped from their files"},
+	{"parameter_mode=", "parameters are mapped where they can be, and otherwise copied"},
 	{"device_allocator= device_lead_allocator=", "each device has one pooling allocator"},
 	{"task_worker_local_memory=", "workers get as much local memory as a kernel asks for"},
 	{"task_abort_on_failure", "a failure is always reported with its cause"},
