@@ -2,6 +2,7 @@ package core
 
 import (
 	"io"
+	"reflect"
 	"sync"
 	"time"
 
@@ -23,8 +24,8 @@ type Config struct {
 	Drivers, Providers map[string]PluginConfig
 	// Logger also receives what plugins log. Nil discards it all.
 	Logger hclog.Logger
-	// Stdout and Stderr get what kernels, drivers and their libraries print, one write at a time. If one is nil, the
-	// lines of that stream go to Logger, at level info. See also [Runtime.FlushOutput].
+	// Stdout and Stderr get what kernels, drivers and their libraries print. Each gets one write at a time, also if
+	// they are the same. If one is nil, the lines of that stream go to Logger, at level info. See also [Runtime.FlushOutput].
 	Stdout, Stderr io.Writer
 	// Lazy makes Open return at once, with devices still starting. A failed start is then reported on first use.
 	Lazy bool
@@ -96,8 +97,11 @@ func (c Config) search() discovery.Search {
 }
 
 func (c Config) output() supervisor.Output {
-	writing := new(sync.Mutex)
-	output := supervisor.Output{Logger: c.Logger, Stdout: locked.Writer(writing, c.Stdout), Stderr: locked.Writer(writing, c.Stderr)}
+	output := supervisor.Output{Logger: c.Logger, Stdout: locked.Writer(new(sync.Mutex), c.Stdout)}
+	output.Stderr = locked.Writer(new(sync.Mutex), c.Stderr)
+	if c.Stdout != nil && reflect.ValueOf(c.Stdout).Comparable() && c.Stdout == c.Stderr {
+		output.Stderr = output.Stdout
+	}
 	if c.Logger == nil {
 		output.Logger = hclog.NewNullLogger()
 	}

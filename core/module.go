@@ -31,7 +31,8 @@ type loader struct {
 }
 
 // WithParameters supplies weights from an .irpa, .safetensors or .gguf file, which is mapped where it can be:
-// tensors that are not aligned to 64 bytes, as in most .safetensors files, are copied, once for all clones.
+// tensors that are not aligned to 64 bytes, as in most .safetensors files, are copied. Clones share the copy,
+// unless the module gathers or repacks its weights into buffers of its own.
 // The path may also be the index of a sharded model, such as model.safetensors.index.json.
 // The unnamed scope is "". Several files may share a scope; the first to have a key wins.
 // A file that does not exist gets a warning in the log, and fails only a module that might need it.
@@ -184,7 +185,7 @@ func (m *Module) Prepare(ctx context.Context) error {
 }
 
 // Reset gives the module fresh globals, as if it had just been loaded. Calls under way finish on the old ones.
-// If the context ends first, the module keeps its globals, and the next Reset takes up the work that has been done.
+// If the context ends first, the module keeps its globals. The initializers go on, for the next Reset to take up.
 func (m *Module) Reset(ctx context.Context) error {
 	if err := m.check(ctx); err != nil {
 		return err

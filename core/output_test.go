@@ -105,3 +105,12 @@ func TestAStuckWriterHoldsUpNoDeadlineAndNoClose(t *testing.T) {
 	wantError(t, rt.FlushOutput(within(t, 20*time.Millisecond)), context.DeadlineExceeded)
 	check(t, rt.Close())
 }
+
+func TestAStuckStdoutHidesNoCrash(t *testing.T) {
+	t.Parallel()
+	reader, stuck := io.Pipe()
+	defer reader.Close()
+	rt := openWith(t, core.Config{Devices: saying("hello\n"), Stdout: stuck, Stderr: io.Discard})
+	_, err := load(t, rt, cases+"lookup_far.vmfb").Call(t.Context(), "main", table, []int64{1, farIndex})
+	wantError(t, err, core.ErrDeviceLost, "SIGSEGV", "this call caused")
+}

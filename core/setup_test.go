@@ -53,19 +53,48 @@ func TestRecoveryOutlastsImpatientCallers(t *testing.T) {
 	wantCall(t, w.Module, "shift", []int32{2}, 0)
 }
 
-func TestResetThatIsGivenUpChangesNothingAndWastesNothing(t *testing.T) {
+func TestResetThatIsGivenUpChangesNothing(t *testing.T) {
 	w := loadWarmUp(t, localTask)
+	inUse := func() int64 { return w.Device().Status().MemoryInUse }
+	before := inUse()
 	for w.runs.Load() < 2 {
 		wantError(t, w.Reset(within(t, 5*time.Millisecond)), core.ErrDeadlineExceeded)
 	}
-	w.gate <- struct{}{}
+	allocated := w.Device().Status().MemoryAllocated
+	close(w.gate)
+	eventually(t, "its globals are made and dropped", func() bool {
+		return w.Device().Status().MemoryAllocated > allocated && inUse() == before
+	})
 	wantCall(t, w.Module, "shift", []int32{1}, 0)
 	check(t, w.Reset(t.Context()))
-	wantCall(t, w.Module, "shift", []int32{2}, 0)
+	wantCall(t, w.Module, "shift", []int32{3}, 0)
+}
+
+func TestLostStateIsResetByImpatientCallers(t *testing.T) {
+	m := load(t, open(t), "testdata/tally.vmfb")
+	wantError(t, errorOf(m.Call(t.Context(), "add", table, []int64{0, farIndex})), core.ErrStateLost)
+	// No process starts within this deadline, and the pause lets the initializers end while nobody waits.
+	eventually(t, "a reset succeeds", func() bool {
+		time.Sleep(20 * time.Millisecond)
+		return m.Reset(within(t, time.Millisecond)) == nil
+	})
+	wantCall(t, m, "add", []int32{10, 20}, table, []int64{0, 1})
+}
+
+func TestWorkThatAnInitializerLeavesSurvivesItsSetup(t *testing.T) {
+	m := load(t, open(t), "testdata/deferred_init.vmfb")
+	for _, renew := range []func(context.Context) error{m.Reset, m.Prepare} {
+		killDriver(t, m.Device())
+		check(t, renew(t.Context()))
+	}
+	if got := must(m.Call(t.Context(), "finish"))(t); got[0] != int32(0x07070707) {
+		t.Errorf("got %#x", got[0])
+	}
 }
 
 func TestStuckInitializersAreRunAgain(t *testing.T) {
-	w := loadWarmUp(t, core.DeviceConfig{Driver: "local-sync", StartTimeout: 1500 * time.Millisecond})
+	t.Parallel()
+	w := loadWarmUp(t, core.DeviceConfig{Driver: "local-sync", StartTimeout: 3 * time.Second})
 	killDriver(t, w.Device())
 	prepared := make(chan error)
 	go func() { prepared <- w.Prepare(t.Context()) }()

@@ -188,3 +188,12 @@ func TestWhatAKernelPrintsStandsBetweenTheCommandsLines(t *testing.T) {
 		ireerun(t, "--input=3xi32=104,105,33 --device="+driver+" --module="+features+"kernel_prints.vmfb").expect(0, "EXEC @main\nhi!result[0]")
 	}
 }
+
+func TestWhatAKernelPrintsStaysOutOfJSON(t *testing.T) {
+	parallel(t)
+	got := ireerun(t, "benchmark --function=main --input=3xi32=104,105,33 --benchmark_min_time=2x --benchmark_format=json "+
+		"--module="+features+"kernel_prints.vmfb")
+	if !json.Valid([]byte(got.stdout)) || !strings.Contains(got.stderr, "hi!") {
+		t.Errorf("got %q and %q", got.stdout, got.stderr)
+	}
+}

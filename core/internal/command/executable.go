@@ -24,6 +24,8 @@ type Executable struct {
 	engine *Engine
 	link   *link.Link
 	id     uint64
+	// native is set for machine code that runs on the plugin's own threads.
+	native bool
 	refs   atomic.Int32
 	byName map[string]int
 }
@@ -37,6 +39,7 @@ func (e *Engine) Load(ctx context.Context, plugin *link.Link, source hal.Source)
 	}
 	defer file.Close()
 	code := &Executable{engine: e, link: plugin, id: link.NewID(), byName: map[string]int{}}
+	code.native = strings.HasPrefix(source.Format, "embedded-elf-") || strings.HasPrefix(source.Format, "system-")
 	request := wire.LoadRequest{ID: code.id, Size: size, Format: source.Format, Constants: source.Constants}
 	err = plugin.Process.SendFile(code.id, file)
 	if err == nil {

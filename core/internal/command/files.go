@@ -31,7 +31,8 @@ func (w *submission) files(yield func(*memory.File) bool) {
 	}
 }
 
-// CheckFiles is exact for work that has ended, since the system stamps a file before it changes the content.
+// CheckFiles sees every write that came before the end of the work, since the system stamps a file before it changes
+// the content. Only a write through a mapping can go unstamped.
 func (w *submission) CheckFiles() error {
 	for file := range w.files {
 		if err := file.Check(); err != nil {

@@ -191,6 +191,15 @@ func (r *Recording) define(out link.Outbox) error {
 
 func (w *submission) Place(command uint32) fault.Place { return w.recording.place(command) }
 
+func (w *submission) IsNative(command uint32) bool {
+	commands := w.recording.commands
+	if command == 0 || int(command) > len(commands) {
+		return false
+	}
+	code := commands[command-1].executable
+	return code != nil && code.native
+}
+
 func (w *submission) Result(call *sched.Call, completion *wire.Completion, failure error) error {
 	engine := w.recording.engine
 	if !w.sent.IsZero() {

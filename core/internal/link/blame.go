@@ -46,14 +46,15 @@ func (l *Link) findGuiltyLocked(suspects []suspect, exit supervisor.Exit, faulte
 	if named != nil || !exit.Fault {
 		return named
 	}
-	// A native kernel cannot cause a panic of Go's, or a fault on another stack than its own.
+	// A native kernel is unlikely to have caused a fault on another stack than its own, or a failure of Go's runtime.
+	// It cannot have panicked.
 	outsideKernels := exit.Panic != "" || exit.StackPointer != 0
 	// The strongest evidence comes first.
 	return cmp.Or(
 		ofOneCaller(suspects, func(s suspect) bool { return s.run != nil && faulted.Command != 0 && s.run.slot == faulted.Slot }),
 		ofOneCaller(suspects, func(s suspect) bool { return s.panicked }),
 		ofOneCaller(suspects, func(s suspect) bool { return outsideKernels && !l.inNativeKernel(s) }),
-		ofOneCaller(suspects, func(suspect) bool { return true }),
+		ofOneCaller(suspects, func(s suspect) bool { return !exit.Raised || !l.inNativeKernel(s) }),
 	)
 }
 
@@ -76,7 +77,7 @@ func (l *Link) inNativeKernel(s suspect) bool {
 		return false
 	}
 	lane := l.busyLane(s.run.slot)
-	return lane.HasWorkgroup != 0 && lane.StackHigh != 0
+	return lane.HasWorkgroup != 0 && s.run.work.IsNative(s.run.base+lane.Command)
 }
 
 // faultedLane returns a copy of the busy lane whose stack holds stackPointer, or an idle lane.

@@ -28,6 +28,8 @@ var actor = plugintest.Driver{Slots: 4, OnExecute: func(work *hal.Submission) er
 	switch string(work.Commands[0].(*hal.Copy).Source.Host) {
 	case "panic":
 		panic("as asked")
+	case "stray":
+		go panic("on a goroutine of the driver's own")
 	case "fault":
 		// This is how Go's runtime reports a bad access in native code, here on the high stack.
 		fmt.Fprintf(os.Stderr, "SIGSEGV: segmentation violation\nPC=0x1\nrsp %#x\n", uint64(highStack+stackSize/2))
@@ -79,6 +81,17 @@ func TestWhomACrashReportBlames(t *testing.T) {
 			submissions: []string{"a", "fault"},
 			lanes:       []hal.Lane{inKernel(0, lowStack)},
 			culprit:     1,
+		},
+		"nobody, if Go panics while all are in native kernels": {
+			submissions: []string{"stray"},
+			lanes:       []hal.Lane{inKernel(0, lowStack)},
+			culprit:     nobody,
+		},
+		"the one whose kernel is Go, if Go panics": {
+			submissions: []string{"go", "stray"},
+			lanes:       []hal.Lane{inKernel(0, lowStack), inKernel(1, highStack)},
+			culprit:     0,
+			dispatch:    "go",
 		},
 		"the one that the watchdog names": {
 			submissions: []string{"a", "b", "c"},

@@ -80,6 +80,8 @@ func (u *update) Prepare(out Outbox, record *wire.Submit) error {
 
 func (u *update) Place(uint32) fault.Place { return fault.Place{Dispatch: string(u.data)} }
 
+func (u *update) IsNative(uint32) bool { return string(u.data) != "go" }
+
 func (*update) CheckFiles() error { return nil }
 
 func (*update) Result(_ *sched.Call, _ *wire.Completion, failure error) error { return failure }

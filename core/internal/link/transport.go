@@ -18,6 +18,8 @@ type Work interface {
 	Prepare(out Outbox, record *wire.Submit) error
 	// Place names the command that the plugin gave as 1 plus its index.
 	Place(command uint32) fault.Place
+	// IsNative reports whether that command is a dispatch of machine code for the CPU.
+	IsNative(command uint32) bool
 	// CheckFiles fails if a mapped file that the work reads has changed.
 	CheckFiles() error
 	// Result returns how the work ended. failure is nil if the plugin reported success.

@@ -64,6 +64,10 @@ func copyFile(ctx context.Context, file *os.File, info fs.FileInfo) (*File, erro
 	if info.Mode()&fs.ModeDevice != 0 {
 		return nil, status.Errorf(status.InvalidArgument, "%s is a device, not a file", path)
 	}
+	// Opening a pipe may have outlasted the load, and its bytes are then for the next one.
+	if err := status.FromContext(ctx); err != nil {
+		return nil, err
+	}
 	defer context.AfterFunc(ctx, func() { file.Close() })()
 	data, err := io.ReadAll(io.LimitReader(file, longestStream+1))
 	if err != nil {

@@ -23,8 +23,9 @@ var (
 type setup struct {
 	done chan struct{}
 	// The program's lock guards these. fresh is nil once it has been taken.
-	fresh *instance
-	err   error
+	fresh   *instance
+	err     error
+	waiters int
 }
 
 // renew replaces the current instance if that is still stale, or in any case if stale is nil.
@@ -34,25 +35,36 @@ func (p *Program) renew(ctx context.Context, stale *instance) error {
 		if s == nil {
 			return err
 		}
-		select {
-		case <-s.done:
-		case <-p.life.Done():
-			return p.errClosed()
-		case <-ctx.Done():
-			return fmt.Errorf("%w while waiting for the module's initializers, which go on running", status.FromContext(ctx))
-		}
-		if err := p.install(s); !errors.Is(err, errSetupAgain) {
+		if err := p.awaitSetup(ctx, s); !errors.Is(err, errSetupAgain) {
 			return err
 		}
 	}
 }
 
-// joinSetup returns the setup to wait for, or nil if there is nothing to do.
+// awaitSetup takes the caller off the setup's waiters again.
+func (p *Program) awaitSetup(ctx context.Context, s *setup) error {
+	defer func() {
+		p.mu.Lock()
+		s.waiters--
+		p.mu.Unlock()
+		p.discardSetupIf(p.unwantedLocked)
+	}()
+	select {
+	case <-s.done:
+		return p.install(s)
+	case <-p.life.Done():
+		return p.errClosed()
+	case <-ctx.Done():
+		return fmt.Errorf("%w while waiting for the module's initializers, which go on running", status.FromContext(ctx))
+	}
+}
+
+// joinSetup returns the setup that the caller must await, or nil if there is nothing to do.
 func (p *Program) joinSetup(ctx context.Context, stale *instance) (*setup, error) {
 	if err := status.FromContext(ctx); err != nil {
 		return nil, err
 	}
-	p.discardLostSetup()
+	p.discardSetupIf(func(s *setup) bool { return s.fresh.lost() != nil })
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed.Load() {
@@ -66,28 +78,36 @@ func (p *Program) joinSetup(ctx context.Context, stale *instance) (*setup, error
 		p.assets.refs.Add(1) // The program has one of its own until it is closed.
 		go p.runSetup(context.WithoutCancel(ctx), p.setup, p.setupLimit)
 	}
+	p.setup.waiters++
 	return p.setup, nil
 }
 
 // runSetup takes over a reference to the assets. Host functions see the values of ctx.
 func (p *Program) runSetup(ctx context.Context, s *setup, limit time.Duration) {
 	defer p.assets.release()
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, errSetupStuck)
-	defer cancel()
-	defer context.AfterFunc(p.life, cancel)()
+	// The context does not end with the setup, since it also governs work that an initializer leaves for a later call.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer context.AfterFunc(p.life, func() { cancel(p.errClosed()) })()
+	timer := time.AfterFunc(limit, func() { cancel(errSetupStuck) })
+	defer timer.Stop()
 
 	var fresh *instance
 	err := status.Errorf(status.Aborted, "a host function has ended the goroutine that ran the module's initializers")
 	defer func() { p.finishSetup(s, fresh, err) }()
 	fresh, err = newInstance(ctx, p.assets)
-	if err != nil && errors.Is(context.Cause(ctx), errSetupStuck) {
-		p.assets.Set.Logger.Warn("the module's initializers seem to be stuck, and will be run again", "after", limit, "error", err)
-		err = errSetupAgain
+	if timer.Stop() || err == nil && !fresh.initWorkLeft {
+		return
 	}
+	p.assets.Set.Logger.Warn("the module's initializers seem to be stuck, and will be run again", "after", limit, "error", err)
+	if err == nil {
+		fresh.retire()
+		fresh = nil
+	}
+	err = errSetupAgain
 }
 
-// finishSetup makes a fresh instance the current one only if no state goes with that. Otherwise it is kept for the
-// next Reset, so that one which has failed has no effect later.
+// finishSetup makes a fresh instance the current one only if no state goes with that. Otherwise it is left for a Reset
+// to take, so that one which has failed has no effect later.
 func (p *Program) finishSetup(s *setup, fresh *instance, err error) {
 	p.mu.Lock()
 	s.fresh = fresh
@@ -102,6 +122,7 @@ func (p *Program) finishSetup(s *setup, fresh *instance, err error) {
 	if p.closed.Load() || p.current.Load().recoverable() {
 		_ = p.install(s) // Its error is for those who wait.
 	}
+	p.discardSetupIf(p.unwantedLocked)
 	close(s.done)
 }
 
@@ -122,11 +143,15 @@ func (p *Program) install(s *setup) error {
 	return err
 }
 
-// discardLostSetup drops an instance that was kept for a Reset, if its devices have gone since.
-func (p *Program) discardLostSetup() {
+// unwantedLocked reports whether nobody waits for a setup, and the module works without it. One whose state is lost keeps
+// the fresh instance for the next Reset, however short the deadline of that is.
+func (p *Program) unwantedLocked(s *setup) bool { return s.waiters == 0 && p.current.Load().healthy() }
+
+// discardSetupIf drops the instance of a finished setup that nobody has taken. The condition runs with the program locked.
+func (p *Program) discardSetupIf(condition func(*setup) bool) {
 	var unused *instance
 	p.mu.Lock()
-	if s := p.setup; s != nil && s.fresh != nil && s.fresh.lost() != nil {
+	if s := p.setup; s != nil && s.fresh != nil && condition(s) {
 		unused = p.takeLocked(s)
 		s.err = errSetupAgain
 	}

@@ -94,25 +94,31 @@ func (c *child) killLocked() {
 
 // reap reads the streams until the process has ended, and then tells its [Process] how.
 func (c *child) reap(stdout, stderr *stream) {
-	var reading sync.WaitGroup
-	reading.Go(stderr.run)
-	reading.Go(func() {
+	ended, explained, printed := make(chan ending, 1), make(chan Exit, 1), make(chan struct{})
+	go func() {
+		stderr.run()
+		explained <- c.stderr.exit(<-ended)
+	}()
+	go func() {
 		stdout.run()
 		c.stdout.endHandshake()
-	})
+		close(printed)
+	}()
 	end := c.wait()
+	ended <- end
 	stdout.stop()
 	stderr.stop()
 
-	explained := make(chan Exit, 1)
-	go func() {
-		reading.Wait()
-		explained <- c.stderr.exit(end)
-	}()
+	patience, cancel := context.WithTimeout(context.Background(), writerTime)
+	defer cancel()
 	exit := end.exit()
 	select {
 	case exit = <-explained:
-	case <-time.After(writerTime):
+	case <-patience.Done():
+	}
+	select {
+	case <-printed:
+	case <-patience.Done():
 	}
 	exit.Stderr = c.last.String()
 	c.process.end(exit)

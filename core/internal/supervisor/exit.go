@@ -18,8 +18,11 @@ type Exit struct {
 	Address, StackPointer uint64
 	HasAddress            bool
 	// Wild means a general protection fault, which has no address.
-	Wild   bool
+	Wild bool
+	// Panic is the text of a panic if Raised, and otherwise of a fatal error of Go's runtime.
 	Panic  string
+	Raised bool
+	// Status is what it exited with.
 	Status int
 	// Unknown means that nothing tells how it ended.
 	Unknown bool

@@ -15,69 +15,69 @@ const (
 	goFatalStatus = 2
 	// dyingTime is how long after the start of its report a process may still be dying.
 	dyingTime = 5 * time.Second
-	// heldLines bounds the lines that are kept in case the report turns out to be none.
-	heldLines = 200
+	// longestHeld is where text is passed on although it may still be a report.
+	longestHeld = 1 << 20
 )
 
 // goReport is lines of standard error that may be the report which Go's runtime writes as a process dies.
 // A library can print the same words and live on, so only the way in which the process ends settles that.
 type goReport struct {
 	began time.Time
-	lines []string
-	facts Exit
+	// before is the first heading's, and held is the lines that have not been passed on.
+	before string
+	held   strings.Builder
+	facts  Exit
 	// confirmed is set once the first line has been followed by one that only Go's runtime prints.
 	confirmed bool
 }
 
-// reportHeading splits a line that could begin a report.
-func reportHeading(line string) (kind, text string, ok bool) {
-	if strings.HasPrefix(line, "unexpected fault address ") {
-		return "", "", true
-	}
-	kind, text, _ = strings.Cut(line, ": ")
-	isSignal := strings.HasPrefix(kind, "SIG") && strings.Trim(kind, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == ""
-	return kind, text, text != "" && (isSignal || kind == "panic" || kind == "fatal error")
+// heading is the line that begins a report, such as "panic: oh dear".
+type heading struct {
+	// before is what the line has in front: text that somebody else printed with no newline.
+	before     string
+	kind, text string
 }
 
-// signalHeadingIn returns where in a line the report of a fault in native code could begin, or -1.
-func signalHeadingIn(line string) int {
-	for _, heading := range []string{"SIGSEGV: ", "SIGBUS: ", "SIGILL: ", "SIGFPE: ", "SIGABRT: ", "SIGTRAP: "} {
-		if at := strings.Index(line, heading); at >= 0 && !strings.HasPrefix(line, "[signal ") {
-			return at
-		}
+// The patterns are compiled on first use, to spare every start the cost.
+var (
+	headingPattern = lazyPattern(`(SIG[A-Z]+|panic|fatal error): (.+)|unexpected fault address 0x`)
+	// These two are for the lines that follow.
+	confirmingPattern = lazyPattern(`^(PC=0x|\[signal SIG|goroutine \d+ |runtime stack:)`)
+	bodyPattern       = lazyPattern(`^($|\t|signal arrived |instruction bytes:|created by |\.\.\.|-----$|\S+\(.*\)$|\w+ +0x[0-9a-f]+$|runtime: )`)
+)
+
+func lazyPattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+func findHeading(line string) (heading, bool) {
+	match := headingPattern().FindStringSubmatch(line)
+	if match == nil {
+		return heading{}, false
 	}
-	return -1
+	before, _, _ := strings.Cut(line, match[0])
+	return heading{before, match[1], match[2]}, true
 }
 
 // takeHeading reports whether the line is this report's own heading, as opposed to that of a new one.
-func (r *goReport) takeHeading(kind, text string) bool {
+func (r *goReport) takeHeading(h heading) bool {
 	switch {
 	case r.confirmed || r.facts.Signal != "" || r.facts.Panic != "":
 		return false
-	case strings.HasPrefix(kind, "SIG"):
-		r.facts.Signal = fmt.Sprintf("%.*s", longestKept, kind)
+	case strings.HasPrefix(h.kind, "SIG"):
+		r.facts.Signal = fmt.Sprintf("%.*s", longestKept, h.kind)
 	default:
-		r.facts.Panic = fmt.Sprintf("%.*s", longestKept, text)
+		r.facts.Panic = fmt.Sprintf("%.*s", longestKept, h.text)
+		r.facts.Raised = h.kind == "panic"
 	}
 	return true
 }
 
-// The lines of a report's body. They are compiled on first use, to spare every start the cost.
-const (
-	confirmingLine = `^(PC=0x|\[signal SIG|goroutine \d+ |runtime stack:)`
-	otherBodyLine  = `^($|\t|signal arrived |instruction bytes:|created by |\.\.\.|-----$|\S+\(.*\)$|\w+ +0x[0-9a-f]+$|runtime: )`
-)
-
-var bodyPatterns = sync.OnceValues(func() (confirming, other *regexp.Regexp) {
-	return regexp.MustCompile(confirmingLine), regexp.MustCompile(otherBodyLine)
-})
-
 // takeBody reports whether line has the form of those that follow a heading, and notes its facts.
 func (r *goReport) takeBody(line string) bool {
-	confirming, other := bodyPatterns()
-	if confirming.MatchString(line) {
+	if confirmingPattern().MatchString(line) {
 		r.confirmed = true
-	} else if !other.MatchString(line) {
+	} else if !bodyPattern().MatchString(line) {
 		return false
 	}
 	fields := strings.Fields(line)
@@ -105,12 +105,6 @@ func (r *goReport) noteSignalDetails(fields []string) {
 	}
 }
 
-func (r *goReport) hold(line string) {
-	if len(r.lines) < heldLines {
-		r.lines = append(r.lines, line)
-	}
-}
-
 // outlived reports whether the process has gone on for too long to be dying of what the report says.
 func (r *goReport) outlived() bool { return time.Since(r.began) > dyingTime }
 
@@ -121,6 +115,8 @@ func (r *goReport) explains(end ending) bool {
 		return false
 	case end.known && end.signal == "":
 		return end.status == goFatalStatus
+	case sentFromOutside(end.exit().Signal) && r.facts.Signal == "":
+		return false // A driver may print a panic that it has recovered from, but no signal's report.
 	default:
 		return !r.outlived() // It was killed while dying, or aborted after its report, or its status is lost.
 	}

@@ -21,58 +21,63 @@ type stderrSink struct {
 }
 
 func (s *stderrSink) take(line string) {
-	if s.report != nil && s.report.outlived() {
-		s.dismissReport()
-	}
-	if s.takeLogEntry(plain(line)) {
-		return
-	}
-	if at := signalHeadingIn(line); at > 0 { // A kernel's last text had no newline.
-		s.take(line[:at])
-		line = line[at:]
-	}
-	if s.takeReportLine(line) {
-		return
-	}
-	s.pause()
-	s.printer.print(line)
-}
-
-// pause passes on a heading that nothing has confirmed.
-func (s *stderrSink) pause() {
-	if s.report == nil || s.report.confirmed {
-		return
-	}
-	for _, line := range s.report.lines {
+	s.dismissOutlivedReport()
+	text := plain(line)
+	switch {
+	case s.takeLogEntry(text):
+	case s.takeReportLine(text):
+		s.report.held.WriteString(line)
+		if s.report.held.Len() > longestHeld {
+			s.passOnHeld()
+		}
+	default:
+		s.pause()
 		s.printer.print(line)
 	}
-	s.report.lines = nil // Its facts stay, in case the rest of a true report is only slow to come.
+}
+
+// pause passes on a heading that nothing has confirmed. Its facts stay, in case the rest is only slow to come.
+func (s *stderrSink) pause() (holding bool) {
+	s.dismissOutlivedReport()
+	if s.report != nil && !s.report.confirmed {
+		s.passOnHeld()
+	}
+	return s.report != nil && s.report.confirmed
 }
 
 func (s *stderrSink) takeReportLine(line string) bool {
-	text := plain(line)
-	if kind, rest, ok := reportHeading(text); ok {
-		if s.report == nil || !s.report.takeHeading(kind, rest) {
-			s.dismissReport()
-			s.report = &goReport{began: time.Now()}
-			s.report.takeHeading(kind, rest)
-		}
-	} else if s.report == nil || !s.report.takeBody(text) {
-		return false
+	if s.report != nil && s.report.takeBody(line) {
+		return true
 	}
-	s.report.hold(line)
-	return true
+	h, ok := findHeading(line)
+	if ok && (s.report == nil || !s.report.takeHeading(h)) {
+		s.dismissReport()
+		s.report = &goReport{began: time.Now(), before: h.before}
+		s.report.takeHeading(h)
+	}
+	return ok
+}
+
+func (s *stderrSink) passOnHeld() {
+	for line := range strings.Lines(s.report.held.String()) {
+		s.printer.print(line)
+	}
+	s.report.held.Reset()
+	s.report.before = ""
 }
 
 // dismissReport passes on lines that only looked like a crash report.
 func (s *stderrSink) dismissReport() {
-	if s.report == nil {
-		return
+	if s.report != nil {
+		s.passOnHeld()
+		s.report = nil
 	}
-	for _, line := range s.report.lines {
-		s.printer.print(line)
+}
+
+func (s *stderrSink) dismissOutlivedReport() {
+	if s.report != nil && s.report.outlived() {
+		s.dismissReport()
 	}
-	s.report = nil
 }
 
 func (s *stderrSink) takeLogEntry(line string) bool {
@@ -101,9 +106,8 @@ func (s *stderrSink) exit(end ending) Exit {
 		s.dismissReport()
 		return end.exit()
 	}
-	for _, line := range report.lines {
-		s.printer.logger.Debug(plain(line))
-	}
+	s.printer.print(report.before)
+	s.printer.logger.Debug(wire.Clip(report.held.String()))
 	exit := report.facts
 	exit.Status = end.status
 	exit.Fault = !sentFromOutside(exit.Signal)

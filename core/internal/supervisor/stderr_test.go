@@ -50,6 +50,7 @@ func (l *listener) write(text string) {
 
 func TestExitsAreToldApart(t *testing.T) {
 	const warning = "fatal error: a library's warning\n"
+	manyLines := strings.Repeat("\t"+strings.Repeat("detail ", 200)+"\n", 1000)
 	for name, c := range map[string]struct {
 		stderr string
 		end    ending
@@ -70,6 +71,11 @@ func TestExitsAreToldApart(t *testing.T) {
 			"unexpected fault address 0x8\nfatal error: fault\n[signal SIGBUS: bus error code=0x2 addr=0x8 pc=0x1]\n",
 			goFatal, "died of SIGBUS at address 0x8", true, "",
 		},
+		"a panic in mid-line":      {"step 3" + goPanic, goFatal, "panicked: oh dear", true, "step 3"},
+		"a compiler's words":       {"a.c:1: fatal error: no\n", killed, "was killed", false, "a.c:1: fatal error: no\n"},
+		"killed after a recovery":  {goPanic, killed, "was killed because it was slow", false, goPanic},
+		"ended after a recovery":   {goPanic, ending{known: true, signal: "SIGTERM"}, "died of SIGTERM", false, goPanic},
+		"a long false report":      {warning + manyLines, killed, "was killed", false, warning + manyLines},
 		"a panic":                  {goPanic, goFatal, "panicked: oh dear", true, ""},
 		"an exit after a recovery": {goPanic, ending{known: true, status: 1}, "exited with status 1", true, goPanic},
 		"an exit after a warning":  {warning, goFatal, "exited with status 2", true, warning},
@@ -107,11 +113,14 @@ func TestAHeadingAloneIsShownAtAPause(t *testing.T) {
 	}
 }
 
-func TestAReportThatWasOutlivedExplainsNothing(t *testing.T) {
+func TestAReportThatIsOutlivedIsPassedOn(t *testing.T) {
 	l := listen(goPanic)
+	if !l.pause() || l.shown.Len() > 0 {
+		t.Errorf("it was not held: %q", l.shown.String())
+	}
 	l.report.began = time.Now().Add(-2 * dyingTime)
-	if exit := l.exit(killed); exit.Fault || l.shown.String() != goPanic {
-		t.Errorf("got %#v, and it showed %q", exit, l.shown.String())
+	if l.pause() || l.shown.String() != goPanic {
+		t.Errorf("it showed %q", l.shown.String())
 	}
 }
 

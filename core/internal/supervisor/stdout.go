@@ -1,19 +1,13 @@
 package supervisor
 
-import (
-	"io"
-	"regexp"
-	"sync"
-)
+import "io"
 
 // longestBanner bounds what a plugin may print before its handshake.
 const longestBanner = 64 << 10
 
 // handshakePattern matches go-plugin's line, also at the end of a banner that has no newline of its own. Its group
 // leaves out the fields for TLS and multiplexing: the host asks for neither, and go-plugin panics if it is offered TLS.
-var handshakePattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(\d\|\d+\|(?:unix|tcp)\|[^|\n]*(?:\|\w+)?).*\n$`)
-})
+var handshakePattern = lazyPattern(`(\d\|\d+\|(?:unix|tcp)\|[^|\n]*(?:\|\w+)?).*\n$`)
 
 // stdoutSink picks the handshake out of a plugin's standard output, and passes on the rest.
 type stdoutSink struct {
@@ -41,7 +35,7 @@ func (s *stdoutSink) take(line string) {
 	}
 }
 
-func (s *stdoutSink) pause() {}
+func (s *stdoutSink) pause() bool { return false }
 
 func (s *stdoutSink) endHandshake() {
 	if s.handshake != nil {

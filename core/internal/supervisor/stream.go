@@ -24,8 +24,8 @@ const (
 type sink interface {
 	// take is given a line with its ending, or a piece of one.
 	take(line string)
-	// pause says that no more text is coming for now.
-	pause()
+	// pause says that no more text is coming for now. If the sink is still holding some back, it is called again later.
+	pause() (holding bool)
 }
 
 // stream reads a plugin's standard output or standard error.
@@ -122,5 +122,7 @@ func (s *stream) pauseLocked() {
 	if len(s.partial) > 0 {
 		s.takePartialLocked()
 	}
-	s.sink.pause()
+	if s.sink.pause() {
+		s.silence.Reset(pauseTime)
+	}
 }

@@ -83,6 +83,7 @@ func (a *app) benchmark(command *cobra.Command, f *benchmarkFlags, args []string
 		}
 	}
 	a.noticeIdleFlags(command, f)
+	f.sharesStdout = f.format == "console"
 	ctx, cancel := f.timeout.apply(command.Context())
 	defer cancel()
 	return a.withSession(ctx, command, &f.moduleFlags, args, func(s *session) error {

@@ -61,6 +61,7 @@ expectation of the check dialect. The report is in GoogleTest's layout.`,
 }
 
 func (a *app) check(command *cobra.Command, f *checkFlags, args []string) error {
+	f.sharesStdout = true
 	err := a.withSession(command.Context(), command, &f.moduleFlags, args, func(s *session) error {
 		c := checker{checkFlags: f, session: s, out: a.stdout}
 		return c.run(command.Context())

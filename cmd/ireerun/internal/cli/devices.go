@@ -84,13 +84,13 @@ func (a *app) takeInventory(ctx context.Context) (inventory, error) {
 	if err != nil {
 		return inventory{}, err
 	}
-	a.showBanners(&search)
+	a.showPluginOutput(&search)
 	names := settings.DeviceNames()
 	found := inventory{Drivers: []pluginReport{}, Providers: []pluginReport{}, Configured: make([]deviceReport, len(names))}
 	var probes sync.WaitGroup
 	for i, name := range names {
 		device, err := settings.Runtime(name)
-		a.showBanners(&device)
+		a.showPluginOutput(&device)
 		search.Devices = append(search.Devices, device.Devices...) // A driver may need their options to find its library.
 		probes.Go(func() {
 			report := &found.Configured[i]
@@ -107,12 +107,6 @@ func (a *app) takeInventory(ctx context.Context) (inventory, error) {
 	found.addPlugins(core.Discover(ctx, search))
 	probes.Wait()
 	return found, status.FromContext(ctx)
-}
-
-// showBanners sends all that plugins print to standard error, which keeps it out of the listing.
-func (a *app) showBanners(config *core.Config) {
-	config.Stdout = a.stderr
-	config.Stderr = a.stderr
 }
 
 func (r *deviceReport) probe(ctx context.Context, config core.Config) error {

@@ -68,7 +68,7 @@ func (f *callFlags) tolerance() hostvalue.Tolerance {
 }
 
 func (a *app) runCommand() *cobra.Command {
-	var modules moduleFlags
+	modules := moduleFlags{sharesStdout: true}
 	var call callFlags
 	command := &cobra.Command{
 		Use:   "run [MODULE]",

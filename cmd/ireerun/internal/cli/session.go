@@ -29,6 +29,9 @@ type moduleFlags struct {
 	traceExecution, printStatistics, printDispatches bool
 	profile, moduleMode                              string
 	listings                                         listingFlags
+
+	// sharesStdout lets kernels print among the command's own lines, as under the stock tools.
+	sharesStdout bool
 }
 
 func (f *moduleFlags) register(command *cobra.Command, timeoutCovers string) {
@@ -115,6 +118,9 @@ func (a *app) withSession(ctx context.Context, command *cobra.Command, f *module
 	}
 	if err := f.takeModule(args); err != nil {
 		return err
+	}
+	if f.sharesStdout {
+		config.Stdout = a.stdout
 	}
 	config.Lazy = true // Plugins start while the module is read.
 	runtime, err := core.Open(ctx, config)

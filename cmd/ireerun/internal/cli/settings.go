@@ -65,9 +65,9 @@ func (a *app) runtimeConfig(devices ...string) (core.Config, error) {
 	return config, err
 }
 
-// showPluginOutput sends what plugins print to the command's own streams.
+// showPluginOutput sends all that plugins print to standard error, which keeps standard output fit for a program to read.
 func (a *app) showPluginOutput(config *core.Config) {
-	config.Stdout = a.stdout
+	config.Stdout = a.stderr
 	config.Stderr = a.stderr
 }
 

@@ -114,7 +114,11 @@ func (m *Model) loseState(ofJob, ofModule error) {
 func (m *Model) setDown(inst *instance, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err != nil && inst.down == nil {
+	switch {
+	case err == nil || inst.down != nil:
+	case errors.Is(err, core.ErrDataLoss):
+		m.logger.Error("the model is down until the server is restarted", "error", err)
+	default:
 		m.logger.Error("cannot restart; trying again every second", "error", err)
 	}
 	inst.down = err
