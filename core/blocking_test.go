@@ -22,17 +22,17 @@ import (
 	"github.com/ireerun/ireerun/core"
 )
 
-// impatient is a context that ends when it is looked at for the nth time, which needs no clock.
+// impatient is a context that ends when it is looked at for the third time, which needs no clock.
 type impatient struct {
 	context.Context
 	cancel context.CancelFunc
 	left   atomic.Int32
 }
 
-func endAtLook(t *testing.T, n int32) context.Context {
+func endsMidway(t *testing.T) context.Context {
 	c := new(impatient)
 	c.Context, c.cancel = context.WithCancel(t.Context())
-	c.left.Store(n)
+	c.left.Store(3)
 	return c
 }
 
@@ -48,12 +48,12 @@ func TestLargeCopiesEndWithTheirContext(t *testing.T) {
 		d, data := open(t, device).Devices()[0], make([]float32, 8<<20)
 		tensor := must(d.Upload(t.Context(), core.ArrayOf(data)))(t)
 		defer tensor.Close()
-		wantError(t, core.Write(endAtLook(t, 3), tensor, data), core.ErrCancelled)
-		wantError(t, errorOf(core.Read[float32](endAtLook(t, 3), tensor)), core.ErrCancelled)
-		wantError(t, errorOf(tensor.Download(endAtLook(t, 3))), core.ErrCancelled)
-		wantError(t, errorOf(d.Upload(endAtLook(t, 3), core.ArrayOf(data))), core.ErrCancelled)
+		wantError(t, core.Write(endsMidway(t), tensor, data), core.ErrCancelled)
+		wantError(t, errorOf(core.Read[float32](endsMidway(t), tensor)), core.ErrCancelled)
+		wantError(t, errorOf(tensor.Download(endsMidway(t))), core.ErrCancelled)
+		wantError(t, errorOf(d.Upload(endsMidway(t), core.ArrayOf(data))), core.ErrCancelled)
 	})
-	wantError(t, errorOf(open(t).Devices()[0].NewTensor(endAtLook(t, 3), core.F32, 8<<20)), core.ErrCancelled)
+	wantError(t, errorOf(open(t).Devices()[0].NewTensor(endsMidway(t), core.F32, 8<<20)), core.ErrCancelled)
 }
 
 func TestLoadFromASilentPipeEndsWithItsContextOrWithClose(t *testing.T) {

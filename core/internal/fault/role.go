@@ -51,7 +51,7 @@ func Assign(err error, call any, usedDevice func(*Crash) bool) error {
 	if !ok || errors.Is(err, ErrStateLost) {
 		return err
 	}
-	guilty := loss.Crash.blames(call)
+	guilty := loss.blames(call)
 	switch {
 	case guilty && loss.BadWeights != nil:
 		return loss.BadWeights
