@@ -2,6 +2,7 @@ package natives
 
 import (
 	"context"
+	"slices"
 
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/internal/element"
@@ -18,7 +19,8 @@ func holdsPacked(length int64, t element.Type, shape []int) bool {
 	if t != element.Bool {
 		return false
 	}
-	count, err := element.ByteSize(t, shape)
+	// ByteSize makes its argument escape. Without the copy, a view of any type would cost an allocation.
+	count, err := element.ByteSize(t, slices.Clone(shape))
 	return err == nil && isPackedSize(length, count)
 }
 
