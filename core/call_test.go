@@ -108,7 +108,8 @@ func TestEveryKindOfValuePassesBothWays(t *testing.T) {
 	}
 	list := must(m.Call(ctx, "wrap", 5, four))(t)
 	unwrapped := must(m.Call(ctx, "unwrap", list[0]))(t)
-	if list.Close(); unwrapped[0] != int32(5) {
+	list.Close()
+	if unwrapped[0] != int32(5) {
 		t.Errorf("unwrap gave %v", unwrapped)
 	}
 	wantTensor(t, unwrapped.Tensor(1), four...)
@@ -206,7 +207,8 @@ func TestParametersAreMappedAndWrittenOnlyOnRequest(t *testing.T) {
 	rt, original := open(t), cases+"inputs/net.irpa"
 	reference := must(load(t, rt, features+"parameters_load.vmfb", core.WithParameters("net", original)).Call(t.Context(), "main", make([]float32, 4)))(t)
 	bias := must(core.Read[float32](t.Context(), reference.Tensor(0)))(t)
-	if reference.Close(); rt.Devices()[0].Status().MemoryInUse != 0 {
+	reference.Close()
+	if rt.Devices()[0].Status().MemoryInUse != 0 {
 		t.Error("the parameter was copied")
 	}
 	wantCall(t, load(t, open(t, private), features+"parameters_load.vmfb", core.WithParameters("net", original)), "main", bias, make([]float32, 4))
@@ -283,7 +285,8 @@ func TestConstantsAreWritableOnlyOnRequest(t *testing.T) {
 	rt := open(t)
 	wantError(t, errorOf(load(t, rt, path).Call(t.Context(), "main")), core.ErrDeviceLost, "wrote to a constant")
 	m := load(t, rt, path, core.WithWritableConstants())
-	if must(m.Call(t.Context(), "main"))(t); m.Stateful() {
+	must(m.Call(t.Context(), "main"))(t)
+	if m.Stateful() {
 		t.Error("constants are taken for state")
 	}
 }

@@ -58,7 +58,8 @@ func ExampleFunction_Start() {
 	timeline, step := runtime.NewSemaphore("images"), uint64(0)
 	for _, image := range [][]float32{seven, seven[:10], seven} {
 		results, err := classify.Start(ctx, timeline.At(step), timeline.At(step+1), image)
-		if step++; err == nil {
+		step++
+		if err == nil {
 			err = timeline.At(step).Wait(ctx)
 		}
 		if err != nil {

@@ -35,7 +35,8 @@ func FuzzModule(f *testing.F) {
 			}
 		}
 		m, err := rt.LoadBytes(ctx, data, core.WithParameters("net", cases+"inputs/net.irpa"))
-		if judge(err); err != nil {
+		judge(err)
+		if err != nil {
 			return
 		}
 		defer m.Close()

@@ -23,7 +23,8 @@ func TestCallOutlastsWorkThatOnlyUpdatesAGlobal(t *testing.T) {
 	time.AfterFunc(30*time.Millisecond, func() { _ = syscall.Kill(pid, syscall.SIGCONT) })
 	ctx, cancel := context.WithCancel(t.Context())
 	must(m.Call(ctx, "update", []int32{1, 2}))(t)
-	if cancel(); rt.Devices()[0].Status().Queued != 0 {
+	cancel()
+	if rt.Devices()[0].Status().Queued != 0 {
 		t.Error("the call returned before its work was done")
 	}
 	wantCall(t, m, "total", []int32{1, 2})

@@ -56,7 +56,8 @@ func main() {
 	for range *neighbours {
 		neighbour := exec.Command(os.Args[0], "-burn")
 		input, err := neighbour.StdinPipe()
-		if err = errors.Join(err, neighbour.Start()); err != nil {
+		err = errors.Join(err, neighbour.Start())
+		if err != nil {
 			log.Panic(err)
 		}
 		defer input.Close()

@@ -86,7 +86,8 @@ func socketParents() []string {
 	var parents []string
 	for _, dir := range []string{os.TempDir(), "/tmp", os.Getenv("XDG_RUNTIME_DIR"), "/dev/shm", "/var/tmp"} {
 		fitsHandshake := filepath.IsAbs(dir) && len(dir) <= longestTempDir && !strings.ContainsAny(dir, "|\n")
-		if dir = filepath.Clean(dir); fitsHandshake && !slices.Contains(parents, dir) {
+		dir = filepath.Clean(dir)
+		if fitsHandshake && !slices.Contains(parents, dir) {
 			parents = append(parents, dir)
 		}
 	}

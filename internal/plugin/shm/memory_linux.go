@@ -25,7 +25,8 @@ func Create(size int64) (*os.File, error) {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
-	if err = file.Truncate(size); err == nil {
+	err = file.Truncate(size)
+	if err == nil {
 		err = seal(file, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW)
 	}
 	if err != nil {
@@ -41,7 +42,8 @@ func CreateConstant(data []byte) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = file.WriteAt(data, 0); err == nil {
+	_, err = file.WriteAt(data, 0)
+	if err == nil {
 		err = seal(file, unix.F_SEAL_WRITE)
 	}
 	if err != nil {

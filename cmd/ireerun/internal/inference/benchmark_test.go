@@ -160,7 +160,8 @@ func (p process) poster(head, raw []byte) func() error {
 			return err
 		}
 		defer response.Body.Close()
-		if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
+		_, err = io.Copy(io.Discard, response.Body)
+		if response.StatusCode != http.StatusOK {
 			return fmt.Errorf("the server answered %s", response.Status)
 		}
 		return err

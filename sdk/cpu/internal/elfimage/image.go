@@ -38,7 +38,8 @@ func (f *File) Load() (*Image, error) {
 			copy(image.memory[segment.Vaddr:], f.Data[segment.Off:][:segment.Filesz])
 		}
 	}
-	if err = image.link(f); err == nil {
+	err = image.link(f)
+	if err == nil {
 		err = image.protect()
 	}
 	if err != nil {

@@ -147,7 +147,8 @@ func OpenBytes(data []byte) (*SharedObject, error) {
 		return nil, fmt.Errorf("memfd_create: %w", err)
 	}
 	var object *SharedObject
-	if err = os.WriteFile(descriptorPath(descriptor), data, 0); err == nil {
+	err = os.WriteFile(descriptorPath(descriptor), data, 0)
+	if err == nil {
 		object, err = OpenFile(descriptorPath(descriptor))
 	}
 	if err != nil {

@@ -112,7 +112,8 @@ func (m *jsonRequest) options() (*Request, error) {
 	}
 	for _, output := range m.Outputs {
 		binary, err := output.Parameters.flag("binary_data", request.Binary)
-		if err = errors.Join(err, refuseExtensions(output.Parameters)); err != nil {
+		err = errors.Join(err, refuseExtensions(output.Parameters))
+		if err != nil {
 			return nil, about("output", output.Name, err)
 		}
 		request.Outputs = append(request.Outputs, Tensor{Name: output.Name, Binary: binary})
