@@ -123,6 +123,11 @@ func (r *reader) readArray(kind hostvalue.Kind, stated *hostvalue.Layout, f *inp
 		if err := readArray(a.data, a.npyHeader, to, data, converting); err != nil {
 			return err
 		}
+		if !converting {
+			if err := checkSpareBits(layout, data); err != nil {
+				return err
+			}
+		}
 		if converting && !element.Fits(a.Type, to) {
 			r.note(fmt.Sprintf("converted from %s to %s; every value is kept exactly", a.Type, to))
 		}

@@ -1,7 +1,6 @@
 package tensorio
 
 import (
-	"bytes"
 	"fmt"
 	"math/big"
 	"slices"
@@ -24,10 +23,14 @@ func usesOddWidthHex(t element.Type, words []string, notice func(string)) bool {
 	if slices.ContainsFunc(words, func(word string) bool { return !parseHex(word, scratch) }) {
 		return false
 	}
+	couldBeDecimal := !slices.ContainsFunc(words, isNotDecimal)
 	switch {
+	case isWide && couldBeDecimal:
+		notice("the values are read as hexadecimal bytes, as " + t.String() + " is printed; for decimal, put + before one of them")
+		return true
 	case isWide:
 		return true
-	case slices.ContainsFunc(words, isNotDecimal):
+	case !couldBeDecimal:
 		notice("the values are read as hexadecimal bytes, as stock IREE reads " + t.String())
 		return true
 	}
@@ -49,9 +52,19 @@ func parseOddWidthHex(word string, t element.Type, out []byte) error {
 }
 
 func hasSpareBits(cell []byte, t element.Type) bool {
-	cleared := slices.Clone(cell)
-	hostvalue.ClearSpareBits(cleared, t)
-	return !bytes.Equal(cleared, cell)
+	return !bitsFromEqual(cell, t.Bits(), 0x00)
+}
+
+// bitsFromEqual reports whether the bits of cell, from bit first to its end, are those of a run of the byte fill.
+func bitsFromEqual(cell []byte, first int, fill byte) bool {
+	skipped := first % 8
+	for _, b := range cell[first/8:] {
+		if (b^fill)>>skipped != 0 {
+			return false
+		}
+		skipped = 0
+	}
+	return true
 }
 
 // parseWideInteger is [parseElement] for an integer of more than 64 bits.
@@ -101,10 +114,5 @@ func checkSpareBits(layout hostvalue.Layout, data []byte) error {
 
 // isSignExtended reports whether cell is a negative number whose spare bits are all set.
 func isSignExtended(cell []byte, t element.Type) bool {
-	for bit := t.Bits() - 1; bit < 8*len(cell); bit++ {
-		if hostvalue.Load(cell, 1, bit) == 0 {
-			return false
-		}
-	}
-	return element.KindOf(t) != element.Unsigned
+	return element.KindOf(t) != element.Unsigned && bitsFromEqual(cell, t.Bits()-1, 0xFF)
 }

@@ -18,7 +18,9 @@ func TestOddWidthText(t *testing.T) {
 		{"i24=FEFFFF", "feffff00", "hexadecimal bytes"},
 		{"i65=-2", "feffffffffffffff0100000000000000", ""},
 		{"ui65=36893488147419103231", "ffffffffffffffff0100000000000000", ""},
-		{"i72=102030405060708090", "10203040506070809000000000000000", ""},
+		{"i72=102030405060708090", "10203040506070809000000000000000", "hexadecimal bytes"},
+		{"i72=1020304050607080AA", "1020304050607080aa00000000000000", ""},
+		{"i72=+100000000000000000", "00008a5d784563010000000000000000", ""},
 	} {
 		values, notices, err := read([]string{c.spec}, parseParams(t, "ref"))
 		if err != nil {
@@ -47,6 +49,33 @@ func TestOddWidthRanges(t *testing.T) {
 	} {
 		if _, _, err := read([]string{spec}, parseParams(t, "ref")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", spec, err, want)
+		}
+	}
+}
+
+func TestSpareBitsInFiles(t *testing.T) {
+	const header = "{'descr':'|V16','fortran_order':False,'shape':(1,)}\n"
+	npy := fmt.Sprintf("\x93NUMPY\x01\x00%c\x00%s", len(header), header)
+	wide := func(top string) string { return strings.Repeat("\xff", 8) + top }
+	for _, c := range []struct {
+		layout, file string
+		fits         bool
+	}{
+		{"1xi6", "\x3f", true},
+		{"1xi6", "\xe0", true},
+		{"1xi6", "\xc0", false},
+		{"1xi6", "\x40", false},
+		{"1xui6", "\xff", false},
+		{"1xi24", "\x00\x00\x80\xff", true},
+		{"1xi24", "\x00\x00\x7f\xff", false},
+		{"1xi72", npy + wide("\x01\x00\x00\x00\x00\x00\x00\x00"), true},
+		{"1xi72", npy + wide("\x80\xff\xff\xff\xff\xff\xff\xff"), true},
+		{"1xi72", npy + wide("\x01\x01\x00\x00\x00\x00\x00\x00"), false},
+	} {
+		_, _, err := read([]string{c.layout + "=@" + writeTemp(t, []byte(c.file))}, parseParams(t, "ref"))
+		refused := err != nil && strings.Contains(err.Error(), "do not fit")
+		if c.fits && err != nil || !c.fits && !refused {
+			t.Errorf("%s from %q: got %v, but fits is %v", c.layout, c.file, err, c.fits)
 		}
 	}
 }
