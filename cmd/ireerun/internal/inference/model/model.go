@@ -8,6 +8,7 @@ package model
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -225,7 +226,11 @@ func (m *Model) outageLocked() error {
 	if slices.ContainsFunc(m.instances, func(inst *instance) bool { return inst.down == nil }) {
 		return nil
 	}
-	return outcome.Unavailable.Errorf("the model %s is down until a restart succeeds: %w", m.config.Name, m.instances[0].down)
+	cause := m.instances[0].down
+	if errors.Is(cause, core.ErrDataLoss) {
+		return outcome.Unavailable.Errorf("the model %s is down until the server is restarted: %w", m.config.Name, cause)
+	}
+	return outcome.Unavailable.Errorf("the model %s is down until a restart succeeds: %w", m.config.Name, cause)
 }
 
 func (m *Model) await(j *job) error {

@@ -101,6 +101,9 @@ func Of(err error) Outcome {
 	if public, ok := errors.AsType[*core.Error](err); ok {
 		code = public.Code
 	}
+	if code == status.DataLoss {
+		return Unavailable // The model's files have changed, which is no fault of the request.
+	}
 	for _, o := range [...]Outcome{Invalid, Cancelled, DeviceLost, Unavailable, Deadline, OutOfMemory} {
 		if forms[o].code == code {
 			return o
