@@ -88,11 +88,16 @@ func (b *Block) BeginUse(at sched.Position) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if onlyUse := b.refs.Add(oneUse) < 2*oneUse; onlyUse {
+	refs := b.refs.Add(oneUse)
+	if onlyUse := refs < 2*oneUse; onlyUse {
 		b.lastUses = sched.Clock{}
 		b.unknownUses = false
 	}
-	if at == (sched.Position{}) || !b.lastUses.Add(at) {
+	known := at != (sched.Position{})
+	if known {
+		known = b.lastUses.Add(at)
+	}
+	if !known {
 		b.unknownUses = true
 	}
 }

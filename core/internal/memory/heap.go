@@ -128,23 +128,23 @@ func (h *Heap) retry(ctx context.Context, size int64, after *sched.Clock) (*Bloc
 	budget := h.account.budget
 	waiter := budget.addWaiter(alignedSize(size))
 	defer waiter.leave()
-	for collected := false; ; {
+	for {
 		block, shortage := h.try(ctx, size, after)
 		outOfMemory, short := errors.AsType[*fault.OutOfMemory](shortage)
 		if !short {
 			return block, shortage
 		}
 		again, err := waiter.await(ctx, outOfMemory.Err == nil)
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, fmt.Errorf("%w while waiting for work to free %s on device %s", err, fault.Bytes(size), h.pool.device)
-		case again:
-		case collected:
-			return nil, shortage
-		default:
-			budget.collector.collect()
-			collected = true
 		}
+		if again {
+			continue
+		}
+		if !waiter.takeLastChance() {
+			return nil, shortage
+		}
+		budget.collector.collect() // This also gives a call whose work has just ended the time to let go.
 	}
 }
 

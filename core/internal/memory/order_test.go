@@ -132,3 +132,59 @@ func TestRecycledBlockEndsUpWithItsOwnSize(t *testing.T) {
 		t.Errorf("got %+v", usage)
 	}
 }
+
+func TestShortageEndsWithTheWorkOfLinkedDevices(t *testing.T) {
+	for range 10 { // A budget visits its accounts in a random order.
+		scheduler, budget := sched.New(), NewBudget(8*mib)
+		first, second := newDevice(t, scheduler, budget, nil), newDevice(t, scheduler, budget, nil)
+		first.queueOn(second.queueOn(nil, Alignment), Alignment)
+		second.plugin.Drain()
+		first.plugin.Drain()
+		first.queueOn(nil, Alignment)
+
+		d := newDevice(t, scheduler, budget, nil)
+		kept, call := d.allocate(6*mib), d.begin(t.Context())
+		d.check(sched.Step{Call: call, Signal: call.Done()}.Submit(d.plugin.Queue, uses{kept.Block}))
+		ended := make(chan error, 1)
+		go func() {
+			_, err := d.heap.Allocate(t.Context(), 4*mib, nil)
+			ended <- err
+		}()
+		await(t, "the allocation waits", func() bool {
+			budget.mu.Lock()
+			defer budget.mu.Unlock()
+			w := budget.waiters.First()
+			return w != nil && w.Value.lookAgainAt > 0
+		})
+		first.plugin.Drain()
+		d.plugin.Drain()
+		await(t, "the allocation ends", func() bool { return len(ended) > 0 })
+		if err := <-ended; status.Of(err) != status.ResourceExhausted {
+			t.Errorf("got %v", err)
+		}
+		d.check(call.End(nil))
+		release(kept)
+	}
+}
+
+func TestOnlyMemoryThatWouldHaveDoneRenewsTheLastChance(t *testing.T) {
+	d := newHostDevice(t, 8*mib)
+	large, small := d.allocate(5*mib), d.allocate(mib)
+	w := d.account.budget.addWaiter(5 * mib)
+	defer w.leave()
+	if again, err := w.await(t.Context(), true); again || err != nil {
+		t.Fatalf("with no work under way, got %v and %v", again, err)
+	}
+	if !w.takeLastChance() {
+		t.Error("there was no last chance")
+	}
+	release(small)
+	if w.takeLastChance() {
+		t.Error("too small a block renewed it")
+	}
+	release(large)
+	defer release(d.allocate(5 * mib))
+	if !w.takeLastChance() {
+		t.Error("losing the memory to another caller did not renew it")
+	}
+}

@@ -80,7 +80,10 @@ func (h *Heap) claimHugePagesLocked(used *span) (stretches [][]byte) {
 	}
 	for start := roundDown(used.offset, shm.HugePage); start < used.end(); start += shm.HugePage {
 		end, index := start+shm.HugePage, start/shm.HugePage
-		if end > s.Size || s.huge.count(index, index+1) > 0 || !h.holdPagesLocked(s, start, end, false) {
+		if end > s.Size || s.huge.count(index, index+1) > 0 {
+			continue
+		}
+		if !h.holdPagesLocked(s, start, end, false) {
 			continue
 		}
 		s.huge.add(index, index+1)

@@ -32,6 +32,8 @@ type waiter struct {
 	overLimit bool
 	// lookAgainAt is the count of releases by which the work that it waits for has ended.
 	lookAgainAt uint64
+	// lastChanceUsed is cleared whenever the allocation would fit, even if another then gets the memory first.
+	lastChanceUsed bool
 }
 
 func (b *Budget) addWaiter(size int64) *waiter {
@@ -69,16 +71,33 @@ func (b *Budget) noteRelease() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.releases++
-	if first := b.waiters.First(); first != nil && first.Value.dueLocked() {
-		first.Value.signal()
+	first := b.waiters.First()
+	if first == nil {
+		return
 	}
+	w := first.Value
+	if w.fitsLocked() {
+		w.lastChanceUsed = false
+	}
+	if w.dueLocked() {
+		w.signal()
+	}
+}
+
+// takeLastChance reports whether an allocation that no work will help may have one more try.
+func (w *waiter) takeLastChance() bool {
+	w.budget.mu.Lock()
+	defer w.budget.mu.Unlock()
+	used := w.lastChanceUsed
+	w.lastChanceUsed = true
+	return !used
 }
 
 func (w *waiter) shortfallLocked() int64 { return w.size - (w.budget.limit - w.budget.inUseLocked()) }
 
-func (w *waiter) dueLocked() bool {
-	return w.budget.releases >= w.lookAgainAt || w.overLimit && w.shortfallLocked() <= 0
-}
+func (w *waiter) fitsLocked() bool { return w.overLimit && w.shortfallLocked() <= 0 }
+
+func (w *waiter) dueLocked() bool { return w.budget.releases >= w.lookAgainAt || w.fitsLocked() }
 
 // await waits while work that needs no help from the application may free enough of the budget's memory.
 // It reports whether the allocation is worth another try. overLimit says why the last one failed.
@@ -121,9 +140,12 @@ func (w *waiter) await(ctx context.Context, overLimit bool) (bool, error) {
 }
 
 // findFreeable adds up the budget's blocks that may be freed when work under way ends, until there are enough.
-// uses is how many releases that work will cause.
+// That work will cause at least uses releases.
 func (b *Budget) findFreeable(accounts []*Account, enough int64) (size int64, uses uint64) {
 	seen := map[*span]bool{}
+	// Accounts whose domains have merged show the same work, so a block's uses count only for the first that shows it.
+	shownBy := map[*Block]*Account{}
+	var visiting *Account
 	visit := func(work sched.Work, callRunning bool) bool {
 		holder, ok := work.(Holder)
 		if !ok {
@@ -133,7 +155,12 @@ func (b *Budget) findFreeable(accounts []*Account, enough int64) (size int64, us
 			if block.span == nil || block.heap().account.budget != b {
 				continue
 			}
-			uses++
+			if shownBy[block] == nil {
+				shownBy[block] = visiting
+			}
+			if shownBy[block] == visiting {
+				uses++
+			}
 			// A running call drops its own references after its work. Any other owner is the application, or a global.
 			freeable := !block.owned() || callRunning && !block.Constant()
 			if freeable && !seen[block.span] {
@@ -145,6 +172,7 @@ func (b *Budget) findFreeable(accounts []*Account, enough int64) (size int64, us
 	}
 	for _, a := range accounts {
 		if size < enough {
+			visiting = a
 			a.domain.VisitProgress(visit)
 		}
 	}
