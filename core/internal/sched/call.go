@@ -24,6 +24,8 @@ type Call struct {
 	detached bool
 	worked   bool
 	idle     bool
+	// entered means that the application may have kept a context that names the call, which so cannot be reused.
+	entered bool
 
 	// done is the call's own fence, and doneDebt its debt for that until work takes it over.
 	done     Points
@@ -176,7 +178,7 @@ func (c *Call) End(err error) error {
 		g.suspectUnowedWaits(s)
 	}
 	g.settle()
-	c.idle = c.ops.Len() == 0 && err == nil && !c.failed
+	c.idle = c.ops.Len() == 0 && err == nil && !c.failed && !c.entered
 	if c.ops.Len() > 0 {
 		g.watch()
 		if err == nil && c.parent.Done() != nil {

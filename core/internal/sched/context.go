@@ -39,6 +39,7 @@ func (c *Call) Outermost() *Call {
 // Enter returns the context for the application's code that runs inside the call, which may keep it.
 // It also ends when the scheduler closes.
 func (c *Call) Enter() (context.Context, context.CancelFunc) {
+	c.entered = true
 	return c.domain.scheduler.UntilClosed(context.WithValue(c.parent, c, true))
 }
 

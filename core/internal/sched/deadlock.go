@@ -10,8 +10,11 @@ import (
 // A suspect is live if each of its waits has a payer and it is on no cycle. That is nearly always so, and cycle.go
 // shows it cheaply. Otherwise stuck.go decides exactly.
 
-// fewSuspects is how many are worth checking one by one.
-const fewSuspects = 8
+// A check of one suspect is costly if it takes over cheapSteps. After maxCostlyChecks, one exact search of all is cheaper.
+const (
+	cheapSteps      = 64
+	maxCostlyChecks = 8
+)
 
 func (g *graph) suspect(o *op) {
 	if !o.moving() {
@@ -39,9 +42,11 @@ func (g *graph) suspectUnowedWaits(s *Semaphore) {
 // breakDeadlocks fails the point at the root of every wait that nothing can end. That cause then travels as any other.
 func (g *graph) breakDeadlocks() {
 	for {
-		if len(g.rescued) == 0 && len(g.suspects) <= fewSuspects && !slices.ContainsFunc(g.suspects, g.mayBeStuck) {
-			g.suspects = g.suspects[:0]
-			return
+		if len(g.rescued) == 0 {
+			if allLive := g.rankSuspects(); allLive {
+				g.suspects = g.suspects[:0]
+				return
+			}
 		}
 		// What a rescued operation relies on has no edge, so any change may have been to that.
 		suspects := slices.Concat(g.suspects, g.rescued)
@@ -56,4 +61,22 @@ func (g *graph) breakDeadlocks() {
 			g.suspect(o)
 		}
 	}
+}
+
+// rankSuspects checks and ranks the suspects one by one. It reports whether that showed all of them to be live.
+func (g *graph) rankSuspects() bool {
+	costly := 0
+	for _, o := range g.suspects {
+		before := g.steps
+		if costly == maxCostlyChecks {
+			return false
+		}
+		if g.mayBeStuck(o) {
+			return false
+		}
+		if g.steps-before > cheapSteps {
+			costly++
+		}
+	}
+	return true
 }

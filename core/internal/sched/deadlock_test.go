@@ -145,3 +145,16 @@ func TestLongDeadlockIsToldShortly(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// A kept context would otherwise seem to be inside whichever call reused the struct.
+func TestCallThatGaveOutItsContextIsNotReused(t *testing.T) {
+	w := newWorld(t)
+	plain, entered := w.begin(t.Context(), nil), w.begin(t.Context(), nil)
+	_, leave := entered.Enter()
+	leave()
+	w.check(plain.End(nil))
+	w.check(entered.End(nil))
+	if !plain.Idle() || entered.Idle() {
+		t.Errorf("the plain call is idle: %v; the entered one: %v", plain.Idle(), entered.Idle())
+	}
+}

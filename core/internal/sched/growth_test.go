@@ -166,6 +166,28 @@ func TestWideGraphsCostLinearSteps(t *testing.T) {
 			}
 			fences[0].Fail(errBroken)
 		},
+		"closing timelines that many calls wait for, before a long chain": func(w *world, n int) {
+			gate, fences := w.gate(), w.gates(n+1)
+			var timelines []*sched.Semaphore
+			var middle sched.Points
+			for range n {
+				timeline := w.scheduler.NewSemaphore("owed later")
+				timelines = append(timelines, timeline)
+				w.start(ctx, gate, at(timeline, 2))
+				for _, done := range w.gates(10) {
+					w.start(ctx, at(timeline, 1), done)
+					middle = append(middle, done...)
+				}
+			}
+			w.start(ctx, middle, fences[0])
+			for i := range n {
+				w.start(ctx, fences[i], fences[i+1])
+			}
+			for _, timeline := range timelines {
+				timeline.Abandon()
+			}
+			gate.Fail(errBroken)
+		},
 		"waiters at the end of a long chain": func(w *world, n int) {
 			fences := w.gates(n + 1)
 			for i := range n {

@@ -2,7 +2,8 @@ package sched
 
 import "time"
 
-// Transport is a queue's way to its plugin. It never calls the scheduler, and only the methods for waiting block.
+// Transport is a queue's way to its plugin. It never calls the scheduler, and only the methods for waiting wait for
+// the plugin. Receive runs with the domain locked, and makes one fstat for each mapped file of a completed submission.
 type Transport interface {
 	// Send passes on a submission, which lasts only for the call.
 	Send(s *Submission) error

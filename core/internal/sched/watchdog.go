@@ -25,7 +25,8 @@ func (q *Queue) cancelLocked(o *op) {
 
 // endCancelledLocked notes that the plugin has ended a cancelled submission.
 func (q *Queue) endCancelledLocked() {
-	if q.cancelled.Add(-1) == 0 && q.watchdog != nil {
+	left := q.cancelled.Add(-1)
+	if left == 0 && q.watchdog != nil {
 		q.watchdog.Stop()
 		q.watchdog = nil
 	}
