@@ -56,6 +56,26 @@ func TestLargeCopiesEndWithTheirContext(t *testing.T) {
 	wantError(t, errorOf(open(t).Devices()[0].NewTensor(endsMidway(t), core.F32, 8<<20)), core.ErrCancelled)
 }
 
+// endsWhenWatched is a context that passes a function's first check, and ends as soon as something watches it.
+type endsWhenWatched struct {
+	context.Context
+	cancel context.CancelFunc
+}
+
+func (c endsWhenWatched) Done() <-chan struct{} {
+	c.cancel()
+	return c.Context.Done()
+}
+
+func TestLoadBytesStopsCopyingBeforeItReturns(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	data := make([]byte, 16<<20)
+	_, err := open(t).LoadBytes(endsWhenWatched{ctx, cancel}, data)
+	wantError(t, err, core.ErrCancelled, "while copying the module")
+	clear(data) // The race detector sees a copy that goes on.
+}
+
 func TestLoadFromASilentPipeEndsWithItsContextOrWithClose(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pipe")
 	check(t, syscall.Mkfifo(path, 0o600))

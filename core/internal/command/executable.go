@@ -33,9 +33,9 @@ type Executable struct {
 // Load loads code into a plugin of the engine's device: its driver, or one of its providers.
 func (e *Engine) Load(ctx context.Context, plugin *link.Link, source hal.Source) (*Executable, error) {
 	size := int64(len(source.Data))
-	file, err := shm.CreateConstant(source.Data)
+	file, err := shm.CreateConstant(ctx, source.Data)
 	if err != nil {
-		return nil, e.Memory.Exhausted(size, err)
+		return nil, cmp.Or(status.FromContext(ctx), e.Memory.Exhausted(size, err))
 	}
 	defer file.Close()
 	code := &Executable{engine: e, link: plugin, id: link.NewID(), byName: map[string]int{}}

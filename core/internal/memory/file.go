@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -79,13 +80,16 @@ func copyFile(ctx context.Context, file *os.File, info fs.FileInfo) (*File, erro
 	if now, err := file.Stat(); err == nil && info.Mode().IsRegular() && !now.ModTime().Equal(info.ModTime()) {
 		return nil, status.Errorf(status.DataLoss, "%s changed while it was being read; load it again once it is whole", path)
 	}
-	return FileOf(path, data)
+	return FileOf(ctx, path, data)
 }
 
 // FileOf returns a file that holds a copy of data.
-func FileOf(name string, data []byte) (*File, error) {
-	file, err := shm.CreateConstant(data)
+func FileOf(ctx context.Context, name string, data []byte) (*File, error) {
+	file, err := shm.CreateConstant(ctx, data)
 	if err != nil {
+		if ended := status.FromContext(ctx); ended != nil {
+			return nil, fmt.Errorf("%w while copying %s", ended, name)
+		}
 		return nil, status.Errorf(status.ResourceExhausted, "cannot copy the %d bytes of %s to shared memory: %w", len(data), name, err)
 	}
 	return newFile(name, file, int64(len(data))), nil

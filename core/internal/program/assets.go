@@ -14,6 +14,7 @@ import (
 	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
+	"github.com/ireerun/ireerun/internal/status"
 )
 
 // Sources is what a program is loaded from.
@@ -32,6 +33,8 @@ type Source struct {
 	Path     string
 	Data     []byte
 	InMemory bool
+	// copied is the copy of Data, once that has been made.
+	copied *memory.File
 }
 
 // Parameters is a file of weights.
@@ -52,7 +55,36 @@ type assets struct {
 	refs           atomic.Int32
 }
 
+// loadAssets returns when the context ends, even if a file blocks. It reads none of the caller's memory after that.
 func loadAssets(ctx context.Context, set *device.Set, sources Sources) (*assets, error) {
+	a := newAssets(set, sources)
+	if err := a.copyModules(ctx, sources.Modules); err != nil {
+		a.release()
+		return nil, err
+	}
+	// Opening a pipe, or a file on a dead server, can block for ever.
+	opened := make(chan error)
+	go func() {
+		err := a.open(ctx, sources)
+		select {
+		case opened <- err:
+		case <-ctx.Done():
+			a.release()
+		}
+	}()
+	select {
+	case err := <-opened:
+		if err != nil {
+			a.release()
+			return nil, err
+		}
+		return a, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("%w while reading the module's files", status.FromContext(ctx))
+	}
+}
+
+func newAssets(set *device.Set, sources Sources) *assets {
 	a := &assets{domain: set.Scheduler.NewDomain(), natives: sources.Natives}
 	a.Assets = natives.Assets{
 		Set:               set,
@@ -67,20 +99,31 @@ func loadAssets(ctx context.Context, set *device.Set, sources Sources) (*assets,
 	}
 	a.executionTrace = locked.Writer(tracing, sources.ExecutionTrace)
 	a.refs.Store(1)
-	if err := a.open(ctx, sources); err != nil {
-		a.release()
-		return nil, err
+	return a
+}
+
+// copyModules makes a file of each module that is in memory.
+func (a *assets) copyModules(ctx context.Context, modules []Source) error {
+	for i, source := range modules {
+		if !source.InMemory {
+			continue
+		}
+		file, err := memory.FileOf(ctx, "the module", source.Data)
+		if err != nil {
+			return err
+		}
+		a.files = append(a.files, file)
+		modules[i].copied = file
 	}
-	return a, nil
+	return nil
 }
 
 func (a *assets) open(ctx context.Context, sources Sources) error {
 	for _, source := range sources.Modules {
-		file, err := source.open(ctx)
+		file, err := a.openModule(ctx, source)
 		if err != nil {
 			return fmt.Errorf("cannot read the module: %w", err)
 		}
-		a.files = append(a.files, file)
 		code, err := vm.Load(file, file.Length)
 		if err != nil {
 			return fmt.Errorf("cannot load %s: %w", file.Name, err)
@@ -97,11 +140,16 @@ func (a *assets) open(ctx context.Context, sources Sources) error {
 	return nil
 }
 
-func (s Source) open(ctx context.Context) (*memory.File, error) {
-	if s.InMemory {
-		return memory.FileOf("the module", s.Data)
+func (a *assets) openModule(ctx context.Context, source Source) (*memory.File, error) {
+	if source.InMemory {
+		return source.copied, nil
 	}
-	return memory.OpenFile(ctx, s.Path, false)
+	file, err := memory.OpenFile(ctx, source.Path, false)
+	if err != nil {
+		return nil, err
+	}
+	a.files = append(a.files, file)
+	return file, nil
 }
 
 // check fails if a mapped file has changed.

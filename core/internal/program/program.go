@@ -5,7 +5,6 @@ package program
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,31 +33,13 @@ type Program struct {
 
 // Load reads, links and initializes a program.
 func Load(ctx context.Context, set *device.Set, sources Sources) (*Program, error) {
-	// Opening a pipe, or a file on a dead server, can block for ever.
 	reading, cancel := set.Scheduler.UntilClosed(ctx)
 	defer cancel()
-	var a *assets
-	loaded := make(chan error)
-	go func() {
-		var err error
-		a, err = loadAssets(reading, set, sources)
-		select {
-		case loaded <- err:
-		case <-reading.Done():
-			if err == nil {
-				a.release()
-			}
-		}
-	}()
-	select {
-	case err := <-loaded:
-		if err != nil {
-			return nil, err
-		}
-		return start(ctx, a)
-	case <-reading.Done():
-		return nil, fmt.Errorf("%w while reading the module's files", status.FromContext(reading))
+	a, err := loadAssets(reading, set, sources)
+	if err != nil {
+		return nil, err
 	}
+	return start(ctx, a)
 }
 
 // start takes over a reference to a.

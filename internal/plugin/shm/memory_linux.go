@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,9 @@ import (
 
 // The part of the address space in which mappings are asked for. Where there is none, the system picks.
 const regionStart, regionSize = 0x4000 << 32, 0x1000 << 32
+
+// fillStep is how much is copied between two looks at the context.
+const fillStep = 4 << 20
 
 var regionUsed atomic.Uintptr
 
@@ -36,13 +40,13 @@ func Create(size int64) (*os.File, error) {
 	return file, nil
 }
 
-// CreateConstant returns a file like Create's that holds data and that nobody can change.
-func CreateConstant(data []byte) (*os.File, error) {
+// CreateConstant returns a file like Create's that holds data and that nobody can change. The context ends the copying.
+func CreateConstant(ctx context.Context, data []byte) (*os.File, error) {
 	file, err := Create(int64(len(data)))
 	if err != nil {
 		return nil, err
 	}
-	_, err = file.WriteAt(data, 0)
+	err = fill(ctx, file, data)
 	if err == nil {
 		err = seal(file, unix.F_SEAL_WRITE)
 	}
@@ -51,6 +55,18 @@ func CreateConstant(data []byte) (*os.File, error) {
 		return nil, err
 	}
 	return file, nil
+}
+
+func fill(ctx context.Context, file *os.File, data []byte) error {
+	for from := 0; from < len(data); from += fillStep {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if _, err := file.WriteAt(data[from:min(from+fillStep, len(data))], int64(from)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func seal(file *os.File, seals int) error {
