@@ -30,6 +30,19 @@ func TestCallOutlastsWorkThatOnlyUpdatesAGlobal(t *testing.T) {
 	wantCall(t, m, "total", []int32{1, 2})
 }
 
+// Until a first update ends, the module looks unused, so that a crash lets another caller replace its globals.
+func TestFirstUpdateThatACrashMayHaveDroppedIsNotAcknowledged(t *testing.T) {
+	rt := open(t)
+	var m *core.Module
+	m = loadUpdate(t, rt, func(context.Context) error {
+		killDriver(t, rt.Devices()[0])
+		return m.Prepare(t.Context())
+	})
+	wantError(t, errorOf(m.Call(t.Context(), "count_and_visit")), core.ErrStateLost, "died of SIGKILL")
+	check(t, m.Reset(t.Context()))
+	wantCall(t, m, "total", []int32{0, 0})
+}
+
 func TestHostFunctionCannotWedgeItsModule(t *testing.T) {
 	rt := open(t)
 	var visit func(context.Context) error

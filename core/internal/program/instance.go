@@ -139,6 +139,16 @@ func (inst *instance) healthy() bool { return inst.lost() == nil && inst.state.e
 // recoverable reports whether a device has gone, and running the initializers again would make up for all of it.
 func (inst *instance) recoverable() bool { return inst.lost() != nil && !inst.state.changed.Load() }
 
+// markChanged records that a call has changed the globals. It returns the loss of a device that came before the first such
+// mark: the instance looked recoverable then, so another call may have replaced it, and the change would vanish.
+func (inst *instance) markChanged() error {
+	wasChanged := inst.state.changed.Swap(true)
+	if wasChanged {
+		return nil
+	}
+	return inst.lost()
+}
+
 func (inst *instance) checkState() error { return inst.state.check(inst.lost()) }
 
 func (inst *instance) awaitCalm(ctx context.Context) error {

@@ -226,17 +226,18 @@ func (call *Invocation) execute() error {
 // End closes the call, and returns cause as the caller should see it.
 func (call *Invocation) End(cause error) error {
 	inst, host := call.inst, call.host
+	// The state is marked before its lock passes on, so that the next call sees the marks.
+	touchedState := inst != nil && inst.stateful && (call.thread.StoredGlobal || host.Worked())
+	if touchedState {
+		cause = cmp.Or(cause, inst.markChanged())
+	}
 	if cause != nil {
 		cause = call.assignRole(cause)
 	}
 	err := cause
-	// The state is marked before its lock passes on, so that the next call sees the marks.
-	if touchedState := inst != nil && inst.stateful && (call.thread.StoredGlobal || host.Worked()); touchedState {
-		inst.state.changed.Store(true)
-		if cause != nil && len(host.Misses) == 0 {
-			inst.state.invalidate(cause)
-			err = fmt.Errorf("%w\n  %w; reset the module to use it again", cause, fault.ErrStateLost)
-		}
+	if touchedState && cause != nil && len(host.Misses) == 0 {
+		inst.state.invalidate(cause)
+		err = fmt.Errorf("%w\n  %w; reset the module to use it again", cause, fault.ErrStateLost)
 	}
 	err = cmp.Or(err, host.End(cause))
 	if !call.started.IsZero() {
