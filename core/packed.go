@@ -17,24 +17,20 @@ import (
 
 // uploadPacked is [Array.upload] for booleans that the module reads packed.
 func (a Array) uploadPacked(ctx context.Context, heap *memory.Heap) (*natives.View, error) {
-	size, err := a.checkedSize()
+	count, err := a.checkedSize()
 	if err != nil {
 		return nil, err
 	}
-	if a.Data == nil {
-		return uploadPackedZeros(ctx, heap, size, a.Shape)
+	packed := Array{Type: U8, Shape: []int{hostvalue.PackedSize(count)}}
+	if a.Data != nil {
+		packed.Data = hostvalue.PackBooleans(a.Data)
 	}
-	return natives.UploadPacked(ctx, heap, a.Data, a.Shape)
-}
-
-// uploadPackedZeros takes no host memory, which a large shape could exhaust.
-func uploadPackedZeros(ctx context.Context, heap *memory.Heap, count int, shape []int) (*natives.View, error) {
-	zeros, err := Array{Type: U8, Shape: []int{hostvalue.PackedSize(count)}}.upload(ctx, heap)
+	bytes, err := packed.upload(ctx, heap)
 	if err != nil {
 		return nil, err
 	}
-	defer zeros.Release()
-	return natives.NewPackedView(zeros.Buffer, shape), nil
+	defer bytes.Release()
+	return natives.NewPackedView(bytes.Buffer, a.Shape), nil
 }
 
 // packedOtherwise reports whether view has booleans, and p is known to take them in their other form.

@@ -4,6 +4,7 @@ package element
 import (
 	"math"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -155,7 +156,8 @@ func ByteSize(t Type, shape []int) (int, error) {
 	overflow := false
 	for _, dim := range shape {
 		if dim < 0 {
-			return 0, status.Errorf(status.InvalidArgument, "shape %v has a negative dimension", shape)
+			// The copy lets a caller's shape stay on its stack.
+			return 0, status.Errorf(status.InvalidArgument, "shape %v has a negative dimension", slices.Clone(shape))
 		}
 		high, low := bits.Mul64(total, uint64(dim))
 		total = low

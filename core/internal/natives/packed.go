@@ -2,9 +2,7 @@ package natives
 
 import (
 	"context"
-	"slices"
 
-	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/status"
@@ -19,8 +17,7 @@ func holdsPacked(length int64, t element.Type, shape []int) bool {
 	if t != element.Bool {
 		return false
 	}
-	// ByteSize makes its argument escape. Without the copy, a view of any type would cost an allocation.
-	count, err := element.ByteSize(t, slices.Clone(shape))
+	count, err := element.ByteSize(t, shape)
 	return err == nil && isPackedSize(length, count)
 }
 
@@ -36,21 +33,6 @@ func NewPackedView(buffer *Buffer, shape []int) *View {
 	buffer.Retain()
 	v.refs.Store(1)
 	return v
-}
-
-// UploadPacked returns a packed view of booleans, which have a byte each.
-func UploadPacked(ctx context.Context, heap *memory.Heap, booleans []byte, shape []int) (*View, error) {
-	packed := hostvalue.PackBooleans(booleans)
-	r, err := heap.Allocate(ctx, int64(len(packed)), nil)
-	if err != nil {
-		return nil, err
-	}
-	buffer := NewBuffer(r)
-	defer buffer.Release()
-	if err := buffer.Write(ctx, packed); err != nil {
-		return nil, err
-	}
-	return NewPackedView(buffer, shape), nil
 }
 
 // Count returns the number of elements.
