@@ -229,7 +229,7 @@ func TestRulesNamePackagesThatExist(t *testing.T) {
 func TestEveryLayerHasTests(t *testing.T) {
 	p := readThisProject(t)
 	for _, name := range p.names() {
-		if strings.HasPrefix(name, "core/internal/") && !p.tested[name] && !strings.HasSuffix(name, "test") {
+		if strings.HasPrefix(name, "core/") && !p.tested[name] && !strings.HasSuffix(name, "test") {
 			t.Errorf("%s has no test file", name)
 		}
 	}
