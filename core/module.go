@@ -185,7 +185,8 @@ func (m *Module) Prepare(ctx context.Context) error {
 }
 
 // Reset gives the module fresh globals, as if it had just been loaded. Calls under way finish on the old ones.
-// If the context ends first, the module keeps its globals. The initializers go on, for the next Reset to take up.
+// If the context ends first, the module keeps its globals. The initializers go on, and the next Reset takes them up
+// if they are still running, or if the module's state is lost.
 func (m *Module) Reset(ctx context.Context) error {
 	if err := m.check(ctx); err != nil {
 		return err

@@ -163,7 +163,6 @@ func (t *Thread) spend(fuel int) error {
 // poll renews the fuel, and returns the context's error. It stays out of line, so that spend is small enough to inline.
 //
 //go:noinline
-
 func (t *Thread) poll() error {
 	t.fuel = maxFuel
 	if t.Context == nil {

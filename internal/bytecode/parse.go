@@ -10,7 +10,7 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// The fields of the root flat.Table, BytecodeModuleDef.
+// The fields of the root table, BytecodeModuleDef.
 const (
 	fieldName = iota
 	fieldVersion

@@ -95,7 +95,8 @@ func (p *Program) runSetup(ctx context.Context, s *setup, limit time.Duration) {
 	err := status.Errorf(status.Aborted, "a host function has ended the goroutine that ran the module's initializers")
 	defer func() { p.finishSetup(s, fresh, err) }()
 	fresh, err = newInstance(ctx, p.assets)
-	if timer.Stop() || err == nil && !fresh.initWorkLeft {
+	inTime := timer.Stop()
+	if inTime || err == nil && !fresh.initWorkLeft {
 		return
 	}
 	p.assets.Set.Logger.Warn("the module's initializers seem to be stuck, and will be run again", "after", limit, "error", err)
