@@ -82,6 +82,17 @@ func TestCallsInPlaceWithNoFenceKeepTheirOrder(t *testing.T) {
 	wantTensor(t, last.Tensor(0), slices.Repeat([]int32{calls}, mebibyte)...)
 }
 
+// Calls that come one by one leave a listener and no standby, which is the runner that looks after those held back.
+func TestCallHeldBackBehindSlowArrivalsIsLetIn(t *testing.T) {
+	rt := open(t, core.DeviceConfig{Driver: "local-task", KillTimeout: time.Hour, Options: map[string]string{"workers": "1"}})
+	m := load(t, rt, fenced)
+	for range 5 {
+		must(function(t, m, "search").Start(t.Context(), nil, nil, 0))(t)
+		time.Sleep(30 * time.Millisecond)
+	}
+	check(t, errorOf(m.Call(within(t, 30*time.Second), "search", 9)))
+}
+
 func TestCallsOfOneKindAreHeldBackButNeitherForEverNorInVain(t *testing.T) {
 	rt := open(t, core.DeviceConfig{Driver: "local-task", KillTimeout: time.Hour, Options: map[string]string{"workers": "1"}})
 	m := load(t, rt, fenced)

@@ -112,8 +112,10 @@ func (e *executor) nextLocked() *task {
 			return e.startLocked()
 		}
 		e.publishReadyLocked()
+		// Only the standby looks after tasks that are held back, so its role then comes first.
+		needsStandby := e.anyHeld.Load() && !e.standingBy
 		switch {
-		case !e.listening && e.firstReady == nil:
+		case !e.listening && e.firstReady == nil && !needsStandby:
 			e.listenLocked()
 		case !e.standingBy:
 			e.standByLocked()
