@@ -45,6 +45,9 @@ func (s *stderrSink) pause() (holding bool) {
 	return s.report != nil && s.report.confirmed
 }
 
+// needsWholeLine holds during a report, since Go's runtime writes a fact's name and its value separately.
+func (s *stderrSink) needsWholeLine() bool { return s.report != nil && !s.report.outlived() }
+
 func (s *stderrSink) takeReportLine(line string) bool {
 	if s.report != nil && s.report.takeBody(line) {
 		return true

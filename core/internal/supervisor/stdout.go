@@ -37,6 +37,8 @@ func (s *stdoutSink) take(line string) {
 
 func (s *stdoutSink) pause() bool { return false }
 
+func (s *stdoutSink) needsWholeLine() bool { return false }
+
 func (s *stdoutSink) endHandshake() {
 	if s.handshake != nil {
 		s.handshake.Close()

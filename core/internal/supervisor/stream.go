@@ -26,6 +26,8 @@ type sink interface {
 	take(line string)
 	// pause says that no more text is coming for now. If the sink is still holding some back, it is called again later.
 	pause() (holding bool)
+	// needsWholeLine reports whether the start of a line must wait for its end, even through a pause.
+	needsWholeLine() bool
 }
 
 // stream reads a plugin's standard output or standard error.
@@ -68,6 +70,7 @@ func (s *stream) run() {
 	}
 	s.flush()
 	s.mu.Lock()
+	s.takePartialLocked()
 	s.sink = nil
 	if s.silence != nil {
 		s.silence.Stop()
@@ -114,15 +117,19 @@ func (s *stream) readLocked(fd uintptr) (int, error) {
 }
 
 func (s *stream) takePartialLocked() {
+	if len(s.partial) == 0 {
+		return
+	}
 	s.sink.take(string(s.partial))
 	s.partial = s.partial[:0]
 }
 
 func (s *stream) pauseLocked() {
-	if len(s.partial) > 0 {
+	if !s.sink.needsWholeLine() {
 		s.takePartialLocked()
 	}
-	if s.sink.pause() {
+	holding := s.sink.pause()
+	if holding || len(s.partial) > 0 {
 		s.silence.Reset(pauseTime)
 	}
 }
