@@ -3,6 +3,7 @@
 package link
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"strings"
@@ -166,6 +167,26 @@ func TestClosedSegmentIsFreedBeforeLaterAllocate(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAbandonedAllocateIsFreedBeforeLaterAllocate(t *testing.T) {
+	const capacity = 1 << 20
+	gate := plugintest.NewGate(t)
+	l := openInProcess(t, plugintest.Driver{Capacity: capacity, OnExecute: gate.Execute})
+	send(t, l, 1, newUpdate(t, "blocked"))
+	gate.Next()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if segment, err := l.Allocate(ended, capacity); err == nil { // The answer came at once.
+		segment.Close()
+	}
+	plugintest.Await(t, "the abandoned memory to be listed", func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return len(l.released) > 0
+	})
+	_, err := l.Allocate(t.Context(), capacity)
+	plugintest.Check(t, err)
 }
 
 func TestSeveralSlotsMayCompleteOutOfOrder(t *testing.T) {

@@ -99,7 +99,7 @@ func (l *Link) outliveCaller(r *request, answered <-chan error) {
 		select {
 		case err := <-answered:
 			if err == nil {
-				l.Release(r.id)
+				l.releaseAbandoned(r)
 			}
 			return
 		case <-l.disconnected:
@@ -110,6 +110,15 @@ func (l *Link) outliveCaller(r *request, answered <-chan error) {
 			}
 		}
 	}
+}
+
+// releaseAbandoned frees what a request has made after its caller gave up.
+func (l *Link) releaseAbandoned(r *request) {
+	if r.method == wire.MethodAllocate {
+		l.releaseSegment(&Segment{ID: r.id})
+		return
+	}
+	l.Release(r.id)
 }
 
 // Allocate returns a segment of the device's private memory. The plugin first frees every such segment that has been
