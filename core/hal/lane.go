@@ -20,5 +20,8 @@ type Lane struct {
 	StackLow, StackHigh uint64
 	// Slot is that of the [Submission] that Command is in. Only a [Concurrent] device needs to set it.
 	Slot uint32
-	_    [68]byte
+	// StackGuard is how many bytes below StackLow are inaccessible, or 0 if that is not known. A fault further down
+	// may be another thread's, so it is no proof against this one.
+	StackGuard uint32
+	_          [64]byte
 }

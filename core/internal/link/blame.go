@@ -6,10 +6,14 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
 // stackReach is how far below its stack a thread may be and still be taken for that stack's.
 const stackReach = 256 << 20
+
+// upkeepMethod names what the driver does under [wire.UpkeepID]. It has no caller, so a crash in it has no culprit.
+const upkeepMethod = "a release or a pin"
 
 // suspect is something that the plugin was doing when it ended. One of run and request is set.
 type suspect struct {
@@ -37,6 +41,9 @@ func (l *Link) suspectsLocked() []suspect {
 			suspects = append(suspects, suspect{request: r, panicked: slot != nil && slot.Panicked.Load() != 0})
 		}
 	}
+	if slot := l.page.FindRequest(wire.UpkeepID); slot != nil {
+		suspects = append(suspects, suspect{request: &request{method: upkeepMethod}, panicked: slot.Panicked.Load() != 0})
+	}
 	return suspects
 }
 
@@ -49,9 +56,10 @@ func (l *Link) findGuiltyLocked(suspects []suspect, exit supervisor.Exit, faulte
 	// A native kernel is unlikely to have caused a fault on another stack than its own, or a failure of Go's runtime.
 	// It cannot have panicked.
 	outsideKernels := exit.Panic != "" || exit.StackPointer != 0
+	inLane := faulted.Command != 0 && !belowGuard(faulted, exit.StackPointer)
 	// The strongest evidence comes first.
 	return cmp.Or(
-		ofOneCaller(suspects, func(s suspect) bool { return s.run != nil && faulted.Command != 0 && s.run.slot == faulted.Slot }),
+		ofOneCaller(suspects, func(s suspect) bool { return s.run != nil && inLane && s.run.slot == faulted.Slot }),
 		ofOneCaller(suspects, func(s suspect) bool { return s.panicked }),
 		ofOneCaller(suspects, func(s suspect) bool { return outsideKernels && !l.inNativeKernel(s) }),
 		ofOneCaller(suspects, func(s suspect) bool { return !exit.Raised || !l.inNativeKernel(s) }),
@@ -96,4 +104,9 @@ func (l *Link) faultedLane(stackPointer uint64) hal.Lane {
 
 func onStack(lane hal.Lane, address uint64) bool {
 	return address != 0 && address <= lane.StackHigh && address+stackReach >= lane.StackLow
+}
+
+// belowGuard reports whether an address lies where the stack of some other thread may be.
+func belowGuard(lane hal.Lane, address uint64) bool {
+	return lane.StackGuard != 0 && address+uint64(lane.StackGuard) < lane.StackLow
 }

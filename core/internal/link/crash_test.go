@@ -24,7 +24,9 @@ const (
 )
 
 // actor does what the data of an update says. It needs a process of its own.
-var actor = plugintest.Driver{Slots: 4, OnExecute: func(work *hal.Submission) error {
+var actor = plugintest.Driver{Slots: 4, Capacity: 1 << 20, OnExecute: act, OnFree: func() { panic("in a release") }}
+
+func act(work *hal.Submission) error {
 	switch string(work.Commands[0].(*hal.Copy).Source.Host) {
 	case "panic":
 		panic("as asked")
@@ -37,7 +39,7 @@ var actor = plugintest.Driver{Slots: 4, OnExecute: func(work *hal.Submission) er
 	}
 	time.Sleep(time.Hour)
 	return nil
-}}
+}
 
 func TestMain(m *testing.M) {
 	if os.Getenv(discovery.ServeVariable) != "" {
@@ -49,6 +51,11 @@ func TestMain(m *testing.M) {
 // inKernel is the breadcrumb of a thread that runs a workgroup for a slot.
 func inKernel(slot uint32, stack uint64) hal.Lane {
 	return hal.Lane{Command: 1, HasWorkgroup: 1, Slot: slot, StackLow: stack, StackHigh: stack + stackSize}
+}
+
+func guarded(lane hal.Lane, size uint32) hal.Lane {
+	lane.StackGuard = size
+	return lane
 }
 
 func TestWhomACrashReportBlames(t *testing.T) {
@@ -81,6 +88,17 @@ func TestWhomACrashReportBlames(t *testing.T) {
 			submissions: []string{"a", "fault"},
 			lanes:       []hal.Lane{inKernel(0, lowStack)},
 			culprit:     1,
+		},
+		"not a lane whose guard ends above the fault": {
+			submissions: []string{"a", "fault"},
+			lanes:       []hal.Lane{guarded(inKernel(0, highStack+32<<20), 16<<20)},
+			culprit:     1,
+		},
+		"the lane in whose guard the fault is": {
+			submissions: []string{"a", "fault"},
+			lanes:       []hal.Lane{guarded(inKernel(0, highStack+32<<20), 64<<20)},
+			culprit:     0,
+			dispatch:    "a",
 		},
 		"nobody, if Go panics while all are in native kernels": {
 			submissions: []string{"stray"},
@@ -134,6 +152,19 @@ func TestWhomACrashReportBlames(t *testing.T) {
 				t.Errorf("it was running %q, want %q", crash.Dispatch, test.dispatch)
 			}
 		})
+	}
+}
+
+func TestPanicInAReleaseIsBlamedOnNoCall(t *testing.T) {
+	l := open(t, actor, false)
+	segment, err := l.Allocate(t.Context(), 1)
+	plugintest.Check(t, err)
+	send(t, l, 1, newUpdate(t, "innocent"))
+	plugintest.Await(t, "it to start", func() bool { return l.slots[0].Running.Load() != 0 })
+	segment.Close()
+	<-l.Process.Done()
+	if crash := l.CrashReport(); crash.Culprit != nil || crash.Request != upkeepMethod {
+		t.Errorf("the report is %+v", crash)
 	}
 }
 

@@ -62,7 +62,7 @@ func startExecutor(device hal.Device, slots int, files *inbox, mapping []byte, g
 		device:  device,
 		info:    device.Info(),
 		logger:  logger,
-		objects: newObjects(device, files, logger),
+		objects: newObjects(device, wire.PageAt(mapping), files, logger),
 		mapping: mapping,
 		page:    wire.PageAt(mapping),
 		stopped: make(chan struct{}),

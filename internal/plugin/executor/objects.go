@@ -41,6 +41,7 @@ func (s *segment) slice(offset, length int64) hal.Range {
 // objects is the segments, executables and recordings that the host has named.
 type objects struct {
 	device hal.Device
+	page   *wire.Page
 	files  *inbox
 	logger hclog.Logger
 
@@ -52,8 +53,8 @@ type objects struct {
 	lastSegmentID uint64
 }
 
-func newObjects(device hal.Device, files *inbox, logger hclog.Logger) *objects {
-	return &objects{device: device, files: files, logger: logger, byID: map[uint64]io.Closer{}}
+func newObjects(device hal.Device, page *wire.Page, files *inbox, logger hclog.Logger) *objects {
+	return &objects{device: device, page: page, files: files, logger: logger, byID: map[uint64]io.Closer{}}
 }
 
 func (o *objects) add(id uint64, object io.Closer) {
@@ -86,7 +87,8 @@ func (o *objects) releaseLocked(id uint64) {
 	}
 	delete(o.byID, id)
 	o.lastSegmentID = 0
-	if err := object.Close(); err != nil {
+	_, err := withBreadcrumb(o.page, wire.UpkeepID, func() (any, error) { return nil, object.Close() })
+	if err != nil {
 		o.logger.Warn("cannot free a resource", "error", err)
 	}
 }
@@ -126,7 +128,7 @@ func (o *objects) mapSegment(record wire.Map) *segment {
 	if err != nil || !pins || !record.Writable {
 		return &segment{host: host, err: err}
 	}
-	pin, err := pinner.Pin(host)
+	pin, err := withBreadcrumb(o.page, wire.UpkeepID, func() (hal.Memory, error) { return pinner.Pin(host) })
 	if err != nil {
 		return &segment{host: host, err: &mapError{err, record.Size}}
 	}

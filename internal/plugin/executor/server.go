@@ -137,7 +137,7 @@ func (s *Server) loadExecutable(ctx context.Context, request wire.LoadRequest) (
 		return nil, err
 	}
 	defer shm.Unmap(data)
-	return s.withBreadcrumb(request.ID, func() (any, error) {
+	return withBreadcrumb(s.executor.page, request.ID, func() (any, error) {
 		loaded, err := s.executor.device.LoadExecutable(ctx, hal.Source{Format: request.Format, Data: data, Constants: request.Constants})
 		if err != nil {
 			return nil, err
@@ -153,7 +153,7 @@ func (s *Server) allocate(_ context.Context, request wire.AllocateRequest) (any,
 		return nil, status.Errorf(status.Unimplemented, "the device has no memory of its own")
 	}
 	s.executor.objects.release(request.Released...)
-	return s.withBreadcrumb(request.ID, func() (any, error) {
+	return withBreadcrumb(s.executor.page, request.ID, func() (any, error) {
 		memory, err := allocator.Allocate(request.Size)
 		if err != nil {
 			return nil, err
@@ -184,27 +184,5 @@ func (s *Server) callKernel(_ context.Context, request wire.KernelRequest) (any,
 			args[i].Buffer = data[arg.Offset : arg.Offset+arg.Length : arg.Offset+arg.Length]
 		}
 	}
-	return s.withBreadcrumb(request.ID, func() (any, error) { return caller.CallKernel(request.Name, args) })
-}
-
-// withBreadcrumb marks in the page that the driver is serving a request, so that a crash can be blamed on that.
-func (s *Server) withBreadcrumb(id uint64, serve func() (any, error)) (any, error) {
-	if id == 0 { // An older host gives a kernel's request none.
-		return serve()
-	}
-	slot := s.executor.page.ClaimRequest(id)
-	if slot == nil {
-		return serve()
-	}
-	returned := false
-	defer func() {
-		if returned {
-			slot.ID.Store(0)
-		} else {
-			slot.Panicked.Store(1) // The panic goes on, and ends the process.
-		}
-	}()
-	result, err := serve()
-	returned = true
-	return result, err
+	return withBreadcrumb(s.executor.page, request.ID, func() (any, error) { return caller.CallKernel(request.Name, args) })
 }

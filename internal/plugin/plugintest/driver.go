@@ -24,6 +24,8 @@ type Driver struct {
 	// OnOpen and OnExecute give the results of Open and Execute, if they are set.
 	OnOpen    func(hal.Settings) error
 	OnExecute func(*hal.Submission) error
+	// OnFree is called when private memory is closed, if it is set.
+	OnFree func()
 }
 
 // Info implements [hal.Driver].
@@ -102,6 +104,9 @@ type memory struct {
 }
 
 func (m *memory) Close() error {
+	if onFree := m.owner.driver.OnFree; onFree != nil {
+		onFree()
+	}
 	m.owner.used.Add(-m.size)
 	return nil
 }

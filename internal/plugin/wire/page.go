@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"math"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -57,6 +58,9 @@ type RequestSlot struct {
 	// Panicked is set if the driver panicked in it.
 	Panicked atomic.Uint32
 }
+
+// UpkeepID stands in a [RequestSlot] while the driver closes or pins something, which no request has asked for.
+const UpkeepID = math.MaxUint64
 
 // ClaimRequest marks a request as being served. It returns nil if no slot is free.
 func (p *Page) ClaimRequest(id uint64) *RequestSlot {

@@ -43,6 +43,7 @@ func facts() []string {
 		fmt.Sprint("methods ", []string{MethodDescribe, MethodListDevices, MethodOpen, MethodLoadExecutable, MethodAllocate, MethodCallKernel}),
 		fmt.Sprint("ops ", []Op{OpBarrier, OpFill, OpUpdate, OpCopy, OpDispatch, OpDispatchIndirect}),
 		fmt.Sprint("option kinds ", []hal.OptionKind{hal.TextOption, hal.IntegerOption, hal.SizeOption, hal.BoolOption, hal.DurationOption, hal.PathsOption}),
+		fmt.Sprint("upkeep id ", uint64(UpkeepID)),
 		fmt.Sprint("feature ", FeatureConcurrent, " slots ", MaxSlots),
 		fmt.Sprint("feature ", FeatureRequestSlots),
 		fmt.Sprint("feature ", FeatureStdout),

@@ -47,7 +47,7 @@ func NewThread(index int, lane *hal.Lane, stackSize, guardSize int) (*Thread, er
 	t.frame.lane = lane
 	t.frame.top = Address(stack) + uintptr(len(stack))
 	t.arguments[0] = uintptr(unsafe.Pointer(&t.frame))
-	*lane = hal.Lane{StackLow: uint64(Address(stack[guardSize:])), StackHigh: uint64(t.frame.top)}
+	*lane = hal.Lane{StackLow: uint64(Address(stack[guardSize:])), StackHigh: uint64(t.frame.top), StackGuard: uint32(guardSize)}
 	lane.Scratch[scratchProcessor] = uint32(index)
 	return t, nil
 }
