@@ -41,10 +41,17 @@ func newHostDevice(t *testing.T, limit int64) *testDevice {
 }
 
 // privateMemory is an [Allocator] that notes what it is asked for.
-type privateMemory struct{ sizes []int64 }
+type privateMemory struct {
+	sizes []int64
+	// meanwhile runs inside the first Allocate, if it is set.
+	meanwhile func()
+}
 
 func (m *privateMemory) Allocate(_ context.Context, size int64) (*link.Segment, error) {
 	m.sizes = append(m.sizes, size)
+	if len(m.sizes) == 1 && m.meanwhile != nil {
+		m.meanwhile()
+	}
 	return link.NewSegment(nil, size), nil
 }
 

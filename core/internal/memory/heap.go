@@ -205,9 +205,8 @@ func (h *Heap) place(ctx context.Context, size int64, lastResort bool) (*Block, 
 			return nil, err
 		}
 		h.mu.Lock()
-		free = h.addSegmentLocked(fresh, class)
-		if h.closed {
-			h.closeSegmentLocked(fresh)
+		free = h.adoptLocked(fresh, class, size)
+		if free == nil {
 			h.mu.Unlock()
 			return nil, h.pool.closedError()
 		}
@@ -223,6 +222,21 @@ func (h *Heap) place(ctx context.Context, size int64, lastResort bool) (*Block, 
 		block.segment.useHugePages(ctx, stretches)
 	}
 	return block, nil
+}
+
+// adoptLocked returns room for the block that a segment was made for, or nil if the heap has closed meanwhile.
+// It frees the segment again if another caller, who also found no room, has made enough for both.
+func (h *Heap) adoptLocked(fresh *segment, class *sizeClass, size int64) *span {
+	var existing *span
+	if !h.closed {
+		existing = h.findSpanLocked(class, size)
+	}
+	added := h.addSegmentLocked(fresh, class)
+	if h.closed || existing != nil {
+		h.closeSegmentLocked(fresh)
+		return existing
+	}
+	return added
 }
 
 // closeSmallerSegmentsLocked frees the empty segments that a class has outgrown.

@@ -132,6 +132,20 @@ func TestPrivateSegmentsFitTheirBlocks(t *testing.T) {
 	release(d.allocate(3800*mib), small)
 }
 
+func TestCallersThatGrowAHeapAtOnceKeepOnlyTheSegmentsThatTheyNeed(t *testing.T) {
+	for size, want := range map[int64]int64{Alignment: 2 * mib, 2 * mib: 4 * mib} {
+		memory, budget := &privateMemory{}, NewBudget(4096*mib)
+		d := newDevice(t, sched.New(), budget, memory)
+		var other Range
+		memory.meanwhile = func() { other = d.allocate(size) }
+		own := d.allocate(size)
+		if held := budget.held.Load(); held != want {
+			t.Errorf("two blocks of %d bytes hold %d, want %d", size, held, want)
+		}
+		release(own, other)
+	}
+}
+
 func TestDevicesShareOneBudget(t *testing.T) {
 	scheduler, budget := sched.New(), NewBudget(10*mib)
 	first, second := newDevice(t, scheduler, budget, nil), newDevice(t, scheduler, budget, nil)
