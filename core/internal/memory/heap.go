@@ -126,7 +126,7 @@ func alignedSize(size int64) int64 { return roundUp(max(size, 1), Alignment) }
 // retry tries until no work is left that could help, and Go's collector has not helped either.
 func (h *Heap) retry(ctx context.Context, size int64, after *sched.Clock) (*Block, error) {
 	budget := h.account.budget
-	waiter := budget.addWaiter(alignedSize(size))
+	waiter := budget.addWaiter(alignedSize(size), h.pool.dropped)
 	defer waiter.leave()
 	for {
 		block, shortage := h.try(ctx, size, after)

@@ -145,23 +145,11 @@ func TestShortageEndsWithTheWorkOfLinkedDevices(t *testing.T) {
 		d := newDevice(t, scheduler, budget, nil)
 		kept, call := d.allocate(6*mib), d.begin(t.Context())
 		d.check(sched.Step{Call: call, Signal: call.Done()}.Submit(d.plugin.Queue, uses{kept.Block}))
-		ended := make(chan error, 1)
-		go func() {
-			_, err := d.heap.Allocate(t.Context(), 4*mib, nil)
-			ended <- err
-		}()
-		await(t, "the allocation waits", func() bool {
-			budget.mu.Lock()
-			defer budget.mu.Unlock()
-			w := budget.waiters.First()
-			return w != nil && w.Value.lookAgainAt > 0
-		})
+		ended := d.allocateAside(t.Context(), 4*mib)
+		awaitWaiter(t, budget)
 		first.plugin.Drain()
 		d.plugin.Drain()
-		await(t, "the allocation ends", func() bool { return len(ended) > 0 })
-		if err := <-ended; status.Of(err) != status.ResourceExhausted {
-			t.Errorf("got %v", err)
-		}
+		wantEnd(t, ended, status.ResourceExhausted)
 		d.check(call.End(nil))
 		release(kept)
 	}
@@ -170,7 +158,7 @@ func TestShortageEndsWithTheWorkOfLinkedDevices(t *testing.T) {
 func TestOnlyMemoryThatWouldHaveDoneRenewsTheLastChance(t *testing.T) {
 	d := newHostDevice(t, 8*mib)
 	large, small := d.allocate(5*mib), d.allocate(mib)
-	w := d.account.budget.addWaiter(5 * mib)
+	w := d.account.budget.addWaiter(5*mib, nil)
 	defer w.leave()
 	if again, err := w.await(t.Context(), true); again || err != nil {
 		t.Fatalf("with no work under way, got %v and %v", again, err)

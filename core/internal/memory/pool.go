@@ -58,6 +58,7 @@ type Pool struct {
 	allocator         Allocator
 	transfers         Transfers
 	ordinary, staging *Heap
+	dropped           chan struct{}
 
 	// mu guards the fields below. It is taken after a heap's lock, and before the budget's.
 	mu    sync.Mutex
@@ -72,6 +73,7 @@ func NewPool(settings Settings) *Pool {
 		private:   settings.Allocator != nil,
 		allocator: settings.Allocator,
 		transfers: settings.Transfers,
+		dropped:   make(chan struct{}),
 		heaps:     map[*Heap]struct{}{},
 	}
 	p.ordinary = p.addHeap(&Heap{account: settings.Account, private: p.private})
@@ -120,7 +122,7 @@ func (p *Pool) Explain(err error, requested int64) error {
 	return p.Exhausted(requested, err)
 }
 
-// Drop marks all the memory as lost. Blocks that are still held no longer count against the limit.
+// Drop marks all the memory as lost. Blocks that are still held no longer count against the limit. It is called once.
 func (p *Pool) Drop(loss error) {
 	p.mu.Lock()
 	p.loss = loss
@@ -128,6 +130,7 @@ func (p *Pool) Drop(loss error) {
 	for _, h := range p.currentHeaps() {
 		h.drop(loss)
 	}
+	close(p.dropped)
 }
 
 // Discard gives back the pages of dropped memory. That is slow, so it comes after the waiters have been woken.

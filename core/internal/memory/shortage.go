@@ -19,12 +19,17 @@ type Holder interface {
 	Blocks(yield func(*Block) bool)
 }
 
+// mostLastChances bounds how often an allocation that keeps losing memory to others runs Go's collector.
+const mostLastChances = 16
+
 // waiter is an allocation that waits for work to free memory. Only the smallest is woken by a release, and it wakes the
 // next when it leaves: if the smallest does not fit, no other does.
 type waiter struct {
 	budget *Budget
 	size   int64
 	wake   chan struct{}
+	// dropped is closed when the allocation's own device is gone.
+	dropped <-chan struct{}
 
 	// The budget's lock guards the rest.
 	node container.Node[*waiter]
@@ -34,10 +39,11 @@ type waiter struct {
 	lookAgainAt uint64
 	// lastChanceUsed is cleared whenever the allocation would fit, even if another then gets the memory first.
 	lastChanceUsed bool
+	lastChances    int
 }
 
-func (b *Budget) addWaiter(size int64) *waiter {
-	w := &waiter{budget: b, size: size, wake: make(chan struct{}, 1)}
+func (b *Budget) addWaiter(size int64, dropped <-chan struct{}) *waiter {
+	w := &waiter{budget: b, size: size, wake: make(chan struct{}, 1), dropped: dropped}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.waiters.Insert(&w.node, container.Key{Major: uint64(size)}, w)
@@ -88,9 +94,12 @@ func (b *Budget) noteRelease() {
 func (w *waiter) takeLastChance() bool {
 	w.budget.mu.Lock()
 	defer w.budget.mu.Unlock()
-	used := w.lastChanceUsed
+	if w.lastChanceUsed || w.lastChances == mostLastChances {
+		return false
+	}
 	w.lastChanceUsed = true
-	return !used
+	w.lastChances++
+	return true
 }
 
 func (w *waiter) shortfallLocked() int64 { return w.size - (w.budget.limit - w.budget.inUseLocked()) }
@@ -102,6 +111,9 @@ func (w *waiter) dueLocked() bool { return w.budget.releases >= w.lookAgainAt ||
 // await waits while work that needs no help from the application may free enough of the budget's memory.
 // It reports whether the allocation is worth another try. overLimit says why the last one failed.
 func (w *waiter) await(ctx context.Context, overLimit bool) (bool, error) {
+	if err := status.FromContext(ctx); err != nil {
+		return false, err
+	}
 	b := w.budget
 	b.mu.Lock()
 	shortfall := w.shortfallLocked()
@@ -134,6 +146,8 @@ func (w *waiter) await(ctx context.Context, overLimit bool) (bool, error) {
 	select {
 	case <-w.wake:
 		return true, nil
+	case <-w.dropped:
+		return true, nil // The next try gives the cause.
 	case <-ctx.Done():
 		return false, status.FromContext(ctx)
 	}

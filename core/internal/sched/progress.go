@@ -28,7 +28,8 @@ func (d *Domain) VisitProgress(visit func(work Work, callRunning bool) bool) {
 	for i := 0; i < len(found); i++ {
 		for wait := range found[i].dependents {
 			g.steps++
-			if wait == nil || wait.op.state != waiting {
+			// A blocked caller may next wait for the application, so what it owes is not certain to come.
+			if wait == nil || wait.op.state != waiting || wait.op.blocking {
 				continue
 			}
 			o := wait.op
