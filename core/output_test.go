@@ -114,3 +114,30 @@ func TestAStuckStdoutHidesNoCrash(t *testing.T) {
 	_, err := load(t, rt, cases+"lookup_far.vmfb").Call(t.Context(), "main", table, []int64{1, farIndex})
 	wantError(t, err, core.ErrDeviceLost, "SIGSEGV", "this call caused")
 }
+
+// stallingLog blocks in the first entry that has its words, until it is let go.
+type stallingLog struct {
+	words          string
+	stalled, letGo chan struct{}
+}
+
+func (l stallingLog) Write(entry []byte) (int, error) {
+	if strings.Contains(string(entry), l.words) {
+		close(l.stalled)
+		<-l.letGo
+	}
+	return len(entry), nil
+}
+
+func TestStalledLogDoesNotHoldUpARestartedDevice(t *testing.T) {
+	log := stallingLog{words: "driver restarted", stalled: make(chan struct{}), letGo: make(chan struct{})}
+	rt := openWith(t, core.Config{Devices: []core.DeviceConfig{localSync}, Logger: hclog.New(&hclog.LoggerOptions{Output: log})})
+	defer close(log.letGo)
+	d := rt.Devices()[0]
+	check(t, d.Start(t.Context()))
+	check(t, d.Reset(within(t, 10*time.Second)))
+	<-log.stalled
+	if restarts := d.Status().Restarts; restarts != 1 {
+		t.Errorf("got %d restarts", restarts)
+	}
+}

@@ -80,7 +80,6 @@ func (d *Device) beginLocked() {
 	choices := d.choices
 	generation := uint16(d.starts)
 	d.set.workers.Go(func() {
-		defer close(a.done)
 		if delay > 0 {
 			select {
 			case <-time.After(delay):
@@ -88,7 +87,11 @@ func (d *Device) beginLocked() {
 			}
 		}
 		a.session, a.err = d.openFirst(choices, generation)
-		d.noteAttempt(a)
+		restarted := d.noteAttempt(a)
+		close(a.done)
+		if restarted { // The application's logger may block, so nothing waits for it.
+			d.logger.Info("driver restarted", "pid", a.session.driver.Process.PID)
+		}
 	})
 }
 
@@ -122,14 +125,14 @@ func (d *Device) openFirst(choices []Config, generation uint16) (*Session, error
 }
 
 // noteAttempt counts a failed start, or makes a new session the current one.
-func (d *Device) noteAttempt(a *attempt) {
+func (d *Device) noteAttempt(a *attempt) (restarted bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if a.err != nil {
 		d.failures++
 		d.lastError = a.err
 		d.lastFailed = time.Now()
-		return
+		return false
 	}
 	s := a.session
 	d.starts++
@@ -137,13 +140,12 @@ func (d *Device) noteAttempt(a *attempt) {
 		d.choices = []Config{s.config}
 		d.fellBack = s.fellBack
 		d.openAccountsLocked(s.config.MemoryLimit, &s.driver.Info)
-	} else {
-		d.logger.Info("driver restarted", "pid", s.driver.Process.PID)
 	}
 	s.Engine = command.NewEngine(s.driver, d.account, d.stagingAccount, &d.set.Profile)
 	d.attempt = nil
 	d.current.Store(s)
 	s.watch(s.driver)
+	return d.starts > 1
 }
 
 // noteLoss counts a session's end toward back-off, unless a call or the application caused it.
