@@ -115,3 +115,43 @@ func TestCloseEndsAResetAndItsInitializers(t *testing.T) {
 	wantError(t, <-reset, core.ErrFailedPrecondition, "closed")
 	eventually(t, "all is freed", func() bool { return w.abandoned.Load() == 1 && w.Device().Status().MemoryInUse == 0 })
 }
+
+func TestInitializerThatCallsItsOwnModuleFails(t *testing.T) {
+	var loaded atomic.Pointer[core.Module]
+	callBack := func(ctx context.Context) (int32, error) {
+		if m := loaded.Load(); m != nil {
+			return 0, errorOf(m.Call(ctx, "shift", 0))
+		}
+		return 0, nil
+	}
+	m := load(t, open(t), "testdata/warm_up.vmfb", core.WithHostModule("host", map[string]any{"warm_up": callBack}))
+	loaded.Store(m)
+	killDriver(t, m.Device())
+	wantError(t, m.Prepare(within(t, 10*time.Second)), core.ErrDeadlock, "its own initializers")
+	loaded.Store(nil)
+	check(t, m.Prepare(t.Context()))
+}
+
+// A clone starts quickly because it shares copied weights, but after a crash it may have to copy them itself.
+func TestCloneMayRecoverAsSlowlyAsItsOriginal(t *testing.T) {
+	t.Parallel()
+	durations := []time.Duration{time.Second, 0, 3200 * time.Millisecond} // The load, the clone, and its recovery.
+	var runs atomic.Int32
+	work := func(ctx context.Context) (int32, error) {
+		run := min(int(runs.Add(1)), len(durations))
+		select {
+		case <-time.After(durations[run-1]):
+			return 0, nil
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+	rt := open(t, core.DeviceConfig{Driver: "local-sync", StartTimeout: 3 * time.Second})
+	original := load(t, rt, "testdata/warm_up.vmfb", core.WithHostModule("host", map[string]any{"warm_up": work}))
+	clone := must(original.Clone(t.Context()))(t)
+	killDriver(t, clone.Device())
+	check(t, clone.Prepare(t.Context()))
+	if int(runs.Load()) != len(durations) {
+		t.Errorf("the initializer ran %d times, so a sound recovery was cancelled", runs.Load())
+	}
+}

@@ -39,18 +39,18 @@ func Load(ctx context.Context, set *device.Set, sources Sources) (*Program, erro
 	if err != nil {
 		return nil, err
 	}
-	return start(ctx, a)
+	return start(ctx, a, set.LongestStartTimeout())
 }
 
-// start takes over a reference to a.
-func start(ctx context.Context, a *assets) (*Program, error) {
+// start takes over a reference to a. Later runs of the initializers get at least leastLimit.
+func start(ctx context.Context, a *assets, leastLimit time.Duration) (*Program, error) {
 	began := time.Now()
 	inst, err := newInstance(ctx, a)
 	if err != nil {
 		a.release()
 		return nil, err
 	}
-	p := &Program{assets: a, setupLimit: max(a.Set.LongestStartTimeout(), setupSlack*time.Since(began))}
+	p := &Program{assets: a, setupLimit: max(leastLimit, setupSlack*time.Since(began))}
 	p.life, p.end = a.Set.Scheduler.UntilClosed(context.Background())
 	p.current.Store(inst)
 	return p, nil
@@ -65,7 +65,11 @@ func (p *Program) Clone(ctx context.Context) (*Program, error) {
 	if p.closed.Load() || !retain(&p.assets.refs) {
 		return nil, p.errClosed()
 	}
-	return start(ctx, p.assets)
+	// A clone starts quickly because it shares copied weights, but after a crash it may have to copy them itself.
+	p.mu.Lock()
+	limit := p.setupLimit
+	p.mu.Unlock()
+	return start(ctx, p.assets, limit)
 }
 
 // Code returns the module that is called.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -27,6 +28,9 @@ type setup struct {
 	err     error
 	waiters int
 }
+
+// withinSetup is the key of a context value that marks what a setup's host functions do.
+type withinSetup struct{ setup *setup }
 
 // renew replaces the current instance if that is still stale, or in any case if stale is nil.
 func (p *Program) renew(ctx context.Context, stale *instance) error {
@@ -73,6 +77,9 @@ func (p *Program) joinSetup(ctx context.Context, stale *instance) (*setup, error
 	if stale != nil && p.current.Load() != stale {
 		return nil, nil
 	}
+	if s := p.setup; s != nil && s.fresh == nil && ctx.Value(withinSetup{s}) != nil {
+		return nil, &fault.Deadlock{Chain: []string{"the module is used from within its own initializers, which it must wait for"}}
+	}
 	if p.setup == nil {
 		p.setup = &setup{done: make(chan struct{})}
 		p.assets.refs.Add(1) // The program has one of its own until it is closed.
@@ -86,7 +93,7 @@ func (p *Program) joinSetup(ctx context.Context, stale *instance) (*setup, error
 func (p *Program) runSetup(ctx context.Context, s *setup, limit time.Duration) {
 	defer p.assets.release()
 	// The context does not end with the setup, since it also governs work that an initializer leaves for a later call.
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, withinSetup{s}, true))
 	defer context.AfterFunc(p.life, func() { cancel(p.errClosed()) })()
 	timer := time.AfterFunc(limit, func() { cancel(errSetupStuck) })
 	defer timer.Stop()
