@@ -138,7 +138,7 @@ func (e *encoder) fence(f *Fence) (vm.Ref, error) {
 }
 
 func (e *encoder) sliceOrNumber(arg any, p *signature.Param) (vm.Ref, error) {
-	array, err := arrayFor(arg, p)
+	array, err := arrayFor(e.host.Context, arg, p)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"encoding/binary"
 	"math"
 	"reflect"
@@ -41,7 +42,7 @@ func paramOf(code byte) signature.Param {
 }
 
 // arrayFor reads a slice or a number as the tensor that p describes.
-func arrayFor(arg any, p *signature.Param) (Array, error) {
+func arrayFor(ctx context.Context, arg any, p *signature.Param) (Array, error) {
 	v := reflect.ValueOf(arg)
 	if scalarCode(v.Type()) != 'r' {
 		t := p.Type
@@ -65,7 +66,7 @@ func arrayFor(arg any, p *signature.Param) (Array, error) {
 		return array, err
 	}
 	narrow := Array{Type: ElementType(p.Type), Shape: array.Shape, Data: make([]byte, len(array.Data))}
-	return narrow, hostvalue.Recode(narrow.Data, p.Type, array.Data, element.Type(array.Type), v.Len())
+	return narrow, hostvalue.RecodeContext(ctx, narrow.Data, p.Type, array.Data, element.Type(array.Type), v.Len())
 }
 
 // shapeFor gives count elements the shape of p, in which at most one dimension may be open.

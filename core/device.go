@@ -170,6 +170,10 @@ func (d *Device) QueueCopy(ctx context.Context, wait, signal *Fence, target, sou
 			return err
 		}
 		defer to.Release()
+		if from.Packed && to.Type == element.Bool && !to.Packed {
+			return invalid("cannot copy the packed booleans of %v over %v, which has a byte for each; use core.Read and core.Write",
+				source, target)
+		}
 		if from.Buffer.Length != to.Buffer.Length {
 			return invalid("cannot copy %v (%d bytes) over %v (%d bytes)", source, from.Buffer.Length, target, to.Buffer.Length)
 		}

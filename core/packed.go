@@ -23,7 +23,10 @@ func (a Array) uploadPacked(ctx context.Context, heap *memory.Heap) (*natives.Vi
 	}
 	packed := Array{Type: U8, Shape: []int{hostvalue.PackedSize(count)}}
 	if a.Data != nil {
-		packed.Data = hostvalue.PackBooleans(a.Data)
+		packed.Data, err = hostvalue.PackBooleans(ctx, a.Data)
+		if err != nil {
+			return nil, err
+		}
 	}
 	bytes, err := packed.upload(ctx, heap)
 	if err != nil {

@@ -27,7 +27,7 @@ func readStaged[T Element](ctx context.Context, view *natives.View) ([]T, error)
 	}
 	values := make([]T, view.Count())
 	goType := typeOf[T]()
-	return values, hostvalue.Recode(bytesOf(values), goType, data, readingFor(view.Type, goType), len(values))
+	return values, hostvalue.RecodeContext(ctx, bytesOf(values), goType, data, readingFor(view.Type, goType), len(values))
 }
 
 // readingFor returns the type as which stored integers are read into a Go type. An unsigned one gets their bits.
@@ -43,11 +43,15 @@ func writeStaged[T Element](ctx context.Context, view *natives.View, values []T)
 		return invalid("a %v tensor takes %d values, but %d were given", view, view.Count(), len(values))
 	}
 	if view.Packed {
-		return view.Buffer.Write(ctx, hostvalue.PackBooleans(bytesOf(values)))
+		packed, err := hostvalue.PackBooleans(ctx, bytesOf(values))
+		if err != nil {
+			return err
+		}
+		return view.Buffer.Write(ctx, packed)
 	}
 	data := make([]byte, view.Buffer.Length)
 	goType := typeOf[T]()
-	if err := hostvalue.Recode(data, readingFor(view.Type, goType), bytesOf(values), goType, len(values)); err != nil {
+	if err := hostvalue.RecodeContext(ctx, data, readingFor(view.Type, goType), bytesOf(values), goType, len(values)); err != nil {
 		return err
 	}
 	return view.Buffer.Write(ctx, data)

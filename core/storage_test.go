@@ -87,3 +87,26 @@ func TestBooleansPackedByACompilerFlag(t *testing.T) {
 	wantCall(t, m, "widen", flagWords, must(m.Call(t.Context(), "narrow", flagWords))(t)...)
 	wantError(t, errorOf(m.Call(t.Context(), "dynamic", flags)), core.ErrInvalidArgument, "reads them packed", "static shape")
 }
+
+func TestQueueCopyRefusesBooleansOfTheOtherForm(t *testing.T) {
+	ctx := t.Context()
+	m := load(t, open(t, localSync), features+"packed_booleans.vmfb")
+	d := m.Device()
+	lone := must(m.Call(ctx, "lowest_bit", []uint8{0xFE}))(t).Tensor(0)
+	packed := must(m.Call(ctx, "bits", flagBytes))(t).Tensor(0)
+	for _, source := range []*core.Tensor{lone, packed} {
+		plain := must(d.NewTensor(ctx, core.Bool, source.Shape()...))(t)
+		wantError(t, d.QueueCopy(ctx, nil, nil, plain, source), core.ErrInvalidArgument, "packed", "core.Write")
+	}
+	bytes := must(d.NewTensor(ctx, core.U8, len(flagBytes)))(t)
+	check(t, d.QueueCopy(ctx, nil, nil, bytes, packed))
+	wantTensor(t, bytes, flagBytes...)
+}
+
+func TestLargeConversionsEndWithTheirContext(t *testing.T) {
+	const count = 3 << 20 // The copy itself is one step, so only the conversion can notice.
+	i6 := must(core.ParseElementType("i6"))(t)
+	tensor := must(open(t, localSync).Devices()[0].NewTensor(t.Context(), i6, count))(t)
+	wantError(t, core.Write(endsMidway(t), tensor, make([]int8, count)), core.ErrCancelled, "converting")
+	wantError(t, errorOf(core.Read[int8](endsMidway(t), tensor)), core.ErrCancelled, "converting")
+}

@@ -1,14 +1,42 @@
 package hostvalue
 
 import (
+	"context"
+	"fmt"
+
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
+// conversionStep is how many elements are converted between two looks at a context.
+const conversionStep = 512 << 10
+
+// inSteps calls convert for each part of count elements, and stops early if the context ends.
+func inSteps(ctx context.Context, count int, convert func(start, end int) error) error {
+	for start := 0; start < count; start += conversionStep {
+		if err := status.FromContext(ctx); err != nil {
+			return fmt.Errorf("%w while converting %d elements", err, count)
+		}
+		if err := convert(start, min(start+conversionStep, count)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Recode stores count integers of source in target as another type, and fails at the first that is out of its range.
 // Both types must be [IsWhole]. The slices may be the same if the types are stored in the same width.
 func Recode(target []byte, to element.Type, source []byte, from element.Type, count int) error {
-	for i := range count {
+	return recodePart(target, to, source, from, 0, count)
+}
+
+// RecodeContext is [Recode], but stops early if the context ends.
+func RecodeContext(ctx context.Context, target []byte, to element.Type, source []byte, from element.Type, count int) error {
+	return inSteps(ctx, count, func(start, end int) error { return recodePart(target, to, source, from, start, end) })
+}
+
+func recodePart(target []byte, to element.Type, source []byte, from element.Type, start, end int) error {
+	for i := start; i < end; i++ {
 		value := DecodeInteger(from, Load(source, from.StorageBits(), i))
 		raw, inRange := value.Encode(to)
 		if !inRange {
@@ -35,21 +63,25 @@ func Widen(data []byte, t element.Type, count int) []byte {
 func PackedSize(count int) int { return (count + 7) / 8 }
 
 // PackBooleans turns a byte for each boolean into a bit for each, lowest first.
-func PackBooleans(booleans []byte) []byte {
+func PackBooleans(ctx context.Context, booleans []byte) ([]byte, error) {
 	packed := make([]byte, PackedSize(len(booleans)))
-	for i, value := range booleans {
-		if value != 0 {
-			Store(packed, 1, i, 1)
+	return packed, inSteps(ctx, len(booleans), func(start, end int) error {
+		for i := start; i < end; i++ {
+			if booleans[i] != 0 {
+				Store(packed, 1, i, 1)
+			}
 		}
-	}
-	return packed
+		return nil
+	})
 }
 
 // UnpackBooleans is the inverse of [PackBooleans].
-func UnpackBooleans(packed []byte, count int) []byte {
+func UnpackBooleans(ctx context.Context, packed []byte, count int) ([]byte, error) {
 	booleans := make([]byte, count)
-	for i := range booleans {
-		booleans[i] = byte(Load(packed, 1, i))
-	}
-	return booleans
+	return booleans, inSteps(ctx, count, func(start, end int) error {
+		for i := start; i < end; i++ {
+			booleans[i] = byte(Load(packed, 1, i))
+		}
+		return nil
+	})
 }

@@ -45,7 +45,7 @@ func (v *View) Download(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	if v.Packed {
-		return hostvalue.UnpackBooleans(data, v.Count()), nil
+		return hostvalue.UnpackBooleans(ctx, data, v.Count())
 	}
 	return data, nil
 }
