@@ -42,6 +42,14 @@ type threadPlace struct {
 	worker, concurrency int
 }
 
+// guardSize keeps the threads of further slots, which are outside the budget, from using up limited addresses.
+func (p threadPlace) guardSize(addressesLimited bool) int {
+	if addressesLimited && p.index >= p.concurrency {
+		return minGuard
+	}
+	return min(max(guardBudget/p.concurrency, minGuard), maxGuard)
+}
+
 func newThread(settings hal.Settings, place threadPlace) (*Thread, error) {
 	index, concurrency := place.index, place.concurrency
 	size, err := stackSize(settings.Options)
@@ -52,12 +60,8 @@ func newThread(settings hal.Settings, place threadPlace) (*Thread, error) {
 	if index < len(settings.Lanes) {
 		t.lane = &settings.Lanes[index]
 	}
-	guard := min(max(guardBudget/concurrency, minGuard), maxGuard)
+	guard := place.guardSize(native.AddressesLimited())
 	t.native, err = native.NewThread(place.worker, t.lane, wholePages(size), wholePages(guard))
-	if err != nil && index >= concurrency {
-		// The threads of further slots are outside the budget, and should not fail for want of a wide guard.
-		t.native, err = native.NewThread(place.worker, t.lane, wholePages(size), minGuard)
-	}
 	if err != nil {
 		return nil, hal.Errorf(hal.ResourceExhausted, "mapping a stack of %d bytes for worker %d of %d: %w; lower %s or %s",
 			size, place.worker, concurrency, err, stackSizeOption, workersOption)

@@ -60,6 +60,12 @@ func mapStack(size, guard int) ([]byte, error) {
 	return pages, nil
 }
 
+// AddressesLimited reports whether the process has a limit on its address space, as from ulimit -v.
+func AddressesLimited() bool {
+	var limit unix.Rlimit
+	return unix.Getrlimit(unix.RLIMIT_AS, &limit) == nil && limit.Cur != unix.RLIM_INFINITY
+}
+
 // The futex operations that take a bit set, within one process.
 const futexWait, futexWake = 128 | 9, 128 | 10
 

@@ -17,6 +17,7 @@ func Map(int) ([]byte, error)                 { return nil, ErrUnsupported }
 func Protect([]byte, Access) error            { return ErrUnsupported }
 func Unmap([]byte) error                      { return ErrUnsupported }
 func mapStack(int, int) ([]byte, error)       { return nil, ErrUnsupported }
+func AddressesLimited() bool                  { return false }
 func Sleep(*atomic.Uint32, uint32, uint32)    { panic(ErrUnsupported) }
 func Wake(*atomic.Uint32, uint32)             { panic(ErrUnsupported) }
 func Yield()                                  { panic(ErrUnsupported) }
