@@ -40,10 +40,12 @@ type heading struct {
 
 // The patterns are compiled on first use, to spare every start the cost.
 var (
-	headingPattern = lazyPattern(`(SIG[A-Z]+|panic|fatal error): (.+)|unexpected fault address 0x`)
-	// These two are for the lines that follow.
+	headingPattern = lazyPattern(`(SIG(?:ABRT|BUS|FPE|ILL|QUIT|SEGV|STKFLT|SYS|TRAP)|panic|fatal error): (.+)|unexpected fault address 0x`)
+	// These are for the lines that follow.
 	confirmingPattern = lazyPattern(`^(PC=0x|\[signal SIG|goroutine \d+ |runtime stack:)`)
 	bodyPattern       = lazyPattern(`^($|\t|signal arrived |instruction bytes:|created by |\.\.\.|-----$|\S+\(.*\)$|\w+ +0x[0-9a-f]+$|runtime: )`)
+	// Go dumps a stack that it cannot unwind: a heading, rows of words, and indented rulers and marks.
+	dumpPattern = lazyPattern(`^(stack: frame=|[0-9a-f]{8,16}: | {10})`)
 )
 
 func lazyPattern(pattern string) func() *regexp.Regexp {
@@ -77,7 +79,7 @@ func (r *goReport) takeHeading(h heading) bool {
 func (r *goReport) takeBody(line string) bool {
 	if confirmingPattern().MatchString(line) {
 		r.confirmed = true
-	} else if !bodyPattern().MatchString(line) {
+	} else if !bodyPattern().MatchString(line) && !dumpPattern().MatchString(line) {
 		return false
 	}
 	fields := strings.Fields(line)

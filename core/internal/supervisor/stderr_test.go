@@ -64,6 +64,7 @@ func TestExitsAreToldApart(t *testing.T) {
 		"a fault after a warning":    {warning + "more\n" + nativeReport, goFatal, "died of SIGSEGV at address 0x4400", true, warning + "more\n"},
 		"a fault straight after one": {warning + nativeReport, goFatal, "died of SIGSEGV at address 0x4400", true, warning},
 		"a fault in mid-line":        {"step 3" + nativeReport, goFatal, "died of SIGSEGV at address 0x4400", true, "step 3"},
+		"a panic after a variable":   {"SIGMA: 0.5 " + goPanic, goFatal, "panicked: oh dear", true, "SIGMA: 0.5 "},
 		"a fault after a recovery":   {goPanic + nativeReport, goFatal, "died of SIGSEGV at address 0x4400", true, goPanic},
 		"a wild address":             {"SIGSEGV: segmentation violation\nPC=0x1 m=0 sigcode=128 addr=0x0\n", goFatal, "died of SIGSEGV at an address beyond", true, ""},
 		"a bad instruction":          {"SIGILL: illegal instruction\nPC=0x1 m=0 sigcode=2\ninstruction bytes: 0xf\n", goFatal, "died of SIGILL", true, ""},
@@ -97,6 +98,19 @@ func TestCrashReportHasTheLastWords(t *testing.T) {
 	l := listen("loading kernels\n" + logged + nativeReport)
 	if exit := l.exit(goFatal); exit.StackPointer != 0x7f00 || l.last.String() != "loading kernels\nthe bus is slow lane 3" {
 		t.Errorf("got %#v and %q", exit, l.last.String())
+	}
+}
+
+func TestADumpOfTheStackLeavesTheLastWords(t *testing.T) {
+	const cause = "runtime/cgo: pthread_create failed"
+	dump := "stack: frame={sp:0x7f00, fp:0x0} stack=[0x7000,0x8000)\n" +
+		"                   7 6 5 4  3 2 1 0   f e d c  b a 9 8  0123456789abcdef\n" +
+		strings.Repeat("00007f9200007f00: 00000000 00000000  00000000 00000000  ................\n", 30) +
+		"                  ^ <SP>\n"
+	l := listen(cause + "\n" + nativeReport + dump)
+	l.exit(goFatal)
+	if l.last.String() != cause {
+		t.Errorf("the last words are %q", l.last.String())
 	}
 }
 
