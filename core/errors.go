@@ -114,7 +114,8 @@ type CrashError struct {
 	// Culprit is true if this call's work caused the crash. [Fence.Wait] speaks for the work that failed first.
 	Culprit bool
 	// Retryable is true for a bystander that left no state half updated. Repeat it with arguments from host memory:
-	// a [Tensor] is lost with its device's process.
+	// a [Tensor] is lost with its device's process. A fence's error does not know of state: for a stateful module, also
+	// ask [Module.Prepare], which returns [ErrStateLost] if it must be reset.
 	Retryable bool
 
 	text string

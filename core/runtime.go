@@ -67,6 +67,7 @@ func (r *Runtime) Close() error {
 
 // FlushOutput returns once all that plugins have printed so far has been written to [Config.Stdout] and [Config.Stderr].
 // That happens within moments anyway: this is for putting a call's own text after that of its kernels.
+// An unfinished line may be held back for up to 5 s after text that looks like the start of Go's crash report.
 func (r *Runtime) FlushOutput(ctx context.Context) error {
 	if err := r.check(ctx); err != nil {
 		return err
