@@ -68,6 +68,7 @@ func WithTensorTrace(w io.Writer) LoadOption { return func(l *loader) { l.Tensor
 func WithExecutionTrace(w io.Writer) LoadOption { return func(l *loader) { l.ExecutionTrace = w } }
 
 // Load reads, verifies and links a module, and runs its initializers, which pick devices and load kernels and weights.
+// For X.vmfb, the X.irpa that was compiled with it is offered in the scope "model", after any other parameters.
 // A large file stays mapped: replace it by renaming, since calls fail with [ErrDataLoss] once it has been changed in place.
 func (r *Runtime) Load(ctx context.Context, path string, options ...LoadOption) (*Module, error) {
 	return r.load(ctx, program.Source{Path: path}, options)

@@ -22,6 +22,10 @@ type parameterScope struct {
 	missing error
 	// hasLaterFiles is set if a file follows the missing one.
 	hasLaterFiles bool
+	// hasFiles is not set for a scope that has only notes.
+	hasFiles bool
+	// notes say where else a file was looked for.
+	notes []string
 }
 
 type parameterEntry struct {
@@ -41,6 +45,7 @@ func (p Parameters) scope(name string) *parameterScope {
 // The file may be nil if every entry has an error.
 func (p Parameters) Add(scope string, file *memory.File, entries []paramfile.Entry, writable bool) {
 	s := p.scope(scope)
+	s.hasFiles = true
 	if s.missing != nil {
 		s.hasLaterFiles = true
 		return
@@ -54,8 +59,18 @@ func (p Parameters) Add(scope string, file *memory.File, entries []paramfile.Ent
 
 // AddMissing adds a file that does not exist. A module gets err for any key that the scope does not have by now.
 func (p Parameters) AddMissing(scope string, err error) {
-	if s := p.scope(scope); s.missing == nil {
+	s := p.scope(scope)
+	s.hasFiles = true
+	if s.missing == nil {
 		s.missing = err
+	}
+}
+
+// AddNote adds a line to the error for any key that the scope lacks.
+func (p Parameters) AddNote(scope, note string) {
+	if note != "" {
+		s := p.scope(scope)
+		s.notes = append(s.notes, note)
 	}
 }
 
@@ -65,7 +80,13 @@ func (p Parameters) find(scope, key string, needed int64) (parameterEntry, error
 			return entry, nil
 		}
 	}
-	return parameterEntry{}, p.explainLack(scope, key, needed)
+	err := p.explainLack(scope, key, needed)
+	if s := p[scope]; s != nil {
+		for _, note := range s.notes {
+			err = fmt.Errorf("%w\n  %s", err, note)
+		}
+	}
+	return parameterEntry{}, err
 }
 
 func (p Parameters) explainLack(scope, key string, needed int64) error {
@@ -78,10 +99,11 @@ func (p Parameters) explainLack(scope, key string, needed int64) error {
 	wanted := fmt.Sprintf("the module needs parameter %q of %s (%d bytes)", key, scopeName, needed)
 	s := p[scope]
 	switch {
-	case s == nil:
+	case s == nil || !s.hasFiles:
 		given := ""
-		if len(p) > 0 {
-			given = fmt.Sprintf(" (there are files for %q)", slices.Sorted(maps.Keys(p)))
+		others := slices.DeleteFunc(slices.Sorted(maps.Keys(p)), func(name string) bool { return !p[name].hasFiles })
+		if len(others) > 0 {
+			given = fmt.Sprintf(" (there are files for %q)", others)
 		}
 		return status.Errorf(status.NotFound, "%s, but that scope has no file%s; pass %s, or core.WithParameters in Go", wanted, given, flag)
 	case s.entries[key].Err != nil:

@@ -137,6 +137,14 @@ func (a *assets) open(ctx context.Context, sources Sources) error {
 			return fmt.Errorf("cannot read parameters: %w", err)
 		}
 	}
+	for i, source := range sources.Modules {
+		if source.InMemory {
+			continue
+		}
+		if err := weights.addBeside(ctx, a.code[i], source.Path); err != nil {
+			return fmt.Errorf("cannot read parameters: %w", err)
+		}
+	}
 	return nil
 }
 

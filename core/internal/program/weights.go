@@ -5,16 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/ireerun/ireerun/core/internal/memory"
+	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/paramfile"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
 // weightFiles adds parameter files to a program's assets. It opens each once, however many scopes or indexes name it.
 type weightFiles struct {
-	assets *assets
-	opened map[weightPath]*weightFile
+	assets  *assets
+	opened  map[weightPath]*weightFile
+	stamped []stampedFile
+	// byDigest is nil until a stamp is seen.
+	byDigest map[paramfile.Digest]*vm.Module
 }
 
 type weightPath struct {
@@ -24,9 +29,11 @@ type weightPath struct {
 
 // weightFile has either entries, or the shards of which it is the index.
 type weightFile struct {
-	file    *memory.File
-	entries []paramfile.Entry
-	shards  []paramfile.Shard
+	file      *memory.File
+	entries   []paramfile.Entry
+	shards    []paramfile.Shard
+	stamp     paramfile.Digest
+	isStamped bool
 }
 
 func newWeightFiles(a *assets) *weightFiles {
@@ -41,6 +48,9 @@ func (w *weightFiles) add(ctx context.Context, source Parameters) error {
 		return nil
 	}
 	if err != nil {
+		return err
+	}
+	if err := w.checkStamp(f, source.Scope); err != nil {
 		return err
 	}
 	w.assets.Parameters.Add(source.Scope, f.file, f.entries, source.Writable)
@@ -124,5 +134,8 @@ func readWeightFile(file *memory.File) (*weightFile, error) {
 			entries[i].Err = fmt.Errorf("%s: %w", file.Name, entry.Err)
 		}
 	}
-	return &weightFile{file: file, entries: entries}, nil
+	f := &weightFile{file: file}
+	f.stamp, f.isStamped = paramfile.StampOf(entries)
+	f.entries = slices.DeleteFunc(entries, paramfile.Entry.IsStamp)
+	return f, nil
 }

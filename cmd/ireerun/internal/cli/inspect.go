@@ -24,6 +24,8 @@ type inspection struct {
 	File  string `json:"file"`
 	Bytes int64  `json:"bytes"`
 	*inspect.Report
+	// Weights is nil unless the module has parameters, and a stamped file lies beside it.
+	Weights *inspect.Weights `json:"weights,omitempty"`
 	// Runnable is nil if no load was tried.
 	Runnable *bool  `json:"runnable"`
 	Reason   string `json:"reason,omitempty"`
@@ -56,6 +58,9 @@ and which compilers write such a file. To learn whether it can run here, inspect
 			})
 			if err != nil || disassemble {
 				return err
+			}
+			if len(result.Parameters) > 0 {
+				result.Weights = inspect.WeightsBeside(result.File)
 			}
 			if !static {
 				a.tryLoad(command, f, &result)
@@ -151,6 +156,9 @@ func (r inspection) print(w io.Writer) error {
 		}
 		return fmt.Sprintf("%s::%s, %s", p.Scope, p.Key, humanize.IBytes(p.Bytes))
 	})...)
+	if r.Weights != nil {
+		section("Weights", r.Weights.String())
+	}
 	switch {
 	case r.Runnable == nil:
 	case *r.Runnable:

@@ -17,6 +17,11 @@ func (m *Model) statFiles() []os.FileInfo {
 			paths = append(paths, shard.Path)
 		}
 	}
+	for _, path := range paramfile.Beside(m.config.Path) {
+		if _, err := paramfile.ReadStamp(path); err == nil { // Loading ignores any other.
+			paths = append(paths, path)
+		}
+	}
 	files := make([]os.FileInfo, len(paths))
 	for i, path := range paths {
 		files[i], _ = os.Stat(path)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/ireerun/ireerun/config"
+	"github.com/ireerun/ireerun/internal/paramfile"
 )
 
 func TestAReplacedShardIsNoticedAndAMissingFileIsNoChange(t *testing.T) {
@@ -32,5 +33,28 @@ func TestAReplacedShardIsNoticedAndAMissingFileIsNoChange(t *testing.T) {
 	replace("shard", "new")
 	if m.checkFiles() == nil {
 		t.Error("the new shard went unnoticed")
+	}
+}
+
+func TestOnlyStampedWeightsBesideTheModuleAreWatched(t *testing.T) {
+	weights, err := os.ReadFile("../../../../../internal/paramfile/testdata/small.irpa")
+	if err != nil {
+		t.Fatal(err)
+	}
+	folder := t.TempDir()
+	path := filepath.Join(folder, "m.irpa")
+	m := &Model{config: Config{Path: filepath.Join(folder, "m.vmfb")}}
+	m.files = m.statFiles()
+	if err := os.WriteFile(path, weights, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := m.checkFiles(); err != nil {
+		t.Errorf("with a file that loading ignores: %v", err)
+	}
+	if err := paramfile.Stamp(path, paramfile.Digest{}); err != nil {
+		t.Fatal(err)
+	}
+	if m.checkFiles() == nil {
+		t.Error("the new weights went unnoticed")
 	}
 }

@@ -1,0 +1,60 @@
+package inspect
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/ireerun/ireerun/internal/paramfile"
+)
+
+// Weights is the stamped file beside a module.
+type Weights struct {
+	File  string `json:"file"`
+	Bytes int64  `json:"bytes"`
+	// Matches is false for a file of another compilation, which loading refuses.
+	Matches bool `json:"matches"`
+}
+
+// WeightsBeside returns the file that loading the module would find, or nil.
+func WeightsBeside(module string) *Weights {
+	var stale *Weights
+	for _, path := range paramfile.Beside(module) {
+		stamp, stampErr := paramfile.ReadStamp(path)
+		info, statErr := os.Stat(path)
+		if stampErr != nil || statErr != nil {
+			continue
+		}
+		weights := &Weights{File: path, Bytes: info.Size(), Matches: hasDigest(module, stamp)}
+		if weights.Matches {
+			return weights
+		}
+		if stale == nil {
+			stale = weights
+		}
+	}
+	return stale
+}
+
+func hasDigest(path string, want paramfile.Digest) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return false
+	}
+	digest, err := paramfile.DigestOf(file, info.Size())
+	return err == nil && digest == want
+}
+
+func (w *Weights) String() string {
+	text := fmt.Sprintf("%s, %s", w.File, humanize.IBytes(uint64(w.Bytes)))
+	if !w.Matches {
+		text += ", from another compilation"
+	}
+	return text
+}
