@@ -19,33 +19,51 @@ const maxListDepth = 64
 // encoder turns Go values into the VM's. The caller owns the references that it returns.
 type encoder struct {
 	runtime *Runtime
+	call    *program.Invocation
 	host    *natives.Host
 	// ready gathers the points at which the tensors seen so far are ready. It may repeat a timeline.
 	ready sched.Points
 	// wait is the call's wait fence, before which a tensor's content may change.
 	wait sched.Points
+	// position is that of the argument being encoded.
+	position int
 }
 
 func (f *Function) pass(call *program.Invocation, args []any) error {
 	declared := call.Signature
+	args, err := positional(declared, args)
+	if err != nil {
+		return err
+	}
 	if len(args) != len(declared.Inputs) {
 		return invalid("%v takes %d arguments, but %d were given", declared, len(declared.Inputs), len(args))
 	}
-	e := encoder{runtime: f.module.runtime, host: call.Host(), wait: call.Wait}
+	e := encoder{runtime: f.module.runtime, call: call, host: call.Host(), wait: call.Wait}
 	for i, arg := range args {
+		e.position = i
 		value, err := e.encode(arg, &declared.Inputs[i], 0)
 		if err != nil {
-			return fmt.Errorf("argument %d of %s (%v): %w", i, declared.Name, declared.Inputs[i], err)
+			return aboutArgument(declared, i, err)
 		}
 		call.Push(value)
+	}
+	if err := declared.CheckLinks(call.ShapeOf); err != nil {
+		return err
 	}
 	call.Await(e.ready.Compact())
 	return nil
 }
 
+func aboutArgument(s *signature.Signature, position int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("argument %d of %s (%v): %w", position, s.Name, s.Inputs[position], err)
+}
+
 func (e *encoder) encode(arg any, p *signature.Param, depth int) (vm.Value, error) {
 	if p.Kind == signature.Scalar {
-		bits, err := numberBits(arg, p.Type)
+		bits, err := boundedBits(arg, p.Type, p)
 		return vm.Value{Bits: bits}, err
 	}
 	var ref vm.Ref
@@ -69,6 +87,8 @@ func (e *encoder) encode(arg any, p *signature.Param, depth int) (vm.Value, erro
 		ref, err = e.list(v, depth)
 	case Results:
 		ref, err = e.list(v, depth)
+	case Named:
+		err = invalid("a core.Named must be the call's only argument")
 	default:
 		ref, err = e.sliceOrNumber(arg, p)
 	}
@@ -100,7 +120,7 @@ func checkTensor(t element.Type, shape []int, p *signature.Param) error {
 	if p.Kind == signature.Tensor && !p.Accepts(t, shape) {
 		return invalid("expected %s, but got %s", p.TypeName(), signature.Param{Type: t, Shape: shape, Ranked: true}.TypeName())
 	}
-	return nil
+	return p.CheckShape(shape)
 }
 
 func (e *encoder) tensor(t *Tensor, p *signature.Param, bare bool) (vm.Ref, error) {
@@ -111,6 +131,9 @@ func (e *encoder) tensor(t *Tensor, p *signature.Param, bare bool) (vm.Ref, erro
 	err = checkTensor(view.Type, view.Shape, p)
 	if err == nil && len(ready) == 0 {
 		err = view.Buffer.Err() // Otherwise its fence has the first cause.
+	}
+	if err == nil && p.LimitsElements(view.Type) {
+		err = e.checkView(view, ready, p)
 	}
 	if err != nil {
 		view.Release()
@@ -160,6 +183,9 @@ func (e *encoder) array(a Array, p *signature.Param) (vm.Ref, error) {
 		return nil, err
 	}
 	ctx, env := e.host.Context, e.host.Env
+	if err := a.checkElements(ctx, p); err != nil {
+		return nil, err
+	}
 	session, err := env.Session(ctx, env.Home())
 	if err != nil {
 		return nil, err

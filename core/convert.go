@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"math"
@@ -49,7 +50,7 @@ func arrayFor(ctx context.Context, arg any, p *signature.Param) (Array, error) {
 		if t == 0 {
 			t = signature.ScalarType(scalarCode(v.Type()))
 		}
-		bits, err := numberBits(arg, t)
+		bits, err := boundedBits(arg, t, p)
 		size := min(hostvalue.CellSize(t), 8)
 		return Array{Type: ElementType(t), Data: binary.LittleEndian.AppendUint64(nil, bits)[:size]}, err
 	}
@@ -65,8 +66,9 @@ func arrayFor(ctx context.Context, arg any, p *signature.Param) (Array, error) {
 	if err != nil || !carries(element.Type(array.Type), p.Type) {
 		return array, err
 	}
+	to := element.Make(cmp.Or(p.Sign, element.KindOf(p.Type)), p.Type.Bits())
 	narrow := Array{Type: ElementType(p.Type), Shape: array.Shape, Data: make([]byte, len(array.Data))}
-	return narrow, hostvalue.RecodeContext(ctx, narrow.Data, p.Type, array.Data, element.Type(array.Type), v.Len())
+	return narrow, hostvalue.RecodeContext(ctx, narrow.Data, to, array.Data, element.Type(array.Type), v.Len())
 }
 
 // shapeFor gives count elements the shape of p, in which at most one dimension may be open.

@@ -19,7 +19,7 @@ type Function struct {
 	code   *vm.Function
 
 	once      sync.Once
-	signature signature.Signature
+	signature *signature.Signature
 }
 
 // Kind is what sort of value a function takes or returns.
@@ -53,11 +53,19 @@ type Param struct {
 	// Shape is a tensor's, if Ranked.
 	Shape  []int
 	Ranked bool
+	// DimNames has the model's name, or "", for each dimension. It is nil if none has a name.
+	DimNames []string
+	// Sign is "signed" or "unsigned" if the model says which its integers are. Only unsigned shows in Type.
+	Sign string
 }
 
-// String returns the name and the type: "input0: 1x?xf32".
+// String returns the name and the type: "input0: 1x?xf32", or "mask: batch x 128 x i64".
 func (p Param) String() string {
-	return signature.Param{Name: p.Name, Kind: signature.Kind(p.Kind), Type: element.Type(p.Type), Shape: p.Shape, Ranked: p.Ranked}.String()
+	spelled := signature.Param{Name: p.Name, Kind: signature.Kind(p.Kind), Type: element.Type(p.Type), Shape: p.Shape, Ranked: p.Ranked}
+	for _, name := range p.DimNames {
+		spelled.Dims = append(spelled.Dims, signature.Dimension{Name: name})
+	}
+	return spelled.String()
 }
 
 // Name returns the export's name.
@@ -87,14 +95,27 @@ func (f *Function) describe() *signature.Signature {
 	if f.unset() {
 		return new(signature.Signature)
 	}
-	f.once.Do(func() { f.signature = signature.Of(f.code) })
-	return &f.signature
+	f.once.Do(func() {
+		f.signature = f.module.interfaces[f.code]
+		if f.signature == nil {
+			f.signature = new(signature.Of(f.code))
+		}
+	})
+	return f.signature
 }
 
 func params(list []signature.Param) []Param {
 	result := make([]Param, len(list))
 	for i, p := range list {
-		result[i] = Param{Name: p.Name, Kind: Kind(p.Kind), Type: ElementType(p.Type), Shape: slices.Clone(p.Shape), Ranked: p.Ranked}
+		result[i] = Param{
+			Name:     p.Name,
+			Kind:     Kind(p.Kind),
+			Type:     ElementType(p.Type),
+			Shape:    slices.Clone(p.Shape),
+			Ranked:   p.Ranked,
+			DimNames: p.DimNames(),
+			Sign:     p.SignName(),
+		}
 	}
 	return result
 }
@@ -106,6 +127,8 @@ func params(list []signature.Param) []Param {
 //   - a [*Tensor], an [Array], or a slice of an [Element] type, which takes its shape from the signature;
 //   - a Go number or bool, for a scalar or a tensor of rank 0; it must fit the type, and only floats are rounded;
 //   - a [Buffer], a [*Fence], [Bytes] or a string, a []any for a list, or nil for a null reference.
+//
+// One [Named] may stand for all of them. Arguments outside the model's bounds give [ErrInvalidArgument] before any kernel runs.
 func (f *Function) Call(ctx context.Context, args ...any) (Results, error) {
 	if err := f.check(ctx); err != nil {
 		return nil, err
@@ -117,6 +140,9 @@ func (f *Function) Call(ctx context.Context, args ...any) (Results, error) {
 // Either fence may be nil. The results can be passed on at once. Any failure, whether Start returns it or it
 // comes later, fails signal with its first cause.
 // The context governs the work until it is done, not only Start.
+//
+// A tensor whose elements must be checked against bounds, but cannot be read at once, is checked later. The call's work
+// waits for that, and a refusal reaches it as the failure of wait would.
 //
 // For a function that is not [Function.Async], Start blocks while it waits, calls and signals.
 func (f *Function) Start(ctx context.Context, wait, signal *Fence, args ...any) (Results, error) {

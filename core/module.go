@@ -20,6 +20,8 @@ type Module struct {
 	runtime   *Runtime
 	program   *program.Program
 	functions []*Function
+	// interfaces never changes, and clones share it.
+	interfaces interfaces
 }
 
 // LoadOption adds to what [Runtime.Load] loads.
@@ -27,7 +29,8 @@ type LoadOption func(*loader)
 
 type loader struct {
 	program.Sources
-	hosts []hostModule
+	hosts     []hostModule
+	overrides []functionOverrides
 }
 
 // WithParameters supplies weights from an .irpa, .safetensors or .gguf file, which is mapped where it can be:
@@ -97,14 +100,20 @@ func (r *Runtime) load(ctx context.Context, source program.Source, options []Loa
 		}
 		l.Natives = append(l.Natives, native)
 	}
-	return r.register(program.Load(ctx, r.set, l.Sources))
-}
-
-func (r *Runtime) register(p *program.Program, err error) (*Module, error) {
+	p, err := program.Load(ctx, r.set, l.Sources)
 	if err != nil {
 		return nil, public(err)
 	}
-	m := &Module{runtime: r, program: p}
+	declared, err := readInterfaces(p.Code(), l.overrides)
+	if err != nil {
+		p.Close()
+		return nil, public(err)
+	}
+	return r.register(p, declared)
+}
+
+func (r *Runtime) register(p *program.Program, declared interfaces) (*Module, error) {
+	m := &Module{runtime: r, program: p, interfaces: declared}
 	for _, export := range p.Code().Exports() {
 		if name := export.Name(); name != "__init" && name != "__deinit" {
 			m.functions = append(m.functions, &Function{module: m, code: export})
@@ -200,7 +209,11 @@ func (m *Module) Clone(ctx context.Context) (*Module, error) {
 	if err := m.check(ctx); err != nil {
 		return nil, err
 	}
-	return m.runtime.register(m.program.Clone(ctx))
+	p, err := m.program.Clone(ctx)
+	if err != nil {
+		return nil, public(err)
+	}
+	return m.runtime.register(p, m.interfaces)
 }
 
 // Close unloads the module once its calls under way have ended. Its results stay usable, and other modules run on.

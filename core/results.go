@@ -37,12 +37,30 @@ func (r *Runtime) results(call *program.Invocation) (Results, error) {
 			continue
 		}
 		var err error
-		results[i], err = d.decode(value, scalar, 0)
+		if view, ok := value.Ref.(*natives.View); ok && call.Signature.Outputs[i].Sign != 0 {
+			results[i], err = d.withSign(view, &call.Signature.Outputs[i])
+		} else {
+			results[i], err = d.decode(value, scalar, 0)
+		}
 		if err != nil {
 			return results, err
 		}
 	}
 	return results, nil
+}
+
+// withSign gives a result its declared sign. It makes another view, since this one may be an argument or a global.
+func (d *decoder) withSign(view *natives.View, p *signature.Param) (any, error) {
+	t := p.WithSign(view.Type)
+	if t == view.Type {
+		return d.decode(vm.Value{Ref: view}, 0, 0)
+	}
+	relabelled, err := natives.NewView(view.Buffer, t, view.Shape)
+	if err != nil {
+		return nil, err
+	}
+	relabelled.Encoding = view.Encoding
+	return d.runtime.newTensor(relabelled, d.ready), nil
 }
 
 // decode reads a number of the type scalar, or a reference if that is 0. Even a failure's value must be closed.

@@ -36,6 +36,12 @@ type Param struct {
 	Packed bool
 	// Bytes is the least length that the code demands of an input tensor's buffer, or 0 if that is not known.
 	Bytes int
+
+	// The rest comes from the model's interface. Sign is Signed, Unsigned or 0, and Dims is empty or has every axis.
+	Sign element.Kind
+	Dims []Dimension
+	// Bounds are those of the elements.
+	Bounds
 }
 
 // Signature describes a function. Inputs leaves out the two fences of an Async one.
@@ -43,9 +49,11 @@ type Signature struct {
 	Name            string
 	Async           bool
 	Inputs, Outputs []Param
+
+	links []link
 }
 
-// Of describes a *vm.Function.
+// Of describes a *vm.Function, without its interface.
 func Of(function bytecode.Holder[*bytecode.Export]) Signature {
 	export := bytecode.Decoded(function)
 	code := export.Function
@@ -231,7 +239,28 @@ func (p Param) TakesPacked(t element.Type, shape []int) bool {
 
 func dimensionFits(got, want int) bool { return got == want || want == element.Dynamic }
 
-// TypeName spells what p takes: 1x?xf32, i32, list.
+// Names returns the name of each of params.
+func Names(params []Param) []string {
+	names := make([]string, len(params))
+	for i := range params {
+		names[i] = params[i].Name
+	}
+	return names
+}
+
+// DimNames returns the name of each dimension, which may be empty, or nil if none has one.
+func (p Param) DimNames() []string {
+	if !slices.ContainsFunc(p.Dims, func(dim Dimension) bool { return dim.Name != "" }) {
+		return nil
+	}
+	names := make([]string, len(p.Dims))
+	for axis, dim := range p.Dims {
+		names[axis] = dim.Name
+	}
+	return names
+}
+
+// TypeName spells what p takes: 1x?xf32, batch x 3 x f32, i32, list.
 func (p Param) TypeName() string {
 	switch {
 	case p.Kind == Scalar:
@@ -239,9 +268,26 @@ func (p Param) TypeName() string {
 	case p.Ranked && len(p.Shape) == 0:
 		return "0-d " + p.Type.String()
 	case p.Ranked:
-		return element.Describe(p.Type, p.Shape)
+		return p.describeTensor()
 	}
 	return string(p.Kind)
+}
+
+// describeTensor puts blanks between the dimensions if one is spelled by its name, in which there may be an x.
+func (p Param) describeTensor() string {
+	plain := element.Describe(p.Type, p.Shape)
+	words := strings.SplitN(plain, "x", len(p.Shape)+1)
+	named := false
+	for axis, size := range p.Shape {
+		if size == element.Dynamic && axis < len(p.Dims) && p.Dims[axis].Name != "" {
+			words[axis] = p.Dims[axis].Name
+			named = true
+		}
+	}
+	if !named {
+		return plain
+	}
+	return strings.Join(words, " x ")
 }
 
 func (p Param) String() string { return p.Name + ": " + p.TypeName() }

@@ -131,6 +131,14 @@ func (call *Invocation) Host() *natives.Host { return call.host }
 // Push adds an argument, and takes over its reference.
 func (call *Invocation) Push(v vm.Value) { call.args = append(call.args, v) }
 
+// ShapeOf returns the shape of an argument that has been pushed, or nil if it is no tensor.
+func (call *Invocation) ShapeOf(argument int) []int {
+	if view, ok := call.args[argument].Ref.(*natives.View); ok {
+		return view.Shape
+	}
+	return nil
+}
+
 // Await makes the call's work wait for its arguments.
 func (call *Invocation) Await(ready sched.Points) { call.Wait = call.Wait.Join(ready) }
 
