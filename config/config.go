@@ -88,6 +88,8 @@ type Model struct {
 	Instances int
 	// Spare allows one more instance while the others are stuck.
 	Spare bool
+	// Interface is the argument of [core.WithInterface], from the tables inputs, outputs and dims.
+	Interface core.Interface
 }
 
 // Parameters are the arguments of [core.WithParameters]. Path is absolute.

@@ -53,7 +53,7 @@ func (l *layers) spelledBy(k key, variable string) []string {
 		return nil
 	}
 	path := slices.Clone(k.pattern)
-	var name, last string
+	var name string
 	switch len(parts) {
 	case 1:
 		if rest != "" {
@@ -63,8 +63,10 @@ func (l *layers) spelledBy(k key, variable string) []string {
 	case 2:
 		name, ok = strings.CutSuffix(rest, parts[1])
 	default:
+		var last string
 		name, last, ok = strings.Cut(rest, parts[1])
-		ok = ok && last != ""
+		last, hasSuffix := strings.CutSuffix(last, parts[2])
+		ok = ok && hasSuffix && last != ""
 		if path[2] != "env" { // Variables keep their case.
 			last = strings.ToLower(last)
 		}

@@ -41,7 +41,7 @@ func newSchema() schema {
 	return slices.Concat(keys,
 		pluginKeys("drivers", func(s *Settings) map[string]core.PluginConfig { return s.plugins.Drivers }),
 		pluginKeys("providers", func(s *Settings) map[string]core.PluginConfig { return s.plugins.Providers }),
-		deviceKeys(), serveKeys(), modelKeys())
+		deviceKeys(), serveKeys(), modelKeys(), interfaceKeys())
 }
 
 func pluginKeys(table string, of func(*Settings) map[string]core.PluginConfig) schema {

@@ -144,6 +144,7 @@ func resolve(settings *config.Settings, name string, table config.Model) (model.
 		Path:       table.Path,
 		Function:   table.Function,
 		Parameters: table.Parameters,
+		Interface:  table.Interface,
 		Instances:  table.Instances,
 		Spare:      table.Spare,
 	}

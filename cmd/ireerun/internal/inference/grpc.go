@@ -168,11 +168,12 @@ func (s *Server) modelMetadata(name *pb.ModelName) (proto.Message, error) {
 		return tensors
 	}
 	return &pb.ModelMetadata{
-		Name:     m.Name(),
-		Versions: []string{protocol.Version},
-		Platform: platform,
-		Inputs:   convert(protocol.Describe(signature.Inputs)),
-		Outputs:  convert(protocol.Describe(signature.Outputs)),
+		Name:       m.Name(),
+		Versions:   []string{protocol.Version},
+		Platform:   platform,
+		Inputs:     convert(protocol.Describe(signature.Inputs)),
+		Outputs:    convert(protocol.Describe(signature.Outputs)),
+		Properties: signature.Properties(),
 	}, nil
 }
 

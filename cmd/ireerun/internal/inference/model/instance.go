@@ -11,6 +11,7 @@ import (
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/signature"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -47,11 +48,14 @@ func (m *Model) open(ctx context.Context, config core.Config) (*instance, error)
 		return nil, err
 	}
 	inst := &instance{runtime: runtime, jobs: make(chan *job, 1)}
-	var options []core.LoadOption
+	options := []core.LoadOption{core.WithInterface(m.config.Function, m.config.Interface)}
 	for _, p := range m.config.Parameters {
 		options = append(options, core.WithParameters(p.Scope, p.Path))
 	}
 	inst.module, err = runtime.Load(ctx, m.config.Path, options...)
+	if misfit, ok := errors.AsType[*signature.KeyError](err); ok {
+		err = status.Errorf(status.InvalidArgument, "models.%s.%w", m.config.Name, misfit)
+	}
 	if err == nil {
 		inst.function, err = pickFunction(inst.module, m.config.Function)
 	}

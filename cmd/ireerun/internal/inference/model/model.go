@@ -39,6 +39,7 @@ type Config struct {
 	// Function may be empty for "main", or for a module's only function.
 	Function   string
 	Parameters []config.Parameters
+	Interface  core.Interface
 	Runtime    core.Config
 	// Instances is how many requests run side by side. Zero means one.
 	Instances int

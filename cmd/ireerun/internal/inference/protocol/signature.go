@@ -1,7 +1,9 @@
 package protocol
 
 import (
+	"cmp"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -9,6 +11,7 @@ import (
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/signature"
 	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -33,21 +36,38 @@ func SignatureOf(f *core.Function) (*Signature, error) {
 
 // Description is a tensor in a model's metadata. An unknown type is empty, and an unknown rank is [-1].
 type Description struct {
-	Name     string  `json:"name"`
-	Datatype string  `json:"datatype"`
-	Shape    []int64 `json:"shape"`
+	Name     string   `json:"name"`
+	Datatype string   `json:"datatype"`
+	Shape    []int64  `json:"shape"`
+	DimNames []string `json:"dim_names,omitempty"`
 }
 
 // Describe returns the metadata of a signature's inputs or outputs.
 func Describe(params []core.Param) []Description {
 	list := make([]Description, len(params))
 	for i, p := range params {
-		list[i] = Description{p.Name, datatypeOf(p.Type), widen(p.Shape)}
+		list[i] = Description{p.Name, datatypeOf(p.Type), widen(p.Shape), p.DimNames}
 		if !hasShape(p) {
 			list[i].Shape = []int64{core.Dynamic}
+			list[i].DimNames = nil
 		}
 	}
 	return list
+}
+
+// Properties has the names of dimensions for gRPC, whose description of a tensor has no field for them.
+// A key is like inputs.NAME.dim_names, and its value is a JSON array.
+func (s *Signature) Properties() map[string]string {
+	properties := map[string]string{}
+	for role, params := range map[string][]core.Param{"inputs": s.Inputs, "outputs": s.Outputs} {
+		for _, d := range Describe(params) {
+			if d.DimNames != nil {
+				names, _ := json.Marshal(d.DimNames) // Strings always have a form.
+				properties[role+"."+d.Name+".dim_names"] = string(names)
+			}
+		}
+	}
+	return properties
 }
 
 func hasShape(p core.Param) bool { return p.Ranked || p.Kind == core.KindScalar }
@@ -106,7 +126,8 @@ func argument(p core.Param, a core.Array) (any, error) {
 		return nil, invalid("the model takes %s, but %s was sent", describe(p.Type, p.Shape), describe(a.Type, a.Shape))
 	}
 	if isWidened(p.Type) {
-		if err := recode(&a, p.Type); err != nil {
+		to := element.Make(cmp.Or(signature.ParseSign(p.Sign), kindOf(p.Type)), p.Type.Bits())
+		if err := recode(&a, core.ElementType(to)); err != nil {
 			return nil, invalid("%v", err)
 		}
 	}
@@ -114,6 +135,9 @@ func argument(p core.Param, a core.Array) (any, error) {
 		return a, nil
 	}
 	bits := load(a.Data)
+	if kindOf(a.Type) == element.Unsigned {
+		return bits, nil // The call judges it by its value.
+	}
 	switch p.Type {
 	case core.I32:
 		return int32(bits), nil
