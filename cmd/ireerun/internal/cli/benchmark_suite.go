@@ -36,6 +36,9 @@ func (a *app) findBenchmarks(s *suite) error {
 		if err != nil {
 			return err
 		}
+		if err := s.flags.call.arrangeOutputs(function); err != nil {
+			return err
+		}
 		s.args, err = a.readArguments(s.ctx, s.module, function, s.flags.call.inputs)
 		if err != nil {
 			return err

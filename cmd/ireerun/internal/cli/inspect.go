@@ -143,7 +143,12 @@ func (r inspection) print(w io.Writer) error {
 	}
 	section("Module", fmt.Sprintf("%s (%s, %s, %s)", r.Name, r.File, humanize.IBytes(uint64(r.Bytes)), state))
 	section("Compilers", fmt.Sprintf("IREE %s (bytecode %s)", r.Compilers, r.BytecodeVersion))
-	section("Functions", each(r.Functions, func(f inspect.Function) string { return f.Signature })...)
+	var functions []string
+	for _, f := range r.Functions {
+		functions = append(functions, f.Signature)
+		functions = append(functions, each(f.Bounds, func(line string) string { return "  " + line })...)
+	}
+	section("Functions", functions...)
 	section("Imports", cmp.Or(strings.Join(r.Imports, ", "), "none"))
 	section("Devices", cmp.Or(strings.Join(r.Devices, ", "), "none"))
 	section("Executables", each(r.Executables, func(e inspect.Executable) string {

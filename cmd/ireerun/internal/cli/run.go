@@ -21,7 +21,8 @@ const inputHelp = `An input is one of:
   @x.npy            a .npy or .npz file; +x.npy is its next array, *x.npy all the rest, @x.npz:NAME one by name
   2x2xf32=@x.bin    raw little-endian bytes; =+x.bin continues in the file
   &4xf32            a plain buffer, such as storage for an output
-  (null)            a null reference`
+  (null)            a null reference
+  NAME=...          any of these, for the input of that name; name all inputs or none`
 
 // callFlags say what to call and what to do with the results.
 type callFlags struct {
@@ -35,7 +36,7 @@ type callFlags struct {
 func (f *callFlags) register(command *cobra.Command, functionUsage string) {
 	flags := command.Flags()
 	flags.StringVar(&f.function, "function", "", functionUsage)
-	flags.StringArrayVar(&f.inputs, "input", nil, "a `value` for each argument, in order")
+	flags.StringArrayVar(&f.inputs, "input", nil, "a `value` for each argument, in order or as NAME=VALUE")
 	flags.StringArrayVar(&f.outputs, "output", nil,
 		"for each result, a `place`: @file (.npy or raw), +file to append, - to print, or nothing")
 	flags.StringArrayVar(&f.expected, "expected_output", nil, "for each result, the `value` that it must have, or (ignored)")
@@ -48,6 +49,17 @@ func (f *callFlags) register(command *cobra.Command, functionUsage string) {
 	flags.Float64Var(&f.f64, "expected_f64_threshold", 0.0001, "absolute tolerance for f64")
 	flags.Float64Var(&f.rtol, "expected_rtol", 1e-5, "relative tolerance for all floats")
 	completeWith(command, "function", completeFunctions)
+}
+
+// arrangeOutputs replaces values that are given by name with one for each result, in order.
+func (f *callFlags) arrangeOutputs(function *core.Function) (err error) {
+	names := namesOf(function.Outputs())
+	f.outputs, err = tensorio.OutputsInOrder(f.outputs, names, "")
+	if err != nil {
+		return err
+	}
+	f.expected, err = tensorio.OutputsInOrder(f.expected, names, "(ignored)")
+	return err
 }
 
 // tolerance reads the thresholds by --equality_mode. The modes absolute and relative are those of IREE 3.5 to 3.11.
@@ -92,6 +104,9 @@ func (a *app) runCommand() *cobra.Command {
 func (a *app) run(ctx context.Context, s *session, f *callFlags) error {
 	function, err := chooseFunction(s.module, f.function)
 	if err != nil {
+		return err
+	}
+	if err := f.arrangeOutputs(function); err != nil {
 		return err
 	}
 	args, err := a.readArguments(ctx, s.module, function, f.inputs)

@@ -11,22 +11,22 @@ import (
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/hostvalue"
+	"github.com/ireerun/ireerun/internal/signature"
 )
 
 const maxHostBuffer = 1 << 30
 
 // readArguments reads --input values into the memory of the module's device. The caller closes the result.
 func (a *app) readArguments(ctx context.Context, module *core.Module, function *core.Function, specs []string) (core.Results, error) {
-	var params []tensorio.Param
-	for _, input := range function.Inputs() {
-		params = append(params, paramOf(input))
+	args := make(core.Results, len(function.Inputs()))
+	specs, params, positions, err := a.arrangeInputs(function.Inputs(), specs)
+	if err == nil {
+		err = tensorio.ReadInputs(specs, params, a.notice, func(input tensorio.Input) (err error) {
+			args[positions[0]], err = upload(ctx, module.Device(), input)
+			positions = positions[1:]
+			return err
+		})
 	}
-	var args core.Results
-	err := tensorio.ReadInputs(specs, params, a.notice, func(input tensorio.Input) error {
-		arg, err := upload(ctx, module.Device(), input)
-		args = append(args, arg)
-		return err
-	})
 	if err != nil {
 		args.Close()
 		return nil, fmt.Errorf("%w\n  the function is %s", err, function)
@@ -34,13 +34,39 @@ func (a *app) readArguments(ctx context.Context, module *core.Module, function *
 	return args, nil
 }
 
+// arrangeInputs returns --input values without their names, and the parameters and positions that they fill in turn.
+// The values keep their order, since one may continue in the file of another.
+func (a *app) arrangeInputs(inputs []core.Param, given []string) (specs []string, params []tensorio.Param, positions []int, err error) {
+	named, err := tensorio.InputsByName(given, namesOf(inputs), a.notice)
+	if named == nil {
+		for i, input := range inputs {
+			params = append(params, paramOf(input))
+			positions = append(positions, i)
+		}
+		return given, params, positions, err
+	}
+	for _, n := range named {
+		param := paramOf(inputs[n.Position])
+		param.Name = inputs[n.Position].Name
+		specs = append(specs, n.Spec)
+		params = append(params, param)
+		positions = append(positions, n.Position)
+	}
+	return specs, params, positions, nil
+}
+
+func namesOf(params []core.Param) []string {
+	return each(params, func(p core.Param) string { return p.Name })
+}
+
 func paramOf(input core.Param) tensorio.Param {
-	t := element.Type(input.Type)
+	layout := hostvalue.Layout{Type: element.Type(input.Type), Shape: input.Shape}
+	sign := signature.ParseSign(input.Sign)
 	switch input.Kind {
 	case core.KindTensor:
-		return tensorio.Param{Kind: hostvalue.Tensor, Layout: hostvalue.Layout{Type: t, Shape: input.Shape}, Ranked: input.Ranked}
+		return tensorio.Param{Kind: hostvalue.Tensor, Layout: layout, Ranked: input.Ranked, Sign: sign}
 	case core.KindScalar:
-		return tensorio.Param{Kind: hostvalue.Scalar, Layout: hostvalue.Layout{Type: t}, Ranked: true}
+		return tensorio.Param{Kind: hostvalue.Scalar, Layout: layout, Ranked: true, Sign: sign}
 	case core.KindBuffer:
 		return tensorio.Param{Kind: hostvalue.DeviceBuffer}
 	case core.KindList:
@@ -89,6 +115,8 @@ func scalarArgument(value hostvalue.Value) any {
 		return math.Float64frombits(bits)
 	case element.I64:
 		return int64(bits)
+	case element.U32, element.U64:
+		return bits
 	default:
 		return int32(bits)
 	}

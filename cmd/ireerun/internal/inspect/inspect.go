@@ -38,6 +38,8 @@ type Function struct {
 	Inputs     []Value           `json:"inputs"`
 	Outputs    []Value           `json:"outputs"`
 	Attributes map[string]string `json:"attributes,omitempty"`
+	// Bounds has a line of text for each input that has any.
+	Bounds []string `json:"-"`
 }
 
 // Value is an argument or a result. Shape is null if it is not known, and has -1 for a dynamic dimension.
@@ -46,6 +48,11 @@ type Value struct {
 	Kind  string `json:"kind"`
 	Type  string `json:"type,omitempty"`
 	Shape []int  `json:"shape"`
+	// The rest is from the model's interface. Min and Max bound the elements.
+	Sign string                `json:"sign,omitempty"`
+	Dims []signature.Dimension `json:"dims,omitempty"`
+	Min  *int64                `json:"min,omitempty"`
+	Max  *int64                `json:"max,omitempty"`
 }
 
 // Executable is compiled kernels.
@@ -81,7 +88,10 @@ func Describe(module *vm.Module) (*Report, error) {
 	}
 	for _, export := range module.Exports() {
 		if name := export.Name(); name != "__init" && name != "__deinit" {
-			s := signature.Of(export)
+			s, err := signature.WithInterface(export)
+			if err != nil {
+				return nil, err
+			}
 			d.Functions = append(d.Functions, Function{
 				Name:       name,
 				Signature:  s.String(),
@@ -89,6 +99,7 @@ func Describe(module *vm.Module) (*Report, error) {
 				Inputs:     values(s.Inputs),
 				Outputs:    values(s.Outputs),
 				Attributes: export.Attributes(),
+				Bounds:     describeBounds(s.Inputs),
 			})
 		}
 	}
@@ -112,7 +123,7 @@ func Describe(module *vm.Module) (*Report, error) {
 func values(params []signature.Param) []Value {
 	list := make([]Value, len(params))
 	for i, p := range params {
-		list[i] = Value{Name: p.Name, Kind: string(p.Kind)}
+		list[i] = Value{Name: p.Name, Kind: string(p.Kind), Sign: p.SignName(), Dims: p.Dims, Min: p.Min, Max: p.Max}
 		if p.Type != element.Type(0) {
 			list[i].Type = p.Type.String()
 		}
@@ -121,6 +132,25 @@ func values(params []signature.Param) []Value {
 		}
 	}
 	return list
+}
+
+func describeBounds(inputs []signature.Param) []string {
+	var lines []string
+	for _, p := range inputs {
+		var limits []string
+		if text := p.Bounds.String(); text != "" {
+			limits = append(limits, "values "+text)
+		}
+		for axis, dim := range p.Dims {
+			if text := dim.Bounds.String(); text != "" {
+				limits = append(limits, p.AxisName(axis)+" "+text)
+			}
+		}
+		if len(limits) > 0 {
+			lines = append(lines, p.Name+": "+strings.Join(limits, "; "))
+		}
+	}
+	return lines
 }
 
 // byNumber puts dispatch_2 before dispatch_10.

@@ -175,6 +175,14 @@ func (f *inputFile) openMember(name string) (array, error) {
 	}}, nil
 }
 
+func keysOf(archive *zip.Reader) []string {
+	var keys []string
+	for _, member := range archive.File {
+		keys = append(keys, strings.TrimSuffix(member.Name, ".npy"))
+	}
+	return keys
+}
+
 func (f *inputFile) findMember(name string) (*zip.File, error) {
 	if f.archive == nil {
 		if f.size < 0 {
@@ -186,10 +194,7 @@ func (f *inputFile) findMember(name string) (*zip.File, error) {
 		}
 		f.archive = archive
 	}
-	var names []string
-	for _, member := range f.archive.File {
-		names = append(names, strings.TrimSuffix(member.Name, ".npy"))
-	}
+	names := keysOf(f.archive)
 	if name != "" {
 		if i := slices.Index(names, name); i >= 0 {
 			return f.archive.File[i], nil

@@ -145,7 +145,12 @@ func (r *reader) readAll(specs []string) error {
 	return nil
 }
 
-func (r *reader) label() string { return fmt.Sprintf("%s %d (%s)", r.noun, r.done, brief(r.spec)) }
+func (r *reader) label() string {
+	if r.done < len(r.params) && r.param().Name != "" {
+		return fmt.Sprintf("%s %q (%s)", r.noun, r.param().Name, brief(r.spec))
+	}
+	return fmt.Sprintf("%s %d (%s)", r.noun, r.done, brief(r.spec))
+}
 
 func (r *reader) note(text string) { r.notice(r.label() + ": " + text) }
 
@@ -278,14 +283,15 @@ func (r *reader) readText(kind hostvalue.Kind, layout hostvalue.Layout, text str
 	if len(words) == 0 && text != "" && layout.Count() > 0 {
 		return fmt.Errorf("%s has %d elements, but no values are given; write %[1]s alone for zeros", layout, layout.Count())
 	}
-	fill, err := parseElements(layout, words, r.note)
+	signed := hostvalue.Layout{Type: r.param().withSign(layout.Type), Shape: layout.Shape}
+	fill, err := parseElements(signed, words, r.note)
 	if err != nil {
 		return err
 	}
 	if !hasRowsOf(layout, rowLength(text)) {
 		r.note(fmt.Sprintf("the values come in rows of %d, but are read in order as %s", rowLength(text), layout))
 	}
-	return r.deliver(Input{kind, layout, fill})
+	return r.deliver(Input{kind, signed, fill})
 }
 
 // check refuses a layout that the current parameter does not take.
@@ -301,7 +307,9 @@ func (r *reader) check(kind hostvalue.Kind, layout hostvalue.Layout) error {
 }
 
 func (r *reader) deliver(in Input) error {
-	if in.Kind == hostvalue.Scalar {
+	// An unsigned number for a signed scalar keeps its type, so that the call can refuse one that is too large.
+	keepsType := r.param().Sign == element.Signed && element.KindOf(in.Type) == element.Unsigned
+	if in.Kind == hostvalue.Scalar && !keepsType {
 		in.Type = r.param().Type // The two may differ in sign.
 	}
 	if err := r.use(in); err != nil {

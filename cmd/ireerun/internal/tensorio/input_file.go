@@ -69,8 +69,8 @@ func (r *reader) open(path string) (*inputFile, string, error) {
 		return f, "", nil
 	}
 	if colon := strings.LastIndexByte(path, ':'); colon > 0 && errors.Is(err, fs.ErrNotExist) {
-		if archive, inner, archiveErr := r.open(path[:colon]); archiveErr == nil && inner == "" {
-			return archive, path[colon+1:], nil
+		if archive, _, archiveErr := r.open(path[:colon]); archiveErr == nil {
+			return archive, path[len(archive.path)+1:], nil // The name may hold colons too.
 		}
 	}
 	return nil, "", err
@@ -91,6 +91,7 @@ func (r *reader) readRaw(kind hostvalue.Kind, layout hostvalue.Layout, f *inputF
 	// A later input may continue in the file, so what is left over is judged when all are read.
 	f.reached(f.offset+int64(size), f.size, fmt.Errorf("%s: %w", r.label(), wrongSize))
 	f.continued = f.continued || continued
+	layout.Type = r.param().withSign(layout.Type)
 	return r.deliver(Input{kind, layout, func(data []byte) error {
 		if err := readAll(f, data, 0, len(data)); err != nil {
 			return err
@@ -106,7 +107,7 @@ func (r *reader) readArray(kind hostvalue.Kind, stated *hostvalue.Layout, f *inp
 	}
 	want := r.param()
 	if stated != nil {
-		want = Param{Kind: hostvalue.Tensor, Layout: *stated, Ranked: true}
+		want = Param{Kind: hostvalue.Tensor, Layout: *stated, Ranked: true, Sign: want.Sign}
 		if !want.takesShape(a.Shape) {
 			return fmt.Errorf("%s is a NumPy file that holds %s, not the raw bytes of %s", f.path, a.Layout, stated)
 		}
@@ -161,7 +162,7 @@ func chooseType(file hostvalue.Layout, want Param, mustFit bool) (to element.Typ
 			return element.Make(element.Unsigned, to.Bits()), true, nil // As a uint8 fits an i8.
 		}
 		if mustFit || isWidenedInNpy(to) {
-			return to, true, nil
+			return want.withSign(to), true, nil
 		}
 	}
 	if !mustFit {

@@ -14,6 +14,10 @@ type Param struct {
 	hostvalue.Layout
 	// Ranked reports whether the signature gives the shape.
 	Ranked bool
+	// Sign is Signed or Unsigned if the model says which its integers are.
+	Sign element.Kind
+	// Name is set if the value was given by name, and then stands for its position in messages.
+	Name string
 }
 
 func (p Param) String() string {
@@ -26,6 +30,14 @@ func (p Param) String() string {
 		return "a tensor"
 	}
 	return "a " + hostvalue.Value{Kind: p.Kind}.VMType()
+}
+
+// withSign gives a type with no sign the one that the model declares, so that a value of the other is out of range.
+func (p Param) withSign(t element.Type) element.Type {
+	if element.KindOf(t) == element.Signless && p.Sign != 0 {
+		return element.Make(p.Sign, t.Bits())
+	}
+	return t
 }
 
 func (p Param) takesShape(shape []int) bool {
