@@ -39,10 +39,10 @@ dims.length.max = 512`,
 func TestMistakesInAnInterfaceNameTheirKey(t *testing.T) {
 	isolate(t)
 	for line, want := range map[string]string{
-		`inputs.0.max = 1.5`:        "models.m.inputs.0.max: \"1.5\" is not a whole number",
+		`inputs.0.max = 1.5`:         "models.m.inputs.0.max: \"1.5\" is not a whole number",
 		`inputs.0.sign = "unsigend"`: `did you mean "unsigned"`,
-		`inputs.0.nmae = "x"`:       `did you mean "name"`,
-		`inputs = ["ids"]`:          "models.m.inputs: this is a table of names",
+		`inputs.0.nmae = "x"`:        `did you mean "name"`,
+		`inputs = ["ids"]`:           "models.m.inputs: this is a table of names",
 	} {
 		_, err := load(t, "a.toml", "[models.m]\n"+line)
 		wantError(t, err, core.ErrInvalidArgument, want)

@@ -142,7 +142,7 @@ func describeBounds(inputs []signature.Param) []string {
 			limits = append(limits, "values "+text)
 		}
 		for axis, dim := range p.Dims {
-			if text := dim.Bounds.String(); text != "" {
+			if text := fmt.Sprint(dim.Bounds); text != "" {
 				limits = append(limits, p.AxisName(axis)+" "+text)
 			}
 		}
