@@ -2,7 +2,7 @@
 
 A front end is run as
 
-    python import_KIND.py MODEL FOLDER [--shape=NAME=SIZES ...]
+    python import_KIND.py MODEL FOLDER [--form=FORM] [--shape=NAME=SIZES ...]
 
 It writes FOLDER/model.mlirbc, with the weights inside, and FOLDER/report.json. A failure is a report with an error.
 """
@@ -50,13 +50,10 @@ class Value:
 
 @dataclass
 class Report:
-    """What the caller needs in order to choose the compiler's flags."""
+    """What the caller needs for its cache and its errors."""
 
-    # Each input's shape, with the size of a fixed dimension and None for an open one.
-    shapes: dict[str, list[int | None]] = field(default_factory=dict)
-    has_convolutions: bool = False
-    # Other files that the model was read from, relative to its folder.
-    files: list[str] = field(default_factory=list)
+    # Other files that the model was read from, relative to its folder, each with its time of change in nanoseconds.
+    files: dict[str, int] = field(default_factory=dict)
     # The operator of each node, by the name that its location has.
     operators: dict[str, str] = field(default_factory=dict)
     error: str | None = None
@@ -67,6 +64,8 @@ class Request:
     model: Path
     folder: Path
     shapes: list[str]
+    # How far to rewrite the graph: "cpu", "generic" for any device, or "original" for as little as can be.
+    form: str
 
 
 # A dimension of an input: its size, its name, or None if it has neither.
@@ -147,10 +146,11 @@ def main(convert: Callable[[Request, Report], None]) -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--shape", action="append", default=[])
+    parser.add_argument("--form", choices=["cpu", "generic", "original"], default="cpu")
     args = parser.parse_args()
     report = Report()
     try:
-        convert(Request(args.model, args.folder, args.shape), report)
+        convert(Request(args.model, args.folder, args.shape, args.form), report)
     except ModelError as error:
         report.error = str(error)
     except MemoryError:

@@ -1,0 +1,153 @@
+"""Turns an ONNX file into the compiler's input. contract.py has the command line."""
+
+from collections import Counter
+
+import contract
+import onnx
+import onnx.inliner
+import onnx_layout
+import onnx_linalg
+import onnx_rules
+from contract import Dimension, Extent, ModelError, Report, Request, Value
+from iree.compiler import ir
+from iree.compiler.extras import onnx_importer
+from onnx import helper, numpy_helper
+from onnx_bounds import add_bounds
+from onnx_builder import rewrite
+from onnx_graph import Graph, all_nodes, extents, subgraphs
+from onnx_sizes import Sizes
+
+# The compiler lacks many older forms of operators, and the rules are written for this opset and later ones.
+OPSET = 20
+# What exporters write for a dimension that has no name.
+PLACEHOLDERS = ("?", "None", "none", "-1", "*")
+
+
+def convert(request: Request, report: Report) -> None:
+    graph = Graph(request.model)
+    report.files = graph.files
+    outputs = [_describe(value, _declared_shape(value) or []) for value in graph.model.graph.output]
+    shapes = contract.fix_shapes(_input_shapes(graph), request.shapes)
+    _set_shapes(graph, shapes)
+    _upgrade(graph, required=request.form != "original")
+    report.operators = _name_nodes(graph)
+
+    sizes = Sizes(graph)
+    if sizes.required:
+        shapes = _set_shapes(graph, shapes, sizes.required)
+        sizes = Sizes(graph)
+    inputs = [_describe(value, shapes.get(value.name, [])) for value in graph.model.graph.input]
+    add_bounds(sizes, inputs)
+    if graph.opset >= OPSET and request.form != "original":
+        _optimize(graph, for_cpu=request.form == "cpu")
+    for output in outputs:
+        _match_result(output, graph.shape(output.name) or [])
+
+    module = _import(graph)
+    function = ir.SymbolTable(module)["main"]
+    onnx_linalg.splice(graph, function)
+    contract.describe(function, inputs, outputs)
+    contract.save(module, request)
+
+
+def _declared_shape(value: onnx.ValueInfoProto) -> list[Extent] | None:
+    """A name that stands twice in one shape is taken for a placeholder, as onnxruntime does not make the two equal."""
+    shape = extents(value)
+    if shape is None:
+        return None
+    counts = Counter(shape)
+
+    def is_unnamed(extent: Extent) -> bool:
+        return extent < 0 if isinstance(extent, int) else extent in PLACEHOLDERS or counts[extent] > 1
+
+    return [None if is_unnamed(extent) else extent for extent in shape]
+
+
+def _input_shapes(graph: Graph) -> dict[str, list[Extent]]:
+    shapes = {}
+    for value in graph.model.graph.input:
+        if value.type.tensor_type.elem_type == onnx.TensorProto.STRING:
+            raise ModelError(f"its input {value.name} holds strings, which IREE lacks; export the model without its text processing")
+        shape = _declared_shape(value)
+        if shape is None and value.type.HasField("tensor_type"):
+            raise ModelError(f"its input {value.name} declares no shape, and the compiler needs the rank; export it with one")
+        if shape is not None:
+            shapes[value.name] = shape
+    return shapes
+
+
+def _set_shapes(graph: Graph, shapes: dict[str, list[Extent]], sizes: dict[str, int] | None = None) -> dict[str, list[Extent]]:
+    """Gives the inputs their shapes, with a name of its own for each open dimension, and returns them with `sizes` filled in."""
+    result = {}
+    for value in graph.model.graph.input:
+        if value.name not in shapes:
+            continue
+        names = [f"{value.name}[{axis}]" if extent is None else extent for axis, extent in enumerate(shapes[value.name])]
+        filled = [(sizes or {}).get(str(name), name) for name in names]
+        value.type.CopyFrom(helper.make_tensor_type_proto(value.type.tensor_type.elem_type, filled))
+        result[value.name] = [new if isinstance(new, int) else old for new, old in zip(filled, shapes[value.name], strict=True)]
+    return result
+
+
+def _upgrade(graph: Graph, required: bool) -> None:
+    if graph.model.functions:
+        graph.adopt(onnx.inliner.inline_local_functions(graph.outline(), convert_version=True))
+    if required and 0 < graph.opset < OPSET:
+        try:
+            graph.adopt(onnx.version_converter.convert_version(graph.outline(), OPSET))
+        except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
+            print(f"the model stays at opset {graph.opset}: {error}")
+
+
+def _name_nodes(graph: Graph) -> dict[str, str]:
+    """Gives each node a name of its own, and returns the operator of each."""
+    operators: dict[str, str] = {}
+    for node in all_nodes(graph.nodes):
+        if not node.name or node.name in operators:
+            node.name = f"{node.name or node.op_type} -> {', '.join(node.output)}"
+        operators[node.name] = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+    return operators
+
+
+def _optimize(graph: Graph, for_cpu: bool) -> None:
+    """Sizes runs after each step, to give the new tensors their types."""
+    onnx_rules.restore_softmax(graph)
+    if for_cpu:
+        onnx_layout.use_channels_last(graph)
+    Sizes(graph)
+    rewrite(graph, onnx_rules.flatten_matmul)
+    Sizes(graph)
+    if for_cpu:
+        rewrite(graph, onnx_rules.narrow_matmul)
+        Sizes(graph)
+
+
+def _describe(value: onnx.ValueInfoProto, shape: list[Extent]) -> Value:
+    kind = onnx.TensorProto.DataType.Name(value.type.tensor_type.elem_type)
+    sign = "unsigned" if kind.startswith("UINT") else "signed" if kind.startswith("INT") else None
+    return Value(value.name, sign, [Dimension(extent if isinstance(extent, str) else None) for extent in shape])
+
+
+def _match_result(output: Value, shape: list[Extent]) -> None:
+    """Keeps the names of those dimensions of an output that are still open."""
+    if len(shape) != len(output.dims):
+        output.dims = []
+    for dimension, extent in zip(output.dims, shape, strict=False):
+        if isinstance(extent, int):
+            dimension.name = None
+
+
+def _import(graph: Graph) -> ir.Operation:
+    if any(any(subgraphs(node)) for node in graph.nodes):  # Sizes does not look into branches and loops.
+        graph.adopt(onnx.shape_inference.infer_shapes(graph.outline(), data_prop=True))
+    graph.model.graph.name = "main"
+    info = onnx_importer.ModelInfo(graph.model)
+    for name, array in graph.constants.items():
+        info.main_graph.initializer_map[name] = numpy_helper.from_array(array, name)
+    module = info.create_module(context=ir.Context()).operation
+    onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
+    return module
+
+
+if __name__ == "__main__":
+    contract.main(convert)

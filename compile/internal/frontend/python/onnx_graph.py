@@ -1,0 +1,213 @@
+"""An ONNX model whose constants are held apart as arrays, so that ONNX's own passes never meet the 2 GiB limit of protobuf."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import onnx
+from contract import Extent, ModelError
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+Array = NDArray[Any]
+# A constant with more elements is a weight, whose values no shape depends on.
+SMALL = 1024
+
+
+def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
+    return next((helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for a in node.attribute:
+        yield from [a.g] if a.HasField("g") else a.graphs
+
+
+def all_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
+def names_read(node: onnx.NodeProto) -> set[str]:
+    """Returns the node's operands, with whatever its branches and loop bodies use."""
+    names: set[str] = set()
+    for inner in all_nodes([node]):
+        names.update(inner.input)
+        names.update(output.name for graph in subgraphs(inner) for output in graph.output)
+    return names - {""}
+
+
+def is_standard(node: onnx.NodeProto, *operators: str) -> bool:
+    return node.domain in ("", "ai.onnx") and (not operators or node.op_type in operators)
+
+
+def extents(value: onnx.ValueInfoProto) -> list[Extent] | None:
+    """Returns a tensor's shape, or None if its rank is not known."""
+    if not value.type.tensor_type.HasField("shape"):
+        return None
+    return [d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in value.type.tensor_type.shape.dim]
+
+
+class Graph:
+    """The model has no initializers: each constant is in `constants`. onnx_sizes fills in `types`."""
+
+    def __init__(self, path: Path) -> None:
+        self.folder = path.parent
+        self.files: dict[str, int] = {}
+        self.types: dict[str, onnx.ValueInfoProto] = {}
+        self.model = _read(path)
+        graph = self.model.graph
+        if graph.sparse_initializer:
+            raise ModelError("it has sparse initializers, which the compiler cannot import; save it with dense weights")
+        self.constants = {tensor.name: self._array(tensor) for tensor in graph.initializer}
+        del graph.initializer[:]
+        _keep(graph.input, [value for value in graph.input if value.name not in self.constants])
+        self._take_constant_nodes()
+        for tensor in _inner_tensors(self.model):
+            self._load(tensor)
+        self.names = {name for node in all_nodes(graph.node) for name in [*node.input, *node.output]}
+        self.names.update(self.constants, (value.name for value in graph.input))
+
+    def _take_constant_nodes(self) -> None:
+        others = []
+        for node in self.nodes:
+            if is_standard(node, "Constant") and node.attribute[0].name == "value":
+                self.constants[node.output[0]] = self._array(node.attribute[0].t)
+            else:
+                others.append(node)
+        self.nodes = others
+
+    def _array(self, tensor: onnx.TensorProto) -> Array:
+        copy = onnx.TensorProto()  # The model's arena would keep the bytes for good.
+        copy.CopyFrom(tensor)
+        self._load(copy)
+        return numpy_helper.to_array(copy)
+
+    def _load(self, tensor: onnx.TensorProto) -> None:
+        """Reads external data. ONNX's own reader refuses symbolic links, of which model caches are made."""
+        if tensor.data_location != onnx.TensorProto.EXTERNAL:
+            return
+        where = {entry.key: entry.value for entry in tensor.external_data}
+        location = PureWindowsPath(where.get("location", ""))  # It knows both kinds of separator.
+        if location.anchor or ".." in location.parts:
+            raise ModelError(f"its weight {tensor.name} is in {where['location']}, which is outside the model's folder")
+        path = self.folder / location.as_posix()
+        if not path.is_file():
+            raise ModelError(f"its weights are in {path}, which is missing; keep that file with the model")
+        self.files.setdefault(location.as_posix(), path.stat().st_mtime_ns)
+        start, length = int(where.get("offset", 0)), int(where.get("length", -1))
+        if start + length > path.stat().st_size:
+            raise ModelError(f"{path} is cut short: the weight {tensor.name} ends at byte {start + length}; copy the file again")
+        with path.open("rb") as file:
+            file.seek(start)
+            tensor.raw_data = file.read(length)
+        tensor.data_location = onnx.TensorProto.DEFAULT
+        del tensor.external_data[:]
+
+    @property
+    def nodes(self) -> list[onnx.NodeProto]:
+        return list(self.model.graph.node)
+
+    @nodes.setter
+    def nodes(self, nodes: list[onnx.NodeProto]) -> None:
+        _keep(self.model.graph.node, nodes)
+
+    @property
+    def opset(self) -> int:
+        return next((entry.version for entry in self.model.opset_import if entry.domain in ("", "ai.onnx")), 0)
+
+    def outline(self) -> onnx.ModelProto:
+        """Returns a model for ONNX's passes, in which each weight is an input."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self.model)
+        model.ir_version = max(model.ir_version, 4)  # Before that, each initializer had to be an input too.
+        for name, array in self.constants.items():
+            if array.size <= SMALL:
+                model.graph.initializer.append(numpy_helper.from_array(array, name))
+            else:
+                model.graph.input.append(_value_info(name, array))
+        return model
+
+    def adopt(self, outline: onnx.ModelProto) -> None:
+        """Takes over what a pass made of `outline`."""
+        self.model = outline
+        self.constants.update((tensor.name, numpy_helper.to_array(tensor)) for tensor in outline.graph.initializer)
+        del outline.graph.initializer[:]
+        _keep(outline.graph.input, [value for value in outline.graph.input if value.name not in self.constants])
+        self._take_constant_nodes()
+        self.names.update(self.constants, (name for node in all_nodes(self.nodes) for name in node.output))
+
+    def store_types(self) -> None:
+        """Writes `types` into the model."""
+        graph = self.model.graph
+        _keep(graph.output, [self.describe(output.name) or output for output in graph.output])
+        outputs = {output.name for output in graph.output}
+        inner = [name for node in graph.node for name in node.output if name in self.types and name not in outputs]
+        _keep(graph.value_info, [self.types[name] for name in inner])
+
+    def describe(self, name: str) -> onnx.ValueInfoProto | None:
+        return _value_info(name, self.constants[name]) if name in self.constants else self.types.get(name)
+
+    def shape(self, name: str) -> list[Extent] | None:
+        if name in self.constants:
+            return list(self.constants[name].shape)
+        return extents(self.types[name]) if name in self.types else None
+
+    def dtype(self, name: str) -> np.dtype[Any] | None:
+        if name in self.constants:
+            return self.constants[name].dtype
+        kind = self.types[name].type.tensor_type.elem_type if name in self.types else 0
+        return helper.tensor_dtype_to_np_dtype(kind) if kind else None
+
+    def fresh(self, stem: str) -> str:
+        name = f"{stem}.{len(self.names)}"
+        while name in self.names:
+            name += "_"
+        self.names.add(name)
+        return name
+
+    def prune(self) -> None:
+        """Drops the nodes and constants that no output needs."""
+        needed = {output.name for output in self.model.graph.output}
+        kept = []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.output):
+                kept.append(node)
+                needed |= names_read(node)
+        self.nodes = kept[::-1]
+        self.constants = {name: array for name, array in self.constants.items() if name in needed}
+        made = {name for node in kept for name in node.output}
+        _keep(self.model.graph.value_info, [value for value in self.model.graph.value_info if value.name in made])
+
+
+def _read(path: Path) -> onnx.ModelProto:
+    advice = "it may be cut short, or a pointer that Git LFS left in its place; download or export it again"
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError as error:
+        raise ModelError(f"it is not an ONNX model: {advice}") from error
+    if not model.graph.output:
+        raise ModelError(f"it holds no ONNX graph with outputs: {advice}")
+    return model
+
+
+def _inner_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    for node in all_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)]):
+        for a in node.attribute:
+            yield from [a.t] if a.HasField("t") else a.tensors
+        for graph in subgraphs(node):
+            yield from graph.initializer
+
+
+def _value_info(name: str, array: Array) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+
+
+def _keep(field: Any, items: list[Any]) -> None:
+    """Replaces the content of a repeated field."""
+    del field[:]
+    field.extend(items)
