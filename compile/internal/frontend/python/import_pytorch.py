@@ -13,8 +13,6 @@ import pytorch_signature
 from contract import ModelError, Report, Request, Value
 from pytorch_signature import Dimensions
 
-CONVOLUTIONS = ("aten.conv", "aten._conv")
-
 
 def convert(request: Request, report: Report) -> None:
     program = pytorch_archive.load(request.model)
@@ -31,11 +29,8 @@ def convert(request: Request, report: Report) -> None:
     bounds = pytorch_bounds.find(program.graph)
     input_values = [describe_input(name, node, dimensions, bounds) for name, node in inputs.items()]
     output_values = [dimensions.describe(name, node) for name, node in outputs.items()]
-    for name, node in inputs.items():
-        report.shapes[name] = [extent if isinstance(extent, int) else None for extent in dimensions.extents(node)]
 
     module = pytorch_lowering.import_program(program, report.operators)
-    report.has_convolutions = any(operator.startswith(CONVOLUTIONS) for operator in report.operators.values())
     contract.describe(ir.SymbolTable(module)["main"].operation, input_values, output_values)
     contract.save(module, request)
 

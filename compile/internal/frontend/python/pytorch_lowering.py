@@ -19,6 +19,7 @@ aten = torch.ops.aten
 
 # The compiler knows these operators, but fails on some of their forms.
 UNRELIABLE = {
+    aten.__and__.Tensor,  # Booleans, as in the masks of transformers.
     aten.instance_norm.default,  # An open batch.
     aten.scaled_dot_product_attention.default,  # A mask that is broadcast.
 }
@@ -38,6 +39,9 @@ def make_functional(program: ExportedProgram) -> ExportedProgram:
 def import_program(program: ExportedProgram, operators: dict[str, str]) -> ir.Operation:
     """Returns the module for a functional program, and adds the operator of each location to operators."""
     pytorch_bytes.widen(program.graph)
+    # A decomposition may lay its result out in another order, which a view refuses and a reshape does not.
+    for view in program.graph.find_nodes(op="call_function", target=aten.view.default):
+        view.target = aten.reshape.default
     program = program.run_decompositions(_decompositions())
     _drop_none_outputs(program)
     pytorch_views.spell_out(program.graph)

@@ -1,0 +1,363 @@
+"""Exports small PyTorch programs, runs them through the ireerun command, and compares the results with PyTorch's.
+
+    python scripts/pytorch_suite.py --ireerun PATH [CASE...]
+
+The Python needs torch, and the command must find a compiler that has iree-turbine beside it.
+"""
+
+import argparse
+import collections
+import dataclasses
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import traceback
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.export import Dim
+from torch.nn import functional
+from torch.utils import _pytree as pytree
+
+TIMEOUT_SECONDS = 600
+
+
+class Failure(Exception):
+    pass
+
+
+def module_of(forward: Callable[..., Any], **members: Any) -> nn.Module:
+    """Makes a module from its forward function and its members. A tensor becomes a buffer."""
+    module = type("Model", (nn.Module,), {"forward": forward})()
+    for name, member in members.items():
+        if isinstance(member, torch.Tensor):
+            module.register_buffer(name, member)
+        else:
+            module.add_module(name, member)
+    return module.eval()
+
+
+class Bench:
+    """One case's folder, with a model.pt2 and the model.vmfb that is compiled from it."""
+
+    def __init__(self, ireerun: Path, folder: Path) -> None:
+        self.ireerun = ireerun
+        self.folder = folder
+        self.source = folder / "model.pt2"
+
+    def command(self, *arguments: str, fails_with: Sequence[str] = ()) -> str:
+        """Runs ireerun. It must succeed, or else fail with all of the given patterns in its message."""
+        log = self.folder / "log"
+        with log.open("wb") as file:
+            line = [str(self.ireerun), *arguments]
+            status = subprocess.call(line, cwd=self.folder, stdout=file, stderr=file, timeout=TIMEOUT_SECONDS)
+        with log.open(errors="replace") as text:
+            output = text.read(20_000)
+        if status != (1 if fails_with else 0) or not all(re.search(pattern, output) for pattern in fails_with):
+            raise Failure(f"ireerun {' '.join(arguments)} exited with {status}, wanted {fails_with or 'success'}:\n{output}")
+        return output
+
+    def export(self, model: nn.Module, *args: Any, dynamic: Any = None, **kwargs: Any) -> None:
+        torch.export.save(torch.export.export(model, args, kwargs, dynamic_shapes=dynamic), self.source)
+
+    def compile(self, *flags: str, fails_with: Sequence[str] = ()) -> None:
+        self.command("compile", "model.pt2", "-o", "model.vmfb", *flags, fails_with=fails_with)
+
+    def has_names(self, *names: str) -> None:
+        """Checks that inspect prints these names in this order."""
+        output = self.command("inspect", "model.vmfb")
+        if not re.search(".*".join(rf"[( ]{re.escape(name)}: " for name in names), output):
+            raise Failure(f"wanted the names {names} in:\n{output}")
+
+    def matches(self, model: nn.Module, *args: Any, **kwargs: Any) -> None:
+        self.gives(tensors_of(model(*args, **kwargs)), self.inputs((args, kwargs)))
+
+    def gives(self, expected: list[torch.Tensor], inputs: list[str], command: Sequence[str] = ("run",)) -> None:
+        files = [self.folder / f"output{index}.npy" for index in range(len(expected))]
+        self.command(*command, "model.vmfb", *inputs, *(f"--output=@{file}" for file in files))
+        for file, tensor in zip(files, expected, strict=True):
+            np.testing.assert_allclose(np.load(file), tensor.detach().numpy(), rtol=1e-4, atol=1e-4, strict=True)
+
+    def refuses(self, model: nn.Module, *args: Any, naming: Sequence[str]) -> None:
+        """Checks that PyTorch refuses a call, and that ireerun does so before any kernel runs."""
+        try:
+            model(*args)
+        except (AssertionError, IndexError, RuntimeError):
+            self.command("run", "model.vmfb", *self.inputs(args), fails_with=["INVALID_ARGUMENT|OUT_OF_RANGE", *naming])
+        else:
+            raise Failure(f"PyTorch accepts {args}")
+
+    def inputs(self, values: Any) -> list[str]:
+        flags = []
+        for index, tensor in enumerate(tensors_of(values)):
+            np.save(self.folder / f"input{index}.npy", tensor.numpy())
+            flags.append(f"--input=@input{index}.npy")
+        return flags
+
+
+def tensors_of(values: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(values) if leaf is not None]
+
+
+CASES: dict[str, Callable[[Bench], None]] = {}
+
+
+def case(function: Callable[[Bench], None]) -> Callable[[Bench], None]:
+    CASES[function.__name__] = function
+    return function
+
+
+@case
+def dynamic_batch(bench: Bench) -> None:
+    model = nn.Sequential(nn.Linear(40, 300), nn.GELU(), nn.LayerNorm(300), nn.Linear(300, 3), nn.Softmax(-1)).eval()
+    bench.export(model, torch.randn(4, 40), dynamic=[{0: Dim("batch", min=2, max=9)}])
+    bench.compile()
+    bench.has_names("input", "output0")
+    exported = torch.export.load(bench.source).module()
+    for batch in (1, 2, 9):  # PyTorch lets 1 through, in spite of the minimum.
+        bench.matches(exported, torch.randn(batch, 40))
+    bench.refuses(exported, torch.randn(10, 40), naming=["input", "10", "9"])
+
+
+@case
+def fixed_shapes(bench: Bench) -> None:
+    model = module_of(lambda self, x, pairs: x.sum(1) * x.shape[0] + pairs.view(-1, 2).sum(1))
+    rows = Dim("rows", min=3, max=50)
+    bench.export(model, torch.randn(4, 5), torch.randn(8), dynamic=[{0: rows, 1: Dim("columns")}, {0: 2 * rows}])
+    bench.compile()
+    bench.matches(model, torch.randn(3, 7), torch.randn(6))
+    bench.refuses(torch.export.load(bench.source).module(), torch.randn(2, 7), torch.randn(4), naming=["x", "3"])
+    bench.compile("--shape=x=6x?")
+    bench.matches(model, torch.randn(6, 2), torch.randn(12))
+    bench.command("run", "model.vmfb", "--input=5x2xf32", "--input=10xf32", fails_with=["INVALID_ARGUMENT"])
+    bench.compile("--shape=x_dim0=51", fails_with=["51", "at most 50"])
+    bench.compile("--shape=pairs=7", fails_with=["relation between dimensions"])
+
+
+Pair = collections.namedtuple("Pair", ["low", "high"])
+pytree._register_namedtuple(Pair, serialized_type_name="suite.Pair")
+
+
+@dataclasses.dataclass
+class Batch:
+    left: torch.Tensor
+    right: list[torch.Tensor]
+
+
+torch.export.register_dataclass(Batch, serialized_type_name="suite.Batch")
+
+
+@case
+def containers(bench: Bench) -> None:
+    """The front end has none of these classes, as it has none of transformers'."""
+
+    def forward(self: Any, batch: Batch, absent: None, *, scaleBy: torch.Tensor, extra: dict[str, torch.Tensor]) -> Any:
+        total = batch.left * scaleBy - batch.right[0] / extra["divisor"]
+        return {"total": total, "nothing": None, "range": Pair(total.min(), total.max()), "same": batch.left}
+
+    model = module_of(forward)
+    batch = Batch(torch.randn(3), [torch.randn(3)])
+    keywords = {"extra": {"divisor": torch.tensor(3.0)}, "scaleBy": torch.randn(3)}
+    bench.export(model, batch, None, **keywords)
+    bench.compile()
+    bench.has_names("batch.left", "batch.right.0", "extra.divisor", "scaleBy", "total", "range.low", "range.high", "same")
+    bench.matches(model, batch, None, **keywords)
+
+
+@case
+def element_types(bench: Bench) -> None:
+    def forward(self: Any, pixels: torch.Tensor, deltas: torch.Tensor) -> Any:
+        weighted = (pixels.float() * self.brain.float() + self.half_floats.float() + self.bytes.float()) * self.mask
+        return pixels // 2 + 200, pixels / 255, pixels.max(0).values, deltas * 2, pixels > 127, weighted
+
+    size = 2000  # The importer stores large constants in another way than small ones.
+    model = module_of(
+        forward,
+        brain=torch.randn(size).bfloat16(),
+        half_floats=torch.randn(size).half(),
+        bytes=torch.randint(256, (size,), dtype=torch.uint8),
+        mask=torch.randn(size) > 0,
+    )
+    inputs = (torch.randint(256, (size,), dtype=torch.uint8), torch.tensor([-100, 100], dtype=torch.int8))
+    bench.export(model, *inputs)
+    bench.compile()
+    bench.matches(model, *inputs)
+
+
+@case
+def table_bounds(bench: Bench) -> None:
+    def forward(self: Any, ids: torch.Tensor, rows: torch.Tensor, clamped: torch.Tensor) -> Any:
+        words = self.words(ids.long().unsqueeze(0) + 2) + self.positions(torch.arange(ids.shape[0]))
+        inside = clamped.clone()
+        inside[:1].clamp_(0, 4)
+        return words, self.table[rows], self.table[inside]
+
+    model = module_of(forward, words=nn.Embedding(52, 4), positions=nn.Embedding(6, 4), table=torch.randn(5, 3))
+
+    def inputs(ids: list[int], row: int = 0, clamped: int = 0) -> tuple[torch.Tensor, ...]:
+        return torch.tensor(ids, dtype=torch.int32), torch.tensor([row, 1]), torch.tensor([clamped])
+
+    bench.export(model, *inputs([1, 2, 3]), dynamic=[{0: Dim.DYNAMIC}, None, None])
+    bench.compile()
+    bench.matches(model, *inputs([-2, 49, 0, 1, 2, 3], row=-5, clamped=1000))
+    bench.matches(model, *inputs([7], row=4))
+    bench.refuses(model, *inputs([0, 50]), naming=["ids", "50", "49"])
+    bench.refuses(model, *inputs([-3, 0]), naming=["ids", "-3", "-2"])
+    bench.refuses(model, *inputs([0] * 7), naming=["ids", "7", "6"])
+    bench.refuses(model, *inputs([0, 0], row=5), naming=["rows", "5", "4"])
+    bench.refuses(model, *inputs([0, 0], row=-6), naming=["rows", "-6", "-5"])
+
+
+@case
+def state(bench: Bench) -> None:
+    def forward(self: Any, x: torch.Tensor, slot: torch.Tensor) -> Any:
+        older = self.older.clone()
+        self.older.copy_(self.newer)
+        self.newer.copy_(x)
+        self.calls.add_(1)
+        first = self.first.clone()
+        self.first.fill_(0)
+        self.slots.index_copy_(0, slot, self.slots[slot] + x)
+        return older, self.calls * 1, self.slots.sum(0) + first
+
+    def fresh() -> nn.Module:
+        torch.manual_seed(1)
+        size = 3000  # Large enough for the first values to go into the parameter file.
+        buffers = {"older": torch.randn(size), "newer": torch.randn(size), "slots": torch.randn(4, size)}
+        return module_of(forward, calls=torch.tensor(5), first=torch.tensor(7.0), **buffers)
+
+    inputs = (torch.randn(3000), torch.tensor([2]))
+    bench.export(fresh(), *inputs)
+    bench.compile()
+    # A run makes one call, so benchmark makes the sequences. The count that the model returns says how long one was.
+    for iterations in (1, 2, 3):
+        command = ["benchmark", "--function=main", f"--benchmark_min_time={iterations}x", "--enable_output_processing"]
+        bench.command(*command, "model.vmfb", *bench.inputs(inputs), "--output=", "--output=@calls.npy", "--output=")
+        calls = int(np.load(bench.folder / "calls.npy")) - 5
+        if calls < iterations:
+            raise Failure(f"the state counted {calls} of at least {iterations} calls")
+        model = fresh()
+        results = [model(*inputs) for _ in range(calls)]
+        bench.gives(tensors_of(results[-1]), bench.inputs(inputs), command)
+    bench.matches(fresh(), *inputs)  # No run has changed the files.
+    bench.refuses(fresh(), inputs[0], torch.tensor([4]), naming=["slot", "4", "3"])
+
+
+@case
+def convolutions(bench: Bench) -> None:
+    model = nn.Sequential(
+        nn.Conv2d(3, 16, 3, stride=2, padding=1),
+        nn.BatchNorm2d(16),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(16, 16, 3, groups=16),
+        nn.Hardswish(),
+        nn.MaxPool2d(2),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Dropout(),
+        nn.Linear(16, 5),
+    )
+    model(torch.randn(8, 3, 20, 20) * 3 + 1)  # Gives the batch norm statistics of its own.
+    model.eval()
+    bench.export(model, torch.randn(2, 3, 20, 20), dynamic=[{0: Dim("batch")}])
+    bench.compile()
+    bench.matches(model, torch.randn(3, 3, 20, 20))
+
+
+@case
+def attention(bench: Bench) -> None:
+    def forward(self: Any, x: torch.Tensor, padding: torch.Tensor) -> Any:
+        encoded = self.layer(x, src_key_padding_mask=padding & padding.new_ones(()))
+        heads = encoded.unflatten(2, (4, 8)).transpose(1, 2)
+        mixed = functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
+        return mixed.transpose(1, 2).contiguous().view(-1, 32)
+
+    def inputs(batch: int, length: int) -> tuple[torch.Tensor, ...]:
+        return torch.randn(batch, length, 32), torch.arange(length).expand(batch, length) > torch.arange(batch)[:, None] + 2
+
+    model = module_of(forward, layer=nn.TransformerEncoderLayer(32, 4, 64, batch_first=True))
+    dimensions = {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
+    bench.export(model, *inputs(2, 5), dynamic=[dimensions, dimensions])
+    bench.compile()
+    for batch, length in ((1, 1), (3, 17)):
+        bench.matches(model, *inputs(batch, length))
+
+
+@case
+def views(bench: Bench) -> None:
+    def forward(self: Any, x: torch.Tensor) -> Any:
+        rows, columns, _ = x.shape
+        return x.view(rows, columns * 3, 2), x.view(columns, rows, 6), x.view(rows, -1, 2), x.view(1, -1, 1, columns), x.view(-1)
+
+    model = module_of(forward)
+    bench.export(model, torch.randn(2, 4, 6), dynamic=[{0: Dim.DYNAMIC, 1: Dim.DYNAMIC}])
+    bench.compile()
+    bench.matches(model, torch.randn(3, 5, 6))
+
+
+@case
+def unsupported_programs(bench: Bench) -> None:
+    bench.export(module_of(lambda self, x, count: x * count), torch.ones(2), 3)
+    bench.compile(fails_with=["input count is the Python value 3", "pass it as a tensor"])
+    bench.export(module_of(lambda self, x: {"y": x + 1, "size": 2}), torch.ones(2))
+    bench.compile(fails_with=["output size is the Python value 2"])
+    bench.export(module_of(lambda self, Total: Total.add_(1) * 2), torch.ones(2))
+    bench.compile(fails_with=["changes its input Total in place", "register_buffer"])
+    bench.export(module_of(lambda self, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))), torch.ones(2))
+    bench.compile(fails_with=["cannot import cond"])
+
+
+@case
+def bad_files(bench: Bench) -> None:
+    model = nn.Linear(2, 2)
+    torch.save(model.state_dict(), bench.source)
+    bench.compile(fails_with=["state dict", "torch.export.save"])
+    with zipfile.ZipFile(bench.source, "a") as archive:  # torch no longer writes TorchScript, which also has this file.
+        archive.writestr("model/constants.pkl", b"")
+    bench.compile(fails_with=["TorchScript", "torch.export.save"])
+    bench.export(model, torch.ones(2))
+    bench.source.write_bytes(bench.source.read_bytes()[:500])
+    bench.compile(fails_with=["not a .pt2 archive, or is damaged"])
+
+    bench.export(model, torch.ones(2))
+    with zipfile.ZipFile(bench.source) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    program = json.loads(members["model/models/model.json"])
+    program["torch_version"] = "9.1.0"
+    program["schema_version"]["major"] += 1
+    members["model/models/model.json"] = json.dumps(program).encode()
+    with zipfile.ZipFile(bench.source, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    bench.compile(fails_with=["torch 9.1.0 saved", "schema version", "export it with torch"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ireerun", type=Path, required=True)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}")
+    args = parser.parse_args()
+    if unknown := set(args.cases) - set(CASES):
+        parser.error(f"there is no case {', '.join(sorted(unknown))}")
+    failed = []
+    for name in args.cases or CASES:
+        torch.manual_seed(0)
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                CASES[name](Bench(args.ireerun.resolve(), Path(folder)))
+            except Exception:
+                traceback.print_exc()
+                failed.append(name)
+        print("FAIL" if name in failed else "ok  ", name, flush=True)
+    sys.exit(1 if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
