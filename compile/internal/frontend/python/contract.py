@@ -83,7 +83,9 @@ def fix_shapes(inputs: dict[str, list[Extent]], flags: Sequence[str]) -> dict[st
         wanted = _parse_shape(flag, text)
         if name in inputs and (name not in names or len(wanted) == len(inputs[name])):
             _check_shape(flag, name, inputs[name], wanted)
-            fixed[name] = [old if new is None and isinstance(old, int) else new for old, new in zip(inputs[name], wanted, strict=True)]
+            fixed[name] = [
+                old if new is None and isinstance(old, int) else new for old, new in zip(inputs[name], wanted, strict=True)
+            ]
             pairs = list(zip(inputs[name], wanted, strict=True))
         elif name in names and len(wanted) == 1 and wanted[0] is not None:
             pairs = [(name, wanted[0])]

@@ -2,16 +2,17 @@
 
 from collections import Counter
 
-import contract
 import onnx
 import onnx.inliner
+from iree.compiler import ir
+from iree.compiler.extras import onnx_importer
+from onnx import helper, numpy_helper
+
+import contract
 import onnx_layout
 import onnx_linalg
 import onnx_rules
 from contract import Dimension, Extent, ModelError, Report, Request, Value
-from iree.compiler import ir
-from iree.compiler.extras import onnx_importer
-from onnx import helper, numpy_helper
 from onnx_bounds import add_bounds
 from onnx_builder import rewrite
 from onnx_graph import Graph, all_nodes, extents, subgraphs
@@ -67,7 +68,9 @@ def _input_shapes(graph: Graph) -> dict[str, list[Extent]]:
     shapes = {}
     for value in graph.model.graph.input:
         if value.type.tensor_type.elem_type == onnx.TensorProto.STRING:
-            raise ModelError(f"its input {value.name} holds strings, which IREE lacks; export the model without its text processing")
+            raise ModelError(
+                f"its input {value.name} holds strings, which IREE lacks; export the model without its text processing"
+            )
         shape = _declared_shape(value)
         if shape is None and value.type.HasField("tensor_type"):
             raise ModelError(f"its input {value.name} declares no shape, and the compiler needs the rank; export it with one")

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import sympy
+
 from contract import Value
 from onnx_graph import attribute, is_standard
 from onnx_sizes import Size, Sizes

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper
+
 from onnx_graph import Array, Graph, is_standard
 
 # An operand is a tensor's name, or a constant. Python's integers are int64.

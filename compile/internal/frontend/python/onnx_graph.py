@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-from contract import Extent, ModelError
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
+
+from contract import Extent, ModelError
 
 Array = NDArray[Any]
 # A constant with more elements is a weight, whose values no shape depends on.

@@ -1,6 +1,7 @@
 """Keeps images with their channels last from one convolution to the next, since the compiler vectorizes along that axis."""
 
 import numpy as np
+
 import onnx_linalg
 from onnx_builder import Builder, Operand, rewrite
 from onnx_graph import Array, Graph, attribute
@@ -123,7 +124,9 @@ class _Layout:
             return list(attribute(node, "pads", [0] * 2 * len(kernel)))
         strides, dilations = (attribute(node, name, [1] * len(kernel)) for name in ("strides", "dilations"))
         totals = []
-        for size, k, stride, dilation in zip((self.graph.shape(node.input[0]) or [])[2:], kernel, strides, dilations, strict=True):
+        for size, k, stride, dilation in zip(
+            (self.graph.shape(node.input[0]) or [])[2:], kernel, strides, dilations, strict=True
+        ):
             if not isinstance(size, int) and stride != 1:
                 return None
             last_step = (size - 1) % stride if isinstance(size, int) else 0

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-from contract import Extent
 from iree.compiler import ir
 from onnx import helper
+
+from contract import Extent
 from onnx_builder import Builder, Operand
 from onnx_graph import Graph, attribute
 
@@ -85,9 +86,10 @@ def _open_size(graph: Graph, node: onnx.NodeProto, axis: int) -> str:
     if axis == 0:
         return measure
     reach = (graph.constants[node.input[1]].shape[axis - 1] - 1) * attribute(node, "dilations")[axis - 1] + 1
+    stride = attribute(node, "strides")[axis - 1]
     message = ir.StringAttr.get(f"the input of {node.name} is smaller than its window of {reach}")
     return f"""{measure}
         %reach{axis} = arith.constant {reach} : index
         %fits{axis} = arith.cmpi uge, %length{axis}, %reach{axis} : index
         cf.assert %fits{axis}, {message}
-        %size{axis} = affine.apply affine_map<(n) -> ((n - {reach}) floordiv {attribute(node, "strides")[axis - 1]} + 1)>(%length{axis})"""
+        %size{axis} = affine.apply affine_map<(n) -> ((n - {reach}) floordiv {stride} + 1)>(%length{axis})"""

@@ -2,8 +2,9 @@
 
 import numpy as np
 import onnx
-import onnx_linalg
 from onnx import TensorProto
+
+import onnx_linalg
 from onnx_builder import Builder, rewrite
 from onnx_graph import Graph, attribute, is_standard
 
@@ -52,7 +53,11 @@ def narrow_matmul(b: Builder) -> None:
     shape = graph.shape(x) or []
     if weights not in graph.constants or (weights_zero and weights_zero not in graph.constants):
         return
-    if len(shape) != 2 or list(graph.constants[weights].shape[:-1]) != shape[1:] or (x_zero and graph.shape(x_zero) not in ([], [1])):
+    if (
+        len(shape) != 2
+        or list(graph.constants[weights].shape[:-1]) != shape[1:]
+        or (x_zero and graph.shape(x_zero) not in ([], [1]))
+    ):
         return
 
     weights_shift = 128 if graph.dtype(weights) == np.uint8 else 0

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import onnx
 import sympy
-from contract import Extent
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+
+from contract import Extent
 from onnx_graph import SMALL, Array, Graph, attribute, extents, is_standard, names_read, subgraphs
 
 # A size is a sympy expression, which may be a plain number.
@@ -186,7 +187,9 @@ class Sizes:
             case "Concat", [list(shape), *_], _ if all(other is not None and len(other) == len(shape) for other in shapes):
                 axis = attribute(node, "axis") % len(shape)
                 columns = list(zip(*shapes, strict=True))
-                return [sum(sizes) if i == axis else min(sizes, key=lambda s: not s.is_Integer) for i, sizes in enumerate(columns)]
+                return [
+                    sum(sizes) if i == axis else min(sizes, key=lambda s: not s.is_Integer) for i, sizes in enumerate(columns)
+                ]
             case operator, _, _ if operator in BROADCASTING and None not in shapes:
                 return self._broadcast([shape for shape in shapes if shape is not None])
         return None
