@@ -8,6 +8,7 @@ from pathlib import Path
 
 from regenerate_modules import ROOT
 
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ireerun"
 DRIVERS = ("local-task", "local-sync")
 
 

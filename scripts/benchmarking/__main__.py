@@ -3,6 +3,7 @@
 Each round measures both runtimes on the same module and driver, one straight after the other, and the rounds
 alternate which goes first. A ratio is the median of the rounds' ratios. Run it on an idle machine.
 The exit status is 1 for a wrong result or a failed command; a missed target only shows in the table.
+With --onnx, it measures published models against onnxruntime instead: see --onnx --help.
 """
 
 import argparse
@@ -20,8 +21,7 @@ from benchmarking.measure import onnxruntime_call
 from benchmarking.rows import MEASURES, MODELS, ROWS, Row
 from check_cases import failure
 from regenerate_modules import CURRENT_RELEASE, ROOT, BuildError
-
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ireerun"
+from runtimes import CACHE
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:

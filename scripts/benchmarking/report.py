@@ -70,11 +70,14 @@ def table_line(line: list[str]) -> str:
     return f"| {' | '.join(line)} |"
 
 
-def markdown(results: list[Result], load: float) -> str:
+def machine(load: float) -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} CPUs, load {load:.1f} at the start"
+
+
+def markdown(results: list[Result], load: float) -> str:
     lines = [
-        f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} CPUs, load {load:.1f} at the start; "
-        f"stock IREE {version('iree-base-runtime')}, onnxruntime {version('onnxruntime')}.",
+        f"{machine(load)}; stock IREE {version('iree-base-runtime')}, onnxruntime {version('onnxruntime')}.",
         f"Figures are medians of {len(results[0].ours)} rounds, taken in turns; brackets hold the least and the greatest.",
     ]
     for kind, columns in COLUMNS.items():

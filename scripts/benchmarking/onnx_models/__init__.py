@@ -1,0 +1,1 @@
+"""Measures published ONNX models beside onnxruntime. `scripts/benchmark --onnx` runs it."""

@@ -1,0 +1,55 @@
+"""Runs the ireerun command on a model or a module."""
+
+import json
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarking.measure import SECONDS_PER_UNIT
+
+COMMAND_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Module:
+    """A .vmfb or a model file, and the function to call."""
+
+    path: Path
+    function: str = "main"
+
+
+@dataclass(frozen=True)
+class Ireerun:
+    binary: str
+    threads: int
+    environment: dict[str, str]
+
+    def execute(self, *arguments: str) -> bytes:
+        command = [self.binary, *arguments]
+        return subprocess.run(command, env=self.environment, capture_output=True, timeout=COMMAND_SECONDS, check=True).stdout
+
+    def compile(self, model: Path, module: Path) -> float:
+        """Returns the time that it took."""
+        start = time.perf_counter()
+        self.execute("compile", str(model), "-o", str(module))
+        return time.perf_counter() - start
+
+    def call_flags(self, module: Module, inputs: Path) -> list[str]:
+        threads = f"--task_topology_group_count={self.threads}"
+        return [str(module.path), f"--function={module.function}", f"--input=*{inputs}", threads]
+
+    def run(self, module: Module, inputs: Path, outputs: Sequence[Path] = ()) -> float:
+        """Loads, calls once and saves the results, if asked to. Returns the time from start to exit."""
+        flags = [f"--output=@{path}" for path in outputs] or ["--output_max_element_count=1"]
+        start = time.perf_counter()
+        self.execute("run", *self.call_flags(module, inputs), *flags)
+        return time.perf_counter() - start
+
+    def benchmark(self, module: Module, inputs: Path, least: str, warm_up_seconds: float) -> float:
+        """Returns the mean time of a call."""
+        timing = [f"--benchmark_min_time={least}", f"--benchmark_min_warmup_time={warm_up_seconds:f}"]
+        report = self.execute("benchmark", *self.call_flags(module, inputs), *timing, "--benchmark_format=json")
+        (row,) = json.loads(report)["benchmarks"]
+        return float(row["real_time"]) * SECONDS_PER_UNIT[row["time_unit"]]
