@@ -27,7 +27,7 @@ func copyTo(t *testing.T, path, source string) string {
 // stampedFor writes the weights of the module exported, with the stamp of a given module.
 func stampedFor(t *testing.T, path, module string) string {
 	t.Helper()
-	check(t, paramfile.Stamp(copyTo(t, path, exported+".irpa"), sha256.Sum256(must(os.ReadFile(module))(t))))
+	check(t, paramfile.Stamp(copyTo(t, path, exported+".irpa"), sha256.Sum256(must(os.ReadFile(module))(t)), nil))
 	return path
 }
 

@@ -91,7 +91,7 @@ func TestInspectShowsBoundsAndWeights(t *testing.T) {
 		stamp [32]byte
 		want  string
 	}{{[32]byte{}, "from another compilation"}, {sha256.Sum256(code), "Runs here      yes"}} {
-		if err := paramfile.Stamp(weights, c.stamp); err != nil {
+		if err := paramfile.Stamp(weights, c.stamp, nil); err != nil {
 			t.Fatal(err)
 		}
 		ireerun(t, "inspect "+module).expect(0, "Weights        "+weights, c.want)

@@ -1,9 +1,7 @@
 package paramfile
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -86,7 +84,7 @@ func ReadStamp(path string) (Digest, error) {
 		return Digest{}, err
 	}
 	defer file.Close()
-	entries, err := Index(file, info.Size())
+	entries, err := IndexFile(file)
 	if err != nil {
 		return Digest{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -97,79 +95,42 @@ func ReadStamp(path string) (Digest, error) {
 	return module, nil
 }
 
-// Stamp ties an .irpa file to a module, in place. The parameters' data does not move.
-//
-// It appends longer copies of the table and the names, and then points the header at them. A chained archive would
-// be simpler, but stock IREE reads every archive of a chain through the first one's header.
-func Stamp(path string, moduleSHA256 [32]byte) error {
-	handle, err := os.OpenFile(path, os.O_RDWR, 0)
-	if err != nil {
-		return err
-	}
-	err = appendEmptyEntry(handle, stampPrefix+hex.EncodeToString(moduleSHA256[:]))
-	if err := errors.Join(err, handle.Close()); err != nil {
+// Stamp ties an .irpa file to a module, and keeps only the parameters that it uses, or all if uses is nil.
+// It replaces the file.
+func Stamp(path string, module Digest, uses func(key string) bool) error {
+	if err := rewrite(path, Entry{Key: stampPrefix + hex.EncodeToString(module[:])}, uses); err != nil {
 		return fmt.Errorf("cannot stamp %s: %w", path, err)
 	}
 	return nil
 }
 
-func appendEmptyEntry(handle *os.File, key string) error {
-	info, err := handle.Stat()
+func rewrite(path string, stamp Entry, uses func(key string) bool) error {
+	source, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	f := &file{reader: handle, size: uint64(info.Size())}
-	header, table, names, err := f.readFirstArchive()
+	defer source.Close()
+	entries, err := IndexFile(source)
 	if err != nil {
 		return err
 	}
-	entry := make([]byte, alignEntry(irpaDataBytes))
-	binary.LittleEndian.PutUint64(entry, irpaDataBytes)
-	binary.LittleEndian.PutUint32(entry[8:], irpaData)
-	putSpan(entry, 20, span{uint64(len(names)), uint64(len(key))})
-	table = append(table, entry...)
-	names = append(names, key...)
-
-	start := alignEntry(f.size)
-	if _, err := handle.WriteAt(slices.Concat(table, names), int64(start)); err != nil {
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.IsStamp() || uses != nil && !uses(e.Key) })
+	target, err := os.Create(path + ".partial")
+	if err != nil {
 		return err
 	}
-	binary.LittleEndian.PutUint64(header[32:], uint64At(header, 32)+1)
-	putSpan(header, 40, span{start, uint64(len(table))})
-	putSpan(header, 56, span{start + uint64(len(table)), uint64(len(names))})
-	_, err = handle.WriteAt(header, 0)
-	return err
+	defer os.Remove(target.Name())
+	if err := errors.Join(writeIRPA(target, source, append(entries, stamp)), target.Close()); err != nil {
+		return err
+	}
+	return os.Rename(target.Name(), path)
 }
 
-// readFirstArchive checks the whole file. The table that it returns ends where a further entry would begin.
-func (f *file) readFirstArchive() (header, table, names []byte, err error) {
-	header, err = f.read("an .irpa header", span{0, irpaHeaderBytes})
+// IndexFile is [Index] for an open file.
+func IndexFile(file *os.File) ([]Entry, error) {
+	info, err := file.Stat()
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, err
 	}
-	if !bytes.HasPrefix(header, []byte(irpaMagic)) {
-		return nil, nil, nil, damaged("it is not an .irpa file")
-	}
-	if err := f.indexIRPA(); err != nil {
-		return nil, nil, nil, err
-	}
-	stored, err := f.read("the table of entries", segmentAt(header, 40, 0))
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	var end uint64
-	for range uint64At(header, 32) {
-		end += alignEntry(uint64At(stored, int(end)))
-	}
-	table = make([]byte, end)
-	copy(table, stored)
-	names, err = f.read("the segment of names", segmentAt(header, 56, 0))
-	return header, table, names, err
-}
-
-func alignEntry(offset uint64) uint64 { return (offset + irpaEntryAlign - 1) &^ (irpaEntryAlign - 1) }
-
-func putSpan(data []byte, offset int, s span) {
-	binary.LittleEndian.PutUint64(data[offset:], s.offset)
-	binary.LittleEndian.PutUint64(data[offset+8:], s.length)
+	return Index(file, info.Size())
 }

@@ -17,7 +17,7 @@ func save(t *testing.T, data []byte) string {
 	return path
 }
 
-func TestAStampAddsOneEmptyEntryAndTheLastOneCounts(t *testing.T) {
+func TestAStampIsOneEmptyEntryThatReplacesAnEarlierOne(t *testing.T) {
 	original := sample(t, "irpa")
 	path := save(t, original)
 	if _, err := ReadStamp(path); err == nil {
@@ -26,14 +26,14 @@ func TestAStampAddsOneEmptyEntryAndTheLastOneCounts(t *testing.T) {
 	want := contents(t, original)
 	for _, first := range []string{"a", "b"} {
 		digest := Digest{first[0]}
-		if err := Stamp(path, digest); err != nil {
+		if err := Stamp(path, digest, nil); err != nil {
 			t.Fatal(err)
 		}
 		if got, err := ReadStamp(path); err != nil || got != digest {
 			t.Errorf("got %x, %v; want %x", got, err, digest)
 		}
 	}
-	want = append(want, "ireerun.module.v1.sha256:61"+strings.Repeat("0", 62)+"=", "ireerun.module.v1.sha256:62"+strings.Repeat("0", 62)+"=")
+	want = append(want, "ireerun.module.v1.sha256:62"+strings.Repeat("0", 62)+"=")
 	stamped, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
@@ -46,10 +46,27 @@ func TestAStampAddsOneEmptyEntryAndTheLastOneCounts(t *testing.T) {
 	}
 }
 
-func TestOnlyAWholeIRPAFileIsStamped(t *testing.T) {
-	for _, data := range [][]byte{nil, sample(t, "safetensors"), sample(t, "irpa")[:100]} {
+func TestStampingDropsUnusedParameters(t *testing.T) {
+	original := sample(t, "irpa")
+	path := save(t, original)
+	dropped, _, _ := strings.Cut(contents(t, original)[0], "=")
+	if err := Stamp(path, Digest{}, func(key string) bool { return key != dropped }); err != nil {
+		t.Fatal(err)
+	}
+	stamped, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := append(contents(t, original)[1:], stampPrefix+strings.Repeat("0", 64)+"=")
+	if got := contents(t, stamped); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestOnlyAWholeFileIsStamped(t *testing.T) {
+	for _, data := range [][]byte{nil, sample(t, "irpa")[:100]} {
 		path := save(t, data)
-		if err := Stamp(path, Digest{}); err == nil || !strings.Contains(err.Error(), path) {
+		if err := Stamp(path, Digest{}, nil); err == nil || !strings.Contains(err.Error(), path) {
 			t.Errorf("for %d bytes, got %v", len(data), err)
 		}
 		if after, _ := os.ReadFile(path); !slices.Equal(after, data) {

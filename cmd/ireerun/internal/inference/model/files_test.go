@@ -51,7 +51,7 @@ func TestOnlyStampedWeightsBesideTheModuleAreWatched(t *testing.T) {
 	if err := m.checkFiles(); err != nil {
 		t.Errorf("with a file that loading ignores: %v", err)
 	}
-	if err := paramfile.Stamp(path, paramfile.Digest{}); err != nil {
+	if err := paramfile.Stamp(path, paramfile.Digest{}, nil); err != nil {
 		t.Fatal(err)
 	}
 	if m.checkFiles() == nil {
