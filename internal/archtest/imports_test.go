@@ -36,20 +36,20 @@ type rule struct {
 }
 
 var rules = []rule{
-	{importers: "core/...", forbidden: "sdk/... plugins/... config/... cmd/... " + purego + "/...", indirectly: true},
+	{importers: "core/...", forbidden: "sdk/... plugins/... config/... compile/... cmd/... " + purego + "/...", indirectly: true},
 	{importers: "core/vm/... core/hal/...", forbidden: "core core/internal/... internal/plugin/...", indirectly: true},
 	{importers: "core/vm/...", forbidden: "core/hal/...", indirectly: true},
 	{importers: "core/internal/sched/...", forbidden: "core/vm/... internal/plugin/...", indirectly: true},
 	// The conformance suite tests a driver through the real host.
 	{
 		importers: "sdk/...", exceptImporters: "sdk/conformance/...",
-		forbidden: "core core/internal/... plugins/... config/... cmd/...", indirectly: true,
+		forbidden: "core core/internal/... plugins/... config/... compile/... cmd/...", indirectly: true,
 	},
 	{importers: "plugins/...", forbidden: "core config/... cmd/...", indirectly: true},
 	// A third party can import whatever a stock plugin does.
 	{importers: "plugins/... examples/...", forbidden: "internal/..."},
 	{importers: "...", exceptImporters: "plugins/hip/... plugins/cuda/... plugins/internal/...", forbidden: "plugins/internal/..."},
-	{importers: "config/...", forbidden: "plugins/... cmd/...", indirectly: true},
+	{importers: "config/... compile/...", forbidden: "plugins/... cmd/...", indirectly: true},
 	// The test driver wraps a stock driver, so that it runs real kernels.
 	{
 		importers: "internal/...", exceptImporters: "internal/testdriver",

@@ -1,0 +1,146 @@
+package compile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/ireerun/ireerun/compile/internal/diagnose"
+	"github.com/ireerun/ireerun/compile/internal/frontend"
+	"github.com/ireerun/ireerun/compile/internal/recipe"
+	"github.com/ireerun/ireerun/compile/internal/tool"
+)
+
+// build tries a job's recipes in a folder until one compiles.
+type build struct {
+	*job
+	dir    string
+	limits tool.Limits
+	// form is that of the latest import, and report or importErr is what came of it.
+	form      string
+	report    *frontend.Report
+	importErr error
+	// unknownFlags are those of ours that this compiler's release does not have.
+	unknownFlags []string
+}
+
+// result is a folder with a module and its weights.
+type result struct {
+	folder, recipe string
+	// files are those that the model refers to, as in [frontend.Report].
+	files map[string]int64
+}
+
+func newBuild(j *job, dir string) *build {
+	limits := tool.Limits{Time: cmp.Or(j.Timeout, defaultTimeout), Memory: cmp.Or(j.MemoryLimit, tool.DefaultMemory())}
+	return &build{job: j, dir: dir, limits: limits}
+}
+
+// run returns, if every recipe fails, the first of the failures that say the most.
+func (b *build) run(ctx context.Context) (*result, error) {
+	var worst *diagnose.Problem
+	for i, r := range b.recipes {
+		// No optimization causes these, or the time for more tries is too long. The last recipe starts from another graph.
+		if worst != nil && worst.Cause >= diagnose.OutOfMemory && i < len(b.recipes)-1 {
+			continue
+		}
+		folder := filepath.Join(b.dir, "result")
+		err := b.try(ctx, r, folder)
+		if err == nil {
+			return &result{folder: folder, recipe: r.Name, files: b.report.Files}, nil
+		}
+		problem, ok := errors.AsType[*diagnose.Problem](err)
+		if !ok || problem.Cause >= diagnose.BadFlag {
+			return nil, err
+		}
+		if worst == nil || problem.Cause > worst.Cause {
+			worst = problem
+		}
+	}
+	if b.kind == frontend.MLIR && b.Recipe == "" && worst.Cause == diagnose.AtNode { // The user's own text fails in every way.
+		worst.Cause = diagnose.BadModel
+	}
+	return nil, worst
+}
+
+func (b *build) try(ctx context.Context, r recipe.Recipe, folder string) error {
+	if b.form == "" || b.kind.HasForms && b.form != r.Form {
+		b.form = r.Form
+		b.report, b.importErr = b.importModel(ctx)
+	}
+	if b.importErr != nil {
+		return b.importErr
+	}
+	b.progress(fmt.Sprintf("compiling %s for %s, with the recipe %s", filepath.Base(b.model), b.target.Name, r.Name))
+	for {
+		err := b.compile(ctx, r, folder)
+		problem, ok := errors.AsType[*diagnose.Problem](err)
+		if !ok || !b.isNewUnknownFlag(problem.Flag) {
+			return err
+		}
+		b.unknownFlags = append(b.unknownFlags, problem.Flag)
+	}
+}
+
+func (b *build) isNewUnknownFlag(name string) bool {
+	return name != "" && !recipe.Has(b.Flags, name) && !slices.Contains(b.unknownFlags, name)
+}
+
+func (b *build) importModel(ctx context.Context) (*frontend.Report, error) {
+	folder := filepath.Join(b.dir, "import")
+	if err := os.RemoveAll(folder); err != nil {
+		return nil, err
+	}
+	if b.kind != frontend.MLIR {
+		b.progress("importing " + filepath.Base(b.model))
+	}
+	report, err := b.kind.Import(ctx, frontend.Request{
+		Model:  b.model,
+		Folder: folder,
+		Form:   b.form,
+		Shapes: b.Shapes,
+		Python: b.tools.Python,
+		Tool:   b.command(),
+	})
+	if failure, ok := errors.AsType[*tool.Failure](err); ok {
+		return nil, diagnose.Importer(failure, b.limits)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case report.Error != "" && report.Crashed:
+		return nil, diagnose.Importer(&tool.Failure{Output: report.Error}, b.limits)
+	case report.Error != "":
+		return nil, &diagnose.Problem{Cause: diagnose.BadModel, What: report.Error}
+	}
+	return report, nil
+}
+
+// command keeps the tools' temporary files in the build's folder, where an interrupted run cannot leave them for good.
+func (b *build) command(args ...string) tool.Command {
+	// NumPy's threads would each reserve memory that they never use.
+	env := []string{"TMPDIR=" + b.dir, "OPENBLAS_NUM_THREADS=1"}
+	return tool.Command{Args: args, Env: env, Limits: b.limits, Log: b.Log}
+}
+
+func (b *build) compile(ctx context.Context, r recipe.Recipe, folder string) error {
+	if err := errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o777)); err != nil {
+		return err
+	}
+	flags := recipe.Command(b.target, r, b.Flags)
+	flags = append(flags, exportFlags(b.report.Input, folder, b.Flags)...)
+	flags = slices.DeleteFunc(flags, func(flag string) bool { return slices.Contains(b.unknownFlags, recipe.Name(flag)) })
+	files := []string{b.tools.Compiler, b.report.Input, "-o", filepath.Join(folder, moduleName)}
+	_, err := b.command(append(files, flags...)...).Run(ctx)
+	if failure, ok := errors.AsType[*tool.Failure](err); ok {
+		return diagnose.Compiler(failure, b.limits, b.report.Operators)
+	}
+	if err != nil {
+		return err
+	}
+	return bindWeights(folder)
+}

@@ -1,0 +1,90 @@
+package recipe
+
+import (
+	"slices"
+	"strings"
+)
+
+// The forms of a graph that a front end can write, from the most rewritten to the least.
+const (
+	formCPU      = "cpu"
+	formGeneric  = "generic"
+	formOriginal = "original"
+)
+
+// Recipe is one way to compile a model.
+type Recipe struct {
+	Name  string
+	Form  string
+	Flags []string
+	// OnRequest is set if it is no fallback, and is tried only by name.
+	OnRequest bool
+}
+
+// For returns a target's recipes, in the order in which to try them. The last always adds no optimization.
+// hasForms says whether the model's front end lays out convolutions itself.
+func For(target Target, hasForms bool) []Recipe {
+	generic := Recipe{Name: "generic", Form: formGeneric, Flags: level("O1")}
+	plain := Recipe{Name: "plain", Form: formOriginal}
+	if !target.IsCPU {
+		return []Recipe{generic, {Name: "generic-o3", Form: formGeneric, Flags: level("O3"), OnRequest: true}, plain}
+	}
+
+	// Constants are packed at compile time only if they are outlined first.
+	passes := "iree-flow-outline-constants"
+	if !hasForms {
+		passes = "util.func(iree-preprocessing-convert-conv-to-channels-last)," + passes
+	}
+	prepare := "--iree-preprocessing-pass-pipeline=builtin.module(" + passes + ")"
+	// The later tiling of --iree-opt-data-tiling fails on dynamic shapes.
+	const tile = "--iree-opt-experimental-early-data-tiling"
+	return []Recipe{
+		{Name: "tiled", Form: formCPU, Flags: level("O1", prepare, tile)},
+		// Higher levels often pass the compiler's limits on a kernel's stack and vectors.
+		{Name: "tiled-o3", Form: formCPU, Flags: level("O3", prepare, tile), OnRequest: true},
+		{Name: "late-tiled", Form: formCPU, Flags: level("O3", prepare, "--iree-opt-data-tiling"), OnRequest: true},
+		{Name: "im2col", Form: formCPU, Flags: level("O1", prepare, tile, "--iree-global-opt-use-im2col-for-convs"), OnRequest: true},
+		{Name: "untiled", Form: formCPU, Flags: level("O1", prepare)},
+		{Name: "untiled-o3", Form: formCPU, Flags: level("O3", prepare), OnRequest: true},
+		generic,
+		plain,
+	}
+}
+
+// level keeps the module's checks of shapes, which every level above O0 would drop.
+func level(name string, more ...string) []string {
+	return append([]string{"--iree-opt-level=" + name, "--iree-opt-strip-assertions=false"}, more...)
+}
+
+// Command returns the flags with which to compile, apart from those that name files. Each of the user's replaces ours of
+// the same name. If they choose a device, none of the target's are used.
+func Command(target Target, r Recipe, user []string) []string {
+	ours := []string{
+		"--iree-input-demote-f64-to-f32=false", // The module keeps the model's types.
+		"--mlir-print-op-on-diagnostic=false",
+		"--mlir-elide-elementsattrs-if-larger=16",
+		"--mlir-elide-resource-strings-if-larger=64",
+	}
+	if !ChoosesDevice(user) {
+		ours = append(ours, target.Flags...)
+	}
+	ours = append(ours, r.Flags...)
+	ours = slices.DeleteFunc(ours, func(flag string) bool { return Has(user, Name(flag)) })
+	return append(ours, user...)
+}
+
+// ChoosesDevice reports whether flags say which device or back end to compile for.
+func ChoosesDevice(flags []string) bool {
+	return Has(flags, "iree-hal-target-device") || Has(flags, "iree-hal-target-backends")
+}
+
+// Has reports whether one of the flags has the name.
+func Has(flags []string, name string) bool {
+	return slices.ContainsFunc(flags, func(flag string) bool { return Name(flag) == name })
+}
+
+// Name returns a flag without its dashes and its value.
+func Name(flag string) string {
+	name, _, _ := strings.Cut(strings.TrimLeft(flag, "-"), "=")
+	return name
+}

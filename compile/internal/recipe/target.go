@@ -1,0 +1,117 @@
+// Package recipe knows the compiler's flags: those for each target, and the sets of optimizations to try on it.
+package recipe
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/cpu"
+
+	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/spell"
+	"github.com/ireerun/ireerun/internal/status"
+)
+
+// Host is the target that uses all that this machine's processor has.
+const Host = "host"
+
+// Target is what a module is compiled for.
+type Target struct {
+	Name  string
+	Flags []string
+	IsCPU bool
+}
+
+var (
+	amdChip    = regexp.MustCompile(`^gfx[0-9][0-9a-f]{2,3}$`)
+	nvidiaChip = regexp.MustCompile(`^sm_([0-9]{2,3})[af]?$`)
+	// nvidiaLevels are those that the compiler knows. The driver compiles code for an older level on a newer chip.
+	nvidiaLevels = []int{60, 70, 75, 80, 86}
+)
+
+// ParseTarget takes one of the names in docs/compiling.md, or "" for the host.
+func ParseTarget(name string) (Target, error) {
+	name = strings.ToLower(strings.TrimSpace(name))
+	switch dashed := strings.ReplaceAll(name, "_", "-"); dashed {
+	case "", Host, "cpu":
+		return cpuTarget(Host, "", Host), nil
+	case "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4":
+		return cpuTarget(dashed, "x86_64", dashed), nil
+	case "amd64":
+		return ParseTarget("x86-64")
+	case "arm64", "aarch64":
+		return cpuTarget("arm64", "aarch64", "generic"), nil
+	case "vmvx":
+		return Target{Name: name, Flags: localFlags("vmvx")}, nil
+	}
+	if amdChip.MatchString(name) {
+		return Target{Name: name, Flags: []string{"--iree-hal-target-device=hip", "--iree-rocm-target=" + name}}, nil
+	}
+	if match := nvidiaChip.FindStringSubmatch(name); match != nil {
+		return nvidiaTarget(match[1])
+	}
+	names := []string{Host, "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "arm64", "vmvx", "gfx942", "sm_80"}
+	return Target{}, status.Errorf(status.InvalidArgument, "there is no target %q; %s", name, spell.Hint(name, names))
+}
+
+func localFlags(backend string) []string {
+	return []string{"--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=" + backend}
+}
+
+func cpuTarget(name, architecture, processor string) Target {
+	flags := append(localFlags("llvm-cpu"), "--iree-llvmcpu-target-cpu="+processor)
+	if architecture != "" {
+		flags = append(flags, "--iree-llvmcpu-target-triple="+architecture+"-unknown-linux-gnu")
+	}
+	return Target{Name: name, Flags: flags, IsCPU: true}
+}
+
+func nvidiaTarget(digits string) (Target, error) {
+	wanted, _ := strconv.Atoi(digits)
+	for _, level := range slices.Backward(nvidiaLevels) {
+		if level <= wanted {
+			name := fmt.Sprintf("sm_%d", level)
+			return Target{Name: name, Flags: []string{"--iree-hal-target-device=cuda", "--iree-cuda-target=" + name}}, nil
+		}
+	}
+	return Target{}, status.Errorf(status.InvalidArgument, "sm_%s is older than sm_%d, the oldest that the compiler knows",
+		digits, nvidiaLevels[0])
+}
+
+// TargetOf returns the name of the best target for an open device, or "" if it runs none of them.
+func TargetOf(device hal.DeviceInfo) string {
+	hasFormat := func(prefix string) bool {
+		return slices.ContainsFunc(device.Formats, func(format string) bool { return strings.HasPrefix(format, prefix) })
+	}
+	chip, _, _ := strings.Cut(device.Architecture, ":") // AMD's names go on with features.
+	switch {
+	case amdChip.MatchString(chip), nvidiaChip.MatchString(chip):
+		return chip
+	case hasFormat("embedded-elf-"):
+		return Host
+	case hasFormat("vmvx-"):
+		return "vmvx"
+	}
+	return ""
+}
+
+// Processor describes this machine's processor as far as it matters to code that is compiled for it.
+func Processor() string {
+	description := fmt.Sprint(runtime.GOARCH, cpu.X86, cpu.ARM64)
+	file, err := os.Open("/proc/cpuinfo") // It also has the model, and features that package cpu lacks.
+	if err != nil {
+		return description
+	}
+	defer file.Close()
+	const firstProcessorBytes = 8 << 10
+	text, _ := io.ReadAll(io.LimitReader(file, firstProcessorBytes))
+	first, _, _ := strings.Cut(string(text), "\n\n")
+	lasting := regexp.MustCompile(`(?m)^(vendor_id|cpu family|model|flags|Features|CPU implementer|CPU part)\s*:.*$`)
+	return description + strings.Join(lasting.FindAllString(first, -1), "\n")
+}
