@@ -18,6 +18,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/core"
 )
 
@@ -51,6 +52,8 @@ type Settings struct {
 	// Serve and Models are for the inference server.
 	Serve  Serve
 	Models map[string]Model
+	// Compile has the cache and the limits of the [compile] table.
+	Compile compile.Options
 
 	values         []entry
 	log            hclog.LoggerOptions
@@ -77,7 +80,7 @@ type Serve struct {
 
 // Model is a [models.NAME] table.
 type Model struct {
-	// Path is the absolute path of the .vmfb or its folder. It is empty if the table only adds to a model that is named elsewhere.
+	// Path is the absolute path of the .vmfb, the model file or its folder. It is empty if the model is named elsewhere.
 	Path string
 	// Function is the export to call, or empty.
 	Function string
@@ -90,6 +93,9 @@ type Model struct {
 	Spare bool
 	// Interface is the argument of [core.WithInterface], from the tables inputs, outputs and dims.
 	Interface core.Interface
+	// Shapes, CompileFlags and Recipe are the [compile.Options] of a model that has to be compiled.
+	Shapes, CompileFlags []string
+	Recipe               string
 }
 
 // Parameters are the arguments of [core.WithParameters]. Path is absolute.

@@ -41,7 +41,7 @@ func newSchema() schema {
 	return slices.Concat(keys,
 		pluginKeys("drivers", func(s *Settings) map[string]core.PluginConfig { return s.plugins.Drivers }),
 		pluginKeys("providers", func(s *Settings) map[string]core.PluginConfig { return s.plugins.Providers }),
-		deviceKeys(), serveKeys(), modelKeys(), interfaceKeys())
+		deviceKeys(), compileKeys(), serveKeys(), modelKeys(), interfaceKeys())
 }
 
 func pluginKeys(table string, of func(*Settings) map[string]core.PluginConfig) schema {
@@ -80,6 +80,16 @@ func deviceKeys() schema {
 	}
 }
 
+// compileKeys does not trust a found file with the cache, since a module in it is a program.
+func compileKeys() schema {
+	return schema{
+		setting("compile.cache_dir", readPath, func(s *Settings) *string { return &s.Compile.CacheDir }),
+		setting("compile.cache_limit", readSize, func(s *Settings) *int64 { return &s.Compile.CacheLimit }).harmlessIf(always),
+		setting("compile.memory_limit", readSize, func(s *Settings) *int64 { return &s.Compile.MemoryLimit }).harmlessIf(always),
+		setting("compile.timeout", readDuration, func(s *Settings) *time.Duration { return &s.Compile.Timeout }).harmlessIf(always),
+	}
+}
+
 func serveKeys() schema {
 	return schema{
 		setting("serve.http", readAddress, func(s *Settings) *string { return &s.Serve.HTTP }).or("127.0.0.1:8000"),
@@ -113,6 +123,9 @@ func modelKeys() schema {
 		member("models.*.parameters", of, each(readParameters), func(m *Model) *[]Parameters { return &m.Parameters }).many(),
 		member("models.*.instances", of, readCount, func(m *Model) *int { return &m.Instances }).or("1"),
 		member("models.*.spare", of, readBool, func(m *Model) *bool { return &m.Spare }).or("true"),
+		member("models.*.shapes", of, each(readText), func(m *Model) *[]string { return &m.Shapes }).many(),
+		member("models.*.compile_flags", of, each(readText), func(m *Model) *[]string { return &m.CompileFlags }).many(),
+		member("models.*.recipe", of, readText, func(m *Model) *string { return &m.Recipe }),
 	}
 }
 

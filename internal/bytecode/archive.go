@@ -119,7 +119,7 @@ func notModule(head []byte) error {
 func resemblance(head []byte) string {
 	starts := func(prefix string) bool { return bytes.HasPrefix(head, []byte(prefix)) }
 	has := func(text string) bool { return bytes.Contains(head, []byte(text)) }
-	const compile = "compile it with iree-compile first"
+	const compile = "compile it with ireerun compile or iree-compile first"
 	switch {
 	case len(head) == 0:
 		return "the file is empty; check that iree-compile succeeded"
@@ -140,7 +140,7 @@ func resemblance(head []byte) string {
 	case len(head) > 8 && string(head[4:8]) == "TFL3":
 		return "it looks like a TensorFlow Lite model; import it to MLIR and " + compile
 	case isONNX(head):
-		return "it looks like an ONNX model; convert it with iree-import-onnx, then compile that with iree-compile"
+		return "it looks like an ONNX model; name it *.onnx, and compile it with ireerun compile or package compile"
 	case starts("version https://git-lfs"):
 		return "it is a Git LFS pointer; run git lfs pull"
 	case !isText(head):

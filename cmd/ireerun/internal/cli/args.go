@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/internal/spell"
 )
 
@@ -42,7 +43,7 @@ func (a *app) prepareArgs(root *cobra.Command, args []string) ([]string, error) 
 			continue
 		}
 		flag := command.Flag(name)
-		if flag == nil && command.Annotations[toleratesUnknownFlags] != "" {
+		if flag == nil && command.Annotations[toleratesUnknownFlags] != "" && !isForCompiler(command, name) {
 			a.notice(unknownFlag(command, name) + "; it is ignored, as the stock tool ignores it")
 			continue
 		}
@@ -60,7 +61,7 @@ func (a *app) prepareArgs(root *cobra.Command, args []string) ([]string, error) 
 	return e.args, nil
 }
 
-// withCommand puts "run" before a command line that has only flags or a module.
+// withCommand puts "run" before a command line that has only flags, a module or a model.
 func withCommand(root *cobra.Command, args []string) []string {
 	for i := 0; i < len(args); i++ {
 		name, _, hasValue := splitFlag(args[i])
@@ -71,7 +72,7 @@ func withCommand(root *cobra.Command, args []string) []string {
 			continue
 		}
 		isRunFlag := name != "" && name != "help" && name != "version"
-		if isRunFlag || strings.HasSuffix(args[i], ".vmfb") {
+		if isRunFlag || strings.HasSuffix(args[i], ".vmfb") || compile.IsModel(args[i]) {
 			return append([]string{"run"}, args...)
 		}
 		break

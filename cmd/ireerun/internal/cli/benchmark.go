@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/bench"
+	"github.com/ireerun/ireerun/compile"
 )
 
 const maxBatch = 1 << 20
@@ -22,6 +24,7 @@ type benchmarkFlags struct {
 	list, dryRun, tabular           bool
 	reportAggregates, keepResults   bool
 	displayAggregates, dispatchRows bool
+	isModel                         bool
 }
 
 func (a *app) benchmarkCommand() *cobra.Command {
@@ -34,6 +37,7 @@ dispatch benchmarks. The report is in Google Benchmark's layout. CPU time includ
 
 ` + inputHelp,
 		Example: `  ireerun benchmark --module=model.vmfb --function=main --input=@x.npy
+  ireerun benchmark model.onnx --input=@x.npy
   ireerun benchmark --flagfile=flags --benchmark_repetitions=5 --benchmark_format=json`,
 		Annotations: map[string]string{toleratesUnknownFlags: "yes"},
 		RunE:        func(command *cobra.Command, args []string) error { return a.benchmark(command, f, args) },
@@ -82,6 +86,7 @@ func (a *app) benchmark(command *cobra.Command, f *benchmarkFlags, args []string
 			return invalid("--%s is %d; it must be from 1 to %d", name, value, maxBatch)
 		}
 	}
+	f.isModel = slices.ContainsFunc(slices.Concat(f.modules, args), compile.IsModel)
 	a.noticeIdleFlags(command, f)
 	f.sharesStdout = f.format == "console"
 	ctx, cancel := f.timeout.apply(command.Context())
@@ -102,12 +107,17 @@ func (a *app) benchmark(command *cobra.Command, f *benchmarkFlags, args []string
 	})
 }
 
+// callsOneFunction reports whether the flags ask for one function. For a .vmfb, as in the stock tool, only --function does.
+func (f *benchmarkFlags) callsOneFunction() bool {
+	return f.call.function != "" || f.isModel && len(f.call.inputs) > 0
+}
+
 // noticeIdleFlags points out flags that do nothing without another.
 func (a *app) noticeIdleFlags(command *cobra.Command, f *benchmarkFlags) {
-	if f.call.function == "" && len(f.call.inputs) > 0 {
+	if !f.callsOneFunction() && len(f.call.inputs) > 0 {
 		a.noticeNoEffect("input", "it needs --function")
 	}
-	if f.call.function == "" && f.keepResults {
+	if !f.callsOneFunction() && f.keepResults {
 		a.noticeNoEffect("enable_output_processing", "it needs --function")
 		f.keepResults = false
 	}

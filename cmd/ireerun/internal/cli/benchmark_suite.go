@@ -31,8 +31,8 @@ type suite struct {
 }
 
 func (a *app) findBenchmarks(s *suite) error {
-	if name := s.flags.call.function; name != "" {
-		function, err := chooseFunction(s.module, name)
+	if s.flags.callsOneFunction() {
+		function, err := chooseFunction(s.module, s.flags.call.function)
 		if err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ func (a *app) findBenchmarks(s *suite) error {
 			return err
 		}
 		if !function.Async() && s.flags.concurrency > 1 {
-			a.noticeNoEffect("batch_concurrency", name+" is synchronous")
+			a.noticeNoEffect("batch_concurrency", function.Name()+" is synchronous")
 		}
 		s.add(function, "ms", s.args)
 		return nil

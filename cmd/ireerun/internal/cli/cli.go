@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ireerun/ireerun/config"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -28,6 +29,8 @@ type app struct {
 	// name is ireerun, or the stock tool that it was started as.
 	name     string
 	settings settingsFlags
+	// loaded is what sharedSettings has read.
+	loaded *config.Settings
 }
 
 // exitStatus ends the command with that status, after the command has printed its own report.
@@ -74,11 +77,13 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ireerun",
 		Short: "Run modules from the IREE compiler",
-		Long: `ireerun runs the .vmfb modules that the IREE compiler writes. Kernels run in plugin processes,
-so a crash, a hang or a lack of memory ends in an error that names its cause.
+		Long: `ireerun runs ONNX and PyTorch models, and the .vmfb modules that the IREE compiler writes. Kernels run in
+plugin processes, so a crash, a hang or a lack of memory ends in an error that names its cause.
 
 With flags and no command it does "ireerun run".`,
-		Example: `  ireerun --module=model.vmfb --input=@x.npy
+		Example: `  ireerun model.onnx --input=@x.npy
+  ireerun compile model.onnx -o model.vmfb
+  ireerun --module=model.vmfb --input=@x.npy
   ireerun benchmark --module=model.vmfb --function=main --input=@x.npy
   ireerun inspect model.vmfb`,
 		Version:          version(),
@@ -95,6 +100,7 @@ With flags and no command it does "ireerun run".`,
 	root.AddCommand(
 		a.runCommand(),
 		a.benchmarkCommand(),
+		a.compileCommand(),
 		a.checkCommand(),
 		a.serveCommand(),
 		a.inspectCommand(),

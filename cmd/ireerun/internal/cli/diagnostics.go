@@ -54,7 +54,7 @@ func printStatistics(w io.Writer, devices []*core.Device) {
 }
 
 // showProgress keeps a line on a terminal up to date from when a step has taken a while until stop is called.
-func showProgress(w io.Writer, step string, runtime *core.Runtime) (stop func()) {
+func showProgress(w io.Writer, line func() string) (stop func()) {
 	if file, ok := w.(*os.File); !ok || !isatty.IsTerminal(file.Fd()) {
 		return func() {}
 	}
@@ -67,7 +67,7 @@ func showProgress(w io.Writer, step string, runtime *core.Runtime) (stop func())
 		for wait := progressDelay; ; wait = progressInterval {
 			select {
 			case <-time.After(wait):
-				fmt.Fprintf(w, "%s%.40s: %s, %.0f s", eraseLine, step, activity(runtime), time.Since(start).Seconds())
+				fmt.Fprintf(w, "%s%s, %.0f s", eraseLine, line(), time.Since(start).Seconds())
 			case <-stopping:
 				if wait == progressInterval {
 					fmt.Fprint(w, eraseLine)

@@ -42,6 +42,8 @@ func (e *expander) add(name, value string) error {
 		value = value[1 : len(value)-1]
 	}
 	switch flag := e.command.Flag(name); {
+	case isForCompiler(e.command, name):
+		e.args = append(e.args, "--"+compilerFlag+"=--"+strings.TrimSuffix(name+"="+value, "="))
 	case flag == nil:
 		return invalid("%s", unknownFlag(e.command, name))
 	case flag.Name == "flagfile":

@@ -47,7 +47,15 @@ and which compilers write such a file. To learn whether it can run here, inspect
 				return err
 			}
 			result := inspection{File: f.modules[len(f.modules)-1]}
-			err := readModule(result.File, func(module *vm.Module, size int64) (err error) {
+			paths, release, err := a.compileModules(command.Context(), f, nil)
+			if err != nil {
+				return err
+			}
+			defer release()
+			f.modules = paths
+			f.model = modelFlags{}
+			path := paths[len(paths)-1]
+			err = readModule(path, func(module *vm.Module, size int64) (err error) {
 				if disassemble {
 					out := bufio.NewWriter(a.stdout)
 					return errors.Join(module.Disassemble(out), out.Flush())
@@ -60,7 +68,7 @@ and which compilers write such a file. To learn whether it can run here, inspect
 				return err
 			}
 			if len(result.Parameters) > 0 {
-				result.Weights = inspect.WeightsBeside(result.File)
+				result.Weights = inspect.WeightsBeside(path)
 			}
 			if !static {
 				a.tryLoad(command, f, &result)

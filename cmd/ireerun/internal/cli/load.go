@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
@@ -25,8 +26,14 @@ func (a *app) load(ctx context.Context, runtime *core.Runtime, f *moduleFlags) (
 	if err != nil {
 		return nil, err
 	}
-	main := f.modules[len(f.modules)-1]
-	for _, path := range f.modules[:len(f.modules)-1] {
+	paths, release, err := a.compileModules(ctx, f, runtime.Devices()[0])
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	last := len(paths) - 1
+	main := paths[last]
+	for _, path := range paths[:last] {
 		if path == "-" {
 			options = append(options, core.WithLibraryBytes(piped))
 		} else {
@@ -36,7 +43,7 @@ func (a *app) load(ctx context.Context, runtime *core.Runtime, f *moduleFlags) (
 	ctx, cancel := f.timeout.apply(ctx)
 	defer cancel()
 	if !f.traceExecution {
-		defer showProgress(a.stderr, "loading "+main, runtime)()
+		defer showProgress(a.stderr, func() string { return fmt.Sprintf("loading %.32s: %s", f.modules[last], activity(runtime)) })()
 	}
 	if main == "-" {
 		return runtime.LoadBytes(ctx, piped, options...)

@@ -1,18 +1,21 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/config"
 )
 
 // serveSettings are the flags that set the key of the same name under [serve].
 var serveSettings = [...]struct{ name, usage string }{
-	{"model_dir", "serve each NAME.vmfb, and each folder NAME that holds one, in this `folder`"},
+	{"model_dir", "serve each NAME.vmfb or NAME.onnx, and each folder NAME that holds one, in this `folder`"},
 	{"http", "the `address` for REST and metrics; empty for none (default 127.0.0.1:8000)"},
 	{"grpc", "the `address` for gRPC; empty for none (default 127.0.0.1:8001)"},
 	{"tls_cert", "use TLS with the PEM certificate in this `file`"},
@@ -29,13 +32,14 @@ var serveSettings = [...]struct{ name, usage string }{
 func (a *app) serveCommand() *cobra.Command {
 	var models inference.Flags
 	var parameters []string
+	var compiling modelFlags
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve models over the Open Inference Protocol (KServe v2)",
 		Long: `Serve models over REST and gRPC, to the clients of KServe and Triton. Each model runs in plugin processes of
 its own, and a request that crashes one fails alone. SIGTERM lets the requests under way finish.
 
---function, --parameters, --device and --instances apply to every model of --model and --model_dir.
+--function, --parameters, --device, --instances and --shape apply to every model of --model and --model_dir.
 To set up one model, use a [models.NAME] table in the configuration, or --set=models.NAME.KEY=VALUE.`,
 		Example: `  ireerun serve --model=minilm=module.vmfb
   ireerun serve --model_dir=models --http=:8000 --grpc=:8001 --token_file=token`,
@@ -48,27 +52,31 @@ To set up one model, use a [models.NAME] table in the configuration, or --set=mo
 				scope, path := splitScope(value)
 				models.Parameters = append(models.Parameters, config.Parameters{Scope: scope, Path: path})
 			}
-			return a.serve(command, models)
+			models.Shapes = compiling.shapes
+			models.CompileFlags = compiling.passed
+			models.Recipe = compiling.recipe
+			return a.serve(command, models, &compiling)
 		},
 		ValidArgsFunction: completeModules,
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringArrayVar(&models.Models, "model", nil,
-		"a .vmfb, or a folder with one and its weights, as `[name=]path`; may be repeated")
+		"a .vmfb, a model to compile, or a folder with one and its weights, as `[name=]path`; may be repeated")
 	flags.StringVar(&models.Function, "function", "", "the `name` of the function to call (default main, or the only one)")
 	flags.StringArrayVar(&parameters, "parameters", nil,
 		"weights in an .irpa, .safetensors or .gguf file or an index of shards, as `[scope=]file`; may be repeated")
 	flags.StringArrayVar(&models.Devices, "device", nil,
 		"a configured `device`, a driver or a URI such as hip://1; may be repeated (default local-task)")
 	flags.IntVar(&models.Instances, "instances", 0, "the `number` of requests that a model runs side by side (default 1)")
+	compiling.register(command)
 	for _, setting := range serveSettings {
 		flags.String(setting.name, "", setting.usage)
 	}
 	return command
 }
 
-func (a *app) serve(command *cobra.Command, flags inference.Flags) error {
+func (a *app) serve(command *cobra.Command, flags inference.Flags, compiling *modelFlags) error {
 	var overrides []config.Value
 	for _, setting := range serveSettings {
 		if flag := command.Flag(setting.name); flag.Changed {
@@ -89,7 +97,12 @@ func (a *app) serve(command *cobra.Command, flags inference.Flags) error {
 	}
 	for i := range models {
 		a.showPluginOutput(&models[i].Runtime)
+		steps := a.newSteps(compiling.verbose)
+		models[i].Compile.Progress = steps.print
+		models[i].Compile.Log = steps.log()
+		models[i].Compile.NoCache = compiling.noCache
 	}
+	models = slices.DeleteFunc(models, func(m model.Config) bool { return m.Optional && !a.compiles(command.Context(), m) })
 	server, err := inference.Listen(inference.Options{
 		Serve:   settings.Serve,
 		Models:  models,
@@ -110,4 +123,15 @@ func (a *app) serve(command *cobra.Command, flags inference.Flags) error {
 		names = append(names, model.Name)
 	}
 	return server.Run(command.Context(), func() { fmt.Fprintln(a.stdout, "ready:", strings.Join(names, " ")) })
+}
+
+// compiles reports whether a model can be served, and says why if not.
+func (a *app) compiles(ctx context.Context, m model.Config) bool {
+	compiled, err := m.Compiled(ctx)
+	if err != nil {
+		a.notice(fmt.Sprintf("%s is not served: %s", m.Name, describe(err)))
+		return false
+	}
+	compiled.Close()
+	return true
 }

@@ -25,6 +25,7 @@ const (
 type moduleFlags struct {
 	modules, devices, parameters, writableParameters []string
 	timeout                                          timeout
+	model                                            modelFlags
 
 	traceExecution, printStatistics, printDispatches bool
 	profile, moduleMode                              string
@@ -38,7 +39,7 @@ func (f *moduleFlags) register(command *cobra.Command, timeoutCovers string) {
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringArrayVar(&f.modules, "module", nil,
-		"the .vmfb `file`, or - for standard input; if repeated, the last imports from the others")
+		"the .vmfb `file`, a model to compile, or - for standard input; if repeated, the last imports from the others")
 	flags.StringArrayVar(&f.devices, "device", nil,
 		"a configured `device`, a driver or a URI such as hip://1; may be repeated (default the configured one, or local-task)")
 	flags.StringArrayVar(&f.parameters, "parameters", nil,
@@ -47,6 +48,7 @@ func (f *moduleFlags) register(command *cobra.Command, timeoutCovers string) {
 		"the same, for a `[scope=]file` that the module may write to")
 	flags.Var(&f.timeout, "timeout", "give up on "+timeoutCovers+" after this long, such as 30s")
 	flags.String("flagfile", "", "read more flags from this `file`, one on each line")
+	f.model.register(command)
 	command.ValidArgsFunction = completeModules
 	completeWith(command, "module", completeModules)
 }
@@ -66,7 +68,7 @@ func (f *moduleFlags) registerRest(command *cobra.Command) {
 }
 
 func completeModules(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	return []string{"vmfb"}, cobra.ShellCompDirectiveFilterFileExt
+	return append([]string{"vmfb"}, modelExtensions...), cobra.ShellCompDirectiveFilterFileExt
 }
 
 // timeout is the value of --timeout. Zero means none.

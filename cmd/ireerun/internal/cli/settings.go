@@ -54,9 +54,17 @@ func (a *app) loadSettings(commandFlags ...config.Value) (*config.Settings, erro
 	return config.Load(config.Sources{File: f.path, Overrides: append(overrides, commandFlags...), LogOutput: a.stderr})
 }
 
+// sharedSettings reads the settings only once, so that their warnings are not repeated.
+func (a *app) sharedSettings() (_ *config.Settings, err error) {
+	if a.loaded == nil {
+		a.loaded, err = a.loadSettings()
+	}
+	return a.loaded, err
+}
+
 // runtimeConfig returns the settings for the named devices, or for the default ones.
 func (a *app) runtimeConfig(devices ...string) (core.Config, error) {
-	settings, err := a.loadSettings()
+	settings, err := a.sharedSettings()
 	if err != nil {
 		return core.Config{}, err
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/budget"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
+	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/config"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/status"
@@ -41,10 +42,25 @@ type Config struct {
 	Parameters []config.Parameters
 	Interface  core.Interface
 	Runtime    core.Config
+	// Compile is used if Path is a model file. Optional is set if the server may go without one that does not compile.
+	Compile  compile.Options
+	Optional bool
 	// Instances is how many requests run side by side. Zero means one.
 	Instances int
 	// Spare allows one more instance for as long as the others are stuck.
 	Spare bool
+}
+
+// Compiled compiles the model file for its first device. The caller closes the result.
+func (c Config) Compiled(ctx context.Context) (*compile.Compiled, error) {
+	c.Runtime.Lazy = true
+	runtime, err := core.Open(ctx, c.Runtime)
+	if err != nil {
+		return nil, err
+	}
+	defer runtime.Close()
+	c.Compile.Device = runtime.Devices()[0]
+	return compile.Open(ctx, c.Path, c.Compile)
 }
 
 // Limits are what every model of a server has in common.
@@ -70,6 +86,8 @@ type Model struct {
 	stateful  bool
 	files     []os.FileInfo
 	retries   atomic.Int64
+	// compiled keeps a model file's module in the cache, for the instances that start later.
+	compiled *compile.Compiled
 
 	// mu guards the fields below, apart from spare.retired, and the last three fields of each instance.
 	mu        sync.Mutex
@@ -104,6 +122,14 @@ func (m *Model) Load(ctx context.Context) error {
 }
 
 func (m *Model) load(ctx context.Context) error {
+	if compile.IsModel(m.config.Path) {
+		var err error
+		m.compiled, err = m.config.Compiled(ctx)
+		if err != nil {
+			return err
+		}
+		m.config.Path = m.compiled.Path()
+	}
 	m.files = m.statFiles()
 	var signature *protocol.Signature
 	for range max(m.config.Instances, 1) {
@@ -142,6 +168,9 @@ func (m *Model) Close() {
 	m.workers.Wait()
 	for _, inst := range m.instances {
 		inst.runtime.Close()
+	}
+	if m.compiled != nil {
+		m.compiled.Close()
 	}
 }
 

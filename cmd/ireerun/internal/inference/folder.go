@@ -1,0 +1,123 @@
+package inference
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
+	"github.com/ireerun/ireerun/compile"
+	"github.com/ireerun/ireerun/config"
+	"github.com/ireerun/ireerun/internal/status"
+)
+
+const moduleExtension = ".vmfb"
+
+func nameOf(path string) string {
+	if isModule(path) || compile.IsModel(path) {
+		path = strings.TrimSuffix(path, filepath.Ext(path))
+	}
+	return filepath.Base(path)
+}
+
+// list returns the paths in a folder. It leaves out hidden ones, such as Kubernetes's ..data and macOS's ._ files.
+func list(folder string) ([]string, error) {
+	entries, err := os.ReadDir(folder)
+	if err != nil {
+		return nil, status.Errorf(status.NotFound, "cannot read the folder of models: %w", err)
+	}
+	var paths []string
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), ".") {
+			paths = append(paths, filepath.Join(folder, entry.Name()))
+		}
+	}
+	return paths, nil
+}
+
+func isModule(path string) bool { return filepath.Ext(path) == moduleExtension }
+
+// modelsIn returns the modules and model files in a folder, and the folders in it that hold one.
+// Model files that lie among modules are returned apart, as extras, since they may only be what those were compiled from.
+func modelsIn(folder string) (models, extras []string, err error) {
+	if folder == "" {
+		return nil, nil, nil
+	}
+	paths, err := list(folder)
+	if err != nil {
+		return nil, nil, err
+	}
+	var modules, sources []string
+	for _, path := range paths {
+		inside, _ := list(path) // A file has nothing inside.
+		switch {
+		case isModule(path) || slices.ContainsFunc(inside, isModule):
+			modules = append(modules, path)
+		case len(inside) == 0 && compile.IsModel(path) || len(only(inside, compile.IsModel)) == 1:
+			sources = append(sources, path)
+		}
+	}
+	switch {
+	case len(modules) > 0:
+		return modules, sources, nil
+	case len(sources) > 0:
+		return sources, nil, nil
+	}
+	return nil, nil, status.Errorf(status.NotFound,
+		"the model_dir %s holds no NAME.vmfb, and no folder NAME with a .vmfb in it; one .onnx, .pt2 or .mlir file would also do", folder)
+}
+
+func only(paths []string, test func(string) bool) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !test(path) })
+}
+
+const shardIndexExtension = ".safetensors.index.json"
+
+// inUsualScopes offers a file under its own name, and in the scopes that IREE's importers and exporters use by default.
+func inUsualScopes(path, extension string) []config.Parameters {
+	var weights []config.Parameters
+	for _, scope := range slices.Compact([]string{"", "model", strings.TrimSuffix(filepath.Base(path), extension)}) {
+		weights = append(weights, config.Parameters{Scope: scope, Path: path})
+	}
+	return weights
+}
+
+// readFolder finds the one module in a model's folder, or else its one model file.
+// It offers the weights there, unless the model has been given some.
+func readFolder(c *model.Config) error {
+	paths, err := list(c.Path)
+	if err != nil {
+		return err
+	}
+	var weights []config.Parameters
+	for _, path := range paths {
+		switch extension := filepath.Ext(path); extension {
+		case ".irpa", ".safetensors", ".gguf":
+			weights = append(weights, inUsualScopes(path, extension)...)
+		case ".json":
+			if strings.HasSuffix(path, shardIndexExtension) { // It goes first, since it says which shard has each key.
+				weights = append(inUsualScopes(path, shardIndexExtension), weights...)
+			}
+		}
+	}
+	modules := only(paths, isModule)
+	if sources := only(paths, compile.IsModel); len(modules) == 0 && len(sources) > 0 {
+		if len(sources) > 1 {
+			return invalidSetting("the folder %s holds %d model files; it must hold one, or else name the file", c.Path, len(sources))
+		}
+		c.Path = sources[0]
+		if strings.HasPrefix(filepath.Ext(c.Path), ".mlir") && len(c.Parameters) == 0 { // The other kinds hold their weights.
+			c.Parameters = weights
+		}
+		return nil
+	}
+	if len(modules) != 1 {
+		return invalidSetting("the folder %s holds %d .vmfb files; it must hold one, or else name the file", c.Path, len(modules))
+	}
+	c.Path = modules[0]
+	if len(c.Parameters) == 0 {
+		c.Parameters = weights
+	}
+	return nil
+}
