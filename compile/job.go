@@ -202,13 +202,15 @@ func (j *job) obtain(ctx context.Context) (entry *cache.Entry, built bool, err e
 
 // describeRequest finds the tools, and sets j.request.
 func (j *job) describeRequest(ctx context.Context) error {
-	digest, err := j.cache.Digest(ctx, j.model)
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(j.model); errors.Is(err, fs.ErrNotExist) {
 		return status.Errorf(status.NotFound, "there is no such file")
-	} else if err != nil {
+	}
+	var err error
+	j.tools, err = toolchain.Find(ctx, j.cache, j.kind.Modules)
+	if err != nil {
 		return err
 	}
-	j.tools, err = toolchain.Find(ctx, j.cache, j.kind.Modules)
+	digest, err := j.cache.Digest(ctx, j.model)
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func buildAndRun(m *testing.M) (code int, err error) {
 
 // The test cache knows only the files that this process looks at, and not those that the build or the command read.
 func TestSourcesAreKnownToTheCache(t *testing.T) {
-	for _, folder := range []string{"../cmd", "../config", "../internal", "../sdk", "../testdata"} {
+	for _, folder := range []string{"../cmd", "../compile", "../config", "../internal", "../sdk", "../testdata"} {
 		err := filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
 			if err == nil {
 				_, err = os.Stat(path)

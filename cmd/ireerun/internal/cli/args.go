@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -90,18 +91,23 @@ func splitFlag(arg string) (name, value string, hasValue bool) {
 	return strings.TrimSpace(name), value, hasValue
 }
 
-func unknownFlag(command *cobra.Command, name string) string {
+// flagNames returns those that a user may have meant.
+func flagNames(command *cobra.Command) []string {
 	var names []string
 	for _, flags := range []*pflag.FlagSet{command.LocalFlags(), command.InheritedFlags()} {
 		flags.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
 	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == compilerFlag })
+}
+
+func unknownFlag(command *cobra.Command, name string) string {
 	text := fmt.Sprintf("unknown flag --%.60s", name)
 	for _, other := range command.Root().Commands() {
 		if other.Flag(name) != nil && !other.Flag(name).Hidden {
 			return fmt.Sprintf("%s (it belongs to %s)", text, other.CommandPath())
 		}
 	}
-	if nearest := spell.Nearest(name, names); nearest != "" {
+	if nearest := spell.Nearest(name, flagNames(command)); nearest != "" {
 		return fmt.Sprintf("%s (did you mean --%s?)", text, nearest)
 	}
 	return fmt.Sprintf("%s (see %s --help)", text, command.CommandPath())

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/core"
@@ -65,9 +64,7 @@ func isForCompiler(command *cobra.Command, name string) bool {
 	if strings.HasPrefix(name, "iree-") || strings.HasPrefix(name, "mlir-") {
 		return true
 	}
-	var own []string
-	command.Flags().VisitAll(func(flag *pflag.Flag) { own = append(own, flag.Name) })
-	return command.Annotations[passesAllFlags] != "" && spell.Nearest(name, own) == ""
+	return command.Annotations[passesAllFlags] != "" && spell.Nearest(name, flagNames(command)) == ""
 }
 
 func completeModels(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

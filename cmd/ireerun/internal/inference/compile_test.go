@@ -1,0 +1,60 @@
+package inference_test
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference"
+	"github.com/ireerun/ireerun/config"
+	"github.com/ireerun/ireerun/internal/testcompiler"
+)
+
+func TestAModelFileIsCompiledOnceForAllInstances(t *testing.T) {
+	compiler := testcompiler.New(t)
+	t.Setenv("PATH", compiler.Path())
+	m := caseModel("double4")
+	m.Path = compiler.Model("m.onnx", "compile() { "+testcompiler.Emit(m.Path)+"; }")
+	m.Instances = 2
+	m.Compile.CacheDir = t.TempDir()
+	request := `{"inputs":[{"name":"input0","datatype":"FP32","shape":[4],"data":[1,2,3,4]}]}`
+	start(t, options(m)).infer("double4", request).expect(http.StatusOK, "[2,4,6,8]")
+	if runs := compiler.Runs(); len(runs) != 1 {
+		t.Errorf("the compiler ran with %q", runs)
+	}
+}
+
+func TestModelFilesInTheModelFolder(t *testing.T) {
+	for _, test := range []struct{ files, want []string }{
+		{[]string{"a.onnx", "b/model.onnx", "b/model.onnx.data", "c.pt2"}, []string{"a a.onnx", "b b/model.onnx", "c c.pt2"}},
+		// A folder that served its modules goes on doing so, whatever sources lie beside them.
+		{
+			[]string{"a.onnx", "a.vmfb", "b/m.mlir", "b/m.vmfb", "c.onnx", "no name.onnx"},
+			[]string{"a a.vmfb", "b b/m.vmfb", "c c.onnx optional"},
+		},
+	} {
+		root := t.TempDir()
+		for _, file := range test.files {
+			path := filepath.Join(root, file)
+			if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, nil, 0o600) != nil {
+				t.Fatal("cannot write", path)
+			}
+		}
+		overrides := []config.Value{{Key: "serve.model_dir", Value: root}, {Key: "models.a.shapes", Value: "n=1,x=2x3"}}
+		settings := must(config.Load(config.Sources{Overrides: overrides}))(t)
+		models := must(inference.Catalog(settings, inference.Flags{}))(t)
+		var got []string
+		for _, m := range models {
+			line := m.Name + " " + must(filepath.Rel(root, m.Path))(t)
+			if m.Optional {
+				line += " optional"
+			}
+			got = append(got, line)
+		}
+		if !slices.Equal(got, test.want) || !slices.Equal(models[0].Compile.Shapes, []string{"n=1", "x=2x3"}) {
+			t.Errorf("got %q with the shapes %q, want %q", got, models[0].Compile.Shapes, test.want)
+		}
+	}
+}

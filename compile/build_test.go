@@ -1,0 +1,132 @@
+package compile_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ireerun/ireerun/compile"
+	"github.com/ireerun/ireerun/core"
+)
+
+func TestRecipesFallBackInOrder(t *testing.T) {
+	c := setUp(t)
+	for want, script := range map[string]string{
+		"tiled":   works,
+		"untiled": "compile() { has data-tiling && fail 'error: no'; " + emit + "; }",
+		"generic": `import() { [ $form != cpu ] || echo '{"error": "KeyError", "crashed": true}' >"$folder/report.json"; }; ` + works,
+		"plain":   "compile() { has opt-level && kill -SEGV $$; " + emit + "; }",
+	} {
+		got, err := compile.File(t.Context(), c.Model("m.onnx", script), filepath.Join(t.TempDir(), "m.vmfb"), compile.Options{})
+		if err != nil || got != want {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+	}
+}
+
+func TestAFlagThatAnOlderCompilerLacksIsLeftOut(t *testing.T) {
+	c := setUp(t)
+	model := c.Model("m.onnx", `compile() {
+  has opt-level && fail "iree-compile: Unknown command line argument '--iree-opt-level=O1'."
+  `+emit+"; }")
+	compiled(t, model, compile.Options{Recipe: "tiled"})
+	fails(t, model, compile.Options{Flags: []string{"--iree-opt-level=O1"}}, core.ErrInvalidArgument, "has the flag --iree-opt-level=O1")
+}
+
+func TestTargetsAndFlags(t *testing.T) {
+	c := setUp(t)
+	model := c.Model("m.mlir", works)
+	for _, test := range []struct {
+		options       compile.Options
+		want, without string
+	}{
+		{compile.Options{}, "target-cpu=host", "triple"},
+		{compile.Options{Target: "X86_64_V3"}, "target-cpu=x86-64-v3 --iree-llvmcpu-target-triple=x86_64", "host"},
+		{compile.Options{Target: "aarch64"}, "triple=aarch64", "host"},
+		{compile.Options{Target: "vmvx"}, "backends=vmvx", "tiling"},
+		{compile.Options{Target: "gfx90a"}, "device=hip --iree-rocm-target=gfx90a", "llvm"},
+		{compile.Options{Target: "sm_90"}, "device=cuda --iree-cuda-target=sm_86", "llvm"},
+		{compile.Options{Flags: []string{"-iree-opt-level=O3"}}, "-iree-opt-level=O3", "O1"},
+		{compile.Options{Flags: []string{"--iree-hal-target-device=vulkan"}}, "vulkan", "llvm"},
+		{compile.Options{Flags: []string{"--iree-x=$(false) `false` 'a b'"}}, "--iree-x=$(false) `false` 'a b'", "\x00"},
+	} {
+		compiled(t, model, test.options)
+		runs := c.Runs()
+		if got := runs[len(runs)-1]; !strings.Contains(got, test.want) || strings.Contains(got, test.without) {
+			t.Errorf("got %s\nwant %s, without %s", got, test.want, test.without)
+		}
+	}
+}
+
+func TestBadRequestsRunNoCompiler(t *testing.T) {
+	c := setUp(t)
+	model := c.Model("m.mlir", works)
+	for want, options := range map[string]compile.Options{
+		`did you mean "x86-64-v3"`: {Target: "x86-64v3"},
+		"older than sm_60":         {Target: "sm_35"},
+		`did you mean "tiled"`:     {Recipe: "tilde"},
+		"for .onnx and .pt2":       {Shapes: []string{"n=1"}},
+		"is not a flag":            {Flags: []string{"O3"}},
+		"cannot be passed on":      {Flags: []string{"--compile-to=flow"}},
+		"cannot be negative":       {Timeout: -1},
+	} {
+		fails(t, model, options, core.ErrInvalidArgument, want)
+	}
+	fails(t, "m.tflite", compile.Options{}, core.ErrInvalidArgument, "must end in .onnx")
+	fails(t, "missing.onnx", compile.Options{}, core.ErrNotFound, "missing.onnx")
+	folder := filepath.Join(t.TempDir(), "folder.onnx")
+	check(t, os.Mkdir(folder, 0o700))
+	fails(t, folder, compile.Options{}, core.ErrInvalidArgument, "not a file")
+	refused := c.Model("m.onnx", `import() { echo '{"error": "it is \u001b[31mdamaged"}' >"$folder/report.json"; }`)
+	fails(t, refused, compile.Options{}, core.ErrInvalidArgument, "it is  [31mdamaged")
+	expectRuns(t, c, 0)
+}
+
+func TestFailuresAreCutDownToTheirCause(t *testing.T) {
+	c := setUp(t)
+	const (
+		illegal = `<unknown>:0: error: loc("/layer.0/\C3\A9"): failed to legalize operation 'torch.operator' that was explicitly ` +
+			`marked illegal: %1 = "torch.operator"(%0) <{name = "onnx.Frob"}> : (!torch.vtensor<[?,3],f32>) -> !torch.vtensor<[?],f32>`
+		fused = `<unknown>:0: error: loc(fused["other", "/layer.0/\C3\A9"]): 'func.func' op exceeded stack allocation limit`
+	)
+	for _, test := range []struct {
+		output string
+		kind   error
+		want   []string
+	}{
+		{illegal, core.ErrUnimplemented, []string{`the operator Frob on ?x3xf32, at the node "/layer.0/é"`, "--shape"}},
+		{fused, core.ErrUnimplemented, []string{`the operator Frob, at the node "/layer.0/é": 'func.func' op exceeded`}},
+		{"iree-lld: error: undefined symbol: cos", core.ErrUnimplemented, []string{"cos", "--iree-input-demote-f64-to-f32"}},
+		{"LLVM ERROR: out of memory", core.ErrOutOfMemory, []string{"compile.memory_limit"}},
+		{"iree-compile: for the --iree-x option: bad", core.ErrInvalidArgument, []string{"for the --iree-x option: bad"}},
+		{"odd words", core.ErrInternal, []string{"--verbose"}},
+	} {
+		t.Setenv("OUTPUT", test.output)
+		model := c.Model("m.onnx", `compile() { printf '%s\n' "$OUTPUT"; yes dump | head -c 1000000; exit 1; }`)
+		fails(t, model, compile.Options{}, test.kind, test.want...)
+	}
+	t.Setenv("OUTPUT", "m.mlir:3:7: error: expected ':'")
+	fails(t, c.Model("m.mlir", `compile() { fail "$OUTPUT"; }`), compile.Options{}, core.ErrInvalidArgument, "m.mlir:3:7: expected ':'")
+	fails(t, c.Model("m.onnx", "compile() { kill -SEGV $$; }"), compile.Options{}, core.ErrInternal, "crashed", "segmentation")
+	fails(t, c.Model("m.onnx", "compile() { kill -KILL $$; }"), compile.Options{}, core.ErrOutOfMemory, "was killed")
+	fails(t, c.Model("m.onnx", "import() { echo Oops; exit 3; }"), compile.Options{}, core.ErrInternal, "the importer failed: Oops")
+}
+
+func TestTheCompilerRunsUnderItsLimits(t *testing.T) {
+	c := setUp(t)
+	model := c.Model("m.onnx", `compile() { fail "error: the limit is $(ulimit -d)."; }`)
+	fails(t, model, compile.Options{MemoryLimit: 64 << 20}, core.ErrInternal, "the limit is 65536.")
+
+	pids := filepath.Join(t.TempDir(), "pids")
+	model = c.Model("m.mlir", "compile() { sleep 600 & echo $! >>"+pids+"; wait; }")
+	fails(t, model, compile.Options{Timeout: 300 * time.Millisecond}, core.ErrDeadlineExceeded, "300ms", "compile.timeout")
+	text, err := os.ReadFile(pids)
+	check(t, err)
+	for pid := range strings.FieldsSeq(string(text)) {
+		if line, _ := os.ReadFile("/proc/" + pid + "/cmdline"); strings.HasPrefix(string(line), "sleep") {
+			t.Errorf("the compiler's child %s lives on", pid)
+		}
+	}
+}
