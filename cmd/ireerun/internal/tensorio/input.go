@@ -245,20 +245,27 @@ func (r *reader) readBare(kind hostvalue.Kind, text string, notLayout error) err
 		return errors.New("the signature gives no type for it, so write the shape and type first, as in 2x3xf32=1 2 3 4 5 6")
 	}
 	layout := param.Layout
-	if slices.Equal(layout.Shape, []int{element.Dynamic}) {
-		layout.Shape = []int{len(words)}
+	var err error
+	layout.Shape, err = fillShape(layout.Shape, text, len(words))
+	if err != nil {
+		return err
 	}
 	if _, err := element.ByteSize(layout.Type, layout.Shape); err != nil || layout.Count() != len(words) {
 		if kind == hostvalue.Scalar {
 			return fmt.Errorf("expected %s, given %d values", param, len(words))
 		}
-		return fmt.Errorf("expected %s; write the shape and type first, as in %s=%s",
-			param, strings.ReplaceAll(layout.String(), "?", "1"), brief(text))
+		return fmt.Errorf("expected %s; write the shape and type first, as in %s=%s", param, exampleLayout(layout, len(words)), brief(text))
 	}
 	if !hasRowsOf(layout, rowLength(text)) {
 		return fmt.Errorf("expected %s, given rows of %d values", param, rowLength(text))
 	}
 	return r.readText(kind, layout, text)
+}
+
+// exampleLayout makes each open dimension 1, except that an open last one takes all the values.
+func exampleLayout(layout hostvalue.Layout, count int) string {
+	text := strings.Replace(layout.String(), "?x"+layout.Type.String(), fmt.Sprintf("%dx%s", count, layout.Type), 1)
+	return strings.ReplaceAll(text, "?", "1")
 }
 
 // namesFile reports whether text is the path of a file, and cannot be read as a number.

@@ -33,8 +33,8 @@ func parseParams(t testing.TB, text string) []Param {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if i := slices.Index(param.Shape, 99); i >= 0 {
-			param.Shape[i] = element.Dynamic
+		for slices.Contains(param.Shape, 99) {
+			param.Shape[slices.Index(param.Shape, 99)] = element.Dynamic
 		}
 		params = append(params, param)
 	}
@@ -121,6 +121,9 @@ func TestReadInputs(t *testing.T) {
 		{"ref ref ref", "@four_twice.npy|+four_twice.npy|@four_twice.npy", "4xf32=1 2 3 4 | 4xf32=2 4 6 8 | 4xf32=1 2 3 4", ""},
 		{"4xf32 4xf32", "*four_twice.npy", "4xf32=1 2 3 4 | 4xf32=2 4 6 8", ""},
 		{"4xf32 4xf32", "*pair.npz", "4xf32=1 2 3 4 | 4xf32=2 4 6 8", ""},
+		{"?x?xi64 ?x?xi64", "[[1,2,3]]|[ [1] [2] ]", "1x3xi64=[1 2 3] | 2x1xi64=[1][2]", ""},
+		{"?x2xf32 ?x2xf32", "1 2 3 4|[[1,2]]", "2x2xf32=[1 2][3 4] | 1x2xf32=[1 2]", ""},
+		{"?x1x?xi32", "[[[1,2]],[[3,4]]]", "2x1x2xi32=[[1 2]][[3 4]]", ""},
 		{"4xf32", "@pair.npz:second", "4xf32=2 4 6 8", ""},
 	} {
 		values, notices, err := read(strings.Split(c.specs, "|"), parseParams(t, c.params))
@@ -149,6 +152,13 @@ func TestRefusedInputs(t *testing.T) {
 		{"?xf32", "?xf32=1", `"?" is not a dimension`},
 		{"4xf32", "1", "as in 4xf32=1"},
 		{"2x3xf32", "[[1,2],[3,4],[5,6]]", "expected 2x3xf32, given rows of 2 values"},
+		{"?x?xi64", "[[1,2],[3],[4,5,6]]", "lists differ in length"},
+		{"?x?xi64", "[[1,2]", "not balanced"},
+		{"?x?xi64", "[[1],2]", "not balanced"},
+		{"?x?xi64", "[[1]]]", "not balanced"},
+		{"?x?xi64", "1 2 3", "as in 1x3xi64=1 2 3"},
+		{"?x2xi64", "[[1],[2]]", "expected ?x2xi64"},
+		{"?x2xi64", "1 2 3", "expected ?x2xi64"},
 		{"4xf32", "4xf32=[]", "no values are given"},
 		{"4xf32", "", "it is empty"},
 		{"4xf32", "&4xf32", "& gives a plain buffer"},
