@@ -9,13 +9,17 @@ from iree.compiler.extras import onnx_importer
 from onnx import helper, numpy_helper
 
 import contract
+import onnx_guards
 import onnx_layout
 import onnx_linalg
+import onnx_mlir
+import onnx_operators
+import onnx_reshape
 import onnx_rules
 from contract import Dimension, Extent, ModelError, Report, Request, Value
 from onnx_bounds import add_bounds
 from onnx_builder import rewrite
-from onnx_graph import Graph, all_nodes, extents, subgraphs
+from onnx_graph import DOMAIN, Graph, all_nodes, extents, is_standard, subgraphs
 from onnx_sizes import Sizes
 
 # The compiler lacks many older forms of operators, and the rules are written for this opset and later ones.
@@ -28,25 +32,34 @@ def convert(request: Request, report: Report) -> None:
     graph = Graph(request.model)
     report.files = graph.files
     outputs = [_describe(value, _declared_shape(value) or []) for value in graph.model.graph.output]
-    shapes = contract.fix_shapes(_input_shapes(graph), request.shapes)
+    shapes = _input_shapes(graph)
+    if not all(isinstance(extent, int) for shape in shapes.values() for extent in shape):
+        _forget_declared_sizes(graph)
+    shapes = contract.fix_shapes(shapes, request.shapes)
     _set_shapes(graph, shapes)
     _upgrade(graph, required=request.form != "original")
     report.operators = _name_nodes(graph)
 
-    sizes = Sizes(graph)
+    lower = onnx_operators.correct if request.form == "original" else onnx_operators.lower
+    sizes = Sizes(graph, lower)
     if sizes.required:
         shapes = _set_shapes(graph, shapes, sizes.required)
-        sizes = Sizes(graph)
+        sizes = Sizes(graph, lower)
+    onnx_operators.refuse_unknown(graph)
     inputs = [_describe(value, shapes.get(value.name, [])) for value in graph.model.graph.input]
     add_bounds(sizes, inputs)
     if graph.opset >= OPSET and request.form != "original":
-        _optimize(graph, for_cpu=request.form == "cpu")
+        _optimize(sizes, for_cpu=request.form == "cpu")
+    onnx_reshape.spell_out(sizes)
+    sizes.update()
+    onnx_guards.add_guards(sizes)
     for output in outputs:
         _match_result(output, graph.shape(output.name) or [])
 
     module = _import(graph)
     function = ir.SymbolTable(module)["main"]
-    onnx_linalg.splice(graph, function)
+    onnx_mlir.splice(function)
+    onnx_guards.splice(function)
     contract.describe(function, inputs, outputs)
     contract.save(module, request)
 
@@ -77,6 +90,15 @@ def _input_shapes(graph: Graph) -> dict[str, list[Extent]]:
         if shape is not None:
             shapes[value.name] = shape
     return shapes
+
+
+def _forget_declared_sizes(graph: Graph) -> None:
+    """A model whose inputs were opened after export still declares the old sizes further on. The compiler would believe them."""
+    foreign = {name for node in graph.nodes if not is_standard(node) for name in node.output}
+    for value in [*graph.model.graph.value_info, *graph.model.graph.output]:
+        if value.name not in foreign:
+            for dimension in value.type.tensor_type.shape.dim:
+                dimension.Clear()
 
 
 def _set_shapes(graph: Graph, shapes: dict[str, list[Extent]], sizes: dict[str, int] | None = None) -> dict[str, list[Extent]]:
@@ -112,17 +134,18 @@ def _name_nodes(graph: Graph) -> dict[str, str]:
     return operators
 
 
-def _optimize(graph: Graph, for_cpu: bool) -> None:
-    """Sizes runs after each step, to give the new tensors their types."""
+def _optimize(sizes: Sizes, for_cpu: bool) -> None:
+    graph = sizes.graph
     onnx_rules.restore_softmax(graph)
     if for_cpu:
         onnx_layout.use_channels_last(graph)
-    Sizes(graph)
+    sizes.update()
     rewrite(graph, onnx_rules.flatten_matmul)
-    Sizes(graph)
+    sizes.update()
     if for_cpu:
         rewrite(graph, onnx_rules.narrow_matmul)
-        Sizes(graph)
+        sizes.update()
+        onnx_linalg.write_code(graph)
 
 
 def _describe(value: onnx.ValueInfoProto, shape: list[Extent]) -> Value:
@@ -141,6 +164,7 @@ def _match_result(output: Value, shape: list[Extent]) -> None:
 
 
 def _import(graph: Graph) -> ir.Operation:
+    graph.model.opset_import.append(helper.make_opsetid(DOMAIN, 1))
     if any(any(subgraphs(node)) for node in graph.nodes):  # Sizes does not look into branches and loops.
         graph.adopt(onnx.shape_inference.infer_shapes(graph.outline(), data_prop=True))
     graph.model.graph.name = "main"

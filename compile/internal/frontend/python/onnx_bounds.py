@@ -5,8 +5,9 @@ import onnx
 import sympy
 
 from contract import Value
+from onnx_arithmetic import Size
 from onnx_graph import attribute, is_standard
-from onnx_sizes import Size, Sizes
+from onnx_sizes import Sizes
 
 # Each element of their first operand is in their result, unchanged.
 REARRANGING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile")
@@ -76,5 +77,5 @@ def _limit_of(size: Size, total: Size, limit: int) -> int | None:
     """Returns the most that a dimension can be, if total is a sum of multiples of dimensions that may not pass limit."""
     terms = total.as_coefficients_dict()
     offset = terms.pop(sympy.S.One, 0)
-    is_plain_sum = all(term.is_Symbol and factor.is_positive for term, factor in terms.items())
+    is_plain_sum = all(term.is_Symbol and term.is_nonnegative and factor.is_positive for term, factor in terms.items())
     return max(int((limit - offset) // terms[size]), 0) if is_plain_sum and size in terms else None

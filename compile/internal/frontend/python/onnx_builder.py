@@ -1,13 +1,14 @@
 """Replaces a graph's nodes, one at a time."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
-from onnx_graph import Array, Graph, is_standard
+from onnx_graph import Array, Graph, all_nodes, is_standard, subgraphs
 
 # An operand is a tensor's name, or a constant. Python's integers are int64.
 Operand = str | int | list[int] | Array
@@ -33,9 +34,23 @@ class Builder:
         self.nodes[-1].attribute.extend(self.node.attribute)
         return result
 
+    def inline(self, body: onnx.GraphProto) -> list[str]:
+        """Copies a graph that reads its operands by name, and returns its results."""
+        names = {tensor.name: self._name(numpy_helper.to_array(tensor)) for tensor in body.initializer}
+        names |= {name: self.graph.fresh(name) for node in body.node for name in node.output if name}
+        copies = [copy.deepcopy(node) for node in body.node]
+        for node in all_nodes(copies):
+            node.name = node.name or self.node.name
+            node.input[:] = [names.get(name, name) for name in node.input]
+            node.output[:] = [names.get(name, name) for name in node.output]
+            for value in (value for graph in subgraphs(node) for value in [*graph.input, *graph.output]):
+                value.name = names.get(value.name, value.name)
+        self.nodes += copies
+        return [names.get(value.name, value.name) for value in body.output]
+
     def finish(self, *results: str) -> None:
         """Says which tensors are the node's results."""
-        for result, name in zip(results, self.node.output, strict=True):
+        for result, name in zip(results, filter(None, self.node.output), strict=True):
             self.nodes.append(helper.make_node("Identity", [result], [name], self.node.name))
 
     def _name(self, operand: Operand) -> str:

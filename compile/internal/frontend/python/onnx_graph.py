@@ -1,5 +1,6 @@
 """An ONNX model whose constants are held apart as arrays, so that ONNX's own passes never meet the 2 GiB limit of protobuf."""
 
+import graphlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -15,6 +16,8 @@ from contract import Extent, ModelError
 Array = NDArray[Any]
 # A constant with more elements is a weight, whose values no shape depends on.
 SMALL = 1024
+# The domain of our own operators, which are replaced once the graph is imported.
+DOMAIN = "ireerun"
 
 
 def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
@@ -35,15 +38,16 @@ def all_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
 
 def names_read(node: onnx.NodeProto) -> set[str]:
     """Returns the node's operands, with whatever its branches and loop bodies use."""
-    names: set[str] = set()
-    for inner in all_nodes([node]):
-        names.update(inner.input)
-        names.update(output.name for graph in subgraphs(inner) for output in graph.output)
+    names = set(node.input)
+    for graph in subgraphs(node):
+        read = {value.name for value in graph.output}.union(*map(names_read, graph.node))
+        own = {value.name for value in [*graph.input, *graph.initializer]}.union(*(inner.output for inner in graph.node))
+        names |= read - own
     return names - {""}
 
 
 def is_standard(node: onnx.NodeProto, *operators: str) -> bool:
-    return node.domain in ("", "ai.onnx") and (not operators or node.op_type in operators)
+    return not node.domain and (not operators or node.op_type in operators)
 
 
 def extents(value: onnx.ValueInfoProto) -> list[Extent] | None:
@@ -68,6 +72,7 @@ class Graph:
         del graph.initializer[:]
         _keep(graph.input, [value for value in graph.input if value.name not in self.constants])
         self._take_constant_nodes()
+        self.nodes = _in_order(self.nodes)
         for tensor in _inner_tensors(self.model):
             self._load(tensor)
         self.names = {name for node in all_nodes(graph.node) for name in [*node.input, *node.output]}
@@ -119,7 +124,7 @@ class Graph:
 
     @property
     def opset(self) -> int:
-        return next((entry.version for entry in self.model.opset_import if entry.domain in ("", "ai.onnx")), 0)
+        return next((entry.version for entry in self.model.opset_import if not entry.domain), 0)
 
     def outline(self) -> onnx.ModelProto:
         """Returns a model for ONNX's passes, in which each weight is an input."""
@@ -193,7 +198,22 @@ def _read(path: Path) -> onnx.ModelProto:
         raise ModelError(f"it is not an ONNX model: {advice}") from error
     if not model.graph.output:
         raise ModelError(f"it holds no ONNX graph with outputs: {advice}")
+    for entry in [*model.opset_import, *all_nodes(model.graph.node)]:
+        if entry.domain == "ai.onnx":
+            entry.domain = ""
     return model
+
+
+def _in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """ONNX wants each node after its operands. Some converters do not keep to that, and onnxruntime lets them."""
+    makers = {name: index for index, node in enumerate(nodes) for name in node.output}
+    needs = {index: sorted(makers[name] for name in names_read(node) if name in makers) for index, node in enumerate(nodes)}
+    if all(maker <= index for index in needs for maker in needs[index]):
+        return nodes
+    try:
+        return [nodes[index] for index in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError as error:
+        raise ModelError(f"its node {nodes[error.args[1][0]].name} depends on its own result; export it again") from error
 
 
 def _inner_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:

@@ -41,7 +41,8 @@ def flatten_matmul(b: Builder) -> None:
     if zero_points and zero_points[0] and b.graph.shape(zero_points[0]) not in ([], [1]):
         return
     product = b.again(b.op("Flatten", x, axis=rank - 1), weights, *zero_points)
-    b.finish(b.op("Reshape", product, b.op("Concat", b.op("Shape", x, end=-1), [weights_shape[1]], axis=0)))
+    shape = b.op("Concat", b.op("Shape", x, end=-1), [weights_shape[1]], axis=0)
+    b.finish(b.op("Reshape", product, shape))
 
 
 def narrow_matmul(b: Builder) -> None:

@@ -5,7 +5,6 @@ which is slow, and takes an open size of 1 for one that cannot be broadcast, whi
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import onnx
@@ -14,24 +13,30 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from contract import Extent
+from onnx_arithmetic import VALUE_RULES, Shape, Size, as_sizes, slice_length, window_counts
+from onnx_builder import Builder
 from onnx_graph import SMALL, Array, Graph, attribute, extents, is_standard, names_read, subgraphs
 
-# A size is a sympy expression, which may be a plain number.
-Size = Any
-Shape = list[Size]
+# A tensor and one of its axes.
+Place = tuple[str, int]
 
-BROADCASTING = ("Add", "Sub", "Mul", "Div", "Pow", "Where", "And", "Or", "Min", "Max", "Equal", "Less", "Greater")
+BROADCASTING = (
+    *("Add", "Sub", "Mul", "Div", "Mod", "Pow", "Min", "Max", "Sum", "Mean", "PRelu", "Where"),
+    *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "And", "Or", "Xor"),
+    *("BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"),
+)
 # Their results differ from run to run, or are what the compiler's own patterns look for.
 NEVER_FOLDED = ("DequantizeLinear", "Dropout", "Bernoulli", "Multinomial")
-# Slices write "to the end" as a number at least this large.
-ENDLESS = 2**31 - 1
+# A longer vector is not taken for a shape.
+MOST_AXES = 8
 
 
 class Sizes:
-    """Runs once over the graph, and leaves the types in it."""
+    """Leaves the types in the graph. Each node is first offered to `lower`, once its operands have theirs."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, lower: Callable[[Builder], None]) -> None:
         self.graph = graph
+        self.lower = lower
         self.expressions: dict[str, Size] = {}
         # The elements of small integer tensors that are computed from shapes.
         self.values: dict[str, Array] = {}
@@ -41,9 +46,23 @@ class Sizes:
         self.required: dict[str, int] = {}
         graph.types = {value.name: value for value in graph.model.graph.input}
         self.declared = {value.name: value for value in [*graph.model.graph.value_info, *graph.model.graph.output]}
-        graph.nodes = [node for node in graph.nodes if not self._fold(node)]
-        graph.store_types()
-        graph.prune()
+        self.stand_ins: dict[Size, Size] = {}
+        self.update()
+
+    def update(self) -> None:
+        """Gives a type to each tensor that has none yet."""
+        kept = []
+        pending = self.graph.nodes[::-1]
+        while pending:
+            builder = Builder(self.graph, pending.pop())
+            if is_standard(builder.node):
+                self.lower(builder)
+            pending += builder.nodes[::-1]
+            if not builder.nodes and not self._fold(builder.node):
+                kept.append(builder.node)
+        self.graph.nodes = kept
+        self.graph.store_types()
+        self.graph.prune()
 
     def shape(self, name: str) -> Shape | None:
         shape = self.graph.shape(name)
@@ -52,7 +71,18 @@ class Sizes:
     def value(self, name: str) -> Array | None:
         constant = self.graph.constants.get(name)
         if constant is not None and constant.size <= SMALL and constant.dtype.kind in "ib":
-            return _sizes(constant.astype(np.int64))
+            return as_sizes(constant.astype(np.int64))
+        shape = self.graph.shape(name)
+        count = 1 if shape == [] else shape[0] if shape and len(shape) == 1 else None
+        if (
+            name not in self.values
+            and isinstance(count, int)
+            and count <= MOST_AXES
+            and self.graph.dtype(name) in (np.int32, np.int64)
+        ):
+            # Unknown elements get symbols, so that a shape which is built from them keeps its known ones.
+            symbols = [sympy.Symbol(self.graph.fresh("value"), integer=True) for _ in range(count)]
+            self.values[name] = as_sizes(symbols if shape else symbols[0])
         return self.values.get(name)
 
     def _size(self, extent: Extent) -> Size:
@@ -60,6 +90,10 @@ class Sizes:
             return sympy.Integer(extent)
         name = extent or self.graph.fresh("size")
         return self.expressions.setdefault(name, sympy.Symbol(name, integer=True, nonnegative=True))
+
+    def _length(self, size: Size) -> Size:
+        """Gives a symbol to a size of which sympy cannot tell that it is not negative."""
+        return size if size.is_nonnegative or size.is_Integer else self.stand_ins.setdefault(size, self._size(None))
 
     def _extent(self, size: Size) -> Extent:
         if size.is_Integer:
@@ -70,7 +104,8 @@ class Sizes:
 
     def _fold(self, node: onnx.NodeProto) -> bool:
         """Works out a node's results, and reports whether they have become constants."""
-        self._infer(node)
+        if not all(name in self.graph.types for name in filter(None, node.output)):
+            self._infer(node)
         if not is_standard(node) or not node.output:
             return False
         self._note_required(node)
@@ -79,7 +114,7 @@ class Sizes:
         result = node.output[0]
         dtype = self.graph.dtype(result)
         value = self._value_of(node) if dtype is not None and dtype.kind in "ib" else None
-        if value is None:
+        if value is None or list(value.shape) != self.graph.shape(result):
             return False
         if not all(size.is_Integer for size in value.flat):
             self.values[result] = value
@@ -102,6 +137,8 @@ class Sizes:
 
     def _infer(self, node: onnx.NodeProto) -> None:
         inferred = self._infer_with_onnx(node)
+        if is_standard(node, "Loop"):
+            self._rank_carried(node, inferred)
         for name in filter(None, node.output):
             kind = inferred.get(name, onnx.TypeProto())
             value = _most_known(helper.make_value_info(name, kind), self.declared.get(name))
@@ -113,6 +150,14 @@ class Sizes:
                 value = helper.make_tensor_value_info(name, value.type.tensor_type.elem_type, known)
             if value.type.WhichOneof("value"):
                 self.graph.types[name] = value
+
+    def _rank_carried(self, loop: onnx.NodeProto, inferred: dict[str, onnx.TypeProto]) -> None:
+        """ONNX drops the shapes of what a loop carries, and the importer takes a tensor with no shape for a scalar."""
+        for first, last, result in zip(loop.input[2:], attribute(loop, "body").output[1:], loop.output, strict=False):
+            before, after = self.graph.shape(first), extents(last)
+            if before is not None and after is not None and len(before) == len(after):
+                shape = [old if old == new else None for old, new in zip(before, after, strict=True)]
+                inferred[result] = helper.make_tensor_type_proto(last.type.tensor_type.elem_type, shape)
 
     def _infer_with_onnx(self, node: onnx.NodeProto) -> dict[str, onnx.TypeProto]:
         graph = self.graph
@@ -156,13 +201,16 @@ class Sizes:
     def _value_of(self, node: onnx.NodeProto) -> Array | None:
         if node.op_type == "Shape":
             shape = self.shape(node.input[0])
-            return None if shape is None else _sizes(shape[attribute(node, "start") : attribute(node, "end")])
+            return None if shape is None else as_sizes(shape[attribute(node, "start") : attribute(node, "end")])
+        if node.op_type == "Size":
+            shape = self.shape(node.input[0])
+            return None if shape is None else as_sizes(sympy.prod(shape))
         rule = VALUE_RULES.get(node.op_type)
         operands = [self.value(name) for name in node.input]
         if rule is None or any(operand is None for operand in operands):
             return None
         try:
-            return _sizes(rule(node, *operands))
+            return as_sizes(rule(node, *operands))
         except (TypeError, ValueError, IndexError):  # It needs a number where there is an expression.
             return None
 
@@ -172,15 +220,25 @@ class Sizes:
         values = [self.value(name) for name in node.input]
         match node.op_type, shapes, values:
             case "Reshape", [list(shape), _], [_, np.ndarray() as target]:
-                return _reshape(shape, list(target), bool(attribute(node, "allowzero")))
+                return self._reshape(shape, list(target), bool(attribute(node, "allowzero")))
             case "Expand", [list(shape), _], [_, np.ndarray() as target]:
-                return self._broadcast([shape, list(target)])
+                return self._expand(shape, list(map(self._length, target)))
             case "ConstantOfShape", _, [np.ndarray() as target]:
-                return list(target)
+                return list(map(self._length, target))
             case "Range", _, [np.ndarray() as start, np.ndarray() as end, np.ndarray() as step] if step.item() == 1:
                 return [sympy.Max(end.item() - start.item(), 0)]
             case "Slice", [list(shape), *_], _:
                 return self._slice(node, shape)
+            case "Tile", [list(shape), _], [_, np.ndarray() as repeats]:
+                return [self._length(size * count) for size, count in zip(shape, repeats, strict=True)]
+            case "Pad", [list(shape), *_], [_, np.ndarray() as pads, *_]:
+                return self._pad(node, shape, pads)
+            case "Resize", [list(shape), _, _, *_], _:
+                return self._resize(node, shape)
+            case "Conv", [list(shape), list(weights), *_], _:
+                return [shape[0], weights[0], *map(self._length, window_counts(node, shape[2:], weights[2:]))]
+            case "MaxPool" | "AveragePool", [list(shape)], _ if not attribute(node, "ceil_mode"):
+                return [*shape[:2], *map(self._length, window_counts(node, shape[2:], attribute(node, "kernel_shape")))]
             case "Flatten", [list(shape)], _:
                 axis = attribute(node, "axis", 1)
                 return [sympy.prod(shape[:axis], sympy.S.One), sympy.prod(shape[axis:], sympy.S.One)]
@@ -203,9 +261,47 @@ class Sizes:
                 if limit.is_Integer and limit > 1 and whole in sizes:  # A slice of a table meets the size that it was cut to.
                     self.limits.append((whole, int(limit)))
                     sizes.remove(clipped)
-            numbers = [size for size in sizes if size.is_Integer]
-            result.append(numbers[0] if numbers else self._size(None) if len(sizes) > 1 else next(iter(sizes), sympy.S.One))
+            # A call in which they differ fails, since onnx_guards compares them. So the plainest stands for all.
+            result.append(min(sizes, key=lambda size: (not size.is_Integer, not size.is_Symbol, str(size)), default=sympy.S.One))
         return result
+
+    def _expand(self, shape: Shape, target: Shape) -> Shape:
+        """An open size in the target may be 1, so it says nothing of an axis that is not stretched."""
+        shape = [sympy.S.One] * (len(target) - len(shape)) + shape
+        target = [sympy.S.One] * (len(shape) - len(target)) + target
+        return [new if old == 1 or (new.is_Integer and new != 1) else old for old, new in zip(shape, target, strict=True)]
+
+    def _reshape(self, shape: Shape, target: Shape, allow_zero: bool) -> Shape | None:
+        """An element that may be negative is as good as -1 if it is the only one."""
+        if 0 in target[len(shape) :] and not allow_zero:
+            return None
+        target = [shape[i] if size == 0 and not allow_zero else size for i, size in enumerate(target)]
+        known = [size for size in target if size.is_nonnegative]
+        if len(known) != len(target) - 1 or 0 in known:
+            return [size if size.is_nonnegative else self._size(None) for size in target]
+        rest = sympy.floor(sympy.prod(shape, sympy.S.One) / sympy.prod(known, sympy.S.One))
+        return [size if size.is_nonnegative else self._length(rest) for size in target]
+
+    def _pad(self, node: onnx.NodeProto, shape: Shape, pads: Array) -> Shape | None:
+        axes = self.graph.constants.get(node.input[3]) if any(node.input[3:]) else range(len(shape))
+        if axes is None:
+            return None
+        result = list(shape)
+        for i, axis in enumerate(axes):
+            result[axis] = self._length(shape[axis] + pads[i] + pads[len(axes) + i])
+        return result
+
+    def _resize(self, node: onnx.NodeProto, shape: Shape) -> Shape | None:
+        if attribute(node, "axes") or attribute(node, "keep_aspect_ratio_policy", b"stretch") != b"stretch":
+            return None
+        target = self.value(node.input[3]) if len(node.input) > 3 else None
+        if target is not None and len(target) == len(shape):
+            return list(map(self._length, target))
+        scales = self.graph.constants.get(node.input[2], np.zeros(0))
+        is_cropped = attribute(node, "coordinate_transformation_mode") == b"tf_crop_and_resize"
+        if len(scales) != len(shape) or is_cropped or any(scales % 1):
+            return None
+        return [size * int(scale) for size, scale in zip(shape, scales, strict=True)]
 
     def _slice(self, node: onnx.NodeProto, shape: Shape) -> Shape | None:
         starts, ends, axes, steps = [*node.input[1:], "", "", "", ""][:4]
@@ -222,82 +318,11 @@ class Sizes:
         for i, axis in enumerate(cut):
             length = None
             if first is not None and last is not None and step is not None and step[i] == 1:
-                length = _slice_length(shape[axis], first[i], last[i])
+                length = slice_length(shape[axis], first[i], last[i])
             if length is None:
                 length = known[axis] if known else self._size(None)
             result[axis] = length
         return result
-
-
-def _sizes(values: Any) -> Array:
-    array = np.asarray(values, object)
-    return np.array([sympy.sympify(value) for value in array.flat], object).reshape(array.shape)
-
-
-def _numbers(sizes: Array) -> tuple[int, ...]:
-    return tuple(int(size) for size in sizes.flat)
-
-
-def _equal(a: Size, b: Size) -> int:
-    return int(bool(sympy.Eq(a, b)))  # It raises TypeError if that depends on the call.
-
-
-def _divide(a: Size, b: Size) -> Size:
-    if not (a.is_nonnegative and b.is_positive):
-        raise ValueError("integer division rounds towards zero")
-    return sympy.floor(a / b)
-
-
-def _cast(node: onnx.NodeProto, x: Array) -> Array:
-    if attribute(node, "to") not in (onnx.TensorProto.INT32, onnx.TensorProto.INT64):
-        raise ValueError("the type may not hold a size")
-    return x
-
-
-def _slice_vector(_: onnx.NodeProto, x: Array, start: Array, end: Array, axes: Any = None, step: Any = None) -> Array:
-    if x.ndim != 1 or (step is not None and step.item() != 1):
-        raise ValueError("not a plain slice of a shape")
-    return x[int(start.item()) : int(end.item())]
-
-
-VALUE_RULES: dict[str, Callable[..., Any]] = {
-    "Identity": lambda _, x: x,
-    "Cast": _cast,
-    "Gather": lambda node, x, at: np.take(x, at.astype(np.int64), attribute(node, "axis", 0)),
-    "Concat": lambda node, *parts: np.concatenate(parts, attribute(node, "axis")),
-    "Unsqueeze": lambda _, x, axes: np.expand_dims(x, _numbers(axes)),
-    "Squeeze": lambda _, x, axes=None: np.squeeze(x, None if axes is None else _numbers(axes)),
-    "Reshape": lambda _, x, shape: x.reshape(_numbers(shape)),
-    "Slice": _slice_vector,
-    "Add": lambda _, a, b: a + b,
-    "Sub": lambda _, a, b: a - b,
-    "Mul": lambda _, a, b: a * b,
-    "Div": lambda _, a, b: np.frompyfunc(_divide, 2, 1)(a, b),
-    "Equal": lambda _, a, b: np.frompyfunc(_equal, 2, 1)(a, b),
-    "Where": lambda _, mask, a, b: np.where(mask.astype(np.int64), a, b),
-}
-
-
-def _reshape(shape: Shape, target: Shape, allow_zero: bool) -> Shape | None:
-    if not all(size == -1 or size.is_nonnegative for size in target) or (0 in target[len(shape) :] and not allow_zero):
-        return None
-    target = [shape[i] if size == 0 and not allow_zero else size for i, size in enumerate(target)]
-    rest = sympy.prod((size for size in target if size != -1), sympy.S.One)
-    if rest == 0 and -1 in target:
-        return None
-    return [sympy.floor(sympy.prod(shape, sympy.S.One) / rest) if size == -1 else size for size in target]
-
-
-def _slice_length(size: Size, start: Size, end: Size) -> Size | None:
-    def position(index: Size) -> Size | None:
-        if index.is_Integer and index >= ENDLESS:
-            return size
-        if index.is_nonnegative:
-            return sympy.Min(index, size)
-        return sympy.Max(size + index, 0) if index.is_negative else None
-
-    first, last = position(start), position(end)
-    return None if first is None or last is None else last if first == 0 else sympy.Max(last - first, 0)
 
 
 def _most_known(inferred: onnx.ValueInfoProto, declared: onnx.ValueInfoProto | None) -> onnx.ValueInfoProto:
