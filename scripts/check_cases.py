@@ -3,10 +3,12 @@
     scripts/with-stock python scripts/check_cases.py FOLDER...
 
 A case is a folder with module.vmfb and a `flags` file, as models.py and onnx_suite.py build them.
+With --compile, ireerun runs what `ireerun compile` makes of the case's model.onnx, and stock still runs module.vmfb.
 """
 
 import argparse
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +19,7 @@ import runtimes
 from regenerate_modules import LIMITS
 
 RUN_SECONDS = 120
+COMPILE_SECONDS = 300
 REPORT_BYTES = 1500
 
 
@@ -48,12 +51,20 @@ def failure(runtime: runtimes.Runtime, case: Path, driver: str) -> str | None:
     return None
 
 
-def check(cases: list[Path], ours: runtimes.Runtime, driver: str, verbose: bool) -> Counter[tuple[bool, bool]]:
-    """Counts the cases by whether stock passes them and whether ireerun does."""
+def compiled_copy(ours: runtimes.Runtime, case: Path, folder: Path) -> Path | str:
+    """Returns a copy of the case with a module that ireerun compiled, or why there is none."""
+    shutil.copytree(case, folder, ignore=shutil.ignore_patterns("module.*"))
+    command = [ours.run[0], "compile", "model.onnx", "-o", "module.vmfb", "--no_cache", f"--timeout={COMPILE_SECONDS}s"]
+    result = subprocess.run(command, cwd=folder, env=runtimes.environment(), capture_output=True, text=True)
+    return f"status {result.returncode}\n{result.stderr[-REPORT_BYTES:]}" if result.returncode else folder
+
+
+def check(cases: dict[Path, Path | str], ours: runtimes.Runtime, driver: str, verbose: bool) -> Counter[tuple[bool, bool]]:
+    """Counts the cases by whether stock passes them and whether ireerun passes its copy."""
     counts: Counter[tuple[bool, bool]] = Counter()
-    for case in cases:
+    for case, copy in cases.items():
         stock_passes = failure(runtimes.stock(), case, driver) is None
-        why = failure(ours, case, driver)
+        why = failure(ours, copy, driver) if isinstance(copy, Path) else copy
         counts[stock_passes, why is None] += 1
         if why and stock_passes:
             print(f"FAIL {case} on {driver}: {why}", flush=True)
@@ -66,6 +77,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="searched for cases, at any depth")
     parser.add_argument("--ireerun", type=Path, metavar="BINARY", help="the command to test (default: build it)")
+    parser.add_argument("--compile", action="store_true", help="test ireerun's own compiling of each model.onnx")
     parser.add_argument("--verbose", action="store_true", help="also list the cases that stock fails")
     args = parser.parse_args()
     cases = []
@@ -78,8 +90,11 @@ def main() -> int:
     total: Counter[tuple[bool, bool]] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         ours = runtimes.ours(args.ireerun, Path(scratch))
+        copies: dict[Path, Path | str] = {}
+        for index, case in enumerate(cases):
+            copies[case] = compiled_copy(ours, case, Path(scratch) / str(index)) if args.compile else case
         for driver in runtimes.DRIVERS:
-            counts = check(cases, ours, driver, args.verbose)
+            counts = check(copies, ours, driver, args.verbose)
             total += counts
             print(
                 f"{driver}: of {len(cases)} cases, both pass {counts[True, True]}, only stock {counts[True, False]}, "

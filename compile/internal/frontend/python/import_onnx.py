@@ -19,11 +19,9 @@ import onnx_rules
 from contract import Dimension, Extent, ModelError, Report, Request, Value
 from onnx_bounds import add_bounds
 from onnx_builder import rewrite
-from onnx_graph import DOMAIN, Graph, all_nodes, extents, is_standard, subgraphs
+from onnx_graph import DOMAIN, OPSET, Graph, all_nodes, extents, is_standard, names_read, subgraphs
 from onnx_sizes import Sizes
 
-# The compiler lacks many older forms of operators, and the rules are written for this opset and later ones.
-OPSET = 20
 # What exporters write for a dimension that has no name.
 PLACEHOLDERS = ("?", "None", "none", "-1", "*")
 
@@ -39,6 +37,7 @@ def convert(request: Request, report: Report) -> None:
     _set_shapes(graph, shapes)
     _upgrade(graph, required=request.form != "original")
     report.operators = _name_nodes(graph)
+    _check_operands(graph)
 
     lower = onnx_operators.correct if request.form == "original" else onnx_operators.lower
     sizes = Sizes(graph, lower)
@@ -132,6 +131,13 @@ def _name_nodes(graph: Graph) -> dict[str, str]:
             node.name = f"{node.name or node.op_type} -> {', '.join(node.output)}"
         operators[node.name] = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     return operators
+
+
+def _check_operands(graph: Graph) -> None:
+    known = {value.name for value in graph.model.graph.input}.union(graph.constants, *(node.output for node in graph.nodes))
+    for node in graph.nodes:
+        if missing := names_read(node) - known:
+            raise ModelError(f"its node {node.name} reads {min(missing)}, which nothing in the model makes; export it again")
 
 
 def _optimize(sizes: Sizes, for_cpu: bool) -> None:

@@ -16,6 +16,8 @@ from contract import Extent, ModelError
 Array = NDArray[Any]
 # A constant with more elements is a weight, whose values no shape depends on.
 SMALL = 1024
+# The compiler lacks many older forms of operators, and the rules are written for this opset and later ones.
+OPSET = 20
 # The domain of our own operators, which are replaced once the graph is imported.
 DOMAIN = "ireerun"
 

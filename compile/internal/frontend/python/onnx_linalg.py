@@ -29,7 +29,7 @@ def add(b: Builder, operation: str, x: str, weights: Operand, dtype: Any, shape:
 def write_code(graph: Graph) -> None:
     """Gives those nodes their code, once their operands have types."""
     for node in graph.nodes:
-        if node.domain == DOMAIN:
+        if node.domain == DOMAIN and node.op_type in (CONVOLUTION, DEPTHWISE, MAX_POOL, MATMUL):
             onnx_mlir.attach(graph, node, _body(graph, node))
 
 

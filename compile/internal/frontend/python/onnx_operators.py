@@ -5,24 +5,26 @@ import onnx
 import onnx.inliner
 from onnx import TensorProto, helper
 
+import onnx_mlir
 from contract import ModelError
 from onnx_builder import Builder
-from onnx_graph import Graph, attribute, is_standard
+from onnx_graph import DOMAIN, OPSET, Graph, attribute, is_standard
 
 # The compiler has none of the operators that came after this opset. Most are defined by simpler ones.
 LAST_KNOWN_OPSET = 22
 # The compiler takes their unsigned operands for signed ones.
 SIGNED_ONLY = ("Abs", "Clip", "Div", "Mod")
+SIGNED = {TensorProto.UINT16: TensorProto.INT16, TensorProto.UINT32: TensorProto.INT32, TensorProto.UINT64: TensorProto.INT64}
 RUNTIME_DOMAIN = "com.microsoft"
 
 
 def lower(b: Builder) -> None:
-    if b.node.op_type == "If":
-        _take_branch(b)
-    elif b.node.op_type == "CastLike":
-        _cast_plainly(b)
-    elif not onnx.defs.has(b.node.op_type, LAST_KNOWN_OPSET):
+    """Replaces a node that would not compile, or would compile to wrong results."""
+    rules = {"If": _take_branch, "CastLike": _cast_plainly, "MatMul": _multiply_vector, "Pad": _reflect}
+    if not onnx.defs.has(b.node.op_type, LAST_KNOWN_OPSET):
         _expand(b)
+    elif b.graph.opset >= OPSET and b.node.op_type in rules:
+        rules[b.node.op_type](b)
     else:
         correct(b)
 
@@ -33,12 +35,14 @@ def correct(b: Builder) -> None:
         _widen_unsigned(b)
     elif b.node.op_type == "InstanceNormalization":
         _normalize_instances(b)
+    elif b.node.op_type == "Cast":
+        _cast_to_unsigned(b)
 
 
 def refuse_unknown(graph: Graph) -> None:
     """The importer drops an operator's domain, so it would take a foreign one for the standard one of that name."""
     for node in graph.nodes:
-        if is_standard(node) and onnx.defs.has(node.op_type):
+        if node.domain == DOMAIN or (is_standard(node) and onnx.defs.has(node.op_type)):
             continue
         is_typed = all(graph.describe(name) for name in node.output if name)
         if is_typed and (node.domain == RUNTIME_DOMAIN or not onnx.defs.has(node.op_type)):
@@ -66,6 +70,31 @@ def _cast_plainly(b: Builder) -> None:
         b.finish(result)
 
 
+def _multiply_vector(b: Builder) -> None:
+    """The compiler has no product of a vector and a batch of matrices."""
+    left, right = b.node.input
+    left_rank, right_rank = (len(b.graph.shape(name) or []) for name in b.node.input)
+    if left_rank == 1 and right_rank > 2:
+        b.finish(b.op("Squeeze", b.again(b.op("Unsqueeze", left, [0]), right), [-2]))
+    elif left_rank > 2 and right_rank == 1:
+        b.finish(b.op("Squeeze", b.again(left, b.op("Unsqueeze", right, [1])), [-1]))
+
+
+def _reflect(b: Builder) -> None:
+    """The compiler's own form fails where any dimension is open."""
+    x, pads, *rest = b.node.input
+    shape, widths = b.graph.shape(x) or [], b.graph.constants.get(pads)
+    if attribute(b.node, "mode") != b"reflect" or all(isinstance(extent, int) for extent in shape):
+        return
+    if widths is None or widths.min() < 0 or any(rest[1:]):
+        return
+    for axis, (before, after) in enumerate(widths.reshape(2, -1).T.tolist()):
+        head = [b.op("Gather", x, list(range(before, 0, -1)), axis=axis)] if before else []
+        tail = [b.op("Gather", x, list(range(-2, -2 - after, -1)), axis=axis)] if after else []
+        x = b.op("Concat", *head, x, *tail, axis=axis) if before or after else x
+    b.finish(x)
+
+
 def _expand(b: Builder) -> None:
     node = b.node
     inputs = [b.graph.describe(name) for name in dict.fromkeys(node.input) if name]
@@ -88,6 +117,22 @@ def _widen_unsigned(b: Builder) -> None:
     wide = TensorProto.INT64 if dtype.itemsize == 4 else TensorProto.INT32
     result = b.again(*(name and b.op("Cast", name, to=wide) for name in b.node.input))
     b.finish(b.op("Cast", result, to=helper.np_dtype_to_tensor_dtype(dtype)))
+
+
+def _cast_to_unsigned(b: Builder) -> None:
+    """The compiler casts to no unsigned type but uint8. The signed type of the same width has the same bits."""
+    graph, x = b.graph, b.node.input[0]
+    source, shape, kind = graph.dtype(x), graph.shape(x), attribute(b.node, "to")
+    if kind not in SIGNED or x in graph.constants or source is None or shape is None:
+        return
+    if source != helper.tensor_dtype_to_np_dtype(SIGNED[kind]):
+        b.finish(b.again(b.op("Cast", b.op("Cast", x, to=TensorProto.INT64), to=SIGNED[kind])))
+        return
+    result = b.op("reinterpret", x, domain=DOMAIN)
+    graph.types[result] = helper.make_tensor_value_info(result, kind, shape)
+    tensor = onnx_mlir.type_of(graph, x)
+    onnx_mlir.attach(graph, b.nodes[-1], f"%result = tensor.cast %operand0 : {tensor} to {tensor}")
+    b.finish(result)
 
 
 def _normalize_instances(b: Builder) -> None:

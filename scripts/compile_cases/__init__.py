@@ -1,0 +1,1 @@
+"""The cases of scripts/compile_suite.py, by topic."""
