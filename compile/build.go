@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,13 +12,13 @@ import (
 	"github.com/ireerun/ireerun/compile/internal/frontend"
 	"github.com/ireerun/ireerun/compile/internal/recipe"
 	"github.com/ireerun/ireerun/compile/internal/tool"
+	"github.com/ireerun/ireerun/compile/internal/toolchain"
 )
 
 // build tries a job's recipes in a folder until one compiles.
 type build struct {
 	*job
-	dir    string
-	limits tool.Limits
+	dir string
 	// form is that of the latest import, and report or importErr is what came of it.
 	form      string
 	report    *frontend.Report
@@ -33,38 +32,42 @@ type result struct {
 	folder, recipe string
 	// files are those that the model refers to, as in [frontend.Report].
 	files map[string]int64
-}
-
-func newBuild(j *job, dir string) *build {
-	limits := tool.Limits{Time: cmp.Or(j.Timeout, defaultTimeout), Memory: cmp.Or(j.MemoryLimit, tool.DefaultMemory())}
-	return &build{job: j, dir: dir, limits: limits}
+	// metLimit is set if an earlier recipe ran out of time or memory.
+	metLimit bool
 }
 
 // run returns, if every recipe fails, the first of the failures that say the most.
 func (b *build) run(ctx context.Context) (*result, error) {
-	var worst *diagnose.Problem
-	for i, r := range b.recipes {
-		// No optimization causes these, or the time for more tries is too long. The last recipe starts from another graph.
-		if worst != nil && worst.Cause >= diagnose.OutOfMemory && i < len(b.recipes)-1 {
+	var clearest, latest *diagnose.Problem
+	var metLimit, lastResortsOnly bool
+	for _, r := range b.recipes {
+		if lastResortsOnly && !r.LastResort {
 			continue
+		}
+		if latest != nil {
+			b.progress(fmt.Sprintf("falling back, since %.160s", diagnose.Printable(latest.What)))
 		}
 		folder := filepath.Join(b.dir, "result")
 		err := b.try(ctx, r, folder)
 		if err == nil {
-			return &result{folder: folder, recipe: r.Name, files: b.report.Files}, nil
+			return &result{folder: folder, recipe: r.Name, files: b.report.Files, metLimit: metLimit}, nil
 		}
-		problem, ok := errors.AsType[*diagnose.Problem](err)
-		if !ok || problem.Cause >= diagnose.BadFlag {
+		var ok bool
+		latest, ok = errors.AsType[*diagnose.Problem](err)
+		if !ok || latest.Cause.IsFinal() {
 			return nil, err
 		}
-		if worst == nil || problem.Cause > worst.Cause {
-			worst = problem
+		metLimit = metLimit || latest.Cause.IsLimit()
+		// Other optimizations would not supply an operator, and would likely meet the limit again.
+		lastResortsOnly = metLimit || lastResortsOnly || latest.Cause == diagnose.Unsupported
+		if clearest == nil || latest.Cause > clearest.Cause {
+			clearest = latest
 		}
 	}
-	if b.kind == frontend.MLIR && b.Recipe == "" && worst.Cause == diagnose.AtNode { // The user's own text fails in every way.
-		worst.Cause = diagnose.BadModel
+	if b.kind == frontend.MLIR && b.Recipe == "" && clearest.Cause == diagnose.AtNode { // The user's own text fails in every way.
+		clearest.Cause = diagnose.BadModel
 	}
-	return nil, worst
+	return nil, clearest
 }
 
 func (b *build) try(ctx context.Context, r recipe.Recipe, folder string) error {
@@ -120,10 +123,12 @@ func (b *build) importModel(ctx context.Context) (*frontend.Report, error) {
 	return report, nil
 }
 
-// command keeps the tools' temporary files in the build's folder, where an interrupted run cannot leave them for good.
 func (b *build) command(args ...string) tool.Command {
 	// NumPy's threads would each reserve memory that they never use.
-	env := []string{"TMPDIR=" + b.dir, "OPENBLAS_NUM_THREADS=1"}
+	env := append([]string{"OPENBLAS_NUM_THREADS=1"}, b.tools.Env()...)
+	if toolchain.SuitsLinker(b.dir) { // An interrupted run cannot leave temporary files there for good.
+		env = append(env, "TMPDIR="+b.dir)
+	}
 	return tool.Command{Args: args, Env: env, Limits: b.limits, Log: b.Log}
 }
 
@@ -131,8 +136,7 @@ func (b *build) compile(ctx context.Context, r recipe.Recipe, folder string) err
 	if err := errors.Join(os.RemoveAll(folder), os.Mkdir(folder, 0o777)); err != nil {
 		return err
 	}
-	flags := recipe.Command(b.target, r, b.Flags)
-	flags = append(flags, exportFlags(b.report.Input, folder, b.Flags)...)
+	flags := withExport(recipe.Command(b.target, r, b.Flags), b.report.Input, folder)
 	flags = slices.DeleteFunc(flags, func(flag string) bool { return slices.Contains(b.unknownFlags, recipe.Name(flag)) })
 	files := []string{b.tools.Compiler, b.report.Input, "-o", filepath.Join(folder, moduleName)}
 	_, err := b.command(append(files, flags...)...).Run(ctx)

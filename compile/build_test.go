@@ -50,6 +50,8 @@ func TestTargetsAndFlags(t *testing.T) {
 		{compile.Options{Target: "sm_90"}, "device=cuda --iree-cuda-target=sm_86", "llvm"},
 		{compile.Options{Flags: []string{"-iree-opt-level=O3"}}, "-iree-opt-level=O3", "O1"},
 		{compile.Options{Flags: []string{"--iree-hal-target-device=vulkan"}}, "vulkan", "llvm"},
+		{compile.Options{Flags: []string{"--iree-hal-target-backends=llvm-cpu"}}, "target-cpu=host --iree-opt-level", "target-device"},
+		{compile.Options{Target: "arm64", Flags: []string{"--iree-hal-target-device=local"}}, "tiling", "host"},
 		{compile.Options{Flags: []string{"--iree-x=$(false) `false` 'a b'"}}, "--iree-x=$(false) `false` 'a b'", "\x00"},
 	} {
 		compiled(t, model, test.options)
@@ -70,6 +72,9 @@ func TestBadRequestsRunNoCompiler(t *testing.T) {
 		"for .onnx and .pt2":       {Shapes: []string{"n=1"}},
 		"is not a flag":            {Flags: []string{"O3"}},
 		"cannot be passed on":      {Flags: []string{"--compile-to=flow"}},
+		"choose a CPU":             {Target: "gfx942", Flags: []string{"--iree-hal-target-backends=llvm-cpu"}},
+		"choose a device too":      {Target: "arm64", Flags: []string{"--iree-hal-target-device=hip"}},
+		"is not needed":            {Flags: []string{"--opset-version=17"}},
 		"cannot be negative":       {Timeout: -1},
 	} {
 		fails(t, model, options, core.ErrInvalidArgument, want)

@@ -168,8 +168,8 @@ func TestTheLimitEvictsWhatWasUsedLongestAgoButNothingInUse(t *testing.T) {
 	defer held.Close()
 	check(t, os.Chtimes(filepath.Dir(paths[0]), time.Time{}, time.Unix(0, 0)))
 	compiled(t, models[1], compile.Options{})
-	abandoned := filepath.Join(inCache("work")[0], "ab", "partial")
-	foreign := filepath.Join(inCache("entries")[0], "notes")
+	abandoned := filepath.Join(inCache("work")[0], "ireerun-ab", "partial")
+	foreign := filepath.Join(inCache("work")[0], "01")
 	check(t, os.MkdirAll(abandoned, 0o700))
 	check(t, os.MkdirAll(foreign, 0o700))
 
@@ -185,15 +185,51 @@ func TestTheLimitEvictsWhatWasUsedLongestAgoButNothingInUse(t *testing.T) {
 	}
 }
 
-func TestAResultOverTheLimitLastsUntilItIsClosed(t *testing.T) {
+func TestAResultOverTheLimitLastsUntilItIsClosedAndEvictsNothing(t *testing.T) {
 	c := setUp(t)
-	result, err := compile.Open(t.Context(), c.Model("m.onnx", works), compile.Options{CacheLimit: 1})
+	small := compiled(t, c.Model("m.onnx", works), compile.Options{})
+	info, err := os.Stat(small)
+	check(t, err)
+	model := c.Model("m.onnx", large(t, "testdata/version1/model.vmfb"))
+	result, err := compile.Open(t.Context(), model, compile.Options{CacheLimit: info.Size() + 1000})
 	check(t, err)
 	before := exists(result.Path())
 	result.Close()
-	if after := exists(result.Path()); !before || after {
-		t.Errorf("it existed before Close: %v; and after: %v", before, after)
+	if after := exists(result.Path()); !before || after || !exists(small) {
+		t.Errorf("it existed before Close: %v; and after: %v; the other is kept: %v", before, after, exists(small))
 	}
+}
+
+func TestAFallbackThatALimitForcedIsTriedAgainUnderOtherLimits(t *testing.T) {
+	c := setUp(t)
+	model := c.Model("m.onnx", `compile() { has tiling && [ $(ulimit -d) = 65536 ] && fail "out of memory"; `+emit+"; }")
+	output := filepath.Join(t.TempDir(), "m.vmfb")
+	for _, step := range []struct {
+		limit  int64
+		recipe string
+		runs   int
+	}{{64 << 20, "plain", 2}, {64 << 20, "plain", 2}, {128 << 20, "tiled", 3}, {64 << 20, "tiled", 3}} {
+		if got, err := compile.File(t.Context(), model, output, compile.Options{MemoryLimit: step.limit}); err != nil || got != step.recipe {
+			t.Errorf("got %q, %v; want %q", got, err, step.recipe)
+		}
+		expectRuns(t, c, step.runs)
+	}
+}
+
+func TestAPathGoesUpFromALinkedFolderAsTheSystemDoes(t *testing.T) {
+	c := setUp(t)
+	below := filepath.Join(filepath.Dir(c.Model("m.onnx", works)), "below")
+	link := filepath.Join(filepath.Dir(c.Model("m.onnx", "compile() { exit 1; }")), "link")
+	check(t, os.Mkdir(below, 0o700))
+	check(t, os.Symlink(below, link))
+	t.Chdir(link)
+	compiled(t, "../m.onnx", compile.Options{})
+}
+
+func TestTheLinkerIsGivenNoPathWithASpace(t *testing.T) {
+	c := setUp(t)
+	model := c.Model("m.onnx", `compile() { case $TMPDIR in *" "*) exit 1 ;; esac; `+emit+"; }")
+	compiled(t, model, compile.Options{CacheDir: filepath.Join(t.TempDir(), "my cache")})
 }
 
 func TestACacheThatCannotBeMadeNamesItsSetting(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"github.com/ireerun/ireerun/compile/internal/cache"
 	"github.com/ireerun/ireerun/compile/internal/frontend"
 	"github.com/ireerun/ireerun/compile/internal/recipe"
+	"github.com/ireerun/ireerun/compile/internal/tool"
 	"github.com/ireerun/ireerun/compile/internal/toolchain"
 	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/status"
@@ -39,8 +40,9 @@ type job struct {
 	target      recipe.Target
 	recipes     []recipe.Recipe
 
-	cache cache.Cache
-	tools *toolchain.Toolchain
+	cache  cache.Cache
+	tools  *toolchain.Toolchain
+	limits tool.Limits
 	// request is a key for all that decides the result, apart from the files that the model refers to.
 	request string
 }
@@ -50,14 +52,18 @@ func newJob(ctx context.Context, model string, options Options) (*job, error) {
 	if err := j.check(); err != nil {
 		return nil, err
 	}
+	j.limits = tool.Limits{Time: cmp.Or(j.Timeout, defaultTimeout), Memory: cmp.Or(j.MemoryLimit, tool.DefaultMemory())}
 	var err error
-	j.model, err = filepath.Abs(model)
+	j.model, err = absolute(model)
 	if err != nil {
 		return nil, err
 	}
 	j.target, err = j.chooseTarget(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if !j.target.IsCPU && recipe.ChoosesCPU(j.Flags) {
+		return nil, invalid("the target is %s, but the compiler's flags choose a CPU; leave one out", j.target.Name)
 	}
 	j.recipes = slices.DeleteFunc(j.allRecipes(), func(r recipe.Recipe) bool {
 		if j.Recipe != "" {
@@ -84,6 +90,9 @@ func (j *job) check() error {
 		if !strings.HasPrefix(flag, "-") || recipe.Name(flag) == "" {
 			return invalid("%q is not a flag for the compiler; write each as --name or --name=value", flag)
 		}
+		if recipe.Name(flag) == "opset-version" {
+			return invalid("%s is not needed, since the model's opset is upgraded anyway", flag)
+		}
 		if slices.Contains([]string{"o", exportFlag, "compile-to", "compile-mode", "output-format"}, recipe.Name(flag)) {
 			return invalid("%s cannot be passed on, since ireerun needs a module and places its files itself; use iree-compile", flag)
 		}
@@ -93,6 +102,9 @@ func (j *job) check() error {
 
 func (j *job) chooseTarget(ctx context.Context) (recipe.Target, error) {
 	if recipe.ChoosesDevice(j.Flags) {
+		if j.Target != "" {
+			return recipe.Target{}, invalid("the target is %s, but the compiler's flags choose a device too; leave one out", j.Target)
+		}
 		return recipe.Target{Name: "the device of the flags"}, nil
 	}
 	if j.Target != "" || j.Device == nil {
@@ -130,14 +142,17 @@ func (j *job) run(ctx context.Context) (*Compiled, error) {
 	if j.CacheDir == "" {
 		j.cache.Dir, err = defaultCacheDir()
 	} else {
-		j.cache.Dir, err = filepath.Abs(j.CacheDir)
+		j.cache.Dir, err = absolute(j.CacheDir)
 	}
 	if err != nil {
 		return nil, cacheError(err)
 	}
 	entry, built, err := j.obtain(ctx)
-	if err != nil || !built {
-		return &Compiled{entry: entry}, err
+	if err != nil {
+		return nil, err
+	}
+	if !built {
+		return &Compiled{entry: entry}, nil
 	}
 	if entry.Bytes > j.cache.Limit {
 		j.progress(fmt.Sprintf("the result takes %s, more than compile.cache_limit, so it will not be kept",
@@ -180,7 +195,7 @@ func (j *job) obtain(ctx context.Context) (entry *cache.Entry, built bool, err e
 		return entry, false, nil
 	}
 
-	result, err := newBuild(j, work.Dir).run(ctx)
+	result, err := (&build{job: j, dir: work.Dir}).run(ctx)
 	if err != nil {
 		return nil, false, err
 	}
@@ -193,6 +208,9 @@ func (j *job) obtain(ctx context.Context) (entry *cache.Entry, built bool, err e
 		return nil, false, status.Errorf(status.Aborted, "its files changed meanwhile; try again when they are whole")
 	}
 	j.cache.Remember(j.request, files)
+	if result.metLimit {
+		key = j.limitedKey(key)
+	}
 	entry, err = work.Commit(result.folder, key, result.recipe)
 	if err != nil {
 		return nil, false, cacheError(err)
@@ -214,7 +232,7 @@ func (j *job) describeRequest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	parts := []string{outputVersion, digest, j.tools.Version, fmt.Sprintf("%q", j.Shapes)}
+	parts := []string{outputVersion, digest, j.tools.Version, j.tools.ModuleVersions, fmt.Sprintf("%q", j.Shapes)}
 	if j.kind != frontend.MLIR {
 		parts = append(parts, frontend.Version())
 	}
@@ -236,15 +254,19 @@ func (j *job) describeRequest(ctx context.Context) error {
 // lookUp needs the list of files that the model refers to, which its first import leaves in the cache.
 func (j *job) lookUp(ctx context.Context) *cache.Entry {
 	var files []string
-	if !j.cache.Recall(j.request, &files) {
-		return j.cache.Open(cache.Key(j.request)) // Only a model that refers to none has this key.
-	}
+	j.cache.Recall(j.request, &files) // Without the list, the key is one that only a model with no such files has.
 	key, err := j.key(ctx, files)
 	if err != nil {
 		return nil // The importer says what is wrong with the file.
 	}
-	return j.cache.Open(key)
+	if entry := j.cache.Open(key); entry != nil {
+		return entry
+	}
+	return j.cache.Open(j.limitedKey(key))
 }
+
+// limitedKey is for a result that fell back because of a limit, so that other limits try again.
+func (j *job) limitedKey(key string) string { return cache.Key(key, fmt.Sprint(j.limits)) }
 
 func (j *job) key(ctx context.Context, files []string) (string, error) {
 	parts := []string{j.request}
@@ -277,6 +299,23 @@ func (j *job) explain(ctx context.Context, err error) error {
 		err = status.Errorf(status.PermissionDenied, "%w", err)
 	}
 	return fmt.Errorf("cannot compile %s: %w", j.name, err)
+}
+
+// absolute goes up from a linked folder as the system does, where filepath.Abs would lead elsewhere.
+// It keeps the last name, since a model's external data lies beside a link to it.
+func absolute(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		here, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = here + string(filepath.Separator) + path
+	}
+	dir, name := filepath.Split(path)
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = resolved
+	}
+	return filepath.Join(dir, name), nil
 }
 
 func cacheError(err error) error {

@@ -3,6 +3,7 @@ package compile
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -36,8 +37,7 @@ func File(ctx context.Context, model, output string, options Options) (recipe st
 func (c *Compiled) save(output string) error {
 	source := filepath.Join(c.entry.Dir, weightsName)
 	target := paramfile.Beside(output)[0]
-	_, stampErr := paramfile.ReadStamp(target)
-	isOurs := stampErr == nil
+	isOurs := areWeightsOf(target, output)
 
 	module, err := copyBeside(c.Path(), output)
 	if err != nil {
@@ -53,7 +53,7 @@ func (c *Compiled) save(output string) error {
 
 	if _, err := os.Lstat(target); err == nil && !isOurs {
 		return status.Errorf(status.AlreadyExists,
-			"its weights would replace %s, which ireerun compile did not write; move that, or choose another name", target)
+			"its weights would replace %s, which was not compiled with it; move that, or choose another name", target)
 	}
 	weights, err := copyBeside(source, target)
 	if err != nil {
@@ -67,8 +67,19 @@ func (c *Compiled) save(output string) error {
 	return os.Rename(module, output)
 }
 
+// areWeightsOf reports whether a file is stamped, and for the module. X.irpa may be that of X.a when X.b is written, but is
+// always taken for that of X.vmfb, whose save may have been interrupted.
+func areWeightsOf(weights, module string) bool {
+	stamp, err := paramfile.ReadStamp(weights)
+	if err != nil || filepath.Ext(module) == ".vmfb" {
+		return err == nil
+	}
+	code, err := os.ReadFile(module)
+	return err == nil && sha256.Sum256(code) == stamp
+}
+
 func checkOutput(output string) error {
-	if output == "" || IsModel(output) || filepath.Ext(output) == ".irpa" {
+	if output == "" || output == "-" || IsModel(output) || filepath.Ext(output) == ".irpa" {
 		return invalid("the module cannot be saved as %q; choose a name that ends in .vmfb", output)
 	}
 	if info, err := os.Stat(output); err == nil && !info.Mode().IsRegular() {

@@ -25,16 +25,18 @@ const (
 	largeConstant = 16 << 10
 )
 
-// exportFlags have the compiler write the large weights of its input into the folder.
-func exportFlags(input, folder string, user []string) []string {
-	export := fmt.Sprintf("--%s=%s=%s", exportFlag, paramfile.BesideScope, filepath.Join(folder, weightsName))
-	if recipe.Has(user, minimumFlag) {
-		return []string{export}
+// withExport adds the flags that have the compiler write the large weights of its input into the folder.
+func withExport(flags []string, input, folder string) []string {
+	if !recipe.Has(flags, minimumFlag) {
+		if info, err := os.Stat(input); err != nil || info.Size() < largeModel {
+			return flags
+		}
+		flags = append(flags, fmt.Sprintf("--%s=%d", minimumFlag, largeConstant))
 	}
-	if info, err := os.Stat(input); err != nil || info.Size() < largeModel {
-		return nil
+	if !recipe.Has(flags, recipe.Name(recipe.Outline)) {
+		flags = append(flags, recipe.Outline)
 	}
-	return []string{export, fmt.Sprintf("--%s=%d", minimumFlag, largeConstant)}
+	return append(flags, fmt.Sprintf("--%s=%s=%s", exportFlag, paramfile.BesideScope, filepath.Join(folder, weightsName)))
 }
 
 // bindWeights checks the module in a folder, and stamps the weights beside it. The compiler also exports weights that it

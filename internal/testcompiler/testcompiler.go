@@ -31,7 +31,7 @@ compile
 `
 
 const pythonScript = `#!/bin/sh
-[ "$1" = -c ] && exec echo "$0"
+[ "$1" = -c ] && exec echo "1.0 $0"
 model=$3 folder=$4 form=${5#--form=}
 cp "$model" "$folder/model.mlirbc"
 echo '{"operators": {"/layer.0/é": "Frob"}}' >"$folder/report.json"

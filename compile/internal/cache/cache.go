@@ -1,9 +1,9 @@
 // Package cache keeps compiled modules in a folder that any number of processes share.
 //
-//	entries/KEY/   finished files and their manifest; it appears and disappears by a rename
-//	work/NN/       a build under way, or what an interrupted one left
-//	locks/NN       held by whoever uses work/NN
-//	facts/         what was learned about files, such as their digests
+//	entries/KEY/       finished files and their manifest; it appears and disappears by a rename
+//	work/ireerun-NN/   a build under way, or what an interrupted one left
+//	locks/ireerun-NN   held by whoever uses that folder
+//	facts/             what was learned about files, such as their digests
 //
 // A reader holds a shared lock on the manifest, which keeps the entry from being evicted. All locks end with their process.
 package cache
@@ -115,7 +115,7 @@ func (c Cache) Begin(ctx context.Context, key string, waiting func()) (*Work, er
 			return nil, err
 		}
 	}
-	w := c.work(key[:2])
+	w := c.work("ireerun-" + key[:2])
 	locked, err := w.lock.TryLock()
 	if err == nil && !locked {
 		waiting()

@@ -15,7 +15,7 @@ const mostFacts = 2000
 // Trim removes only what has such a name, in case the folder was chosen badly and holds other things.
 var (
 	keyName  = regexp.MustCompile(`^[0-9a-f]{64}`)
-	workName = regexp.MustCompile(`^[0-9a-f]{2}$`)
+	workName = regexp.MustCompile(`^ireerun-[0-9a-f]{2}$`)
 )
 
 // Trim evicts the entries that were used longest ago until the rest fit the limit, and removes what interrupted builds left.
@@ -38,10 +38,15 @@ func (c Cache) Trim() {
 	var total int64
 	for i, entry := range entries {
 		sizes[i] = sizeOf(c.entryDir(entry.Name()))
-		total += sizes[i]
+		if sizes[i] <= c.Limit {
+			total += sizes[i]
+		}
 	}
 	for i, entry := range entries {
-		if total > c.Limit && evict(c.entryDir(entry.Name())) {
+		switch dir := c.entryDir(entry.Name()); {
+		case sizes[i] > c.Limit: // It can never stay, so no other makes room for it.
+			evict(dir)
+		case total > c.Limit && evict(dir):
 			total -= sizes[i]
 		}
 	}

@@ -24,10 +24,16 @@ const (
 	OutOfMemory
 	TimedOut
 	Unsupported
-	// BadFlag and BadModel are the same with every recipe.
+	Killed
 	BadFlag
 	BadModel
 )
+
+// IsLimit reports whether the run met one of its own limits.
+func (c Cause) IsLimit() bool { return c == OutOfMemory || c == TimedOut }
+
+// IsFinal reports whether another recipe would be no answer. A kill may not recur, and must not leave a slow module in the cache.
+func (c Cause) IsFinal() bool { return c == Killed || c == BadFlag || c == BadModel }
 
 // Problem is an error that is fit to show.
 type Problem struct {
@@ -47,7 +53,7 @@ func (p *Problem) Error() string {
 // StatusCode makes a Problem a [status.Coder].
 func (p *Problem) StatusCode() status.Code {
 	switch p.Cause {
-	case OutOfMemory:
+	case OutOfMemory, Killed:
 		return status.ResourceExhausted
 	case TimedOut:
 		return status.DeadlineExceeded
@@ -110,7 +116,7 @@ func limitProblem(who string, failure *tool.Failure, limits tool.Limits) *Proble
 		}
 	case killed.MatchString(failure.Ending):
 		return &Problem{
-			Cause:  OutOfMemory,
+			Cause:  Killed,
 			What:   who + " was killed, most likely by the system for lack of memory",
 			Advice: "free some memory, or compile on a larger machine",
 		}

@@ -12,6 +12,9 @@ const (
 	formOriginal = "original"
 )
 
+// Outline turns constants into globals early. Only then does the compiler pack them at compile time, or export them.
+const Outline = "--iree-preprocessing-pass-pipeline=builtin.module(iree-flow-outline-constants)"
+
 // Recipe is one way to compile a model.
 type Recipe struct {
 	Name  string
@@ -19,23 +22,23 @@ type Recipe struct {
 	Flags []string
 	// OnRequest is set if it is no fallback, and is tried only by name.
 	OnRequest bool
+	// LastResort is set if it is worth a try when no optimization can be what failed.
+	LastResort bool
 }
 
 // For returns a target's recipes, in the order in which to try them. The last always adds no optimization.
 // hasForms says whether the model's front end lays out convolutions itself.
 func For(target Target, hasForms bool) []Recipe {
 	generic := Recipe{Name: "generic", Form: formGeneric, Flags: level("O1")}
-	plain := Recipe{Name: "plain", Form: formOriginal}
+	plain := Recipe{Name: "plain", Form: formOriginal, LastResort: true}
 	if !target.IsCPU {
 		return []Recipe{generic, {Name: "generic-o3", Form: formGeneric, Flags: level("O3"), OnRequest: true}, plain}
 	}
 
-	// Constants are packed at compile time only if they are outlined first.
-	passes := "iree-flow-outline-constants"
+	prepare := Outline
 	if !hasForms {
-		passes = "util.func(iree-preprocessing-convert-conv-to-channels-last)," + passes
+		prepare = strings.Replace(Outline, "(", "(util.func(iree-preprocessing-convert-conv-to-channels-last),", 1)
 	}
-	prepare := "--iree-preprocessing-pass-pipeline=builtin.module(" + passes + ")"
 	// The later tiling of --iree-opt-data-tiling fails on dynamic shapes.
 	const tile = "--iree-opt-experimental-early-data-tiling"
 	return []Recipe{
@@ -67,16 +70,42 @@ func Command(target Target, r Recipe, user []string) []string {
 	}
 	if !ChoosesDevice(user) {
 		ours = append(ours, target.Flags...)
+	} else if Has(user, "iree-hal-local-target-device-backends") {
+		ours = append(ours, "--iree-hal-target-device=local")
+	}
+	if Has(user, backendsFlag) { // It is the older way to say the same.
+		ours = slices.DeleteFunc(ours, func(flag string) bool { return slices.Contains(localFlags(cpuBackend), flag) })
 	}
 	ours = append(ours, r.Flags...)
 	ours = slices.DeleteFunc(ours, func(flag string) bool { return Has(user, Name(flag)) })
 	return append(ours, user...)
 }
 
-// ChoosesDevice reports whether flags say which device or back end to compile for.
-func ChoosesDevice(flags []string) bool {
-	return Has(flags, "iree-hal-target-device") || Has(flags, "iree-hal-target-backends")
+const (
+	cpuBackend   = "llvm-cpu"
+	backendsFlag = "iree-hal-target-backends"
+)
+
+// deviceChoices returns the values of the flags that say which device or back end to compile for.
+func deviceChoices(flags []string) []string {
+	var values []string
+	for _, flag := range flags {
+		if slices.Contains([]string{"iree-hal-target-device", "iree-hal-local-target-device-backends", backendsFlag}, Name(flag)) {
+			_, value, _ := strings.Cut(flag, "=")
+			values = append(values, value)
+		}
+	}
+	return values
 }
+
+// ChoosesCPU reports whether flags choose a device, and that is just what any CPU target chooses.
+func ChoosesCPU(flags []string) bool {
+	choices := deviceChoices(flags)
+	return len(choices) > 0 && !slices.ContainsFunc(choices, func(value string) bool { return value != "local" && value != cpuBackend })
+}
+
+// ChoosesDevice reports whether flags choose any other device, and so stand in for a target.
+func ChoosesDevice(flags []string) bool { return len(deviceChoices(flags)) > 0 && !ChoosesCPU(flags) }
 
 // Has reports whether one of the flags has the name.
 func Has(flags []string, name string) bool {

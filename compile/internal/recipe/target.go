@@ -65,7 +65,7 @@ func localFlags(backend string) []string {
 }
 
 func cpuTarget(name, architecture, processor string) Target {
-	flags := append(localFlags("llvm-cpu"), "--iree-llvmcpu-target-cpu="+processor)
+	flags := append(localFlags(cpuBackend), "--iree-llvmcpu-target-cpu="+processor)
 	if architecture != "" {
 		flags = append(flags, "--iree-llvmcpu-target-triple="+architecture+"-unknown-linux-gnu")
 	}

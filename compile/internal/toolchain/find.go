@@ -32,6 +32,8 @@ type Toolchain struct {
 	Version string
 	// Python can import the modules that were asked for. It is empty if there were none.
 	Python string
+	// ModuleVersions has the release of each.
+	ModuleVersions string
 	// Files has the identity of the compiler and of each module. While none changes, the rest holds.
 	Files map[string]string
 }
@@ -123,7 +125,8 @@ func (t *Toolchain) findPython(ctx context.Context, modules []string) error {
 	}
 	t.Files[t.Python] = cache.Identity(t.Python)
 	for line := range strings.Lines(output) {
-		path := strings.TrimSpace(line)
+		version, path, _ := strings.Cut(strings.TrimSpace(line), " ")
+		t.ModuleVersions += version + " "
 		t.Files[path] = cache.Identity(path)
 	}
 	return nil

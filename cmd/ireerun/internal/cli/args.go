@@ -28,8 +28,11 @@ func (a *app) prepareArgs(root *cobra.Command, args []string) ([]string, error) 
 	}
 	args = withCommand(root, args)
 	command, _, err := root.Find(args)
-	if err != nil || command.Flag("flagfile") == nil {
+	if err != nil {
 		return args, nil //nolint:nilerr // Cobra reports an unknown command, with suggestions.
+	}
+	if command.Flag("flagfile") == nil {
+		return wrapCompilerFlags(command, args), nil
 	}
 	command.InitDefaultHelpFlag()
 	command.InitDefaultVersionFlag()

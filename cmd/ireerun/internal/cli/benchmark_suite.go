@@ -134,7 +134,7 @@ func (a *app) measure(s *suite) error {
 		return err
 	}
 	if len(s.benchmarks) == 0 {
-		a.notice("no benchmark matches; a function that takes inputs runs only with --function and --input")
+		a.notice("no benchmark matches; a function that takes inputs runs only with --input and, for a .vmfb, --function")
 		return nil
 	}
 	if f.list {

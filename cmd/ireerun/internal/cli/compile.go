@@ -12,6 +12,7 @@ import (
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inspect"
 	"github.com/ireerun/ireerun/compile"
+	"github.com/ireerun/ireerun/internal/status"
 )
 
 const installPyTorch = "pytorch"
@@ -20,7 +21,7 @@ type compileFlags struct {
 	modelFlags
 	output, device, install string
 	tune                    bool
-	inputs                  []string
+	inputs, parameters      []string
 	timeout                 timeout
 }
 
@@ -52,6 +53,7 @@ The other commands take a model's file in place of a module, and compile it into
 	f.modelFlags.register(command)
 	flags.BoolVar(&f.tune, "tune", false, "time every recipe on the device, and keep the fastest that gives the same results")
 	flags.StringArrayVar(&f.inputs, "input", nil, "for --tune, a `value` for each argument, as for run (default made-up values)")
+	flags.StringArrayVar(&f.parameters, "parameters", nil, "for --tune, weights that the model does not hold, as `[scope=]file`")
 	choiceVar(command, &f.install, "install", "", "download the compiler into your cache; --install=pytorch adds torch",
 		"compiler", installPyTorch)
 	flags.Lookup("install").NoOptDefVal = "compiler"
@@ -71,8 +73,12 @@ func (a *app) compile(ctx context.Context, f *compileFlags, args []string) error
 		return invalid("unexpected argument %q; name the module with -o, and give a compiler's flag its value as --name=value", args[1])
 	case len(args) == 0 && f.install == "":
 		return invalid("no model is given; name an .onnx, .pt2 or .mlir file")
-	case len(f.inputs) > 0 && !f.tune:
+	}
+	if len(f.inputs) > 0 && !f.tune {
 		a.noticeNoEffect("input", "it needs --tune; to fix an input's shape, use --shape")
+	}
+	if len(f.parameters) > 0 && !f.tune {
+		a.noticeNoEffect("parameters", "it needs --tune")
 	}
 	if f.install != "" {
 		if err := a.install(ctx, f); err != nil || len(args) == 0 {
@@ -109,6 +115,9 @@ func (a *app) compileFile(ctx context.Context, f *compileFlags, model string) er
 	}
 	defer where.close()
 	if f.tune {
+		if _, err := os.Stat(filepath.Dir(output)); err != nil { // Before the long part.
+			return status.Errorf(status.NotFound, "there is no folder to save the module in: %w", err)
+		}
 		if options.NoCache { // The winner must last until it is saved.
 			options.NoCache = false
 			options.CacheDir, err = os.MkdirTemp("", "ireerun-tune-")
@@ -117,7 +126,7 @@ func (a *app) compileFile(ctx context.Context, f *compileFlags, model string) er
 			}
 			defer os.RemoveAll(options.CacheDir)
 		}
-		t := tuner{app: a, model: model, options: options, config: where.config, inputs: f.inputs, steps: steps}
+		t := tuner{app: a, model: model, options: options, config: where.config, inputs: f.inputs, parameters: f.parameters, steps: steps}
 		options.Recipe, err = t.run(ctx)
 		if err != nil {
 			return err

@@ -61,10 +61,20 @@ func isForCompiler(command *cobra.Command, name string) bool {
 	if command.Flag(name) != nil || command.Flag(compilerFlag) == nil {
 		return false
 	}
-	if strings.HasPrefix(name, "iree-") || strings.HasPrefix(name, "mlir-") {
+	if strings.HasPrefix(name, "iree-") || strings.HasPrefix(name, "mlir-") || name == "opset-version" {
 		return true
 	}
 	return command.Annotations[passesAllFlags] != "" && spell.Nearest(name, flagNames(command)) == ""
+}
+
+// wrapCompilerFlags is for a command whose flags no expander reads.
+func wrapCompilerFlags(command *cobra.Command, args []string) []string {
+	return each(args, func(arg string) string {
+		if name, _, _ := splitFlag(arg); isForCompiler(command, name) {
+			return "--" + compilerFlag + "=" + arg
+		}
+		return arg
+	})
 }
 
 func completeModels(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -100,21 +110,31 @@ func (p place) close() {
 	}
 }
 
-// chooseTarget sets options for a value of --device, which is a device's name, or else a target's.
+// chooseTarget sets options for a value of --device, which is a device's name, a target's, or empty.
 func (a *app) chooseTarget(ctx context.Context, device string, options *compile.Options) (place, error) {
-	config, err := a.runtimeConfig(slices.DeleteFunc([]string{device}, func(name string) bool { return name == "" })...)
-	if device != "" && errors.Is(err, core.ErrNotFound) {
-		options.Target = device
-		if _, targetErr := compile.Recipes(ctx, "any.mlir", compile.Options{Target: device}); targetErr != nil {
-			return place{}, fmt.Errorf("%w\n  and %w", err, targetErr)
-		}
-		config, err = a.runtimeConfig()
-		return place{config: config}, err
+	var names []string
+	if device != "" {
+		names = []string{device}
 	}
-	if err != nil {
+	config, err := a.runtimeConfig(names...)
+	if err == nil {
+		return placeOn(ctx, config, options)
+	}
+	if device == "" || !errors.Is(err, core.ErrNotFound) {
 		return place{}, err
 	}
-	return placeOn(ctx, config, options)
+	if targetErr := checkTarget(ctx, device); targetErr != nil {
+		return place{}, fmt.Errorf("%w\n  and %w", err, targetErr)
+	}
+	options.Target = device
+	config, err = a.runtimeConfig()
+	return place{config: config}, err
+}
+
+// checkTarget asks for the target's recipes, for which the model need not exist.
+func checkTarget(ctx context.Context, target string) error {
+	_, err := compile.Recipes(ctx, "model.mlir", compile.Options{Target: target})
+	return err
 }
 
 // placeOn sets options for the first device of a configuration. It starts none of the stock CPU drivers.
@@ -131,7 +151,7 @@ func placeOn(ctx context.Context, config core.Config, options *compile.Options) 
 }
 
 // compileModules returns the paths of f's modules, with each model's replaced by that of its compiled module.
-// Those stay in the cache until release is called.
+// Those stay in the cache until release is called. If device is nil, they are for the first one that f names.
 func (a *app) compileModules(ctx context.Context, f *moduleFlags, device *core.Device) (paths []string, release func(), err error) {
 	paths = slices.Clone(f.modules)
 	var opened []*compile.Compiled
@@ -152,7 +172,11 @@ func (a *app) compileModules(ctx context.Context, f *moduleFlags, device *core.D
 	}
 	options.Device = device
 	if device == nil {
-		where, err := a.chooseTarget(ctx, strings.Join(f.devices[:min(len(f.devices), 1)], ""), &options)
+		config, err := a.runtimeConfig(f.devices...)
+		if err != nil {
+			return nil, nil, err
+		}
+		where, err := placeOn(ctx, config, &options)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
+	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/config"
 )
 
@@ -102,7 +102,9 @@ func (a *app) serve(command *cobra.Command, flags inference.Flags, compiling *mo
 		models[i].Compile.Log = steps.log()
 		models[i].Compile.NoCache = compiling.noCache
 	}
-	models = slices.DeleteFunc(models, func(m model.Config) bool { return m.Optional && !a.compiles(command.Context(), m) })
+	if !slices.ContainsFunc(models, func(m model.Config) bool { return compile.IsModel(m.Path) }) {
+		a.noticeIdle(compiling)
+	}
 	server, err := inference.Listen(inference.Options{
 		Serve:   settings.Serve,
 		Models:  models,
@@ -118,20 +120,5 @@ func (a *app) serve(command *cobra.Command, flags inference.Flags, compiling *mo
 	if address := server.GRPCAddress(); address != "" {
 		fmt.Fprintln(a.stdout, "grpc:", address)
 	}
-	var names []string
-	for _, model := range models {
-		names = append(names, model.Name)
-	}
-	return server.Run(command.Context(), func() { fmt.Fprintln(a.stdout, "ready:", strings.Join(names, " ")) })
-}
-
-// compiles reports whether a model can be served, and says why if not.
-func (a *app) compiles(ctx context.Context, m model.Config) bool {
-	compiled, err := m.Compiled(ctx)
-	if err != nil {
-		a.notice(fmt.Sprintf("%s is not served: %s", m.Name, describe(err)))
-		return false
-	}
-	compiled.Close()
-	return true
+	return server.Run(command.Context(), func() { fmt.Fprintln(a.stdout, "ready:", strings.Join(server.Names(), " ")) })
 }

@@ -16,12 +16,12 @@ import (
 
 // tuner compiles a model with every recipe, and has package tune choose among the modules.
 type tuner struct {
-	app     *app
-	model   string
-	options compile.Options
-	config  core.Config
-	inputs  []string
-	steps   *steps
+	app                *app
+	model              string
+	options            compile.Options
+	config             core.Config
+	inputs, parameters []string
+	steps              *steps
 	// shown has the types of the arguments.
 	shown string
 }
@@ -38,7 +38,7 @@ func (t *tuner) run(ctx context.Context) (string, error) {
 		trial := &tune.Trial{Name: recipe}
 		trials = append(trials, trial)
 		compiled, err := compile.Open(ctx, t.model, t.options)
-		if code := status.Of(err); ctx.Err() != nil || isSameForAllRecipes(code) {
+		if ctx.Err() != nil || len(trials) == 1 && isSameForAllRecipes(status.Of(err)) {
 			return "", err
 		}
 		trial.Err = err
@@ -53,7 +53,9 @@ func (t *tuner) run(ctx context.Context) (string, error) {
 		}
 		defer closeTrial()
 	}
-	t.steps.begin("timing the recipes on " + t.shown)
+	if t.shown != "" {
+		t.steps.begin("timing the recipes on " + t.shown)
+	}
 	best, err := tune.Choose(ctx, trials)
 	t.steps.end()
 	if ctx.Err() != nil {
@@ -81,7 +83,7 @@ func (t *tuner) prepare(ctx context.Context, trial *tune.Trial, path string) (cl
 		return nil, err
 	}
 	closeTrial = func() { runtime.Close() }
-	module, err := runtime.Load(ctx, path)
+	module, err := runtime.Load(ctx, path, parameterOptions(t.parameters, core.WithParameters)...)
 	if status.Of(err) == status.Incompatible {
 		closeTrial()
 		return nil, fmt.Errorf("%w\n  --tune runs the module, so it needs a device of the kind that it is compiled for", err)

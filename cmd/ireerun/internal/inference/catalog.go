@@ -22,7 +22,8 @@ type Flags struct {
 }
 
 func (f Flags) overrideSettings() bool {
-	return f.Function != "" || f.Instances != 0 || len(f.Devices) > 0 || len(f.Parameters) > 0
+	compiles := f.Recipe != "" || len(f.Shapes) > 0 || len(f.CompileFlags) > 0
+	return compiles || f.Function != "" || f.Instances != 0 || len(f.Devices) > 0 || len(f.Parameters) > 0
 }
 
 // Catalog returns the models of the flags, of the model folder and of the [models.NAME] tables, sorted by name.
@@ -38,8 +39,8 @@ func Catalog(settings *config.Settings, flags Flags) ([]model.Config, error) {
 	optional := addExtras(paths, extras, settings.Models)
 	if len(paths) == 0 && flags.overrideSettings() {
 		return nil, invalidSetting(
-			"--function, --parameters, --device and --instances are for the models of --model and --model_dir, " +
-				"but there are none; use --set=models.NAME.KEY=VALUE")
+			"--function, --parameters, --device, --instances and the flags for compiling are for the models of --model and " +
+				"--model_dir, but there are none; use --set=models.NAME.KEY=VALUE")
 	}
 	tables := map[string]config.Model{}
 	maps.Copy(tables, settings.Models)

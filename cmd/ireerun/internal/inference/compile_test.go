@@ -26,13 +26,23 @@ func TestAModelFileIsCompiledOnceForAllInstances(t *testing.T) {
 	}
 }
 
+func TestAnOptionalModelThatDoesNotLoadIsLeftOut(t *testing.T) {
+	broken, whole := caseModel("missing_parameters"), caseModel("lookup_near")
+	broken.Optional = true
+	whole.Optional = true
+	c := start(t, options(broken, caseModel("double4"), whole))
+	c.get("/v2/health/ready").expect(http.StatusOK)
+	c.get("/v2/models/lookup_near/ready").expect(http.StatusOK)
+	c.get("/v2/models/missing_parameters").expect(http.StatusNotFound)
+}
+
 func TestModelFilesInTheModelFolder(t *testing.T) {
 	for _, test := range []struct{ files, want []string }{
 		{[]string{"a.onnx", "b/model.onnx", "b/model.onnx.data", "c.pt2"}, []string{"a a.onnx", "b b/model.onnx", "c c.pt2"}},
 		// A folder that served its modules goes on doing so, whatever sources lie beside them.
 		{
-			[]string{"a.onnx", "a.vmfb", "b/m.mlir", "b/m.vmfb", "c.onnx", "no name.onnx"},
-			[]string{"a a.vmfb", "b b/m.vmfb", "c c.onnx optional"},
+			[]string{"a.onnx", "a.vmfb", "b/m.mlir", "b/m.vmfb", "c.onnx", "d.mlir", "e.onnx/m.vmfb", "no name.onnx"},
+			[]string{"a a.vmfb", "b b/m.vmfb", "c c.onnx optional", "e.onnx e.onnx/m.vmfb"},
 		},
 	} {
 		root := t.TempDir()

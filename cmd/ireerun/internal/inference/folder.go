@@ -15,7 +15,8 @@ import (
 const moduleExtension = ".vmfb"
 
 func nameOf(path string) string {
-	if isModule(path) || compile.IsModel(path) {
+	inside, _ := list(path)
+	if isModule(path) || compile.IsModel(path) && len(inside) == 0 {
 		path = strings.TrimSuffix(path, filepath.Ext(path))
 	}
 	return filepath.Base(path)
@@ -38,8 +39,11 @@ func list(folder string) ([]string, error) {
 
 func isModule(path string) bool { return filepath.Ext(path) == moduleExtension }
 
+func isMLIR(path string) bool { return strings.HasPrefix(strings.ToLower(filepath.Ext(path)), ".mlir") }
+
 // modelsIn returns the modules and model files in a folder, and the folders in it that hold one.
 // Model files that lie among modules are returned apart, as extras, since they may only be what those were compiled from.
+// MLIR files there are taken for just that.
 func modelsIn(folder string) (models, extras []string, err error) {
 	if folder == "" {
 		return nil, nil, nil
@@ -60,7 +64,7 @@ func modelsIn(folder string) (models, extras []string, err error) {
 	}
 	switch {
 	case len(modules) > 0:
-		return modules, sources, nil
+		return modules, only(sources, func(path string) bool { return !isMLIR(path) }), nil
 	case len(sources) > 0:
 		return sources, nil, nil
 	}
@@ -107,7 +111,7 @@ func readFolder(c *model.Config) error {
 			return invalidSetting("the folder %s holds %d model files; it must hold one, or else name the file", c.Path, len(sources))
 		}
 		c.Path = sources[0]
-		if strings.HasPrefix(filepath.Ext(c.Path), ".mlir") && len(c.Parameters) == 0 { // The other kinds hold their weights.
+		if isMLIR(c.Path) && len(c.Parameters) == 0 { // The other kinds hold their weights.
 			c.Parameters = weights
 		}
 		return nil

@@ -91,12 +91,13 @@ func (f family) histogram(h *histogram, model string) {
 }
 
 func (s *Server) writeMetrics(w io.Writer) {
+	models := s.visible()
 	stats := map[*served]model.Stats{}
-	for _, m := range s.models {
+	for _, m := range models {
 		stats[m] = m.Stats()
 	}
 	each := func(f family, write func(family, *served)) {
-		for _, m := range s.models {
+		for _, m := range models {
 			write(f, m)
 		}
 	}

@@ -64,6 +64,8 @@ type served struct {
 	*model.Model
 	counters
 	latency histogram
+	// optional is as in [model.Config]. Such a model is hidden until it has loaded.
+	optional bool
 }
 
 // endpoint is a protocol's port. It is nil if the protocol is off.
@@ -99,7 +101,7 @@ func Listen(options Options) (*Server, error) {
 	}
 	limits := model.Limits{QueueDepth: options.QueueDepth, Timeout: options.RequestTimeout}
 	for _, c := range options.Models {
-		s.models = append(s.models, &served{Model: model.New(c, limits, options.Logger)})
+		s.models = append(s.models, &served{Model: model.New(c, limits, options.Logger), optional: c.Optional})
 	}
 	return s, nil
 }
@@ -201,13 +203,44 @@ func (s *Server) Run(ctx context.Context, loaded func()) error {
 }
 
 // load takes the models in turn, so that the peak of memory and the first error do not depend on timing.
+// Optional ones come last, so the server is ready without them.
 func (s *Server) load(ctx context.Context) error {
 	for _, m := range s.models {
+		if m.optional {
+			continue
+		}
 		if err := m.Load(ctx); err != nil {
 			return err
 		}
 	}
+	for _, m := range s.models {
+		if !m.optional {
+			continue
+		}
+		if err := m.Load(ctx); err != nil && ctx.Err() == nil {
+			s.options.Logger.Warn("a model file in the model_dir is not served", "model", m.Name(), "error", err)
+			m.Close()
+		}
+	}
 	return nil
+}
+
+// visible returns the models, apart from optional ones that have not loaded.
+func (s *Server) visible() []*served {
+	isHidden := func(m *served) bool { return m.optional && !m.Loaded() }
+	if !slices.ContainsFunc(s.models, isHidden) {
+		return s.models
+	}
+	return slices.DeleteFunc(slices.Clone(s.models), isHidden)
+}
+
+// Names returns those of the models that are served.
+func (s *Server) Names() []string {
+	var names []string
+	for _, m := range s.visible() {
+		names = append(names, m.Name())
+	}
+	return names
 }
 
 // shutDown keeps the ports open until the requests under way have ended, so that probes and latecomers get an answer.

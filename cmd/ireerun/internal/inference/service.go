@@ -17,23 +17,20 @@ const (
 )
 
 func (s *Server) ready() bool {
-	return !s.isDraining() && !slices.ContainsFunc(s.models, func(m *served) bool { return !m.Ready() })
+	return !s.isDraining() && !slices.ContainsFunc(s.visible(), func(m *served) bool { return !m.Ready() })
 }
 
 func (s *Server) modelReady(m *served) bool { return !s.isDraining() && m.Ready() }
 
 func (s *Server) find(name, version string) (*served, error) {
-	if i := slices.IndexFunc(s.models, func(m *served) bool { return m.Name() == name }); i >= 0 {
+	models := s.visible()
+	if i := slices.IndexFunc(models, func(m *served) bool { return m.Name() == name }); i >= 0 {
 		if version != "" && version != protocol.Version {
 			return nil, outcome.NotFound.Errorf("the model %s has no version %.40q; its only version is %s",
 				name, version, protocol.Version)
 		}
-		return s.models[i], nil
-	}
-	var names []string
-	for _, m := range s.models {
-		names = append(names, m.Name())
+		return models[i], nil
 	}
 	name = fmt.Sprintf("%.128s", name)
-	return nil, outcome.NotFound.Errorf("there is no model %q; %s", name, spell.Hint(name, names))
+	return nil, outcome.NotFound.Errorf("there is no model %q; %s", name, spell.Hint(name, s.Names()))
 }

@@ -37,6 +37,7 @@ type Trial struct {
 }
 
 // Choose fills in each trial's Time or Err, and returns the best. Earlier trials win ties.
+// The last one that runs is trusted for the right results.
 func Choose(ctx context.Context, trials []*Trial) (*Trial, error) {
 	for _, t := range running(trials) {
 		t.fetch(ctx)
@@ -85,23 +86,9 @@ func (t *Trial) takeTurn(ctx context.Context) {
 	t.Time = min(cmp.Or(t.Time, each), each)
 }
 
-// rejectOddResults trusts no single build: the reference is the one with which most others agree.
 func rejectOddResults(trials []*Trial) {
-	var reference *Trial
-	most := 0
-	for _, candidate := range trials {
-		agreeing := 0
-		for _, other := range trials {
-			if difference(candidate.values, other.values) == "" {
-				agreeing++
-			}
-		}
-		if agreeing > most {
-			reference = candidate
-			most = agreeing
-		}
-	}
 	for _, t := range trials {
+		reference := trials[len(trials)-1]
 		if text := difference(reference.values, t.values); text != "" {
 			t.Err = fmt.Errorf("other results than %s: %s", reference.Name, text)
 		}

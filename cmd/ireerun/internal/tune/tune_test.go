@@ -47,7 +47,7 @@ func TestTheFastestWithTheSameResultsIsChosen(t *testing.T) {
 		if err != nil || best.Name != "fast" || best.Time != 10*time.Millisecond {
 			t.Errorf("got %+v, %v", best, err)
 		}
-		for i, want := range map[int]string{0: "other results than slow: output 0 is off by 45%", 5: "more than 2m"} {
+		for i, want := range map[int]string{0: "other results than hardly faster: output 0 is off by 45%", 5: "more than 2m"} {
 			if err := trials[i].Err; err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("%s: got %v, want %s", trials[i].Name, err, want)
 			}

@@ -42,7 +42,7 @@ type Config struct {
 	Parameters []config.Parameters
 	Interface  core.Interface
 	Runtime    core.Config
-	// Compile is used if Path is a model file. Optional is set if the server may go without one that does not compile.
+	// Compile is used if Path is a model file. Optional is set if the server may go without the model.
 	Compile  compile.Options
 	Optional bool
 	// Instances is how many requests run side by side. Zero means one.
@@ -51,8 +51,8 @@ type Config struct {
 	Spare bool
 }
 
-// Compiled compiles the model file for its first device. The caller closes the result.
-func (c Config) Compiled(ctx context.Context) (*compile.Compiled, error) {
+// compiled compiles the model file for its first device. The caller closes the result.
+func (c Config) compiled(ctx context.Context) (*compile.Compiled, error) {
 	c.Runtime.Lazy = true
 	runtime, err := core.Open(ctx, c.Runtime)
 	if err != nil {
@@ -124,7 +124,7 @@ func (m *Model) Load(ctx context.Context) error {
 func (m *Model) load(ctx context.Context) error {
 	if compile.IsModel(m.config.Path) {
 		var err error
-		m.compiled, err = m.config.Compiled(ctx)
+		m.compiled, err = m.config.compiled(ctx)
 		if err != nil {
 			return err
 		}
@@ -160,7 +160,7 @@ func (m *Model) load(ctx context.Context) error {
 	return nil
 }
 
-// Close ends the model's processes. No call of Load or Infer may be under way.
+// Close ends the model's processes. No call of Load or Infer may be under way. It may be called again.
 func (m *Model) Close() {
 	m.mu.Lock()
 	m.cancel() // Under the lock, so that no spare starts after it.
@@ -182,9 +182,12 @@ func (m *Model) Signature() (*protocol.Signature, error) {
 	return nil, outcome.Unavailable.Errorf("the model %s is still loading", m.config.Name)
 }
 
+// Loaded reports whether Load has succeeded.
+func (m *Model) Loaded() bool { return m.signature.Load() != nil }
+
 // Ready reports whether the model has an instance that needs no restart.
 func (m *Model) Ready() bool {
-	if m.signature.Load() == nil {
+	if !m.Loaded() {
 		return false
 	}
 	m.mu.Lock()
