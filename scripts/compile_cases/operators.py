@@ -17,7 +17,6 @@ def old_opset(bench: Bench) -> None:
         raised = Unsqueeze<axes=[0, 3]>(summed)
         kept = Dropout(right)
         larger = Upsample<mode="linear", scales=[1.0, 1.0, 2.0, 2.0]>(kept)
-        mirrored = Pad<pads=[0, 0, 1, 0, 0, 0, 2, 3], mode="reflect">(x)
         shares = Softmax(x)""",
         opset=7,
     )
@@ -46,24 +45,63 @@ def new_opset(bench: Bench) -> None:
 
 
 @case
-def corrected_operators(bench: Bench) -> None:
+def unsigned_operands(bench: Bench) -> None:
     bench.model(
-        "uint8[n] bytes, uint32[n] words, float[batch, 3, height, width] image",
+        "uint8[52] bytes, uint32[n] words, uint8[batch, 2, 4] matrices",
         """quotient = Div(bytes, seven)
         remainder = Mod(bytes, seven)
         clipped = Clip(bytes, "", most)
         same = Abs(bytes)
+        largest, places = TopK(bytes, count)
         halves = Div(words, two)
-        normal = InstanceNormalization(image, scale, bias)""",
+        pooled = MaxPool<kernel_shape=[2]>(matrices)
+        product = QLinearMatMul(matrices, scale, zero, weights, scale, zero, scale, zero)""",
         seven=np.uint8(7),
         most=np.uint8(200),
+        count=[3],
         two=np.uint32(2),
-        scale=bench.floats(3),
-        bias=bench.floats(3),
+        scale=0.0077,
+        zero=np.uint8(120),
+        weights=bench.integers(np.uint8, 3, 4, 5),
+    )
+    bench.compile(REWRITTEN)
+    bench.matches(np.arange(0, 256, 5, dtype=np.uint8), bench.integers(np.uint32, 52), bench.integers(np.uint8, 3, 2, 4))
+
+
+@case
+def open_images(bench: Bench) -> None:
+    """The last recipe must get the corrections too, since it is the one that others fall back on."""
+    bench.model(
+        "float[batch, 2, height, width] x",
+        """normal = InstanceNormalization(x, scale, bias)
+        greatest = MaxPool<auto_pad="SAME_UPPER", kernel_shape=[3, 3], strides=[2, 2]>(x)
+        average = AveragePool<auto_pad="SAME_LOWER", kernel_shape=[2, 3], strides=[1, 2]>(x)
+        rounded = Round(x)
+        last = ArgMax<axis=-1, select_last_index=1>(rounded)
+        center = CenterCropPad<axes=[2, 3]>(x, crop)""",
+        scale=bench.floats(2),
+        bias=bench.floats(2),
+        crop=[3, 9],
     )
     for recipe in (REWRITTEN, "--recipe=plain"):
         bench.compile(recipe)
-        bench.matches(bench.integers(np.uint8, 50), bench.integers(np.uint32, 50), bench.floats(2, 3, 5, 4))
+        for shape in ((2, 2, 6, 7), (1, 2, 5, 4)):
+            bench.matches(bench.floats(*shape))
+
+
+@case
+def supplied_operators(bench: Bench) -> None:
+    bench.model(
+        "float[batch, 8, height, width] x",
+        """mirrored = Pad<mode="reflect">(x, pads)
+        edged = Pad<mode="edge">(x, pads)
+        wrapped = Pad<mode="wrap">(x, pads)
+        by_depth = DepthToSpace<blocksize=2>(x)
+        by_column = DepthToSpace<blocksize=2, mode="CRD">(x)""",
+        pads=[0, 0, 1, 0, 0, 0, 2, 3],
+    )
+    bench.compile(REWRITTEN)
+    bench.matches(bench.floats(2, 8, 3, 5))
 
 
 @case
@@ -147,6 +185,9 @@ def unsupported_operators(bench: Bench) -> None:
 
     bench.model("uint8[n] file", "image = ImageDecoder(file)")
     bench.compile(fails_with=["ImageDecoder", "image_node"])
+
+    bench.model("float[1, 5, blocks] x", "image = Col2Im(x, size, block)", size=[5, 5], block=[1, 5])
+    bench.compile(REWRITTEN, fails_with=["Col2Im", "image_node", "--shape"])
 
     bench.model("string[n] text", "y = Identity(text)")
     bench.compile(fails_with=["input text holds strings"])

@@ -136,8 +136,8 @@ def shape_flag(bench: Bench) -> None:
     bench.command("run", "model.vmfb", "--input=3x7x4xf32", "--input=3x3xf32", fails_with=["INVALID_ARGUMENT"])
     if "y: 2x3xf32" not in (signature := bench.command("inspect", "model.vmfb")):
         raise Failure(f"batch is not fixed in:\n{signature}")
-    bench.compile("--shape=lenght=2", fails_with=["did you mean length"])
-    bench.compile("--shape=x=2x3", fails_with=["has 2 dimensions, but x has 3"])
-    bench.compile("--shape=y=2x4", fails_with=["dimension 1 of y, which the model fixes"])
-    bench.compile("--shape=x=2x5x4", "--shape=batch=3", fails_with=["makes batch 3, but it is already 2"])
-    bench.compile("--shape=x=big", fails_with=["is not a shape"])
+    bench.compile(REWRITTEN, "--shape=lenght=2", fails_with=["did you mean length"])
+    bench.compile(REWRITTEN, "--shape=x=2x3", fails_with=["has 2 dimensions, but x has 3"])
+    bench.compile(REWRITTEN, "--shape=y=2x4", fails_with=["dimension 1 of y, which the model fixes"])
+    bench.compile(REWRITTEN, "--shape=x=2x5x4", "--shape=batch=3", fails_with=["makes batch 3, but it is already 2"])
+    bench.compile(REWRITTEN, "--shape=x=big", fails_with=["is not a shape"])

@@ -9,6 +9,7 @@ from iree.compiler.extras import onnx_importer
 from onnx import helper, numpy_helper
 
 import contract
+import onnx_corrections
 import onnx_guards
 import onnx_layout
 import onnx_linalg
@@ -39,7 +40,7 @@ def convert(request: Request, report: Report) -> None:
     report.operators = _name_nodes(graph)
     _check_operands(graph)
 
-    lower = onnx_operators.correct if request.form == "original" else onnx_operators.lower
+    lower = onnx_corrections.correct if request.form == "original" else onnx_operators.lower
     sizes = Sizes(graph, lower)
     if sizes.required:
         shapes = _set_shapes(graph, shapes, sizes.required)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.inliner
 from onnx import helper, numpy_helper
 
 from onnx_graph import Array, Graph, all_nodes, is_standard, subgraphs
@@ -21,6 +22,10 @@ class Builder:
         self.graph = graph
         self.node = node
         self.nodes: list[onnx.NodeProto] = []
+
+    def is_open(self, axes: slice = slice(None)) -> bool:
+        """Reports whether any of these sizes of the first operand depends on the call."""
+        return not all(isinstance(extent, int) for extent in (self.graph.shape(self.node.input[0]) or [])[axes])
 
     def op(self, operator: str, *operands: Operand, **attributes: Any) -> str:
         result = self.graph.fresh(operator)
@@ -47,6 +52,21 @@ class Builder:
                 value.name = names.get(value.name, value.name)
         self.nodes += copies
         return [names.get(value.name, value.name) for value in body.output]
+
+    def expand(self) -> None:
+        """Builds the node from the simpler operators by which ONNX defines it, if it does."""
+        node = self.node
+        inputs = [self.graph.describe(name) for name in dict.fromkeys(node.input) if name]
+        if not onnx.defs.has(node.op_type) or None in inputs:
+            return
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+        graph = helper.make_graph([node], "node", [value for value in inputs if value], outputs)
+        model = helper.make_model(graph, opset_imports=self.graph.model.opset_import)
+        body = onnx.inliner.inline_selected_functions(model, [("", node.op_type)], inline_schema_functions=True).graph
+        if all(inner.op_type != node.op_type for inner in body.node):
+            for inner in body.node:
+                inner.name = node.name
+            self.finish(*self.inline(body))
 
     def finish(self, *results: str) -> None:
         """Says which tensors are the node's results."""

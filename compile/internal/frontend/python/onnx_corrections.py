@@ -1,0 +1,145 @@
+"""Stands in for the operators for which the compiler gives wrong results and no error."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+import onnx_mlir
+from contract import ModelError
+from onnx_arithmetic import ENDLESS
+from onnx_builder import Builder
+from onnx_graph import DOMAIN, OPSET, attribute
+
+SIGNED = {TensorProto.UINT16: TensorProto.INT16, TensorProto.UINT32: TensorProto.INT32, TensorProto.UINT64: TensorProto.INT64}
+
+
+def correct(b: Builder) -> None:
+    """Replaces a node that would compile to wrong results. What it builds is valid in each opset that has the node."""
+    if b.node.op_type in CORRECTED:
+        CORRECTED[b.node.op_type](b)
+
+
+def _widen_unsigned(b: Builder) -> None:
+    """The compiler would take the operands for signed ones."""
+    dtype = b.graph.dtype(b.node.input[0])
+    if dtype is None or dtype.kind != "u" or dtype.itemsize == 8:
+        return
+    wide = TensorProto.FLOAT if b.node.op_type == "MaxPool" else TensorProto.INT64 if dtype.itemsize == 4 else TensorProto.INT32
+    result = b.again(*(b.op("Cast", name, to=wide) if name and b.graph.dtype(name) == dtype else name for name in b.node.input))
+    indices = [b.graph.fresh("indices") for name in b.node.output[1:] if name]
+    b.nodes[-1].output.extend(indices)
+    b.finish(b.op("Cast", result, to=helper.np_dtype_to_tensor_dtype(dtype)), *indices)
+
+
+def _cast_to_unsigned(b: Builder) -> None:
+    """The compiler casts to no unsigned type but uint8. The signed type of the same width has the same bits."""
+    graph, x = b.graph, b.node.input[0]
+    source, shape, kind = graph.dtype(x), graph.shape(x), attribute(b.node, "to")
+    if kind not in SIGNED or x in graph.constants or source is None or shape is None:
+        return
+    if source != helper.tensor_dtype_to_np_dtype(SIGNED[kind]):
+        b.finish(b.again(b.op("Cast", b.op("Cast", x, to=TensorProto.INT64), to=SIGNED[kind])))
+        return
+    result = b.op("reinterpret", x, domain=DOMAIN)
+    graph.types[result] = helper.make_tensor_value_info(result, kind, shape)
+    tensor = onnx_mlir.type_of(graph, x)
+    onnx_mlir.attach(graph, b.nodes[-1], f"%result = tensor.cast %operand0 : {tensor} to {tensor}")
+    b.finish(result)
+
+
+def _multiply_quantized(b: Builder) -> None:
+    """The compiler's own form is wrong for batches of unsigned matrices."""
+    x, x_scale, x_zero, weights, weights_scale, weights_zero, y_scale, y_zero = b.node.input
+    if any(b.graph.dtype(name) not in (np.uint8, np.int8) for name in (x, weights, y_zero)):
+        return
+    if any(b.graph.shape(name) not in ([], [1]) for name in (x_scale, y_scale)):
+        return
+    product = b.op("MatMulInteger", x, weights, x_zero, weights_zero)
+    floats = (b.op("Cast", name, to=TensorProto.FLOAT) for name in (product, x_scale, weights_scale, y_scale))
+    product, x_scale, weights_scale, y_scale = floats
+    scaled = b.op("Mul", product, b.op("Div", b.op("Mul", x_scale, weights_scale), y_scale))
+    b.finish(b.op("QuantizeLinear", scaled, np.array(1, np.float32), b.op("Reshape", y_zero, np.zeros(0, np.int64))))
+
+
+def _normalize_instances(b: Builder) -> None:
+    """The compiler's own form divides by a wrong count where a length is open."""
+    x, scale, bias = b.node.input
+    shape, dtype = b.graph.shape(x), b.graph.dtype(x)
+    if shape is None or dtype is None or not b.is_open(slice(2, None)):
+        return
+    wide = np.promote_types(dtype, np.float32)
+    x, scale, bias = (b.op("Cast", name, to=helper.np_dtype_to_tensor_dtype(wide)) for name in (x, scale, bias))
+    scale, bias = (b.op("Reshape", name, [-1] + [1] * (len(shape) - 2)) for name in (scale, bias))
+    centered = b.op("Sub", x, b.op("GlobalAveragePool", x))
+    variance = b.op("GlobalAveragePool", b.op("Mul", centered, centered))
+    deviation = b.op("Sqrt", b.op("Add", variance, np.array(attribute(b.node, "epsilon", 1e-5), wide)))
+    result = b.op("Add", b.op("Mul", b.op("Div", centered, deviation), scale), bias)
+    b.finish(b.op("Cast", result, to=helper.np_dtype_to_tensor_dtype(dtype)))
+
+
+def _pool(b: Builder) -> None:
+    """The compiler works out the padding from a length of -1 where that is open."""
+    node = b.node
+    mode, dtype = attribute(node, "auto_pad", b"NOTSET"), b.graph.dtype(node.input[0])
+    if dtype == np.uint8:
+        _widen_unsigned(b)
+        return
+    if not mode.startswith(b"SAME") or not b.is_open(slice(2, None)):
+        return
+    if b.graph.opset < OPSET or len(node.output) > 1 or dtype is None or dtype.kind != "f":
+        raise _needs_sizes(node)
+    x, kernel = node.input[0], attribute(node, "kernel_shape")
+    strides, dilations = (attribute(node, name, [1] * len(kernel)) for name in ("strides", "dilations"))
+    last_step = b.op("Mod", b.op("Sub", b.op("Shape", x, start=2), 1), strides)
+    total = b.op("Max", b.op("Sub", (np.array(kernel, np.int64) - 1) * dilations, last_step), 0)
+    lesser = b.op("Div", total, 2)
+    greater = b.op("Sub", total, lesser)
+    before, after = (lesser, greater) if mode == b"SAME_UPPER" else (greater, lesser)
+    pads = b.op("Concat", [0, 0], before, [0, 0], after, axis=0)
+
+    def pool(image: str) -> str:
+        padded = b.op("Pad", image, pads, np.array(-np.inf if node.op_type == "MaxPool" else 0, dtype))
+        return b.op(node.op_type, padded, kernel_shape=kernel, strides=strides, dilations=dilations)
+
+    if node.op_type == "MaxPool" or attribute(node, "count_include_pad"):
+        b.finish(pool(x))
+    else:
+        b.finish(b.op("Div", pool(x), pool(b.op("Expand", np.ones((), dtype), b.op("Shape", x)))))
+
+
+def _find_last(b: Builder) -> None:
+    """The compiler counts back from a length of -1 where the axis is open."""
+    x, axis = b.node.input[0], attribute(b.node, "axis", 0)
+    if not attribute(b.node, "select_last_index") or not b.is_open():
+        return
+    backwards = b.op("Slice", x, [-1], [-ENDLESS], [axis], [-1])
+    first = b.op(b.node.op_type, backwards, axis=axis, keepdims=attribute(b.node, "keepdims", 1))
+    last_index = b.op("Sub", b.op("Gather", b.op("Shape", x), axis), 1)
+    b.finish(b.op("Sub", last_index, first))
+
+
+def _crop_center(b: Builder) -> None:
+    if b.is_open():
+        b.expand()
+
+
+def _refuse_open_columns(b: Builder) -> None:
+    """It would fail to compile, or its kernel would never end."""
+    if b.is_open():
+        raise _needs_sizes(b.node)
+
+
+def _needs_sizes(node: onnx.NodeProto) -> ModelError:
+    return ModelError(f"the compiler's {node.op_type} needs fixed sizes, and the node {node.name} has open ones; use --shape")
+
+
+CORRECTED = {
+    **dict.fromkeys(("Abs", "Clip", "Div", "Mod", "TopK"), _widen_unsigned),
+    **dict.fromkeys(("ArgMax", "ArgMin"), _find_last),
+    **dict.fromkeys(("AveragePool", "MaxPool"), _pool),
+    "Cast": _cast_to_unsigned,
+    "CenterCropPad": _crop_center,
+    "Col2Im": _refuse_open_columns,
+    "InstanceNormalization": _normalize_instances,
+    "QLinearMatMul": _multiply_quantized,
+}
