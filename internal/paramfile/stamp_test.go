@@ -57,7 +57,8 @@ func TestStampingDropsUnusedParameters(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := append(contents(t, original)[1:], stampPrefix+strings.Repeat("0", 64)+"=")
+	want := contents(t, original)[1:]
+	want = append(want, stampPrefix+strings.Repeat("0", 64)+"=")
 	if got := contents(t, stamped); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
