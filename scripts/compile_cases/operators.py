@@ -54,12 +54,16 @@ def unsigned_operands(bench: Bench) -> None:
         same = Abs(bytes)
         largest, places = TopK(bytes, count)
         halves = Div(words, two)
+        shorts = Cast<to=4>(words)
+        short_halves = Div(shorts, short_two)
+        longs = Cast<to=13>(words)
         pooled = MaxPool<kernel_shape=[2]>(matrices)
         product = QLinearMatMul(matrices, scale, zero, weights, scale, zero, scale, zero)""",
         seven=np.uint8(7),
         most=np.uint8(200),
         count=[3],
         two=np.uint32(2),
+        short_two=np.uint16(2),
         scale=0.0077,
         zero=np.uint8(120),
         weights=bench.integers(np.uint8, 3, 4, 5),

@@ -117,7 +117,8 @@ def _set_shapes(graph: Graph, shapes: dict[str, list[Extent]], sizes: dict[str, 
 def _upgrade(graph: Graph, required: bool) -> None:
     if graph.model.functions:
         graph.adopt(onnx.inliner.inline_local_functions(graph.outline(), convert_version=True))
-    if required and 0 < graph.opset < OPSET:
+    has_batched_scan = graph.opset < 9 and any(node.op_type == "Scan" for node in graph.nodes)  # Upgrading drops its batch.
+    if required and 0 < graph.opset < OPSET and not has_batched_scan:
         try:
             graph.adopt(onnx.version_converter.convert_version(graph.outline(), OPSET))
         except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:

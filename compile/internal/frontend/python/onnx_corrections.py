@@ -10,7 +10,7 @@ from onnx_arithmetic import ENDLESS
 from onnx_builder import Builder
 from onnx_graph import DOMAIN, OPSET, attribute
 
-SIGNED = {TensorProto.UINT16: TensorProto.INT16, TensorProto.UINT32: TensorProto.INT32, TensorProto.UINT64: TensorProto.INT64}
+TRUNCATED = (TensorProto.INT16, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64)
 
 
 def correct(b: Builder) -> None:
@@ -31,19 +31,20 @@ def _widen_unsigned(b: Builder) -> None:
     b.finish(b.op("Cast", result, to=helper.np_dtype_to_tensor_dtype(dtype)), *indices)
 
 
-def _cast_to_unsigned(b: Builder) -> None:
-    """The compiler casts to no unsigned type but uint8. The signed type of the same width has the same bits."""
+def _cast_by_truncating(b: Builder) -> None:
+    """The compiler has no cast to these types, and `_widen_unsigned` needs them."""
     graph, x = b.graph, b.node.input[0]
-    source, shape, kind = graph.dtype(x), graph.shape(x), attribute(b.node, "to")
-    if kind not in SIGNED or x in graph.constants or source is None or shape is None:
+    shape, kind = graph.shape(x), attribute(b.node, "to")
+    if kind not in TRUNCATED or x in graph.constants or shape is None:
         return
-    if source != helper.tensor_dtype_to_np_dtype(SIGNED[kind]):
-        b.finish(b.again(b.op("Cast", b.op("Cast", x, to=TensorProto.INT64), to=SIGNED[kind])))
+    if graph.dtype(x) != np.int64:
+        b.finish(b.again(b.op("Cast", x, to=TensorProto.INT64)))
         return
-    result = b.op("reinterpret", x, domain=DOMAIN)
+    result = b.op("truncate", x, domain=DOMAIN)
     graph.types[result] = helper.make_tensor_value_info(result, kind, shape)
-    tensor = onnx_mlir.type_of(graph, x)
-    onnx_mlir.attach(graph, b.nodes[-1], f"%result = tensor.cast %operand0 : {tensor} to {tensor}")
+    operation = "tensor.cast" if kind == TensorProto.UINT64 else "arith.trunci"
+    types = f"{onnx_mlir.type_of(graph, x)} to {onnx_mlir.type_of(graph, result)}"
+    onnx_mlir.attach(graph, b.nodes[-1], f"%result = {operation} %operand0 : {types}")
     b.finish(result)
 
 
@@ -137,7 +138,7 @@ CORRECTED = {
     **dict.fromkeys(("Abs", "Clip", "Div", "Mod", "TopK"), _widen_unsigned),
     **dict.fromkeys(("ArgMax", "ArgMin"), _find_last),
     **dict.fromkeys(("AveragePool", "MaxPool"), _pool),
-    "Cast": _cast_to_unsigned,
+    "Cast": _cast_by_truncating,
     "CenterCropPad": _crop_center,
     "Col2Im": _refuse_open_columns,
     "InstanceNormalization": _normalize_instances,

@@ -144,8 +144,8 @@ class Sizes:
             value = _most_known(helper.make_value_info(name, kind), self.declared.get(name))
             if value.type.HasField("tensor_type"):
                 self.graph.types[name] = value
-                shape = self._shape_of(node) if is_standard(node) and name == node.output[0] else None
-                shape = self.shape(name) if shape is None else shape
+                ours = self._shape_of(node) if is_standard(node) and name == node.output[0] else None
+                shape = _most_fixed(ours, self.shape(name))
                 known = None if shape is None else [self._extent(size) for size in shape]
                 value = helper.make_tensor_value_info(name, value.type.tensor_type.elem_type, known)
             if value.type.WhichOneof("value"):
@@ -323,6 +323,12 @@ class Sizes:
                 length = known[axis] if known else self._size(None)
             result[axis] = length
         return result
+
+
+def _most_fixed(ours: Shape | None, theirs: Shape | None) -> Shape | None:
+    if ours is None or theirs is None or len(ours) != len(theirs):
+        return theirs if ours is None else ours
+    return [other if other.is_Integer and not own.is_Integer else own for own, other in zip(ours, theirs, strict=True)]
 
 
 def _most_known(inferred: onnx.ValueInfoProto, declared: onnx.ValueInfoProto | None) -> onnx.ValueInfoProto:
