@@ -118,6 +118,23 @@ def open_sizes_that_differ(bench: Bench) -> None:
 
 
 @case
+def sizes_in_branches(bench: Bench) -> None:
+    bench.model(
+        "float[a, b, 4, 8] x, float[n, 32] offsets, bool add",
+        """y = If<
+            then_branch = adding() => (float[?, 32] c) { rows = Reshape(x, by_32) c = Add(rows, offsets) },
+            else_branch = plain() => (float[?, 32] d) { d = Reshape(x, by_32) }
+        >(add)""",
+        by_32=[-1, 32],
+    )
+    bench.compile(REWRITTEN)
+    x = bench.floats(2, 3, 4, 8)
+    bench.matches(x, bench.floats(6, 32), np.array(True))
+    bench.matches(x, bench.floats(5, 32), np.array(False))
+    bench.refuses(x, bench.floats(5, 32), np.array(True), naming=["Add", "to be equal"])
+
+
+@case
 def stale_declarations(bench: Bench) -> None:
     """The model's inputs were opened after export, and its other tensors still declare their first sizes."""
     model = bench.model("float[batch, 6] x", "positive = Greater(x, zero) places = NonZero(positive) y = Neg(places)", zero=0.0)

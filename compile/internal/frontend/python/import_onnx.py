@@ -39,6 +39,7 @@ def convert(request: Request, report: Report) -> None:
     _upgrade(graph, required=request.form != "original")
     report.operators = _name_nodes(graph)
     _check_operands(graph)
+    graph.model.opset_import.append(helper.make_opsetid(DOMAIN, 1))
 
     lower = onnx_corrections.correct if request.form == "original" else onnx_operators.lower
     sizes = Sizes(graph, lower)
@@ -50,9 +51,10 @@ def convert(request: Request, report: Report) -> None:
     add_bounds(sizes, inputs)
     if graph.opset >= OPSET and request.form != "original":
         _optimize(sizes, for_cpu=request.form == "cpu")
-    onnx_reshape.spell_out(sizes)
-    sizes.update()
-    onnx_guards.add_guards(sizes)
+    _secure(sizes)
+    if any(any(subgraphs(node)) for node in graph.nodes):
+        graph.adopt(onnx.shape_inference.infer_shapes(graph.outline(), data_prop=True))  # It types the loops' inputs.
+        _secure_bodies(sizes)
     for output in outputs:
         _match_result(output, graph.shape(output.name) or [])
 
@@ -156,6 +158,22 @@ def _optimize(sizes: Sizes, for_cpu: bool) -> None:
         onnx_linalg.write_code(graph)
 
 
+def _secure(sizes: Sizes) -> None:
+    """Leaves the compiler nothing to guess about open sizes."""
+    onnx_reshape.spell_out(sizes)
+    sizes.update()
+    onnx_guards.add_guards(sizes)
+
+
+def _secure_bodies(outer: Sizes) -> None:
+    for node in outer.graph.nodes:
+        for body in subgraphs(node):
+            sizes = Sizes(outer.graph.inner(body), outer.lower)
+            _secure(sizes)
+            _secure_bodies(sizes)
+            sizes.graph.store_in(body)
+
+
 def _describe(value: onnx.ValueInfoProto, shape: list[Extent]) -> Value:
     kind = onnx.TensorProto.DataType.Name(value.type.tensor_type.elem_type)
     sign = "unsigned" if kind.startswith("UINT") else "signed" if kind.startswith("INT") else None
@@ -172,9 +190,6 @@ def _match_result(output: Value, shape: list[Extent]) -> None:
 
 
 def _import(graph: Graph) -> ir.Operation:
-    graph.model.opset_import.append(helper.make_opsetid(DOMAIN, 1))
-    if any(any(subgraphs(node)) for node in graph.nodes):  # Sizes does not look into branches and loops.
-        graph.adopt(onnx.shape_inference.infer_shapes(graph.outline(), data_prop=True))
     graph.model.graph.name = "main"
     info = onnx_importer.ModelInfo(graph.model)
     for name, array in graph.constants.items():

@@ -1,5 +1,6 @@
 """An ONNX model whose constants are held apart as arrays, so that ONNX's own passes never meet the 2 GiB limit of protobuf."""
 
+import copy
 import graphlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
@@ -40,12 +41,13 @@ def all_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
 
 def names_read(node: onnx.NodeProto) -> set[str]:
     """Returns the node's operands, with whatever its branches and loop bodies use."""
-    names = set(node.input)
-    for graph in subgraphs(node):
-        read = {value.name for value in graph.output}.union(*map(names_read, graph.node))
-        own = {value.name for value in [*graph.input, *graph.initializer]}.union(*(inner.output for inner in graph.node))
-        names |= read - own
-    return names - {""}
+    return set(node.input).union(*map(names_borrowed, subgraphs(node))) - {""}
+
+
+def names_borrowed(body: onnx.GraphProto) -> set[str]:
+    read = {value.name for value in body.output}.union(*map(names_read, body.node))
+    own = {value.name for value in [*body.input, *body.initializer]}.union(*(node.output for node in body.node))
+    return read - own
 
 
 def is_standard(node: onnx.NodeProto, *operators: str) -> bool:
@@ -148,6 +150,27 @@ class Graph:
         _keep(outline.graph.input, [value for value in outline.graph.input if value.name not in self.constants])
         self._take_constant_nodes()
         self.names.update(self.constants, (name for node in all_nodes(self.nodes) for name in node.output))
+
+    def inner(self, body: onnx.GraphProto) -> "Graph":
+        """Returns a branch or a loop's body as a graph of its own, whose inputs include what it reads from this one."""
+        inner = copy.copy(self)
+        inner.model = helper.make_model(body, opset_imports=self.model.opset_import)
+        for value in inner.model.graph.input:
+            for dimension in value.type.tensor_type.shape.dim:
+                if not dimension.HasField("dim_value"):
+                    dimension.dim_param = self.fresh("size")
+        borrowed = sorted(names_borrowed(body))
+        inner.constants = {name: self.constants[name] for name in borrowed if name in self.constants}
+        inner.model.graph.input.extend(self.types[name] for name in borrowed if name in self.types)
+        inner.adopt(inner.model)
+        return inner
+
+    def store_in(self, body: onnx.GraphProto) -> None:
+        """Writes back a graph that `inner` made."""
+        own = sorted(self.constants.keys() - names_borrowed(body))
+        _keep(body.node, self.nodes)
+        _keep(body.value_info, list(self.model.graph.value_info))
+        _keep(body.initializer, [numpy_helper.from_array(self.constants[name], name) for name in own])
 
     def store_types(self) -> None:
         """Writes `types` into the model."""

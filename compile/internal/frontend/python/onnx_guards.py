@@ -11,6 +11,7 @@ from onnx import helper
 
 from onnx_arithmetic import Size
 from onnx_graph import DOMAIN, attribute, is_standard
+from onnx_mlir import operations_in
 from onnx_sizes import BROADCASTING, Place, Sizes
 
 GUARD = "same_size"
@@ -82,7 +83,7 @@ def _labels(node: onnx.NodeProto, ranks: list[int]) -> list[list[Label]]:
 
 def splice(function: ir.Operation) -> None:
     """Replaces the operators that the importer made of those nodes."""
-    for operator in list(function.regions[0].blocks[0].operations):
+    for operator in operations_in(function):
         attributes = operator.attributes
         if "name" in attributes and str(attributes["name"]) == f'"onnx.{GUARD}"':
             with function.context, operator.location, ir.InsertionPoint(operator):

@@ -37,9 +37,14 @@ def attach(graph: Graph, node: onnx.NodeProto, body: str) -> None:
     node.attribute.append(helper.make_attribute("mlir", code))
 
 
+def operations_in(parent: ir.Operation) -> list[ir.Operation]:
+    children = [child for region in parent.regions for block in region.blocks for child in block.operations]
+    return [operation for child in children for operation in [child, *operations_in(child)]]
+
+
 def splice(function: ir.Operation) -> None:
     """Replaces the operators that the importer made of those nodes."""
-    for operator in list(function.regions[0].blocks[0].operations):
+    for operator in operations_in(function):
         if "torch.onnx.mlir" in operator.attributes:
             with function.context, operator.location, ir.InsertionPoint(operator):
                 _inline(ir.Module.parse(ir.StringAttr(operator.attributes["torch.onnx.mlir"]).value), operator)
