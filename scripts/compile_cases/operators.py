@@ -82,10 +82,18 @@ def open_images(bench: Bench) -> None:
         average = AveragePool<auto_pad="SAME_LOWER", kernel_shape=[2, 3], strides=[1, 2]>(x)
         rounded = Round(x)
         last = ArgMax<axis=-1, select_last_index=1>(rounded)
-        center = CenterCropPad<axes=[2, 3]>(x, crop)""",
+        center = CenterCropPad<axes=[2, 3]>(x, crop)
+        places = NonZero(rounded)
+        floored = Floor(x)
+        other_places = NonZero(floored)
+        shape = Shape(x)
+        zeros = ConstantOfShape(shape)
+        first = ScatterND(zeros, corner, scale)
+        second = ScatterND(zeros, corner, bias)""",
         scale=bench.floats(2),
         bias=bench.floats(2),
         crop=[3, 9],
+        corner=[[0, 0, 0, 0], [0, 1, 0, 0]],
     )
     for recipe in (REWRITTEN, "--recipe=plain"):
         bench.compile(recipe)

@@ -10,6 +10,8 @@ from onnx_arithmetic import ENDLESS
 from onnx_builder import Builder
 from onnx_graph import DOMAIN, OPSET, attribute
 
+# The stem of the names of the copies that scatters write to.
+COPY = "ireerun.copy"
 TRUNCATED = (TensorProto.INT16, TensorProto.UINT16, TensorProto.UINT32, TensorProto.UINT64)
 
 
@@ -119,6 +121,43 @@ def _find_last(b: Builder) -> None:
     b.finish(b.op("Sub", last_index, first))
 
 
+def _find_nonzero(b: Builder) -> None:
+    """The compiler adds the positions up in a tensor of zeros, and lets nodes share that tensor where its size is open."""
+    x = b.node.input[0]
+    if not b.is_open():
+        return
+    if b.graph.opset < OPSET:
+        raise _needs_sizes(b.node)
+    mask = b.op("Cast", b.op("Reshape", x, [-1]), to=TensorProto.BOOL)
+    ones = b.op("Cast", mask, to=TensorProto.INT64)
+    counts = b.op("CumSum", ones, 0)
+    length = b.op("Size", mask)
+    slots = b.op("Sub", b.op("Where", mask, counts, length), 1)  # If any element is zero, the last slot is spare.
+    positions = b.op("ScatterElements", counts, slots, b.op("Range", 0, length, 1))
+    rest = b.op("Unsqueeze", b.op("Slice", positions, [0], b.op("ReduceSum", ones, [0])), [0])
+    rows: list[str] = []
+    for axis in range(len(b.graph.shape(x) or []) - 1, 0, -1):
+        size = b.op("Gather", b.op("Shape", x), axis)
+        rows.insert(0, b.op("Mod", rest, size))
+        rest = b.op("Div", rest, size)
+    b.finish(b.op("Concat", rest, *rows, axis=0))
+
+
+def _scatter_into_copy(b: Builder) -> None:
+    """The compiler lets scatters share a filled tensor whose size is open. It cannot tell that this copy is one."""
+    graph = b.graph
+    x, *others = b.node.input
+    dtype = graph.dtype(x)
+    if not b.is_open() or dtype is None or x.startswith(COPY) or any(x == value.name for value in graph.model.graph.input):
+        return
+    never = b.op("hide", np.array(False), domain=DOMAIN)
+    graph.types[never] = helper.make_tensor_value_info(never, TensorProto.BOOL, [])
+    onnx_mlir.attach(graph, b.nodes[-1], "%result = util.optimization_barrier %operand0 : tensor<i1>")
+    b.op("Where", never, b.op("Cast", never, to=helper.np_dtype_to_tensor_dtype(dtype)), x)
+    copy = b.nodes[-1].output[0] = graph.fresh(COPY)
+    b.finish(b.again(copy, *others))
+
+
 def _crop_center(b: Builder) -> None:
     if b.is_open():
         b.expand()
@@ -138,9 +177,11 @@ CORRECTED = {
     **dict.fromkeys(("Abs", "Clip", "Div", "Mod", "TopK"), _widen_unsigned),
     **dict.fromkeys(("ArgMax", "ArgMin"), _find_last),
     **dict.fromkeys(("AveragePool", "MaxPool"), _pool),
+    **dict.fromkeys(("ScatterElements", "ScatterND"), _scatter_into_copy),
     "Cast": _cast_by_truncating,
     "CenterCropPad": _crop_center,
     "Col2Im": _refuse_open_columns,
     "InstanceNormalization": _normalize_instances,
+    "NonZero": _find_nonzero,
     "QLinearMatMul": _multiply_quantized,
 }
