@@ -98,6 +98,20 @@ func TestLargeFillsAndCopies(t *testing.T) {
 	})
 }
 
+func TestACopySeesTheWriteBeforeItWithoutABarrier(t *testing.T) {
+	eachPool(t, func(t *testing.T, f *fixture) {
+		const size = 9 << 20
+		source, last := make([]byte, size), make([]byte, 1)
+		read := &hal.Copy{Source: hal.Range{Host: source[size-1:], Length: 1}, Target: hal.Range{Host: last, Length: 1}}
+		for value := range uint32(20) {
+			check(t, f.run(&hal.Fill{Target: hal.Range{Host: source, Length: size}, Pattern: value, PatternSize: 1}, read))
+			if last[0] != byte(value) {
+				t.Fatalf("read %d after a fill with %d", last[0], value)
+			}
+		}
+	})
+}
+
 func TestTheEarliestFailingWorkgroupIsReported(t *testing.T) {
 	eachPool(t, func(t *testing.T, f *fixture) {
 		for range 200 {

@@ -94,6 +94,14 @@ func split(commands []hal.Command, first int) (shortEnd, jobEnd int, predicted t
 	shortEnd = first
 	var group time.Duration
 	for i := first; i <= len(commands); i++ {
+		if i > shortEnd && i < len(commands) && mustWait(commands[i], commands[i-1]) {
+			if group >= 2*shareTime {
+				return shortEnd, i, predicted
+			}
+			shortEnd = i
+			predicted += group
+			group = 0
+		}
 		if i < len(commands) && i-shortEnd < maxTasks {
 			if _, barrier := commands[i].(*hal.Barrier); !barrier {
 				group += predict(commands[i])
@@ -111,6 +119,13 @@ func split(commands []hal.Command, first int) (shortEnd, jobEnd int, predicted t
 		group = 0
 	}
 	return shortEnd, shortEnd, predicted
+}
+
+// mustWait stands in for a barrier that the compiler can leave out, between a command and a copy of what that one writes.
+func mustWait(command, previous hal.Command) bool {
+	_, isCopy := command.(*hal.Copy)
+	_, followsCopy := previous.(*hal.Copy)
+	return isCopy && !followsCopy
 }
 
 // runShort times its commands only as a whole, since reading the clock costs more than a small dispatch.
