@@ -115,7 +115,7 @@ func (b *build) importModel(ctx context.Context) (*frontend.Report, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case report.Error != "" && report.Crashed:
+	case report.Crashed:
 		return nil, diagnose.Importer(&tool.Failure{Output: report.Error}, b.limits)
 	case report.Error != "":
 		return nil, &diagnose.Problem{Cause: diagnose.BadModel, What: report.Error}

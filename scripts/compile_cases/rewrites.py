@@ -69,6 +69,32 @@ def convolution_forms(bench: Bench) -> None:
 
 
 @case
+def large_convolutions(bench: Bench) -> None:
+    """Their weights are large enough for them to become products of patches."""
+    bench.model(
+        "float[batch, 200, 5, 7] x",
+        """padded = Conv<pads=[1, 1, 1, 1]>(x, w_square, bias)
+        active = Relu(padded)
+        strided = Conv<strides=[2, 3], dilations=[2, 1], pads=[0, 1, 1, 0]>(active, w_oblong)""",
+        w_square=bench.floats(200, 200, 3, 3) / 40,
+        w_oblong=bench.floats(230, 200, 2, 3) / 40,
+        bias=bench.floats(200),
+    )
+    bench.compile(REWRITTEN)
+    for batch in (1, 3):
+        bench.matches(bench.floats(batch, 200, 5, 7), tolerance=1e-3)
+
+
+@case
+def extreme_softmax(bench: Bench) -> None:
+    bench.model("float[rows, columns] x", "y = Softmax(x)")
+    bench.compile(REWRITTEN)
+    bench.matches(np.array([[1e30, -1e30, 0], [-np.inf, 1, 2], [-1e4, -1e4, -1e4]], np.float32))
+    bench.matches(bench.floats(1, 1))
+    bench.matches(bench.floats(3, 131) * 30)
+
+
+@case
 def attention(bench: Bench) -> None:
     """Upgrading wraps each of these softmaxes in a Flatten and a Reshape. Only the first can do without them."""
     bench.model(

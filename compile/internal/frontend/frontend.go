@@ -99,8 +99,7 @@ func (k *Kind) Import(ctx context.Context, r Request) (*Report, error) {
 		command.Args = append(command.Args, "--shape="+shape)
 	}
 	command.Env = append(command.Env, "PYTHONSAFEPATH=") // The scripts import each other from their folder.
-	output, err := command.Run(ctx)
-	if err != nil {
+	if _, err := command.Run(ctx); err != nil {
 		return nil, err
 	}
 	data, err := os.ReadFile(filepath.Join(r.Folder, "report.json"))
@@ -108,6 +107,5 @@ func (k *Kind) Import(ctx context.Context, r Request) (*Report, error) {
 		return nil, err
 	}
 	report := &Report{Input: filepath.Join(r.Folder, "model.mlirbc")}
-	report.Crashed = strings.Contains(output, "Traceback (most recent call last)")
 	return report, json.Unmarshal(data, report)
 }

@@ -9,6 +9,7 @@ import (
 const (
 	formCPU      = "cpu"
 	formGeneric  = "generic"
+	formUpgraded = "upgraded"
 	formOriginal = "original"
 )
 
@@ -26,13 +27,16 @@ type Recipe struct {
 	LastResort bool
 }
 
-// For returns a target's recipes, in the order in which to try them. The last always adds no optimization.
+// For returns a target's recipes, in the order in which to try them. The last ones add no optimization.
 // hasForms says whether the model's front end lays out convolutions itself.
 func For(target Target, hasForms bool) []Recipe {
 	generic := Recipe{Name: "generic", Form: formGeneric, Flags: level("O1")}
-	plain := Recipe{Name: "plain", Form: formOriginal, LastResort: true}
+	lastResorts := []Recipe{{Name: "plain", Form: formUpgraded, LastResort: true}}
+	if hasForms { // Upgrading is what most old files need, and what breaks a few.
+		lastResorts = append(lastResorts, Recipe{Name: "original", Form: formOriginal, LastResort: true})
+	}
 	if !target.IsCPU {
-		return []Recipe{generic, {Name: "generic-o3", Form: formGeneric, Flags: level("O3"), OnRequest: true}, plain}
+		return append([]Recipe{generic, {Name: "generic-o3", Form: formGeneric, Flags: level("O3"), OnRequest: true}}, lastResorts...)
 	}
 
 	prepare := Outline
@@ -41,7 +45,7 @@ func For(target Target, hasForms bool) []Recipe {
 	}
 	// The later tiling of --iree-opt-data-tiling fails on dynamic shapes.
 	const tile = "--iree-opt-experimental-early-data-tiling"
-	return []Recipe{
+	return append([]Recipe{
 		{Name: "tiled", Form: formCPU, Flags: level("O1", prepare, tile)},
 		// Higher levels often pass the compiler's limits on a kernel's stack and vectors.
 		{Name: "tiled-o3", Form: formCPU, Flags: level("O3", prepare, tile), OnRequest: true},
@@ -50,8 +54,7 @@ func For(target Target, hasForms bool) []Recipe {
 		{Name: "untiled", Form: formCPU, Flags: level("O1", prepare)},
 		{Name: "untiled-o3", Form: formCPU, Flags: level("O3", prepare), OnRequest: true},
 		generic,
-		plain,
-	}
+	}, lastResorts...)
 }
 
 // level keeps the module's checks of shapes, which every level above O0 would drop.

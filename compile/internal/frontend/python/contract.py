@@ -57,6 +57,8 @@ class Report:
     # The operator of each node, by the name that its location has.
     operators: dict[str, str] = field(default_factory=dict)
     error: str | None = None
+    # Whether the error is a failure of the front end or its libraries, which another form may avoid.
+    crashed: bool = False
 
 
 @dataclass
@@ -64,7 +66,7 @@ class Request:
     model: Path
     folder: Path
     shapes: list[str]
-    # How far to rewrite the graph: "cpu", "generic" for any device, or "original" for as little as can be.
+    # How far to rewrite the graph: "cpu", "generic" for any device, "upgraded" for only a newer opset, or "original".
     form: str
 
 
@@ -148,7 +150,7 @@ def main(convert: Callable[[Request, Report], None]) -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--shape", action="append", default=[])
-    parser.add_argument("--form", choices=["cpu", "generic", "original"], default="cpu")
+    parser.add_argument("--form", choices=["cpu", "generic", "upgraded", "original"], default="cpu")
     args = parser.parse_args()
     report = Report()
     try:
@@ -159,5 +161,6 @@ def main(convert: Callable[[Request, Report], None]) -> None:
         raise
     except Exception as error:  # The importers raise many kinds. The trace goes to the log.
         traceback.print_exc()
+        report.crashed = True
         report.error = f"{type(error).__name__}: {error}"
     (args.folder / "report.json").write_text(json.dumps(asdict(report)))

@@ -49,7 +49,7 @@ def convert(request: Request, report: Report) -> None:
     onnx_operators.refuse_unknown(graph)
     inputs = [_describe(value, shapes.get(value.name, [])) for value in graph.model.graph.input]
     add_bounds(sizes, inputs)
-    if graph.opset >= OPSET and request.form != "original":
+    if graph.opset >= OPSET and request.form in ("cpu", "generic"):
         _optimize(sizes, for_cpu=request.form == "cpu")
     _secure(sizes)
     if any(any(subgraphs(node)) for node in graph.nodes):
@@ -154,6 +154,7 @@ def _optimize(sizes: Sizes, for_cpu: bool) -> None:
     sizes.update()
     if for_cpu:
         rewrite(graph, onnx_rules.narrow_matmul)
+        rewrite(graph, onnx_rules.spell_out_softmax)
         sizes.update()
         onnx_linalg.write_code(graph)
 

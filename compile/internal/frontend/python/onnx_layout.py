@@ -3,6 +3,7 @@
 import numpy as np
 
 import onnx_linalg
+from contract import Extent
 from onnx_builder import Builder, Operand, rewrite
 from onnx_graph import Array, Graph, attribute
 
@@ -10,11 +11,32 @@ ELEMENTWISE = (
     *("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "PRelu", "Clip", "Identity"),
     *("Relu", "LeakyRelu", "Elu", "Gelu", "Erf", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Softplus", "Mish"),
 )
+LARGE_WEIGHTS = 1 << 20
+# Patches repeat their input, so they are made only while they stay this small: for one image, and for a window along a line.
+MOST_PATCH_BYTES = 64 << 20
+WIDEST_OPEN_WINDOW = 16
 
 
 def use_channels_last(graph: Graph) -> None:
     """Each result is also transposed back. `Graph.prune` drops the transposes that nothing reads."""
     rewrite(graph, _Layout(graph).convert)
+
+
+def _slide(b: Builder, operation: str, x: str, weights: Array, places: list[Extent], channels: int, **window: list[int]) -> str:
+    """Applies a window at each of the places: the batch, the height and the width of the result."""
+    if operation != onnx_linalg.CONVOLUTION or not _patches_pay(weights, places[1], places[2]):
+        return onnx_linalg.add(b, operation, x, weights, np.float32, [*places, channels], **window)
+    matrix = weights.reshape(-1, channels)
+    kernel = np.zeros(weights.shape[:2], np.float32)
+    patches = onnx_linalg.add(b, onnx_linalg.PATCHES, x, kernel, np.float32, [*places, len(matrix)], **window)
+    return b.op("MatMul", patches, matrix)
+
+
+def _patches_pay(weights: Array, height: Extent, width: Extent) -> bool:
+    """The compiler's convolution is several times slower than a product if its weights pass the cache, or a length is open."""
+    if isinstance(height, int) and isinstance(width, int):
+        return bool(weights.nbytes >= LARGE_WEIGHTS and height * width * weights[..., 0].nbytes <= MOST_PATCH_BYTES)
+    return bool(height == 1 and weights.shape[0] * weights.shape[1] <= WIDEST_OPEN_WINDOW)
 
 
 class _Layout:
@@ -90,12 +112,10 @@ class _Layout:
         if operation == onnx_linalg.CONVOLUTION and weights.shape[:2] == (1, 1) and strides == [1, 1]:
             y = b.op("MatMul", x, weights[0, 0])
         elif rank == 4:
-            y_shape = [shape[0], shape[2], shape[3], shape[1]]
-            y = onnx_linalg.add(b, operation, x, weights, np.float32, y_shape, strides=strides, dilations=dilations)
+            y = _slide(b, operation, x, weights, [shape[0], shape[2], shape[3]], shape[1], strides=strides, dilations=dilations)
         else:
             x = b.op("Unsqueeze", x, [1])
-            y_shape = [shape[0], 1, shape[2], shape[1]]
-            y = onnx_linalg.add(b, operation, x, weights, np.float32, y_shape, strides=strides, dilations=dilations)
+            y = _slide(b, operation, x, weights, [shape[0], 1, shape[2]], shape[1], strides=strides, dilations=dilations)
             y = b.op("Squeeze", y, [1])
         bias = node.input[2] if len(node.input) > 2 else ""
         return b.op("Add", y, bias) if bias else y

@@ -15,6 +15,8 @@ CONVOLUTION = "conv_2d_nhwc_hwcf"
 DEPTHWISE = "depthwise_conv_2d_nhwc_hwc"
 MAX_POOL = "pooling_nhwc_max"
 MATMUL = "matmul"
+# Gives each place of a window its elements as one row.
+PATCHES = "patches"
 
 NEGATIVE_INFINITY = "0xFF800000"
 
@@ -31,6 +33,8 @@ def write_code(graph: Graph) -> None:
     for node in graph.nodes:
         if node.domain == DOMAIN and node.op_type in (CONVOLUTION, DEPTHWISE, MAX_POOL, MATMUL):
             onnx_mlir.attach(graph, node, _body(graph, node))
+        elif node.domain == DOMAIN and node.op_type == PATCHES:
+            onnx_mlir.attach(graph, node, _patches_body(graph, node))
 
 
 def _body(graph: Graph, node: onnx.NodeProto) -> str:
@@ -46,6 +50,28 @@ def _body(graph: Graph, node: onnx.NodeProto) -> str:
         %filled = linalg.fill ins(%start : {element}) outs(%empty : {result}) -> {result}
         %result = linalg.{node.op_type} {{{"" if node.op_type == MATMUL else window}}}
           ins(%operand0, %operand1 : {x}, {weights}) outs(%filled : {result}) -> {result} loc({onnx_mlir.string(node.name)})"""
+
+
+def _patches_body(graph: Graph, node: onnx.NodeProto) -> str:
+    x, result = (onnx_mlir.type_of(graph, name) for name in (node.input[0], node.output[0]))
+    places = (graph.shape(node.output[0]) or [])[:3]
+    channels = (graph.shape(node.input[0]) or [])[3]
+    patches = onnx_mlir.tensor_type([*places, *graph.constants[node.input[1]].shape, channels], "float32")
+    open_axes = [axis for axis, size in enumerate(places) if not isinstance(size, int)]
+    sizes = "".join(_open_size(graph, node, axis) for axis in open_axes)
+    strides, dilations = attribute(node, "strides"), attribute(node, "dilations")
+    loops = "(n, h, w, i, j, c)"
+    source = f"(n, h * {strides[0]} + i * {dilations[0]}, w * {strides[1]} + j * {dilations[1]}, c)"
+    return f"""{sizes}
+        %empty = tensor.empty({", ".join(f"%size{axis}" for axis in open_axes)}) : {patches}
+        %patches = linalg.generic {{
+          indexing_maps = [affine_map<{loops} -> {source}>, affine_map<{loops} -> {loops}>],
+          iterator_types = [{", ".join(['"parallel"'] * 6)}]
+        }} ins(%operand0 : {x}) outs(%empty : {patches}) {{
+        ^body(%element: f32, %old: f32):
+          linalg.yield %element : f32
+        }} -> {patches} loc({onnx_mlir.string(node.name)})
+        %result = tensor.collapse_shape %patches [[0], [1], [2], [3, 4, 5]] : {patches} into {result}"""
 
 
 def _open_size(graph: Graph, node: onnx.NodeProto, axis: int) -> str:

@@ -73,3 +73,18 @@ def narrow_matmul(b: Builder) -> None:
     if w_zero.any():
         y = b.op("Sub", y, b.op("Mul", b.op("ReduceSum", b.op("Cast", signed, to=TensorProto.INT32), [1]), w_zero))
     b.finish(y)
+
+
+def spell_out_softmax(b: Builder) -> None:
+    """The compiler's own softmax takes twice as long as its steps do."""
+    x = b.node.input[0] if b.node.op_type == "Softmax" else ""
+    shape = b.graph.shape(x)
+    if not shape or b.graph.dtype(x) != np.float32 or attribute(b.node, "axis", -1) not in (-1, len(shape) - 1):
+        return
+    is_open = not all(isinstance(extent, int) for extent in shape)
+    if is_open and len(shape) > 2 and sum(extent != 1 for extent in shape[:-2]) < 2:
+        return  # No reshape would part the steps from the packing of the next product, and the two do not compile as one.
+    shifted = b.op("Sub", x, b.op("ReduceMax", x, [-1]))
+    # No element is above 0, so this only keeps the compiler from recognizing the steps and joining them again.
+    powers = b.op("Exp", b.op("Min", shifted, np.array(0, np.float32)))
+    b.finish(b.op("Div", powers, b.op("ReduceSum", powers, [-1])))
