@@ -21,7 +21,9 @@ type storedInterface struct {
 }
 
 type storedValue struct {
-	Name string      `json:"name"`
+	Name string `json:"name"`
+	// Type, such as tensor<?x3xi64>, serves for an input that the code never looks at, and so does not describe.
+	Type string      `json:"type"`
 	Sign string      `json:"sign"`
 	Dims []Dimension `json:"dims"`
 	Bounds

@@ -121,6 +121,10 @@ func checkUnique(params []Param, i int) error {
 // override replaces each fact that v gives. If one does not fit, it returns which.
 func (p *Param) override(v storedValue) (field string, err error) {
 	p.Name = cmp.Or(v.Name, p.Name)
+	if text, ok := strings.CutPrefix(v.Type, "tensor<"); ok && p.Kind == Ref {
+		p.Kind = Tensor
+		p.Type, p.Shape, p.Ranked = parseTensor(text)
+	}
 	if err := p.setSign(v.Sign); err != nil {
 		return "sign", err
 	}

@@ -94,3 +94,14 @@ def position_bounds(bench: Bench) -> None:
     bench.matches(*inputs(1, 1, 1))
     bench.refuses(*inputs(9, 7, 1), naming=["sliced", "9", "8"])
     bench.refuses(*inputs(8, 8, 1), naming=["ranged", "8", "7"])
+
+
+@case
+def unused_input(bench: Bench) -> None:
+    """The module's code says nothing of it, so its type comes from the stored interface."""
+    bench.model("float[n] x, uint8[n, 3] unused, bool flag", "y = Relu(x)")
+    bench.compile()
+    listing = bench.command("inspect", "model.vmfb")
+    if "unused: n x 3 x ui8, flag: 0-d i1" not in listing:
+        raise Failure(listing)
+    bench.matches(bench.floats(2), bench.integers(np.uint8, 2, 3), np.array(True))

@@ -90,6 +90,7 @@ def extreme_softmax(bench: Bench) -> None:
     bench.model("float[rows, columns] x", "y = Softmax(x)")
     bench.compile(REWRITTEN)
     bench.matches(np.array([[1e30, -1e30, 0], [-np.inf, 1, 2], [-1e4, -1e4, -1e4]], np.float32))
+    bench.matches(np.array([[np.nan, 1, 2], [np.inf, 0, 1], [-np.inf] * 3], np.float32))
     bench.matches(bench.floats(1, 1))
     bench.matches(bench.floats(3, 131) * 30)
 

@@ -158,3 +158,44 @@ def shape_flag(bench: Bench) -> None:
     bench.compile(REWRITTEN, "--shape=y=2x4", fails_with=["dimension 1 of y, which the model fixes"])
     bench.compile(REWRITTEN, "--shape=x=2x5x4", "--shape=batch=3", fails_with=["makes batch 3, but it is already 2"])
     bench.compile(REWRITTEN, "--shape=x=big", fails_with=["is not a shape"])
+
+
+@case
+def slices(bench: Bench) -> None:
+    bench.model(
+        "float[batch, length] x, float[7] fixed",
+        """first = Slice(x, zero, one, one)
+        last = Slice(x, minus_one, endless, minus_one)
+        from_first = Sub(x, first)
+        from_last = Sub(x, last)
+        backwards = Slice(x, endless, far_before, one, minus_one)
+        from_five = Slice(x, five, far_before, one, minus_one)
+        fixed_backwards = Slice(fixed, endless, far_before, zero, minus_one)""",
+        zero=[0],
+        one=[1],
+        five=[5],
+        minus_one=[-1],
+        far_before=[-100],
+        endless=[2**63 - 1],
+    )
+    bench.compile(REWRITTEN)
+    for shape in ((2, 7), (3, 5), (1, 1)):
+        bench.matches(bench.floats(*shape), bench.floats(7))
+    bench.command("run", "model.vmfb", "--input=2x0xf32", "--input=7xf32", fails_with=["is empty along its axis 1"])
+
+
+@case
+def unknown_rank(bench: Bench) -> None:
+    bench.model("float[batch, 1] x", "squeezed = Squeeze(x)\n total = ReduceSum<keepdims=0>(squeezed)")
+    bench.compile(fails_with=["rank", "squeezed_node", "--shape"])
+    bench.compile("--shape=batch=4")
+    bench.matches(bench.floats(4, 1))
+
+
+@case
+def size_declared_for_one_example(bench: Bench) -> None:
+    model = bench.model("float[5] x", "found = NonZero(x)")
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = 2
+    bench.save(model)
+    bench.compile()
+    bench.matches(bench.floats(5))

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -13,6 +14,9 @@ import (
 	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/status"
 )
+
+// lastResort is no reference for the others' results, since the compiler misreads some operators of old opsets.
+const lastResort = "original"
 
 // tuner compiles a model with every recipe, and has package tune choose among the modules.
 type tuner struct {
@@ -34,6 +38,9 @@ func (t *tuner) run(ctx context.Context) (string, error) {
 	}
 	var trials []*tune.Trial
 	for _, recipe := range recipes {
+		if recipe == lastResort && slices.ContainsFunc(trials, func(t *tune.Trial) bool { return t.Err == nil }) {
+			continue
+		}
 		t.options.Recipe = recipe
 		trial := &tune.Trial{Name: recipe}
 		trials = append(trials, trial)

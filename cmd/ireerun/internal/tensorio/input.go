@@ -262,10 +262,20 @@ func (r *reader) readBare(kind hostvalue.Kind, text string, notLayout error) err
 	return r.readText(kind, layout, text)
 }
 
-// exampleLayout makes each open dimension 1, except that an open last one takes all the values.
-func exampleLayout(layout hostvalue.Layout, count int) string {
-	text := strings.Replace(layout.String(), "?x"+layout.Type.String(), fmt.Sprintf("%dx%s", count, layout.Type), 1)
-	return strings.ReplaceAll(text, "?", "1")
+// exampleLayout makes each open dimension 1, except that the last of them takes all the values if it can.
+func exampleLayout(layout hostvalue.Layout, count int) hostvalue.Layout {
+	layout.Shape = slices.Clone(layout.Shape)
+	last := -1
+	for axis, size := range layout.Shape {
+		if size == element.Dynamic {
+			layout.Shape[axis] = 1
+			last = axis
+		}
+	}
+	if others := layout.Count(); last >= 0 && others > 0 {
+		layout.Shape[last] = max(count/others, 1)
+	}
+	return layout
 }
 
 // namesFile reports whether text is the path of a file, and cannot be read as a number.

@@ -46,6 +46,8 @@ class Value:
     # The least and the greatest element that a call may pass.
     min: int | None = None
     max: int | None = None
+    # As in tensor<?x3xi64>. The module's code does not tell that of an input which it never reads.
+    type: str | None = None
 
 
 @dataclass
@@ -128,6 +130,10 @@ def describe(function: ir.Operation, inputs: list[Value], outputs: list[Value]) 
 
     def without_blanks(fields: list[tuple[str, Any]]) -> dict[str, Any]:
         return {key: value for key, value in fields if value not in (None, [])}
+
+    for value, argument in zip(inputs, function.regions[0].blocks[0].arguments, strict=False):
+        if match := re.fullmatch(r"!torch\.v?tensor<\[(.*)\],[su]?(\w+)>", str(argument.type)):
+            value.type = f"tensor<{'x'.join(filter(None, [*match[1].split(','), match[2]]))}>"
 
     description = {
         "version": INTERFACE_VERSION,

@@ -25,6 +25,8 @@ from onnx_sizes import Sizes
 
 # What exporters write for a dimension that has no name.
 PLACEHOLDERS = ("?", "None", "none", "-1", "*")
+# The size that a model declares for their results is that of one example.
+SIZED_BY_DATA = ("NonZero", "Unique", "Compress", "NonMaxSuppression")
 
 
 def convert(request: Request, report: Report) -> None:
@@ -32,7 +34,8 @@ def convert(request: Request, report: Report) -> None:
     report.files = graph.files
     outputs = [_describe(value, _declared_shape(value) or []) for value in graph.model.graph.output]
     shapes = _input_shapes(graph)
-    if not all(isinstance(extent, int) for shape in shapes.values() for extent in shape):
+    is_fixed = all(isinstance(extent, int) for shape in shapes.values() for extent in shape)
+    if not is_fixed or any(node.op_type in SIZED_BY_DATA for node in graph.nodes):
         _forget_declared_sizes(graph)
     shapes = contract.fix_shapes(shapes, request.shapes)
     _set_shapes(graph, shapes)
@@ -161,6 +164,7 @@ def _optimize(sizes: Sizes, for_cpu: bool) -> None:
 
 def _secure(sizes: Sizes) -> None:
     """Leaves the compiler nothing to guess about open sizes."""
+    onnx_corrections.refuse_unknown_ranks(sizes.graph)
     onnx_reshape.spell_out(sizes)
     sizes.update()
     onnx_guards.add_guards(sizes)

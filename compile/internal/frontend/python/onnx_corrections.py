@@ -5,10 +5,11 @@ import onnx
 from onnx import TensorProto, helper
 
 import onnx_mlir
+import onnx_slices
 from contract import ModelError
 from onnx_arithmetic import ENDLESS
 from onnx_builder import Builder
-from onnx_graph import DOMAIN, OPSET, attribute
+from onnx_graph import DOMAIN, OPSET, Graph, attribute, is_standard, names_read, subgraphs
 
 # The stem of the names of the copies that scatters write to.
 COPY = "ireerun.copy"
@@ -19,6 +20,19 @@ def correct(b: Builder) -> None:
     """Replaces a node that would compile to wrong results. What it builds is valid in each opset that has the node."""
     if b.node.op_type in CORRECTED:
         CORRECTED[b.node.op_type](b)
+
+
+def refuse_unknown_ranks(graph: Graph) -> None:
+    """The importer takes a tensor whose rank is not known for a scalar."""
+    used = {value.name for value in graph.model.graph.output}.union(*map(names_read, graph.nodes))
+    for node in graph.nodes:
+        if not is_standard(node) or any(subgraphs(node)) or any(graph.shape(name) is None for name in names_read(node)):
+            continue
+        if any(graph.dtype(name) is not None and graph.shape(name) is None for name in used.intersection(node.output)):
+            raise ModelError(
+                f"the rank of the result of its {node.op_type} node {node.name} can change from call to call, "
+                "and the compiler needs one; fix the open dimensions with --shape, or export the model with explicit axes"
+            )
 
 
 def _widen_unsigned(b: Builder) -> None:
@@ -169,6 +183,13 @@ def _refuse_open_columns(b: Builder) -> None:
         raise _needs_sizes(b.node)
 
 
+def _refuse_old_hardmax(b: Builder) -> None:
+    """Before opset 13 it works on all the axes from the given one on. The compiler knows only the newer meaning."""
+    rank = len(b.graph.shape(b.node.input[0]) or [])
+    if b.graph.opset < 13 and attribute(b.node, "axis", 1) not in (-1, rank - 1):
+        raise ModelError(f"its node {b.node.name} is a Hardmax of opset {b.graph.opset}; export the model with opset 13 or later")
+
+
 def _needs_sizes(node: onnx.NodeProto) -> ModelError:
     return ModelError(f"the compiler's {node.op_type} needs fixed sizes, and the node {node.name} has open ones; use --shape")
 
@@ -181,7 +202,9 @@ CORRECTED = {
     "Cast": _cast_by_truncating,
     "CenterCropPad": _crop_center,
     "Col2Im": _refuse_open_columns,
+    "Hardmax": _refuse_old_hardmax,
     "InstanceNormalization": _normalize_instances,
     "NonZero": _find_nonzero,
     "QLinearMatMul": _multiply_quantized,
+    "Slice": onnx_slices.correct,
 }

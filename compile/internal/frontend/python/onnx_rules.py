@@ -86,5 +86,7 @@ def spell_out_softmax(b: Builder) -> None:
         return  # No reshape would part the steps from the packing of the next product, and the two do not compile as one.
     shifted = b.op("Sub", x, b.op("ReduceMax", x, [-1]))
     # No element is above 0, so this only keeps the compiler from recognizing the steps and joining them again.
-    powers = b.op("Exp", b.op("Min", shifted, np.array(0, np.float32)))
+    # Min would drop a NaN.
+    zero = np.array(0, np.float32)
+    powers = b.op("Exp", b.op("Where", b.op("Greater", shifted, zero), zero, shifted))
     b.finish(b.op("Div", powers, b.op("ReduceSum", powers, [-1])))
