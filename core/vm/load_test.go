@@ -23,7 +23,7 @@ func TestOtherFilesAreNamed(t *testing.T) {
 		"the file is empty": "",
 		"MLIR text":         string(read(t, "testdata/behaviour.mlir")),
 		"MLIR bytecode":     "ML\xefR\x0dMLIR22.0.0git\x00",
-		"ireerun compile":  "\x08\x0a\x12\x07pytorch\x1a\x05",
+		"ireerun compile":   "\x08\x0a\x12\x07pytorch\x1a\x05",
 		"parameter file":    "IRPA\x00\x00\x00\x00\x58\x00\x00\x00\x00",
 		"Git LFS":           "version https://git-lfs.github.com/spec/v1\n",
 		"truncated":         string(module[:len(module)/4]),
