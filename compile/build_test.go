@@ -119,6 +119,13 @@ func TestFailuresAreCutDownToTheirCause(t *testing.T) {
 	fails(t, c.Model("m.onnx", "import() { echo Oops; exit 3; }"), compile.Options{}, core.ErrInternal, "the importer failed: Oops")
 }
 
+func TestAnEmptyProgramIsRefusedWithNoFallback(t *testing.T) {
+	c := setUp(t)
+	model := c.Model("m.mlir", "compile() { fail 'm.mlir:0:0: error: outer module does not contain a vm.module op'; }")
+	fails(t, model, compile.Options{}, core.ErrInvalidArgument, "it is empty")
+	expectRuns(t, c, 1)
+}
+
 func TestTheCompilerRunsUnderItsLimits(t *testing.T) {
 	c := setUp(t)
 	model := c.Model("m.onnx", `compile() { fail "error: the limit is $(ulimit -d)."; }`)

@@ -139,6 +139,9 @@ func Compiler(failure *tool.Failure, limits tool.Limits, operators map[string]st
 			Advice: "export the model with 32-bit floats, or pass --iree-input-demote-f64-to-f32",
 		}
 	}
+	if operators == nil && strings.Contains(failure.Output, "outer module does not contain a vm.module op") {
+		return &Problem{Cause: BadModel, What: "it is empty, or holds no public function", Advice: "write or export it again"}
+	}
 	if match := firstError.FindStringSubmatch(failure.Output); match != nil {
 		return explain(match[1], match[2], operators)
 	}
