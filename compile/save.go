@@ -3,7 +3,6 @@ package compile
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -74,8 +73,7 @@ func areWeightsOf(weights, module string) bool {
 	if err != nil || filepath.Ext(module) == ".vmfb" {
 		return err == nil
 	}
-	code, err := os.ReadFile(module)
-	return err == nil && sha256.Sum256(code) == stamp
+	return paramfile.HasDigest(module, stamp)
 }
 
 func checkOutput(output string) error {

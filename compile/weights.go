@@ -1,7 +1,6 @@
 package compile
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -78,7 +77,7 @@ func keysReadBy(module *vm.Module) (keys map[string]bool, known bool) {
 		if !strings.HasPrefix(call.Import, "io_parameters.") {
 			continue
 		}
-		// Each call ends with a table of (u32 offset, u32 length), the text that it indexes, and the spans to read.
+		// Each call ends with a table of keys, the text that it indexes, and the spans to read.
 		n := len(call.Args)
 		if n < 3 || call.Args[n-3].Rodata == nil || call.Args[n-2].Rodata == nil {
 			return nil, false
@@ -88,13 +87,11 @@ func keysReadBy(module *vm.Module) (keys map[string]bool, known bool) {
 		if tableErr != nil || textErr != nil {
 			return nil, false
 		}
-		for ; len(table) >= 8; table = table[8:] {
-			start := int(binary.LittleEndian.Uint32(table))
-			end := start + int(binary.LittleEndian.Uint32(table[4:]))
-			if end > len(text) {
+		for _, key := range paramfile.KeysIn(table, text) {
+			if key == nil {
 				return nil, false
 			}
-			keys[string(text[start:end])] = true
+			keys[string(key)] = true
 		}
 	}
 	return keys, true

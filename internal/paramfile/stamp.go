@@ -29,6 +29,21 @@ func DigestOf(module io.ReaderAt, size int64) (Digest, error) {
 	return Digest(hash.Sum(nil)), err
 }
 
+// HasDigest reports whether the module at a path can be read, and has the digest.
+func HasDigest(module string, want Digest) bool {
+	file, err := os.Open(module)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return false
+	}
+	digest, err := DigestOf(file, info.Size())
+	return err == nil && digest == want
+}
+
 // Beside returns where a module's weights may be: beside its path, and then beside the target of a symbolic link.
 func Beside(module string) []string {
 	paths := []string{withIRPAExtension(module)}

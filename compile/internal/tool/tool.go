@@ -7,14 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"os/exec"
 	"strings"
 	"time"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
-
+	"github.com/ireerun/ireerun/internal/machine"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -29,15 +27,7 @@ type Limits struct {
 }
 
 // DefaultMemory is three quarters of the machine's memory, or of the cgroup's limit if that is lower.
-func DefaultMemory() int64 {
-	available := uint64(math.MaxInt64)
-	for _, provider := range []memlimit.Provider{memlimit.FromSystem, memlimit.FromCgroup} {
-		if limit, err := provider(); err == nil {
-			available = min(available, limit)
-		}
-	}
-	return int64(available / 4 * 3)
-}
+func DefaultMemory() int64 { return machine.Memory() / 4 * 3 }
 
 // Command is one run of a tool.
 type Command struct {

@@ -2,15 +2,13 @@ package memory
 
 import (
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
-
 	"github.com/ireerun/ireerun/core/internal/container"
 	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/internal/machine"
 )
 
 // Budget is a limit on memory, which several devices may share. It bounds two figures:
@@ -42,15 +40,7 @@ func NewBudget(limit int64) *Budget {
 	return &Budget{limit: limit, accounts: map[*Account]struct{}{}, heaps: map[*Heap]struct{}{}}
 }
 
-var hostBudget = sync.OnceValue(func() *Budget {
-	available := uint64(math.MaxInt64)
-	for _, provider := range []memlimit.Provider{memlimit.FromSystem, memlimit.FromCgroup} {
-		if limit, err := provider(); err == nil {
-			available = min(available, limit)
-		}
-	}
-	return NewBudget(int64(available / 5 * 4))
-})
+var hostBudget = sync.OnceValue(func() *Budget { return NewBudget(machine.Memory() / 5 * 4) })
 
 // HostBudget returns the default for host memory, which all runtimes of the process share. It is four fifths of the
 // machine's memory, or of the cgroup's limit if that is lower. The rest is left for the processes and for mapped weights.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/element"
+	"github.com/ireerun/ireerun/internal/paramfile"
 	"github.com/ireerun/ireerun/internal/signature"
 )
 
@@ -219,16 +220,14 @@ func (d *describer) read(constant *vm.Buffer) []byte {
 	return data
 }
 
-// addParameters reads a table of (u32 offset, u32 length) into keys, and one of (u64 offset, u64, u64 length) if it is constant.
+// addParameters reads a table of keys, and one of (u64 offset, u64, u64 length) if it is constant.
 func (d *describer) addParameters(scope string, table, keys, spans []byte) {
-	const entrySize, spanSize = 8, 24
-	for i := range len(table) / entrySize {
-		start := int(binary.LittleEndian.Uint32(table[i*entrySize:]))
-		length := int(binary.LittleEndian.Uint32(table[i*entrySize+4:]))
-		if start+length > len(keys) || length > longestName {
+	const spanSize = 24
+	for i, key := range paramfile.KeysIn(table, keys) {
+		if key == nil || len(key) > longestName {
 			continue
 		}
-		name := [2]string{scope, string(keys[start : start+length])}
+		name := [2]string{scope, string(key)}
 		if _, ok := d.known[name]; !ok {
 			d.known[name] = len(d.Parameters)
 			d.Parameters = append(d.Parameters, Parameter{Scope: scope, Key: name[1]})

@@ -26,7 +26,7 @@ func WeightsBeside(module string) *Weights {
 		if stampErr != nil || statErr != nil {
 			continue
 		}
-		weights := &Weights{File: path, Bytes: info.Size(), Matches: hasDigest(module, stamp)}
+		weights := &Weights{File: path, Bytes: info.Size(), Matches: paramfile.HasDigest(module, stamp)}
 		if weights.Matches {
 			return weights
 		}
@@ -35,20 +35,6 @@ func WeightsBeside(module string) *Weights {
 		}
 	}
 	return stale
-}
-
-func hasDigest(path string, want paramfile.Digest) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return false
-	}
-	digest, err := paramfile.DigestOf(file, info.Size())
-	return err == nil && digest == want
 }
 
 func (w *Weights) String() string {

@@ -1,0 +1,19 @@
+// Package machine says what this process may use of the machine.
+package machine
+
+import (
+	"math"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+// Memory returns the bytes that the machine has, or the cgroup's limit if that is lower.
+func Memory() int64 {
+	available := uint64(math.MaxInt64)
+	for _, provider := range []memlimit.Provider{memlimit.FromSystem, memlimit.FromCgroup} {
+		if limit, err := provider(); err == nil {
+			available = min(available, limit)
+		}
+	}
+	return int64(available)
+}
