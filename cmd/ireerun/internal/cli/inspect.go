@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inspect"
+	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -47,7 +48,10 @@ and which compilers write such a file. To learn whether it can run here, inspect
 				return err
 			}
 			result := inspection{File: f.modules[len(f.modules)-1]}
-			paths, release, err := a.compileModules(command.Context(), f, nil)
+			if static && slices.ContainsFunc(f.modules, compile.IsModel) {
+				return invalid("--static runs nothing, so it cannot compile a model; leave it out, or inspect what ireerun compile writes")
+			}
+			paths, release, err := a.compileToInspect(command, f)
 			if err != nil {
 				return err
 			}
@@ -94,6 +98,17 @@ and which compilers write such a file. To learn whether it can run here, inspect
 		"inspect calls no function",
 	})
 	return command
+}
+
+// compileToInspect keeps to --timeout only if that is given, since the default suits a load.
+func (a *app) compileToInspect(command *cobra.Command, f *moduleFlags) (paths []string, release func(), err error) {
+	var limit timeout
+	if command.Flag("timeout").Changed {
+		limit = f.timeout
+	}
+	ctx, cancel := limit.apply(command.Context())
+	defer cancel()
+	return a.compileModules(ctx, f, nil)
 }
 
 func (a *app) tryLoad(command *cobra.Command, f *moduleFlags, result *inspection) {

@@ -71,16 +71,20 @@ func Catalog(settings *config.Settings, flags Flags) ([]model.Config, error) {
 	return models, nil
 }
 
-// addExtras adds the paths whose names are valid and free, and returns those names.
-func addExtras(paths map[string]string, extras []string, tables map[string]config.Model) map[string]bool {
-	added := map[string]bool{}
+// addExtras adds the paths whose names are valid and free, and returns the names of those that no table asks for.
+// Only ONNX files are added unasked: MLIR is most likely a module's source, and reading a .pt2 can run any code.
+func addExtras(paths map[string]string, extras []string, tables map[string]config.Model) (optional map[string]bool) {
+	optional = map[string]bool{}
 	for _, path := range extras {
-		if name := nameOf(path); isName(name) && paths[name] == "" && tables[name].Path == "" {
+		name := nameOf(path)
+		table, configured := tables[name]
+		isFree := isName(name) && paths[name] == "" && table.Path == ""
+		if isFree && (configured || isLoneONNX(path)) {
 			paths[name] = path
-			added[name] = true
+			optional[name] = !configured
 		}
 	}
-	return added
+	return optional
 }
 
 func isName(name string) bool {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference"
@@ -36,6 +37,25 @@ func TestAnOptionalModelThatDoesNotLoadIsLeftOut(t *testing.T) {
 	c.get("/v2/models/missing_parameters").expect(http.StatusNotFound)
 }
 
+func folderWith(t *testing.T, files ...string) string {
+	root := t.TempDir()
+	for _, file := range files {
+		path := filepath.Join(root, file)
+		if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, nil, 0o600) != nil {
+			t.Fatal("cannot write", path)
+		}
+	}
+	return root
+}
+
+func TestAFolderWithTwoModelFilesIsRefused(t *testing.T) {
+	root := folderWith(t, "a.onnx", "b/model.onnx", "b/model_quantized.onnx")
+	settings := must(config.Load(config.Sources{Overrides: []config.Value{{Key: "serve.model_dir", Value: root}}}))(t)
+	if _, err := inference.Catalog(settings, inference.Flags{}); err == nil || !strings.Contains(err.Error(), "holds 2 model files") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestModelFilesInTheModelFolder(t *testing.T) {
 	for _, test := range []struct{ files, want []string }{
 		{[]string{"a.onnx", "b/model.onnx", "b/model.onnx.data", "c.pt2"}, []string{"a a.onnx", "b b/model.onnx", "c c.pt2"}},
@@ -44,14 +64,14 @@ func TestModelFilesInTheModelFolder(t *testing.T) {
 			[]string{"a.onnx", "a.vmfb", "b/m.mlir", "b/m.vmfb", "c.onnx", "d.mlir", "e.onnx/m.vmfb", "no name.onnx"},
 			[]string{"a a.vmfb", "b b/m.vmfb", "c c.onnx optional", "e.onnx e.onnx/m.vmfb"},
 		},
+		// The table of a asks for it.
+		{
+			[]string{"a.pt2", "b.vmfb", "c.pt2", "d/m.pt2", "e/m.onnx", "e/n.onnx", "f/m.onnx"},
+			[]string{"a a.pt2", "b b.vmfb", "f f/m.onnx optional"},
+		},
+		{[]string{"a.onnx", "b.vmfb"}, []string{"a a.onnx", "b b.vmfb"}},
 	} {
-		root := t.TempDir()
-		for _, file := range test.files {
-			path := filepath.Join(root, file)
-			if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, nil, 0o600) != nil {
-				t.Fatal("cannot write", path)
-			}
-		}
+		root := folderWith(t, test.files...)
 		overrides := []config.Value{{Key: "serve.model_dir", Value: root}, {Key: "models.a.shapes", Value: "n=1,x=2x3"}}
 		settings := must(config.Load(config.Sources{Overrides: overrides}))(t)
 		models := must(inference.Catalog(settings, inference.Flags{}))(t)

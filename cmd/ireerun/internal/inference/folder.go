@@ -41,9 +41,18 @@ func isModule(path string) bool { return filepath.Ext(path) == moduleExtension }
 
 func isMLIR(path string) bool { return strings.HasPrefix(strings.ToLower(filepath.Ext(path)), ".mlir") }
 
+// isLoneONNX reports whether a path is an ONNX file, or a folder in which that is the only model file.
+func isLoneONNX(path string) bool {
+	files, _ := list(path)
+	if len(files) == 0 {
+		files = []string{path}
+	}
+	models := only(files, compile.IsModel)
+	return len(models) == 1 && strings.EqualFold(filepath.Ext(models[0]), ".onnx")
+}
+
 // modelsIn returns the modules and model files in a folder, and the folders in it that hold one.
 // Model files that lie among modules are returned apart, as extras, since they may only be what those were compiled from.
-// MLIR files there are taken for just that.
 func modelsIn(folder string) (models, extras []string, err error) {
 	if folder == "" {
 		return nil, nil, nil
@@ -58,13 +67,13 @@ func modelsIn(folder string) (models, extras []string, err error) {
 		switch {
 		case isModule(path) || slices.ContainsFunc(inside, isModule):
 			modules = append(modules, path)
-		case len(inside) == 0 && compile.IsModel(path) || len(only(inside, compile.IsModel)) == 1:
+		case len(inside) == 0 && compile.IsModel(path) || slices.ContainsFunc(inside, compile.IsModel):
 			sources = append(sources, path)
 		}
 	}
 	switch {
 	case len(modules) > 0:
-		return modules, only(sources, func(path string) bool { return !isMLIR(path) }), nil
+		return modules, sources, nil
 	case len(sources) > 0:
 		return sources, nil, nil
 	}
