@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ireerun/ireerun/internal/machine"
+	"github.com/ireerun/ireerun/internal/hostmemory"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -27,7 +27,7 @@ type Limits struct {
 }
 
 // DefaultMemory is three quarters of the machine's memory, or of the cgroup's limit if that is lower.
-func DefaultMemory() int64 { return machine.Memory() / 4 * 3 }
+func DefaultMemory() int64 { return hostmemory.Size() / 4 * 3 }
 
 // Command is one run of a tool.
 type Command struct {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/internal/container"
 	"github.com/ireerun/ireerun/core/internal/sched"
-	"github.com/ireerun/ireerun/internal/machine"
+	"github.com/ireerun/ireerun/internal/hostmemory"
 )
 
 // Budget is a limit on memory, which several devices may share. It bounds two figures:
@@ -40,7 +40,7 @@ func NewBudget(limit int64) *Budget {
 	return &Budget{limit: limit, accounts: map[*Account]struct{}{}, heaps: map[*Heap]struct{}{}}
 }
 
-var hostBudget = sync.OnceValue(func() *Budget { return NewBudget(machine.Memory() / 5 * 4) })
+var hostBudget = sync.OnceValue(func() *Budget { return NewBudget(hostmemory.Size() / 5 * 4) })
 
 // HostBudget returns the default for host memory, which all runtimes of the process share. It is four fifths of the
 // machine's memory, or of the cgroup's limit if that is lower. The rest is left for the processes and for mapped weights.

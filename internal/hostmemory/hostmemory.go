@@ -1,5 +1,5 @@
-// Package machine says what this process may use of the machine.
-package machine
+// Package hostmemory says how much memory this process could use.
+package hostmemory
 
 import (
 	"math"
@@ -7,8 +7,8 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// Memory returns the bytes that the machine has, or the cgroup's limit if that is lower.
-func Memory() int64 {
+// Size returns the bytes that the machine has, or the cgroup's limit if that is lower.
+func Size() int64 {
 	available := uint64(math.MaxInt64)
 	for _, provider := range []memlimit.Provider{memlimit.FromSystem, memlimit.FromCgroup} {
 		if limit, err := provider(); err == nil {
