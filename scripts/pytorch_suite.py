@@ -216,6 +216,19 @@ def table_bounds(bench: Bench) -> None:
 
 
 @case
+def expanded_positions(bench: Bench) -> None:
+    def forward(self: Any, x: torch.Tensor) -> Any:
+        batch, length = x.shape
+        return self.positions(torch.arange(length).unsqueeze(0).expand(batch, length))
+
+    model = module_of(forward, positions=nn.Embedding(8, 4))
+    bench.export(model, torch.randn(2, 3), dynamic=[{0: Dim.DYNAMIC, 1: Dim.DYNAMIC}])
+    bench.compile()
+    bench.matches(model, torch.randn(3, 8))
+    bench.refuses(model, torch.randn(3, 9), naming=["is 9", "8"])
+
+
+@case
 def state(bench: Bench) -> None:
     def forward(self: Any, x: torch.Tensor, slot: torch.Tensor) -> Any:
         older = self.older.clone()

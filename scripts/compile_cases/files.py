@@ -1,8 +1,9 @@
 """How a model is stored: external data, functions, the order of its nodes, and damage."""
 
+import numpy as np
 import onnx
 import onnx.parser
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from compile_cases.bench import REWRITTEN, Bench, case
 
@@ -56,3 +57,22 @@ def damaged_files(bench: Bench) -> None:
     bench.compile(fails_with=["no ONNX graph"])
     bench.model("float[2] x", "y = Add(x, absent)")
     bench.compile(fails_with=["y_node", "absent"])
+
+
+@case
+def weights_inside_branches(bench: Bench) -> None:
+    """Each branch has a weight of its own, under the same name."""
+    model = bench.model(
+        "float[batch, 40] x, bool first",
+        """y = If<
+            then_branch = one() => (float[batch, 40] a) { a = MatMul(x, weights) },
+            else_branch = other() => (float[batch, 40] b) { product = MatMul(x, weights) b = Neg(product) }
+        >(first)""",
+    )
+    for branch in model.graph.node[0].attribute:
+        branch.g.initializer.append(numpy_helper.from_array(bench.floats(40, 40), "weights"))
+    bench.save(model)
+    for recipe in (REWRITTEN, "--recipe=original"):
+        bench.compile(recipe)
+        for first in (True, False):
+            bench.matches(bench.floats(3, 40), np.array(first))

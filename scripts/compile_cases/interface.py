@@ -58,6 +58,23 @@ def index_bounds(bench: Bench) -> None:
 
 
 @case
+def bounds_through_a_subtraction(bench: Bench) -> None:
+    """The second input is the one that is subtracted, so it must not get the first one's bounds."""
+    bench.model(
+        "int64[2, 1] ids, int64[2] mirrored",
+        """less = Sub(ids, three)
+        picked = GatherElements(table, less)
+        back = Sub(three, mirrored)
+        rows = Gather(table, back)""",
+        table=bench.floats(5, 1),
+        three=3,
+    )
+    bench.compile(REWRITTEN)
+    bench.matches(ints([-2], [7]), ints(8, -1))
+    bench.refuses(ints([0], [8]), ints(0, 0), naming=["ids", "is 8", "from -2 to 7"])
+
+
+@case
 def position_bounds(bench: Bench) -> None:
     """The first table is sliced, and the second is indexed by a range. The third input is cut to fit, so it has no limit."""
     bench.model(

@@ -185,6 +185,35 @@ def slices(bench: Bench) -> None:
 
 
 @case
+def reversed_slices_of_old_opsets(bench: Bench) -> None:
+    """The compiler has no Slice before opset 13, so those need the upgrade."""
+    for opset in (10, 12, 13):
+        bench.model(
+            "float[7] fixed, float[n] x",
+            """fixed_backwards = Slice(fixed, endless, far_before, zero, minus_one)
+            backwards = Slice(x, endless, far_before, zero, minus_one)""",
+            opset=opset,
+            zero=[0],
+            minus_one=[-1],
+            far_before=[-100],
+            endless=[2**63 - 1],
+        )
+        if opset < 13:
+            bench.compile("--recipe=original", fails_with=["does not support the operator"])
+        bench.compile(REWRITTEN if opset < 13 else "--recipe=original")
+        bench.matches(bench.floats(7), bench.floats(5))
+
+
+@case
+def chain_of_slices(bench: Bench) -> None:
+    """If each slice doubled the expression of the size, this would never be imported."""
+    body = "\n".join(f"x{i + 1} = Slice(x{i}, one, endless)" for i in range(30))
+    bench.model("float[n] x0", body, one=[1], endless=[2**63 - 1])
+    bench.compile(REWRITTEN)
+    bench.matches(bench.floats(33))
+
+
+@case
 def unknown_rank(bench: Bench) -> None:
     bench.model("float[batch, 1] x", "squeezed = Squeeze(x)\n total = ReduceSum<keepdims=0>(squeezed)")
     bench.compile(fails_with=["rank", "squeezed_node", "--shape"])

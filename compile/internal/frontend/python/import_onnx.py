@@ -195,9 +195,11 @@ def _match_result(output: Value, shape: list[Extent]) -> None:
 
 
 def _import(graph: Graph) -> ir.Operation:
+    """Empties graph.constants, so that each array is freed once it is copied."""
     graph.model.graph.name = "main"
     info = onnx_importer.ModelInfo(graph.model)
-    for name, array in graph.constants.items():
+    while graph.constants:
+        name, array = graph.constants.popitem()
         info.main_graph.initializer_map[name] = numpy_helper.from_array(array, name)
     module = info.create_module(context=ir.Context()).operation
     onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()

@@ -59,7 +59,7 @@ class _Finder:
             return [(node.input[0], low, high)]
         if node.op_type == "Concat":
             return [(part, low, high) for part in node.input]
-        if node.op_type == "Add" and dtype.itemsize >= 4:
+        if node.op_type in ("Add", "Sub") and dtype.itemsize >= 4:
             return [(other, low - offset, high - offset) for other, offset in self._offsets(node)]
         if node.op_type == "Range":
             _, end, step = (self.sizes.value(operand) for operand in node.input)
@@ -69,8 +69,9 @@ class _Finder:
 
     def _offsets(self, node: onnx.NodeProto) -> list[tuple[str, int]]:
         constants = self.sizes.graph.constants
-        pairs = (node.input, node.input[::-1])
-        return [(other, int(constants[name].item())) for other, name in pairs if name in constants and constants[name].size == 1]
+        sign, pairs = (1, [node.input, node.input[::-1]]) if node.op_type == "Add" else (-1, [node.input])
+        scalars = [(other, constants[name]) for other, name in pairs if name in constants and constants[name].size == 1]
+        return [(other, sign * int(scalar.item())) for other, scalar in scalars]
 
 
 def _limit_of(size: Size, total: Size, limit: int) -> int | None:

@@ -2,6 +2,7 @@
 
 import copy
 import graphlib
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -77,10 +78,28 @@ class Graph:
         _keep(graph.input, [value for value in graph.input if value.name not in self.constants])
         self._take_constant_nodes()
         self.nodes = _in_order(self.nodes)
-        for tensor in _inner_tensors(self.model):
-            self._load(tensor)
         self.names = {name for node in all_nodes(graph.node) for name in [*node.input, *node.output]}
         self.names.update(self.constants, (value.name for value in graph.input))
+        for node in all_nodes(self.nodes):
+            for body in subgraphs(node):
+                self._take_weights(body)
+        for tensor in _inner_tensors(self.model):
+            self._load(tensor)
+
+    def _take_weights(self, body: onnx.GraphProto) -> None:
+        """Has a branch or a loop's body borrow its large initializers, which would be copied with it in every pass."""
+        nested = [graph for node in all_nodes(body.node) for graph in subgraphs(node)]
+        # Only operands are renamed, so a name with any other use stays.
+        fixed = {value.name for graph in [body, *nested] for value in [*graph.input, *graph.output]}
+        fixed.update(tensor.name for graph in nested for tensor in graph.initializer)
+        renamed = {}
+        for index, tensor in reversed(list(enumerate(body.initializer))):
+            if math.prod(tensor.dims) > SMALL and tensor.name not in fixed:
+                renamed[tensor.name] = self.fresh(tensor.name)  # Another branch may use the same name.
+                self.constants[renamed[tensor.name]] = self._array(tensor)
+                del body.initializer[index]
+        for node in all_nodes(body.node):
+            node.input[:] = [renamed.get(name, name) for name in node.input]
 
     def _take_constant_nodes(self) -> None:
         others = []

@@ -9,14 +9,12 @@ from collections.abc import Sequence
 
 import sympy
 
+import axis_groups
 import onnx_mlir
 from onnx_arithmetic import Quotient, Shape, Size
 from onnx_builder import Builder, rewrite
 from onnx_graph import DOMAIN, Array, attribute
 from onnx_sizes import Place, Sizes
-
-# A run of the operand's axes, and the run of the result's that has the same elements.
-Group = tuple[range, range]
 
 ARITHMETIC = {
     sympy.Add: "addi",
@@ -72,7 +70,7 @@ class _Code:
 
     def write(self) -> None:
         graph, node = self.b.graph, self.b.node
-        sources, runs = zip(*_groups(self.old, self.new), strict=True)
+        sources, runs = zip(*axis_groups.between(self.old, self.new), strict=True)
         operand, result = (onnx_mlir.type_of(graph, name) for name in (node.input[0], node.output[0]))
         before, after = self._merged(self.old, sources), self._merged(self.new, runs)
         merged = self._emit(f"tensor.collapse_shape %operand0 {[list(run) for run in sources]} : {operand} into {before}")
@@ -80,7 +78,7 @@ class _Code:
         for index, (source, run) in enumerate(zip(sources, runs, strict=True)):
             whole = self._emit(f"tensor.dim {merged}, {self._number(index)} : {before}")
             parts = self._split(whole, run)
-            if _count(self.old, source) != _count(self.new, run) or len(self._unknown(run)) > 1:
+            if axis_groups.count(self.old, source) != axis_groups.count(self.new, run) or len(self._unknown(run)) > 1:
                 fits = self._emit(f"arith.cmpi eq, {self._apply(sympy.Mul, parts)}, {whole} : index")
                 message = f"the Reshape node {node.name} cannot turn the sizes {self.old} into {self.new}"
                 self.lines.append(f"cf.assert {fits}, {onnx_mlir.string(message)}")
@@ -94,7 +92,7 @@ class _Code:
         onnx_mlir.attach(graph, self.b.nodes[-1], "\n".join(self.lines))
 
     def _merged(self, shape: Shape, runs: Sequence[range]) -> str:
-        counts = [int(_count(shape, run)) if all(shape[axis].is_Integer for axis in run) else None for run in runs]
+        counts = [int(axis_groups.count(shape, run)) if all(shape[axis].is_Integer for axis in run) else None for run in runs]
         return onnx_mlir.tensor_type(counts, self.b.graph.dtype(self.operands[0]))
 
     def _unknown(self, run: range) -> list[int]:
@@ -166,20 +164,3 @@ class _Code:
         result = f"%v{len(self.lines)}"
         self.lines.append(f"{result} = {operation}")
         return result
-
-
-def _count(shape: Shape, run: range) -> Size:
-    return sympy.expand(sympy.Mul(*shape[run.start : run.stop]))
-
-
-def _groups(old: Shape, new: Shape) -> list[Group]:
-    """Cuts two shapes into as many runs as can be."""
-    groups = []
-    old_start = new_start = 0
-    for old_end in range(1, len(old)):
-        for new_end in range(new_start + 1, len(new)):
-            if _count(old, range(old_start, old_end)) == _count(new, range(new_start, new_end)):
-                groups.append((range(old_start, old_end), range(new_start, new_end)))
-                old_start, new_start = old_end, new_end
-                break
-    return [*groups, (range(old_start, len(old)), range(new_start, len(new)))]

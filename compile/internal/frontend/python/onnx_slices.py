@@ -6,7 +6,7 @@ from onnx import helper
 import onnx_mlir
 from onnx_arithmetic import ENDLESS
 from onnx_builder import Builder
-from onnx_graph import DOMAIN, OPSET
+from onnx_graph import DOMAIN
 
 # The stem of the names of starts that have been clamped.
 CLAMPED = "ireerun.clamped"
@@ -31,7 +31,7 @@ def _clamp_starts(b: Builder, axes: list[int], strides: list[int]) -> None:
     """Going backwards, the compiler starts one past the last element if it is told to start there or later."""
     x, starts, *others = b.node.input
     is_from_end = starts in b.graph.constants and (b.graph.constants[starts] < 0).all()
-    if is_from_end or starts.startswith(CLAMPED) or b.graph.opset < OPSET:
+    if is_from_end or starts.startswith(CLAMPED):
         return
     greatest = b.op("Sub", b.op("Gather", b.op("Shape", x), axes), [int(stride < 0) for stride in strides])
     dtype = b.graph.dtype(starts) or np.dtype(np.int64)

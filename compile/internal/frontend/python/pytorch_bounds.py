@@ -118,7 +118,7 @@ def _shifts_by_a_constant(node: Node) -> bool:
 
 def _keeps_every_element(before: Node, after: Node) -> bool:
     copies = sympy.Mul(*sizes(after)) / sympy.Mul(*sizes(before))
-    if not (copies.is_Integer and copies > 0):
+    if not (copies.is_integer and copies.is_positive):
         return False
     old_type = before.meta["val"].dtype
     new_type = after.meta["val"].dtype

@@ -9,10 +9,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import sympy
 import torch
 from torch.fx import Graph, Node
 
+import axis_groups
 from pytorch_signature import sizes
 
 aten = torch.ops.aten
@@ -37,7 +37,7 @@ def _regroup(view: Node) -> Node:
     node, wanted = view.args
     result_shape = view.meta["val"].shape
     # Working from the last group keeps the axes of the earlier ones in place.
-    for old, new in reversed(_groups(sizes(node), sizes(view))):
+    for old, new in reversed(axis_groups.between(sizes(node), sizes(view))):
         shape = list(node.meta["val"].shape)
         if len(old) > 1:
             shape[old.start : old.stop] = [math.prod(shape[old.start : old.stop])]
@@ -61,19 +61,6 @@ def _without_placeholder(node: Node, axis: int, parts: Sequence[Node | int]) -> 
             quotient.meta["val"] = size.meta["val"] // (part.meta["val"] if isinstance(part, Node) else part)
             size = quotient
     return [size if part == -1 else part for part in parts]
-
-
-def _groups(old: Sequence[sympy.Expr], new: Sequence[sympy.Expr]) -> list[tuple[range, range]]:
-    """Cuts two shapes into runs of axes with the same number of elements."""
-    groups = []
-    old_start = new_start = 0
-    for old_end in range(1, len(old)):
-        for new_end in range(new_start + 1, len(new)):
-            if sympy.expand(sympy.Mul(*old[:old_end]) - sympy.Mul(*new[:new_end])) == 0:
-                groups.append((range(old_start, old_end), range(new_start, new_end)))
-                old_start, new_start = old_end, new_end
-                break
-    return [*groups, (range(old_start, len(old)), range(new_start, len(new)))]
 
 
 def _add(view: Node, target: Any, arguments: tuple[Any, ...], shape: Sequence[Any]) -> Node:
