@@ -73,13 +73,19 @@ func TestFlagsReachTheCompiler(t *testing.T) {
 	w.run("compile").expect(1, "no model")
 }
 
-func TestInspectCompilesOnlyAsFarAsItsFlagsAllow(t *testing.T) {
+func TestStaticInspectionCompilesNothing(t *testing.T) {
 	w := newWorkshop(t, "compile() { sleep 600; }")
 	w.run("inspect m.onnx --static").expect(1, "INVALID_ARGUMENT", "--static")
 	if runs := w.Runs(); len(runs) != 0 {
 		t.Errorf("the compiler ran with %q", runs)
 	}
-	w.run("inspect m.onnx --timeout=100ms").expect(1, "DEADLINE_EXCEEDED", "while compiling")
+}
+
+func TestTheTimeoutCoversCompiling(t *testing.T) {
+	w := newWorkshop(t, "compile() { sleep 600; }")
+	for _, command := range []string{"run", "benchmark", "check", "inspect", "compile"} {
+		w.run(command+" m.onnx --timeout=100ms").expect(1, "DEADLINE_EXCEEDED", "while compiling")
+	}
 }
 
 func TestWithNoCompilerTheErrorGivesTheCommand(t *testing.T) {

@@ -26,6 +26,8 @@ func (a *app) load(ctx context.Context, runtime *core.Runtime, f *moduleFlags) (
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := f.timeout.apply(ctx)
+	defer cancel()
 	paths, release, err := a.compileModules(ctx, f, runtime.Devices()[0])
 	if err != nil {
 		return nil, err
@@ -40,8 +42,6 @@ func (a *app) load(ctx context.Context, runtime *core.Runtime, f *moduleFlags) (
 			options = append(options, core.WithLibrary(path))
 		}
 	}
-	ctx, cancel := f.timeout.apply(ctx)
-	defer cancel()
 	if !f.traceExecution {
 		defer showProgress(a.stderr, func() string { return fmt.Sprintf("loading %.32s: %s", f.modules[last], activity(runtime)) })()
 	}

@@ -15,7 +15,7 @@ import (
 
 // serveSettings are the flags that set the key of the same name under [serve].
 var serveSettings = [...]struct{ name, usage string }{
-	{"model_dir", "serve each NAME.vmfb or NAME.onnx, and each folder NAME that holds one, in this `folder`"},
+	{"model_dir", "serve each NAME.vmfb or model file, and each folder NAME that holds one, in this `folder`"},
 	{"http", "the `address` for REST and metrics; empty for none (default 127.0.0.1:8000)"},
 	{"grpc", "the `address` for gRPC; empty for none (default 127.0.0.1:8001)"},
 	{"tls_cert", "use TLS with the PEM certificate in this `file`"},

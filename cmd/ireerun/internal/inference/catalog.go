@@ -36,7 +36,10 @@ func Catalog(settings *config.Settings, flags Flags) ([]model.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	optional := addExtras(paths, extras, settings.Models)
+	optional, err := addExtras(paths, extras, settings.Models)
+	if err != nil {
+		return nil, err
+	}
 	if len(paths) == 0 && flags.overrideSettings() {
 		return nil, invalidSetting(
 			"--function, --parameters, --device, --instances and the flags for compiling are for the models of --model and " +
@@ -73,18 +76,24 @@ func Catalog(settings *config.Settings, flags Flags) ([]model.Config, error) {
 
 // addExtras adds the paths whose names are valid and free, and returns the names of those that no table asks for.
 // Only ONNX files are added unasked: MLIR is most likely a module's source, and reading a .pt2 can run any code.
-func addExtras(paths map[string]string, extras []string, tables map[string]config.Model) (optional map[string]bool) {
+func addExtras(paths map[string]string, extras []string, tables map[string]config.Model) (optional map[string]bool, err error) {
 	optional = map[string]bool{}
+	var asked []string
 	for _, path := range extras {
 		name := nameOf(path)
 		table, configured := tables[name]
-		isFree := isName(name) && paths[name] == "" && table.Path == ""
-		if isFree && (configured || isLoneONNX(path)) {
+		switch {
+		case !isName(name) || paths[name] != "" || table.Path != "":
+		case configured:
+			asked = append(asked, path)
+		case isLoneONNX(path):
 			paths[name] = path
-			optional[name] = !configured
+			optional[name] = true
 		}
 	}
-	return optional
+	required, err := namedPaths(asked, nil)
+	maps.Copy(paths, required)
+	return optional, err
 }
 
 func isName(name string) bool {

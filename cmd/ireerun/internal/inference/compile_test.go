@@ -56,6 +56,15 @@ func TestAFolderWithTwoModelFilesIsRefused(t *testing.T) {
 	}
 }
 
+func TestATableThatFitsTwoModelFilesIsRefused(t *testing.T) {
+	root := folderWith(t, "a.mlir", "a.onnx", "b.vmfb")
+	overrides := []config.Value{{Key: "serve.model_dir", Value: root}, {Key: "models.a.instances", Value: "1"}}
+	settings := must(config.Load(config.Sources{Overrides: overrides}))(t)
+	if _, err := inference.Catalog(settings, inference.Flags{}); err == nil || !strings.Contains(err.Error(), "a.onnx would be the model a") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestModelFilesInTheModelFolder(t *testing.T) {
 	for _, test := range []struct{ files, want []string }{
 		{[]string{"a.onnx", "b/model.onnx", "b/model.onnx.data", "c.pt2"}, []string{"a a.onnx", "b b/model.onnx", "c c.pt2"}},

@@ -254,7 +254,8 @@ func (r *reader) readBare(kind hostvalue.Kind, text string, notLayout error) err
 		if kind == hostvalue.Scalar {
 			return fmt.Errorf("expected %s, given %d values", param, len(words))
 		}
-		return fmt.Errorf("expected %s; write the shape and type first, as in %s=%s", param, exampleLayout(layout, len(words)), brief(text))
+		example := exampleLayout(layout, len(words), rowLength(text))
+		return fmt.Errorf("expected %s; write the shape and type first, as in %s=%s", param, example, brief(text))
 	}
 	if !hasRowsOf(layout, rowLength(text)) {
 		return fmt.Errorf("expected %s, given rows of %d values", param, rowLength(text))
@@ -263,8 +264,12 @@ func (r *reader) readBare(kind hostvalue.Kind, text string, notLayout error) err
 }
 
 // exampleLayout makes each open dimension 1, except that the last of them takes all the values if it can.
-func exampleLayout(layout hostvalue.Layout, count int) hostvalue.Layout {
+// If the values are written in rows, an open last dimension has their length.
+func exampleLayout(layout hostvalue.Layout, count, row int) hostvalue.Layout {
 	layout.Shape = slices.Clone(layout.Shape)
+	if axis := len(layout.Shape) - 1; row > 0 && axis >= 0 && layout.Shape[axis] == element.Dynamic {
+		layout.Shape[axis] = row
+	}
 	last := -1
 	for axis, size := range layout.Shape {
 		if size == element.Dynamic {

@@ -158,6 +158,7 @@ func TestRefusedInputs(t *testing.T) {
 		{"?x?xi64", "[[1]]]", "not balanced"},
 		{"?x?xi64", "1 2 3", "as in 1x3xi64=1 2 3"},
 		{"?x3x?xi64", "1 2 3 4 5 6", "as in 1x3x2xi64="},
+		{"?x?xi64", "[1 2][3 4][5 6]", "as in 3x2xi64="},
 		{"?x2xi64", "[[1],[2]]", "expected ?x2xi64"},
 		{"?x2xi64", "1 2 3", "expected ?x2xi64"},
 		{"4xf32", "4xf32=[]", "no values are given"},
