@@ -5,15 +5,10 @@
 The Python needs torch, and the command must find a compiler that has iree-turbine beside it.
 """
 
-import argparse
 import collections
 import dataclasses
 import json
 import re
-import subprocess
-import sys
-import tempfile
-import traceback
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -26,11 +21,8 @@ from torch.export import Dim
 from torch.nn import functional
 from torch.utils import _pytree as pytree
 
-TIMEOUT_SECONDS = 600
-
-
-class Failure(Exception):
-    pass
+import case_runner
+from case_runner import Failure, Workshop
 
 
 def module_of(forward: Callable[..., Any], **members: Any) -> nn.Module:
@@ -44,25 +36,15 @@ def module_of(forward: Callable[..., Any], **members: Any) -> nn.Module:
     return module.eval()
 
 
-class Bench:
+class Bench(Workshop):
     """One case's folder, with a model.pt2 and the model.vmfb that is compiled from it."""
 
-    def __init__(self, ireerun: Path, folder: Path) -> None:
-        self.ireerun = ireerun
-        self.folder = folder
-        self.source = folder / "model.pt2"
+    timeout_seconds = 600
 
-    def command(self, *arguments: str, fails_with: Sequence[str] = ()) -> str:
-        """Runs ireerun. It must succeed, or else fail with all of the given patterns in its message."""
-        log = self.folder / "log"
-        with log.open("wb") as file:
-            line = [str(self.ireerun), *arguments]
-            status = subprocess.call(line, cwd=self.folder, stdout=file, stderr=file, timeout=TIMEOUT_SECONDS)
-        with log.open(errors="replace") as text:
-            output = text.read(20_000)
-        if status != (1 if fails_with else 0) or not all(re.search(pattern, output) for pattern in fails_with):
-            raise Failure(f"ireerun {' '.join(arguments)} exited with {status}, wanted {fails_with or 'success'}:\n{output}")
-        return output
+    def __init__(self, ireerun: Path, folder: Path) -> None:
+        super().__init__(ireerun, folder)
+        self.source = folder / "model.pt2"
+        torch.manual_seed(0)
 
     def export(self, model: nn.Module, *args: Any, dynamic: Any = None, **kwargs: Any) -> None:
         torch.export.save(torch.export.export(model, args, kwargs, dynamic_shapes=dynamic), self.source)
@@ -77,7 +59,7 @@ class Bench:
             raise Failure(f"wanted the names {names} in:\n{output}")
 
     def matches(self, model: nn.Module, *args: Any, **kwargs: Any) -> None:
-        self.gives(tensors_of(model(*args, **kwargs)), self.inputs((args, kwargs)))
+        self.gives(tensors_of(model(*args, **kwargs)), self.inputs_of((args, kwargs)))
 
     def gives(self, expected: list[torch.Tensor], inputs: list[str], command: Sequence[str] = ("run",)) -> None:
         files = [self.folder / f"output{index}.npy" for index in range(len(expected))]
@@ -90,16 +72,12 @@ class Bench:
         try:
             model(*args)
         except (AssertionError, IndexError, RuntimeError):
-            self.command("run", "model.vmfb", *self.inputs(args), fails_with=["INVALID_ARGUMENT|OUT_OF_RANGE", *naming])
+            self.command("run", "model.vmfb", *self.inputs_of(args), fails_with=["INVALID_ARGUMENT|OUT_OF_RANGE", *naming])
         else:
             raise Failure(f"PyTorch accepts {args}")
 
-    def inputs(self, values: Any) -> list[str]:
-        flags = []
-        for index, tensor in enumerate(tensors_of(values)):
-            np.save(self.folder / f"input{index}.npy", tensor.numpy())
-            flags.append(f"--input=@input{index}.npy")
-        return flags
+    def inputs_of(self, values: Any) -> list[str]:
+        return self.inputs(tensor.numpy() for tensor in tensors_of(values))
 
 
 def tensors_of(values: Any) -> list[torch.Tensor]:
@@ -252,13 +230,13 @@ def state(bench: Bench) -> None:
     # A run makes one call, so benchmark makes the sequences. The count that the model returns says how long one was.
     for iterations in (1, 2, 3):
         command = ["benchmark", "--function=main", f"--benchmark_min_time={iterations}x", "--enable_output_processing"]
-        bench.command(*command, "model.vmfb", *bench.inputs(inputs), "--output=", "--output=@calls.npy", "--output=")
+        bench.command(*command, "model.vmfb", *bench.inputs_of(inputs), "--output=", "--output=@calls.npy", "--output=")
         calls = int(np.load(bench.folder / "calls.npy")) - 5
         if calls < iterations:
             raise Failure(f"the state counted {calls} of at least {iterations} calls")
         model = fresh()
         results = [model(*inputs) for _ in range(calls)]
-        bench.gives(tensors_of(results[-1]), bench.inputs(inputs), command)
+        bench.gives(tensors_of(results[-1]), bench.inputs_of(inputs), command)
     bench.matches(fresh(), *inputs)  # No run has changed the files.
     bench.refuses(fresh(), inputs[0], torch.tensor([4]), naming=["slot", "4", "3"])
 
@@ -352,25 +330,5 @@ def bad_files(bench: Bench) -> None:
     bench.compile(fails_with=["torch 9.1.0 saved", "schema version", "export it with torch"])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ireerun", type=Path, required=True)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}")
-    args = parser.parse_args()
-    if unknown := set(args.cases) - set(CASES):
-        parser.error(f"there is no case {', '.join(sorted(unknown))}")
-    failed = []
-    for name in args.cases or CASES:
-        torch.manual_seed(0)
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                CASES[name](Bench(args.ireerun.resolve(), Path(folder)))
-            except Exception:
-                traceback.print_exc()
-                failed.append(name)
-        print("FAIL" if name in failed else "ok  ", name, flush=True)
-    sys.exit(1 if failed else 0)
-
-
 if __name__ == "__main__":
-    main()
+    case_runner.main(__doc__, Bench, CASES)

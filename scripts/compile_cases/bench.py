@@ -1,7 +1,6 @@
 """Builds one case's model, and runs it through the command and through onnxruntime."""
 
 import re
-import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,27 +13,23 @@ from numpy.typing import NDArray
 from onnx import numpy_helper
 
 import runtimes
+from case_runner import Failure, Workshop
 
 Array = NDArray[Any]
-TIMEOUT_SECONDS = 300
 # The first recipe. Naming it keeps a fallback from hiding a rewrite that does not compile.
 REWRITTEN = "--recipe=tiled"
-
-
-class Failure(Exception):
-    pass
 
 
 def ints(*values: Any) -> Array:
     return np.array(values, np.int64)
 
 
-class Bench:
+class Bench(Workshop):
     """One case's folder, with a model.onnx and the model.vmfb that is compiled from it."""
 
     def __init__(self, ireerun: Path, folder: Path) -> None:
-        self.ireerun = ireerun
-        self.folder = folder
+        super().__init__(ireerun, folder)
+        self.environment = runtimes.environment() | {"XDG_CACHE_HOME": str(folder.parent / "cache")}
         self.source = folder / "model.onnx"
         self.random = np.random.default_rng(0)
 
@@ -67,19 +62,6 @@ class Bench:
 
     def save(self, model: onnx.ModelProto) -> None:
         onnx.save(model, self.source)
-
-    def command(self, *arguments: str, fails_with: Sequence[str] = ()) -> str:
-        """Runs ireerun. It must succeed, or else fail with all of the given patterns in its message."""
-        log = self.folder / "log"
-        environment = runtimes.environment() | {"XDG_CACHE_HOME": str(self.folder.parent / "cache")}
-        with log.open("wb") as file:
-            line = [str(self.ireerun), *arguments]
-            status = subprocess.call(line, cwd=self.folder, env=environment, stdout=file, stderr=file, timeout=TIMEOUT_SECONDS)
-        with log.open(errors="replace") as text:
-            output = text.read(20_000)
-        if status != (1 if fails_with else 0) or not all(re.search(pattern, output) for pattern in fails_with):
-            raise Failure(f"ireerun {' '.join(arguments)} exited with {status}, wanted {fails_with or 'success'}:\n{output}")
-        return output
 
     def compile(self, *flags: str, fails_with: Sequence[str] = ()) -> str:
         return self.command("compile", "model.onnx", "-o", "model.vmfb", *flags, fails_with=fails_with)
@@ -118,13 +100,6 @@ class Bench:
             self.command("run", "model.vmfb", *self.inputs(inputs), fails_with=naming)
         else:
             raise Failure(f"onnxruntime accepts {inputs}")
-
-    def inputs(self, arrays: Sequence[Array]) -> list[str]:
-        flags = []
-        for index, array in enumerate(arrays):
-            np.save(self.folder / f"input{index}.npy", array)
-            flags.append(f"--input=@input{index}.npy")
-        return flags
 
 
 CASES: dict[str, Callable[[Bench], None]] = {}

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from compile_cases.bench import REWRITTEN, Array, Bench, Failure, case, ints
+from case_runner import Failure
+from compile_cases.bench import REWRITTEN, Array, Bench, case, ints
 
 
 @case
@@ -55,6 +56,14 @@ def index_bounds(bench: Bench) -> None:
     bench.refuses(*inputs([-51], [0, 0]), naming=["ids", "-51", "-50"])
     bench.refuses(*inputs([0], [0, 4]), naming=["shifted", "4", "3"])
     bench.refuses(*inputs([0], [-9, 0]), naming=["shifted", "-9", "-8"])
+
+
+@case
+def bounds_of_a_scatter(bench: Bench) -> None:
+    bench.model("int64[2] places, float[2] updates", "y = ScatterElements(table, places, updates)", table=bench.floats(5))
+    bench.compile(REWRITTEN)
+    bench.matches(ints(4, -5), bench.floats(2))
+    bench.refuses(ints(0, 5), bench.floats(2), naming=["places", "is 5", "from -5 to 4"])
 
 
 @case

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from compile_cases.bench import REWRITTEN, Bench, Failure, case
+from case_runner import Failure
+from compile_cases.bench import REWRITTEN, Bench, case, ints
 
 NUMBERS: dict[str, Any] = {"at0": [0], "at1": [1], "at2": [2], "at3": [3], "rest": [-1]}
 
@@ -207,10 +208,37 @@ def reversed_slices_of_old_opsets(bench: Bench) -> None:
 @case
 def chain_of_slices(bench: Bench) -> None:
     """If each slice doubled the expression of the size, this would never be imported."""
-    body = "\n".join(f"x{i + 1} = Slice(x{i}, one, endless)" for i in range(30))
-    bench.model("float[n] x0", body, one=[1], endless=[2**63 - 1])
+    for step in (
+        "x{next} = Slice(x{i}, one, endless)",
+        "longer{i} = Concat<axis=0>(x{i}, more) x{next} = Slice(longer{i}, minus_nine, endless)",
+        "tail{i} = Slice(x{i}, one, endless) head{i} = Slice(x{i}, zero, two) x{next} = Concat<axis=0>(tail{i}, head{i})",
+    ):
+        body = "\n".join(step.format(i=i, next=i + 1) for i in range(30))
+        bench.model("float[n] x0", body, zero=[0], one=[1], two=[2], minus_nine=[-9], endless=[2**63 - 1], more=[0.5])
+        bench.compile(REWRITTEN)
+        bench.matches(bench.floats(33))
+
+
+@case
+def slice_with_steps_from_the_call(bench: Bench) -> None:
+    bench.model("float[2, n] x, int64[1] start, int64[1] end, int64[1] step", "y = Slice(x, start, end, last, step)", last=[-1])
     bench.compile(REWRITTEN)
-    bench.matches(bench.floats(33))
+    for start, end, step in ((2**63 - 1, -100, -1), (5, 0, -2), (3, 1, -1), (-1, -100, -1), (1, 100, 2)):
+        bench.matches(bench.floats(2, 5), ints(start), ints(end), ints(step))
+
+
+@case
+def size_that_weights_require(bench: Bench) -> None:
+    """The product fixes the width, after the slice and the cast have been seen with an open one."""
+    bench.model(
+        "float[batch, length, width] x, int64[width] counts",
+        "first = Slice(x, at0, at1, at1) pooled = MatMul(first, w) narrow = Cast<to=5>(counts)",
+        at0=[0],
+        at1=[1],
+        w=bench.floats(4, 2),
+    )
+    bench.compile(REWRITTEN)
+    bench.matches(bench.floats(2, 3, 4), ints(1, -2, 3, 4))
 
 
 @case

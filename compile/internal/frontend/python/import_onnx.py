@@ -1,6 +1,8 @@
 """Turns an ONNX file into the compiler's input. contract.py has the command line."""
 
+import copy
 from collections import Counter
+from collections.abc import Callable
 
 import onnx
 import onnx.inliner
@@ -19,7 +21,7 @@ import onnx_reshape
 import onnx_rules
 from contract import Dimension, Extent, ModelError, Report, Request, Value
 from onnx_bounds import add_bounds
-from onnx_builder import rewrite
+from onnx_builder import Builder, rewrite
 from onnx_graph import DOMAIN, OPSET, Graph, all_nodes, extents, is_standard, names_read, subgraphs
 from onnx_sizes import Sizes
 
@@ -45,10 +47,7 @@ def convert(request: Request, report: Report) -> None:
     graph.model.opset_import.append(helper.make_opsetid(DOMAIN, 1))
 
     lower = onnx_corrections.correct if request.form == "original" else onnx_operators.lower
-    sizes = Sizes(graph, lower)
-    if sizes.required:
-        shapes = _set_shapes(graph, shapes, sizes.required)
-        sizes = Sizes(graph, lower)
+    sizes, shapes = _follow_sizes(graph, shapes, lower)
     onnx_operators.refuse_unknown(graph)
     inputs = [_describe(value, shapes.get(value.name, [])) for value in graph.model.graph.input]
     add_bounds(sizes, inputs)
@@ -117,6 +116,19 @@ def _set_shapes(graph: Graph, shapes: dict[str, list[Extent]], sizes: dict[str, 
         value.type.CopyFrom(helper.make_tensor_type_proto(value.type.tensor_type.elem_type, filled))
         result[value.name] = [new if isinstance(new, int) else old for new, old in zip(filled, shapes[value.name], strict=True)]
     return result
+
+
+def _follow_sizes(
+    graph: Graph, shapes: dict[str, list[Extent]], lower: Callable[[Builder], None]
+) -> tuple[Sizes, dict[str, list[Extent]]]:
+    """Starts again if weights fix an open dimension, since lowered nodes hold the sizes that they were built for."""
+    model, constants = copy.deepcopy(graph.model), dict(graph.constants)
+    sizes = Sizes(graph, lower)
+    if not sizes.required:
+        return sizes, shapes
+    graph.model, graph.constants = model, constants
+    shapes = _set_shapes(graph, shapes, sizes.required)
+    return Sizes(graph, lower), shapes
 
 
 def _upgrade(graph: Graph, required: bool) -> None:

@@ -84,7 +84,7 @@ def slice_length(size: Size, start: Size, end: Size) -> Size | None:
             return sympy.Min(index, size)
         return sympy.Max(size + index, 0) if index.is_negative else None
 
-    # A start past the size gives 0 either way. Clamping it would double the expression with each slice of a chain.
+    # A start past the size gives 0 either way. Clamping it would only lengthen the expression.
     first = start if start.is_nonnegative else position(start)
     last = position(end)
     return None if first is None or last is None else last if first == 0 else sympy.Max(last - first, 0)

@@ -16,7 +16,7 @@ REARRANGING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transp
 def add_bounds(sizes: Sizes, inputs: list[Value]) -> None:
     finder = _Finder(sizes, {value.name: value for value in inputs})
     for node in sizes.graph.nodes:
-        if is_standard(node, "Gather", "GatherElements"):
+        if is_standard(node, "Gather", "GatherElements", "ScatterElements"):
             shape = sizes.graph.shape(node.input[0])
             rows = shape[attribute(node, "axis", 0)] if shape else None
             if isinstance(rows, int) and rows > 0:

@@ -76,13 +76,13 @@ class Graph:
         self.constants = {tensor.name: self._array(tensor) for tensor in graph.initializer}
         del graph.initializer[:]
         _keep(graph.input, [value for value in graph.input if value.name not in self.constants])
-        self._take_constant_nodes()
-        self.nodes = _in_order(self.nodes)
         self.names = {name for node in all_nodes(graph.node) for name in [*node.input, *node.output]}
         self.names.update(self.constants, (value.name for value in graph.input))
-        for node in all_nodes(self.nodes):
+        for node in all_nodes(self.nodes):  # This comes first, since setting the nodes copies them.
             for body in subgraphs(node):
                 self._take_weights(body)
+        self._take_constant_nodes()
+        self.nodes = _in_order(self.nodes)
         for tensor in _inner_tensors(self.model):
             self._load(tensor)
 

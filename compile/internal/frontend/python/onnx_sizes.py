@@ -29,6 +29,8 @@ BROADCASTING = (
 NEVER_FOLDED = ("DequantizeLinear", "Dropout", "Bernoulli", "Multinomial")
 # A longer vector is not taken for a shape.
 MOST_AXES = 8
+# A size with a longer expression gets a symbol. A node that uses a size twice doubles its expression.
+MOST_OPERATIONS = 48
 
 
 class Sizes:
@@ -98,6 +100,8 @@ class Sizes:
     def _extent(self, size: Size) -> Extent:
         if size.is_Integer:
             return int(size)
+        if sympy.count_ops(size) > MOST_OPERATIONS:
+            size = self.stand_ins.setdefault(size, self._size(None))
         name = size.name if size.is_Symbol else sympy.srepr(size)
         self.expressions[name] = size
         return str(name)

@@ -1,11 +1,11 @@
 """Corrects the slices that the compiler gets wrong, or whose size it cannot tell."""
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 import onnx_mlir
 from onnx_arithmetic import ENDLESS
-from onnx_builder import Builder
+from onnx_builder import Builder, Operand
 from onnx_graph import DOMAIN
 
 # The stem of the names of starts that have been clamped.
@@ -17,24 +17,26 @@ def correct(b: Builder) -> None:
     x, starts, _, axes, steps = [*b.node.input, "", "", "", ""][:5]
     count = (b.graph.shape(starts) or [None])[0]
     shape = b.graph.shape(x)
-    if not shape or not isinstance(count, int) or any(name and name not in constants for name in (axes, steps)):
+    if not shape or not isinstance(count, int):
         return
-    cut = [axis % len(shape) for axis in constants[axes].tolist()] if axes else list(range(count))
-    strides = constants[steps].tolist() if steps else [1] * count
-    if any(stride < 0 for stride in strides):
-        _clamp_starts(b, cut, strides)
-    elif strides == [1] and not isinstance(shape[cut[0]], int):
-        _take_one_end(b, cut[0])
+    strides = constants.get(steps) if steps else np.ones(count, np.int64)
+    if strides is None or (strides < 0).any():
+        _clamp_starts(b, axes or list(range(count)), steps)
+    elif strides.tolist() == [1] and (not axes or axes in constants):
+        axis = constants[axes].item() % len(shape) if axes else 0
+        if not isinstance(shape[axis], int):
+            _take_one_end(b, axis)
 
 
-def _clamp_starts(b: Builder, axes: list[int], strides: list[int]) -> None:
+def _clamp_starts(b: Builder, axes: Operand, steps: str) -> None:
     """Going backwards, the compiler starts one past the last element if it is told to start there or later."""
     x, starts, *others = b.node.input
     is_from_end = starts in b.graph.constants and (b.graph.constants[starts] < 0).all()
     if is_from_end or starts.startswith(CLAMPED):
         return
-    greatest = b.op("Sub", b.op("Gather", b.op("Shape", x), axes), [int(stride < 0) for stride in strides])
     dtype = b.graph.dtype(starts) or np.dtype(np.int64)
+    is_backwards = b.op("Cast", b.op("Less", steps, np.zeros((), dtype)), to=TensorProto.INT64)
+    greatest = b.op("Sub", b.op("Gather", b.op("Shape", x), axes), is_backwards)
     b.op("Min", starts, b.op("Cast", greatest, to=helper.np_dtype_to_tensor_dtype(dtype)))
     clamped = b.nodes[-1].output[0] = b.graph.fresh(CLAMPED)
     b.finish(b.again(x, clamped, *others))
