@@ -1,8 +1,16 @@
-"""Compiles published models with no flags, checks them against onnxruntime, and prints Markdown tables of both runtimes' times.
+"""Compiles models with no flags, checks them against onnxruntime, and prints Markdown tables of both runtimes' times and memory.
 
-Each round measures both with the same number of threads, one straight after the other. A ratio is ireerun's time over
+Each round measures both with the same number of threads, one straight after the other. A ratio is ireerun's figure over
 onnxruntime's, as the median of the rounds' ratios. Run it on an idle machine. The first run downloads the models from
-huggingface.co, and installs PyTorch to export four of them. The exit status is 1 for a wrong result or a failed command.
+huggingface.co, and installs PyTorch to export six of them. The exit status is 1 for a wrong result or a failed command.
+
+unet has random weights. distilgpt2 is one step of decoding, and its rows are named by the batch and the length of the past.
+
+The first answer is the whole `ireerun run model.onnx` command with a warm cache, against creating an onnxruntime session
+and calling it once, after Python's imports.
+
+Peak memory is sampled in runs that are not timed. It covers a command and its plugin processes, and counts each resident
+page once. The ratio is to onnxruntime's process less what Python holds with numpy alone.
 """
 
 import argparse
@@ -20,6 +28,7 @@ import runtimes
 from benchmarking.onnx_models import report, sources, stock_build
 from benchmarking.onnx_models.check import Mismatch, check
 from benchmarking.onnx_models.commands import Ireerun, Module
+from benchmarking.onnx_models.memory import Peaks, measure_peaks
 from benchmarking.onnx_models.rows import ROWS, Row
 from benchmarking.onnx_models.timing import Built, Calls, Starts, time_calls, time_starts
 
@@ -31,6 +40,7 @@ MESSAGE_BYTES = 3000
 class Results:
     calls: list[Calls] = field(default_factory=list)
     starts: list[Starts] = field(default_factory=list)
+    peaks: list[Peaks] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
 
 
@@ -109,8 +119,9 @@ def measure_model(args: argparse.Namespace, ireerun: Ireerun, rows: list[Row], f
         calls = time_calls(ireerun, checked, row, inputs, args.rounds, args.seconds)
         print(f"{row.name}: {', '.join(report.comparison(calls.ours, calls.onnxruntime))}", file=sys.stderr)
         results.calls.append(calls)
-        if row == timed[0]:
-            results.starts.append(time_starts(ireerun, built, row, inputs, args.rounds, None if args.reuse else compile_seconds))
+        starts = time_starts(ireerun, built.source, row, inputs, args.rounds, None if args.reuse else compile_seconds)
+        results.starts.append(starts)
+        results.peaks.append(measure_peaks(ireerun, built.source, row, inputs, args.rounds, args.seconds))
 
 
 def measure(args: argparse.Namespace, rows: list[Row], scratch: Path) -> Results:
@@ -138,7 +149,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         results = measure(args, rows, Path(scratch))
     if results.calls:
-        print(report.markdown(results.calls, results.starts, args.threads, load, args.stock_flags))
+        print(report.markdown(results.calls, results.starts, results.peaks, args.threads, load, args.stock_flags))
     if results.failed:
         sys.exit(f"failed: {', '.join(results.failed)}")
     print(f"All {len(rows)} rows match onnxruntime.", file=sys.stderr)

@@ -3,8 +3,10 @@
 from importlib.metadata import version
 from statistics import geometric_mean, median
 
+from benchmarking.onnx_models.memory import Peaks
 from benchmarking.onnx_models.timing import Calls, Starts
 from benchmarking.report import duration, machine, table_line
+from benchmarking.rows import MIB
 
 
 def ratios(times: list[float], others: list[float]) -> list[float]:
@@ -44,6 +46,16 @@ def warm_table(results: list[Calls], stock_flags: bool) -> str:
     return table(heading, [*lines, mean])
 
 
+def token_table(results: list[Calls]) -> str:
+    """Returns nothing if no row generates tokens."""
+    lines = []
+    for calls in results:
+        if calls.row.new_tokens:
+            rates = [calls.row.new_tokens / median(times) for times in (calls.ours, calls.onnxruntime)]
+            lines.append([calls.row.name, *(f"{rate:.1f}" for rate in rates)])
+    return table(["Tokens a second", "ireerun", "onnxruntime"], lines) if lines else ""
+
+
 def first_call_table(results: list[Calls]) -> str:
     lines = [[calls.row.name, *comparison(calls.ours_first, calls.onnxruntime_first)] for calls in results]
     mean = ["Geometric mean", "", "", mean_ratio([(calls.ours_first, calls.onnxruntime_first) for calls in results])]
@@ -54,14 +66,33 @@ def start_table(results: list[Starts]) -> str:
     lines = []
     for starts in results:
         compiling = "not timed" if starts.compile_seconds is None else f"{starts.compile_seconds:.0f} s"
-        lines.append([starts.row.name, compiling, *comparison(starts.from_model, starts.from_module)])
-    return table(["Whole command", "Compiling", "Run the .onnx, cached", "Run the .vmfb", "Ratio"], lines)
+        lines.append([starts.row.name, *comparison(starts.ours, starts.onnxruntime), compiling])
+    mean = ["Geometric mean", "", "", mean_ratio([(starts.ours, starts.onnxruntime) for starts in results]), ""]
+    return table(["First answer", "ireerun run, cached", "New onnxruntime session", "Ratio", "Compiling, once"], [*lines, mean])
 
 
-def markdown(calls: list[Calls], starts: list[Starts], threads: int, load: float, stock_flags: bool) -> str:
+def memory_table(results: list[Peaks]) -> str:
+    lines = []
+    for peaks in results:
+        columns = [peaks.ours, peaks.onnxruntime_less_python, peaks.onnxruntime_whole]
+        ours, less_python, whole = (f"{median(sizes) / MIB:.0f} MiB" for sizes in columns)
+        lines.append([peaks.row.name, ours, less_python, spread(ratios(peaks.ours, peaks.onnxruntime_less_python)), whole])
+    mean = ["Geometric mean", "", "", mean_ratio([(peaks.ours, peaks.onnxruntime_less_python) for peaks in results]), ""]
+    return table(["Peak memory", "ireerun", "onnxruntime, less Python", "Ratio", "onnxruntime, whole"], [*lines, mean])
+
+
+def markdown(calls: list[Calls], starts: list[Starts], peaks: list[Peaks], threads: int, load: float, stock_flags: bool) -> str:
     conditions = (
         f"{machine(load)}; IREE's compiler {version('iree-base-compiler')}, onnxruntime {version('onnxruntime')}, "
         f"{threads} threads each.\n"
         f"Figures are medians of {len(calls[0].ours)} rounds, taken in turns; brackets hold the least and the greatest."
     )
-    return "\n\n".join([conditions, warm_table(calls, stock_flags), first_call_table(calls), start_table(starts)])
+    parts = [
+        conditions,
+        warm_table(calls, stock_flags),
+        token_table(calls),
+        first_call_table(calls),
+        start_table(starts),
+        memory_table(peaks),
+    ]
+    return "\n\n".join(part for part in parts if part)

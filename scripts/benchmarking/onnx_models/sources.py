@@ -14,21 +14,31 @@ EXPORT_REQUIREMENTS = Path(__file__).with_name("export-requirements.txt")
 
 
 @dataclass(frozen=True)
-class Source:
-    """A repository on huggingface.co, and the ONNX file in it. One without such a file is exported from PyTorch."""
+class Download:
+    """A repository on huggingface.co, and the ONNX file in it."""
 
     repository: str
-    file: str | None = None
+    file: str
 
 
-SOURCES = {
-    "minilm": Source("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
-    "minilm-int8": Source("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
-    "resnet18": Source("timm/resnet18.a1_in1k"),
-    "resnet50": Source("timm/resnet50.a1_in1k"),
-    "mobilenetv2": Source("timm/mobilenetv2_100.ra_in1k"),
-    "vit-base": Source("google/vit-base-patch16-224"),
-    "whisper-tiny-encoder": Source("Xenova/whisper-tiny", "onnx/encoder_model.onnx"),
+@dataclass(frozen=True)
+class Export:
+    """A kind of model that export.py knows, and its repository on huggingface.co. One without has random weights."""
+
+    kind: str
+    repository: str | None = None
+
+
+SOURCES: dict[str, Download | Export] = {
+    "minilm": Download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm-int8": Download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "resnet18": Export("classifier", "timm/resnet18.a1_in1k"),
+    "resnet50": Export("classifier", "timm/resnet50.a1_in1k"),
+    "mobilenetv2": Export("classifier", "timm/mobilenetv2_100.ra_in1k"),
+    "unet": Export("unet"),
+    "vit-base": Export("classifier", "google/vit-base-patch16-224"),
+    "whisper-tiny-encoder": Download("Xenova/whisper-tiny", "onnx/encoder_model.onnx"),
+    "distilgpt2": Export("decoding-step", "distilbert/distilgpt2"),
 }
 
 
@@ -52,17 +62,17 @@ def fetch(name: str, folder: Path) -> Path:
     if model.exists():
         return model
     source = SOURCES[name]
-    print(f"{name}: fetching {source.repository}", file=sys.stderr)
+    print(f"{name}: fetching {source.repository}" if source.repository else f"{name}: exporting", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         partial = Path(scratch) / name
         partial.mkdir()
-        if source.file:
+        if isinstance(source, Download):
             shutil.copyfile(hf_hub_download(source.repository, source.file), partial / model.name)
         else:
             python = export_python(folder / "export-environment")
             # -I keeps this package's modules from hiding those of the same names that torch imports.
-            command = [python, "-I", EXPORT_SCRIPT, source.repository, partial / model.name]
-            subprocess.run([str(word) for word in command], stdout=sys.stderr, check=True)
+            command = [python, "-I", EXPORT_SCRIPT, source.kind, partial / model.name, source.repository]
+            subprocess.run([str(word) for word in command if word], stdout=sys.stderr, check=True)
         partial.rename(model.parent)
     return model

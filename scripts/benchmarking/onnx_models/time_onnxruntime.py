@@ -1,9 +1,10 @@
-"""Times onnxruntime's CPU provider, and prints its first call and the mean of its warm calls, in seconds.
+"""Times onnxruntime's CPU provider, and prints seconds as JSON: to create the session, its first call, and its mean warm call.
 
 It is a process of its own, as ireerun is: the first call is then a real one, and no thread spins during ireerun's turn.
 """
 
 import argparse
+import json
 import time
 from pathlib import Path
 
@@ -35,13 +36,17 @@ def main() -> None:
     parser.add_argument("inputs", type=Path, help="an .npz file")
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--warm-up", type=float, required=True)
-    parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--seconds", type=float, required=True, help="0 for no warm calls")
     args = parser.parse_args()
     inputs = dict(np.load(args.inputs))
+    start = time.perf_counter()
     session = open_session(args.model, args.threads)
-    first = mean_call(session, inputs, 0)
-    mean_call(session, inputs, args.warm_up)
-    print(first, mean_call(session, inputs, args.seconds))
+    times = {"session": time.perf_counter() - start}
+    times["first"] = mean_call(session, inputs, 0)
+    if args.seconds:
+        mean_call(session, inputs, args.warm_up)
+        times["warm"] = mean_call(session, inputs, args.seconds)
+    print(json.dumps(times))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,10 @@
 """Times the runtimes in turns. Each list holds one time in seconds for each round."""
 
-import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmarking.onnx_models import time_onnxruntime
-from benchmarking.onnx_models.commands import COMMAND_SECONDS, Ireerun, Module
+from benchmarking.onnx_models.commands import Ireerun, Module, onnxruntime_command, onnxruntime_times
 from benchmarking.onnx_models.rows import Row
 
 WARM_UP_SHARE = 0.2
@@ -34,12 +31,16 @@ class Calls:
 
 @dataclass
 class Starts:
-    """Whole commands, which load and call once."""
+    """Times to the first answer.
+
+    ireerun's is the whole `ireerun run model.onnx` command, with a warm cache. onnxruntime's is to create a session and
+    call it once, in a new Python that has already done its imports and read the inputs.
+    """
 
     row: Row
     compile_seconds: float | None
-    from_model: list[float] = field(default_factory=list)
-    from_module: list[float] = field(default_factory=list)
+    ours: list[float] = field(default_factory=list)
+    onnxruntime: list[float] = field(default_factory=list)
 
 
 def in_turns(turns: list[Callable[[], None]], rounds: int) -> None:
@@ -58,11 +59,9 @@ def time_calls(ireerun: Ireerun, built: Built, row: Row, inputs: Path, rounds: i
         calls.ours.append(ireerun.benchmark(built.module, inputs, f"{seconds:f}s", warm_up))
 
     def onnxruntime() -> None:
-        command = [sys.executable, "-m", time_onnxruntime.__name__, str(built.source.path), str(inputs)]
-        command += [f"--threads={ireerun.threads}", f"--warm-up={warm_up}", f"--seconds={seconds}"]
-        first, warm = subprocess.run(command, capture_output=True, timeout=COMMAND_SECONDS, check=True).stdout.split()
-        calls.onnxruntime_first.append(float(first))
-        calls.onnxruntime.append(float(warm))
+        times = onnxruntime_times(onnxruntime_command(built.source.path, inputs, ireerun.threads, seconds, warm_up))
+        calls.onnxruntime_first.append(times["first"])
+        calls.onnxruntime.append(times["warm"])
 
     def stock_flags() -> None:
         assert built.stock_module
@@ -72,14 +71,15 @@ def time_calls(ireerun: Ireerun, built: Built, row: Row, inputs: Path, rounds: i
     return calls
 
 
-def time_starts(ireerun: Ireerun, built: Built, row: Row, inputs: Path, rounds: int, compile_seconds: float | None) -> Starts:
+def time_starts(ireerun: Ireerun, source: Module, row: Row, inputs: Path, rounds: int, compile_seconds: float | None) -> Starts:
     starts = Starts(row, compile_seconds)
 
-    def from_model() -> None:
-        starts.from_model.append(ireerun.run(built.source, inputs))
+    def ours() -> None:
+        starts.ours.append(ireerun.run(source, inputs))
 
-    def from_module() -> None:
-        starts.from_module.append(ireerun.run(built.module, inputs))
+    def onnxruntime() -> None:
+        times = onnxruntime_times(onnxruntime_command(source.path, inputs, ireerun.threads))
+        starts.onnxruntime.append(times["session"] + times["first"])
 
-    in_turns([from_model, from_module], rounds)
+    in_turns([ours, onnxruntime], rounds)
     return starts
