@@ -114,6 +114,8 @@ type Span struct {
 	Device   string
 	Start    time.Time
 	Duration time.Duration
+	// Provider is the one whose kernel took a dispatch over. It is empty if the module's own code ran.
+	Provider string
 }
 
 // StartProfile begins to record spans, up to a million. Commands then run one at a time so that each can be timed.

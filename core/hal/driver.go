@@ -29,7 +29,8 @@ type DriverInfo struct {
 	Summary string `json:"summary,omitempty"`
 	// Options are the settings that the driver takes. Core checks and documents them.
 	Options []Option `json:"options,omitempty"`
-	// Kernels is set by a microkernel provider alone: the functions that VMVX executables may import.
+	// Kernels is set by a microkernel provider alone: the functions that VMVX executables may import, and those that
+	// take over the dispatches which native executables offer.
 	Kernels []Kernel `json:"kernels,omitempty"`
 }
 
@@ -133,6 +134,8 @@ type Export struct {
 	// Block is the size of a workgroup in threads, and SharedMemory its scratch bytes.
 	Block        [3]uint32 `json:"block"`
 	SharedMemory int64     `json:"shared_memory,omitempty"`
+	// TakenOver means that the export is offered, and that a kernel of the plugin's runs in place of its code.
+	TakenOver bool `json:"taken_over,omitempty"`
 }
 
 // Allocator is a [Device] with memory that the host cannot map. Core asks for large blocks, and divides and pools them

@@ -4,11 +4,13 @@ package hal
 //
 // A provider is a [Driver] whose [DriverInfo] lists Kernels. Core opens it beside a device that works on host memory,
 // with the option "workers" set to that device's concurrency, and gives it the submissions that use its executables.
+// A provider is given several submissions at once only if that device is [Concurrent] too.
 const VMVXFormat = "vmvx-bytecode-fb"
 
-// Kernel is a function that a provider offers.
+// Kernel is a function that a provider has.
 type Kernel struct {
-	// Name is the import's whole name: "vmvx.mmt4d".
+	// Name is a VMVX import's whole name: "vmvx.mmt4d". A kernel that takes over the exports which a native executable
+	// offers under NAME is listed as "offer_NAME", with no signature.
 	Name string `json:"name"`
 	// Signature is in the VM's notation: "0rIIIrIIIII_v".
 	Signature string `json:"signature"`

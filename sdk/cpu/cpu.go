@@ -4,7 +4,9 @@
 //   - [Describe], a [Loader] and a [Thread] are the parts of a device, for a driver that schedules work itself.
 //   - A [Format] adds another kind of executable to the device that Open returns.
 //
-// Kernels run on stacks of their own, between guard pages, with denormals flushed to zero as in stock IREE.
+// [NewProvider] makes a plugin of Go kernels that take over the dispatches which a native module offers.
+//
+// Compiled kernels run on stacks of their own, between guard pages, with denormals flushed to zero as in stock IREE.
 // A fault in one ends the process, which is why drivers are plugins. It all works on Linux, on x86-64 and arm64;
 // elsewhere the constructors return an error.
 package cpu

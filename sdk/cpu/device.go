@@ -15,6 +15,9 @@ type Config struct {
 	IDs []string
 	// Formats are taken as well as the native ones.
 	Formats []Format
+	// Kernels run in place of the exports that native executables offer under their names. A kernel replaces an earlier
+	// one of the same name.
+	Kernels []Kernel
 	// Concurrent makes the device a [hal.Concurrent]. Each submission under way then has a thread of its own, and they
 	// share the other workers. A type that wraps the device must pass on its MaxSubmissions.
 	Concurrent bool
@@ -32,6 +35,10 @@ func Open(settings hal.Settings, config Config) (hal.Device, error) {
 	if settings.Path != "" && settings.Path != "0" {
 		return nil, hal.Errorf(hal.NotFound, "there is no CPU device %q; the driver has one device, which needs no path", settings.Path)
 	}
+	kernels, err := newKernelSet(config.Kernels)
+	if err != nil {
+		return nil, err
+	}
 	workers, err := newWorkers(settings, config.Concurrent)
 	if err != nil {
 		return nil, err
@@ -40,7 +47,7 @@ func Open(settings hal.Settings, config Config) (hal.Device, error) {
 	if err != nil {
 		return nil, errors.Join(err, workers.close())
 	}
-	d := &device{info: Describe(), loader: loader, workers: workers, formats: slices.Clone(config.Formats)}
+	d := &device{info: Describe(), loader: loader, workers: workers, formats: slices.Clone(config.Formats), kernels: kernels}
 	d.info.IDs = slices.Clone(config.IDs)
 	d.info.Concurrency = workers.count
 	if d.info.Concurrency > 1 {
@@ -58,6 +65,7 @@ func Open(settings hal.Settings, config Config) (hal.Device, error) {
 type device struct {
 	info    hal.DeviceInfo
 	formats []Format
+	kernels kernelSet
 	loader  *Loader
 	workers *workers
 }
@@ -71,7 +79,7 @@ func (d *device) Info() hal.DeviceInfo { return d.info }
 func (d *device) LoadExecutable(ctx context.Context, source hal.Source) (hal.Executable, error) {
 	index := slices.IndexFunc(d.formats, func(format Format) bool { return format.Name == source.Format })
 	if index < 0 {
-		return d.loader.Load(source)
+		return d.loadNative(source)
 	}
 	code, err := d.formats[index].Load(ctx, source)
 	if err != nil {
@@ -81,10 +89,26 @@ func (d *device) LoadExecutable(ctx context.Context, source hal.Source) (hal.Exe
 	return &executable{added: code, info: info, costs: make([]cost, len(info.Exports))}, nil
 }
 
+func (d *device) loadNative(source hal.Source) (hal.Executable, error) {
+	loaded, err := d.loader.Load(source)
+	if err != nil {
+		return nil, err
+	}
+	code := loaded.(*executable)
+	code.takers = d.kernels.takers(code.info.Exports)
+	for i, kernel := range code.takers {
+		code.info.Exports[i].TakenOver = kernel != nil
+	}
+	return code, nil
+}
+
 func (d *device) Execute(work *hal.Submission) error {
 	s, err := d.workers.scheduler(work.Slot)
 	if err != nil {
 		return err
+	}
+	if len(d.kernels) > 0 {
+		return s.takeover.execute(s, work)
 	}
 	return s.execute(work)
 }

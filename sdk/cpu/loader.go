@@ -69,6 +69,8 @@ type executable struct {
 	info   hal.ExecutableInfo
 	// costs has one for each export.
 	costs []cost
+	// takers has the kernel, or nil, of each export. It is nil if no export is taken over.
+	takers []*Kernel
 }
 
 func (e *executable) Info() hal.ExecutableInfo { return e.info }

@@ -31,6 +31,7 @@ type scheduler struct {
 	crew   *pool.Crew
 	// divisible is the predicted time of the submission's jobs so far.
 	divisible time.Duration
+	takeover  takeover
 
 	// The rest is the current job.
 	work    *hal.Submission
@@ -49,6 +50,14 @@ type failure struct {
 
 func (f *failure) precedes(command int, unit uint64) bool {
 	return f != nil && (f.command < command || f.command == command && f.unit < unit)
+}
+
+// outranks reports whether f is to be reported and not other. A fault comes before any other error.
+func (f *failure) outranks(other *failure) bool {
+	if f != nil && isFault(f.err) != isFault(other.err) {
+		return isFault(f.err)
+	}
+	return f.precedes(other.command, other.unit)
 }
 
 // task is one command of a job. Every share has the same number of its pieces, which divide its units evenly.
@@ -231,7 +240,7 @@ func (s *scheduler) runPieces(worker, share int, first, end uint32) time.Duratio
 func (s *scheduler) fail(f *failure) {
 	for {
 		known := s.failure.Load()
-		if known.precedes(f.command, f.unit) || s.failure.CompareAndSwap(known, f) {
+		if known.outranks(f) || s.failure.CompareAndSwap(known, f) {
 			return
 		}
 	}

@@ -67,7 +67,7 @@ func (d *device) load(ctx context.Context, source hal.Source) (cpu.Executable, e
 		entries:   module.Exports(),
 		libraries: d.libraries,
 		constants: encode(source.Constants),
-		workers:   make([]*worker, max(1, d.Device.Info().Concurrency)),
+		workers:   make([]*worker, hal.MaxLanes),
 	}
 	for _, entry := range e.entries {
 		export, err := describe(entry)

@@ -22,7 +22,12 @@ const interpretOption = "interpret"
 // NewProvider returns a provider of the given kernels, to serve as ireerun-ukernels-NAME. A kernel replaces an earlier
 // one of the same name. If a kernel is malformed, opening the provider fails and names it.
 func NewProvider(name string, kernels []Kernel) hal.Driver {
-	p := &provider{name: name}
+	return NewProviderWithOffers(name, kernels, nil)
+}
+
+// NewProviderWithOffers is [NewProvider] and [cpu.NewProvider] in one: it also takes over what native modules offer.
+func NewProviderWithOffers(name string, kernels []Kernel, offers []cpu.Kernel) hal.Driver {
+	p := &provider{name: name, offers: slices.Clone(offers)}
 	for _, kernel := range kernels {
 		p.kernels = slices.DeleteFunc(p.kernels, func(earlier Kernel) bool { return earlier.Name == kernel.Name })
 		p.kernels = append(p.kernels, kernel)
@@ -33,18 +38,20 @@ func NewProvider(name string, kernels []Kernel) hal.Driver {
 type provider struct {
 	name    string
 	kernels []Kernel
+	offers  []cpu.Kernel
 }
 
 func (p *provider) Info() hal.DriverInfo {
-	info := hal.DriverInfo{
-		Name:    p.name,
-		Summary: "Runs VMVX kernels and their microkernels",
-		Options: append(cpu.PoolOptions(), hal.Option{
-			Name: interpretOption,
-			Kind: hal.BoolOption,
-			Help: "Interpret VMVX kernels instead of compiling them to machine code",
-		}),
+	info := hal.DriverInfo{Name: p.name, Summary: "Runs VMVX kernels and their microkernels", Options: cpu.PoolOptions()}
+	if len(p.offers) > 0 {
+		info = cpu.NewProvider(p.name, p.offers).Info()
+		info.Summary = "Runs VMVX kernels, and takes over the dispatches that native modules offer"
 	}
+	info.Options = append(info.Options, hal.Option{
+		Name: interpretOption,
+		Kind: hal.BoolOption,
+		Help: "Interpret VMVX kernels instead of compiling them to machine code",
+	})
 	for _, kernel := range p.kernels {
 		if signature, err := bytecode.ParseSignature(kernel.Signature); err == nil {
 			kernel.Signature = signature.String()
@@ -59,10 +66,10 @@ func (p *provider) Devices(context.Context, hal.Settings) ([]hal.Listing, error)
 }
 
 func (p *provider) Open(_ context.Context, settings hal.Settings) (hal.Device, error) {
-	if len(p.kernels) == 0 {
+	if len(p.kernels)+len(p.offers) == 0 {
 		return nil, hal.Errorf(hal.InvalidArgument, "the provider %s has no kernels", p.name)
 	}
-	d := &device{settings: settings, natives: map[string]vm.Native{}}
+	d := &device{settings: settings, natives: map[string]vm.Native{}, takesOffers: len(p.offers) > 0}
 	modules := map[string]*vm.NativeModule{}
 	for _, kernel := range p.kernels {
 		module, native, err := kernel.native()
@@ -79,8 +86,10 @@ func (p *provider) Open(_ context.Context, settings hal.Settings) (hal.Device, e
 	}
 	var err error
 	d.Device, err = cpu.Open(settings, cpu.Config{
-		IDs:     []string{"local"},
-		Formats: []cpu.Format{{Name: hal.VMVXFormat, Load: d.load}},
+		IDs:        []string{"local"},
+		Formats:    []cpu.Format{{Name: hal.VMVXFormat, Load: d.load}},
+		Kernels:    p.offers,
+		Concurrent: true,
 	})
 	if err != nil {
 		return nil, err
@@ -91,17 +100,23 @@ func (p *provider) Open(_ context.Context, settings hal.Settings) (hal.Device, e
 // device is a CPU device that takes VMVX executables.
 type device struct {
 	hal.Device
-	settings  hal.Settings
-	libraries []vm.Library
-	natives   map[string]vm.Native // By whole name.
-	names     []string
+	settings    hal.Settings
+	libraries   []vm.Library
+	natives     map[string]vm.Native // By whole name.
+	names       []string
+	takesOffers bool
 }
 
 func (d *device) Info() hal.DeviceInfo {
 	info := d.Device.Info()
-	info.Formats = []string{hal.VMVXFormat}
+	if !d.takesOffers {
+		info.Formats = []string{hal.VMVXFormat}
+	}
 	return info
 }
+
+// MaxSubmissions implements [hal.Concurrent].
+func (d *device) MaxSubmissions() int { return d.Device.(hal.Concurrent).MaxSubmissions() }
 
 // CallKernel implements [hal.KernelCaller].
 func (d *device) CallKernel(name string, args []hal.KernelArgument) (bits []uint64, err error) {

@@ -60,6 +60,14 @@ func (c *command) access(operand int) access {
 	}
 }
 
+// taker returns the name of the provider whose kernel runs in place of the command, or "".
+func (c *command) taker() string {
+	if c.executable == nil {
+		return ""
+	}
+	return c.executable.Taker(int(c.Export))
+}
+
 func (c *command) place() fault.Place {
 	switch c.Op {
 	case wire.OpDispatch, wire.OpDispatchIndirect:

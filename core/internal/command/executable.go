@@ -11,6 +11,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/link"
+	"github.com/ireerun/ireerun/internal/offer"
 	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/spell"
@@ -57,6 +58,26 @@ func (e *Engine) Load(ctx context.Context, plugin *link.Link, source hal.Source)
 	}
 	code.refs.Store(1)
 	return code, nil
+}
+
+// OpenOffers returns the names under which native code offers exports that nothing has taken over, sorted and each once.
+func (e *Executable) OpenOffers() []string {
+	var names []string
+	for _, export := range e.Info.Exports {
+		if name, ok := offer.Parse(export.Name); ok && e.native && !export.TakenOver {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Taker returns the name of the plugin whose kernel runs in place of an export, or "" if its own code runs.
+func (e *Executable) Taker(export int) string {
+	if e.Info.Exports[export].TakenOver {
+		return e.link.Process.Key.Name
+	}
+	return ""
 }
 
 // Lookup returns the index of an export.

@@ -16,6 +16,7 @@ type Span struct {
 	Kind, Name, Device string
 	Start              time.Time
 	Duration           time.Duration
+	Provider           string
 }
 
 // Profile collects spans between Start and Stop.
@@ -55,13 +56,15 @@ func (p *Profile) addSubmission(work *submission, call string, timings []wire.Ti
 	device := work.recording.link.Device()
 	p.Add(Span{Kind: "queue", Name: call, Device: device, Start: work.sent, Duration: time.Since(work.sent)})
 	for _, timing := range timings {
-		place := work.Place(timing.Command + 1)
+		command := work.recording.numbered(timing.Command + 1)
+		place := command.place()
 		p.Add(Span{
 			Kind:     cmp.Or(place.Transfer, "dispatch"),
 			Name:     cmp.Or(place.Dispatch, place.Transfer),
 			Device:   device,
 			Start:    time.Unix(0, timing.Start),
 			Duration: time.Duration(timing.Duration),
+			Provider: command.taker(),
 		})
 	}
 }

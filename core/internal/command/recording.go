@@ -4,7 +4,6 @@ import (
 	"math"
 	"sync/atomic"
 
-	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/link"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
@@ -192,10 +191,10 @@ func (r *Recording) definition() *wire.Define {
 	return define
 }
 
-// place names the command that a plugin gave as 1 plus its index.
-func (r *Recording) place(number uint32) fault.Place {
+// numbered returns the command that a plugin gave as 1 plus its index, or a blank one.
+func (r *Recording) numbered(number uint32) *command {
 	if number == 0 || int(number) > len(r.commands) {
-		return fault.Place{}
+		return &command{}
 	}
-	return r.commands[number-1].place()
+	return &r.commands[number-1]
 }

@@ -189,15 +189,11 @@ func (r *Recording) define(out link.Outbox) error {
 	return nil
 }
 
-func (w *submission) Place(command uint32) fault.Place { return w.recording.place(command) }
+func (w *submission) Place(command uint32) fault.Place { return w.recording.numbered(command).place() }
 
 func (w *submission) IsNative(command uint32) bool {
-	commands := w.recording.commands
-	if command == 0 || int(command) > len(commands) {
-		return false
-	}
-	code := commands[command-1].executable
-	return code != nil && code.native
+	c := w.recording.numbered(command)
+	return c.executable != nil && c.executable.native && c.taker() == ""
 }
 
 func (w *submission) Result(call *sched.Call, completion *wire.Completion, failure error) error {

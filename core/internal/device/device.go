@@ -26,6 +26,8 @@ type Device struct {
 	set     *Set
 	logger  hclog.Logger
 	current atomic.Pointer[Session]
+	// warnedOfOffers is set once the log has said that no provider takes an offered dispatch.
+	warnedOfOffers atomic.Bool
 
 	// mu guards the fields below. A warm call does not take it.
 	mu sync.Mutex

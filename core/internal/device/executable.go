@@ -14,9 +14,14 @@ import (
 )
 
 // LoadExecutable loads code into the driver, or into the first provider that can link it if it is VMVX.
+// Native code that offers exports moves on to a provider that knows them.
 func (s *Session) LoadExecutable(ctx context.Context, source hal.Source) (*command.Executable, error) {
 	if slices.ContainsFunc(s.Info.Formats, func(format string) bool { return strings.HasPrefix(source.Format, format) }) {
-		return s.Load(ctx, s.driver, source)
+		code, err := s.Load(ctx, s.driver, source)
+		if err != nil {
+			return nil, err
+		}
+		return s.takeOver(ctx, code, source)
 	}
 	if source.Format != hal.VMVXFormat || s.Info.Private {
 		return nil, status.Errorf(status.Incompatible, "device %s runs executables of format %s, not %.60q; recompile the module for it",

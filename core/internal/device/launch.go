@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/link"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
@@ -19,9 +21,8 @@ func withStartTimeout(ctx context.Context, limit time.Duration) (context.Context
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("it gave no answer within %v", limit))
 }
 
-// launch starts a plugin, and returns a request with the checked options that it is to be given.
-func launch(ctx context.Context, entry discovery.Entry, config Config, output supervisor.Output) (*supervisor.Process, wire.OpenRequest, error) {
-	request := wire.OpenRequest{LogLevel: output.Logger.GetLevel().String()}
+// launch starts a plugin.
+func launch(ctx context.Context, entry discovery.Entry, config Config, output supervisor.Output) (*supervisor.Process, error) {
 	output.Logger = output.Logger.Named(entry.Name)
 	process, err := supervisor.Start(ctx, supervisor.Spec{
 		Entry:     entry,
@@ -31,28 +32,88 @@ func launch(ctx context.Context, entry discovery.Entry, config Config, output su
 		Output:    output,
 	})
 	if err != nil {
-		return nil, request, fmt.Errorf("%v did not start: %w", entry.Key, err)
+		return nil, fmt.Errorf("%v did not start: %w", entry.Key, err)
 	}
-	request.Options, err = options.Resolve(process.Description.Driver, config.Options, config.Dir)
-	if err != nil {
-		process.Stop()
-		return nil, request, config.locate(err)
-	}
-	return process, request, nil
+	return process, nil
 }
 
-// openLink starts the session's driver, or one of its providers.
-func (s *Session) openLink(ctx context.Context, entry discovery.Entry) (*link.Link, error) {
-	ctx, cancel := withStartTimeout(ctx, s.config.StartTimeout)
+// openRequest returns a request with the checked options that a plugin is to be given.
+func openRequest(process *supervisor.Process, config Config, logger hclog.Logger) (wire.OpenRequest, error) {
+	resolved, err := options.Resolve(process.Description.Driver, config.Options, config.Dir)
+	if err != nil {
+		return wire.OpenRequest{}, config.locate(err)
+	}
+	return wire.OpenRequest{Options: resolved, LogLevel: logger.GetLevel().String()}, nil
+}
+
+func (s *Session) launch(ctx context.Context, entry discovery.Entry) (*supervisor.Process, error) {
+	output := s.Device.set.output
+	output.Logger = s.Device.logger
+	return launch(ctx, entry, s.config, output)
+}
+
+func (s *Session) openDriver(entry discovery.Entry) (*link.Link, error) {
+	ctx, cancel := withStartTimeout(s.Device.set.life, s.config.StartTimeout)
 	defer cancel()
-	config, isProvider := s.config, entry.Kind == discovery.Provider
+	process, err := s.launch(ctx, entry)
+	if err != nil {
+		return nil, err
+	}
+	return s.openLink(ctx, process)
+}
+
+// providerStart bounds a step of a provider's start. It ends with ctx, but does not derive from it, since gRPC might
+// keep a call's context for longer than it may.
+func (s *Session) providerStart(ctx context.Context) (context.Context, context.CancelFunc) {
+	starting, cancel := withStartTimeout(s.Device.set.life, s.config.StartTimeout)
+	stop := context.AfterFunc(ctx, cancel)
+	return starting, func() {
+		stop()
+		cancel()
+	}
+}
+
+func (s *Session) findProvider(name string) (discovery.Entry, error) {
+	entry, err := s.Device.set.search.Find(discovery.Key{Kind: discovery.Provider, Name: name})
+	if err != nil {
+		return entry, s.config.locate(err)
+	}
+	return entry, nil
+}
+
+func (s *Session) launchProvider(ctx context.Context, name string) (*supervisor.Process, error) {
+	entry, err := s.findProvider(name)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := s.providerStart(ctx)
+	defer cancel()
+	return s.launch(ctx, entry)
+}
+
+// openProvider opens the device of a provider's process, which it launches first if that is nil.
+func (s *Session) openProvider(ctx context.Context, name string, process *supervisor.Process) (*link.Link, error) {
+	if process == nil {
+		var err error
+		process, err = s.launchProvider(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+	}
+	ctx, cancel := s.providerStart(ctx)
+	defer cancel()
+	return s.openLink(ctx, process)
+}
+
+// openLink opens the device of the session's driver, or of one of its providers. If that fails, it ends the process.
+func (s *Session) openLink(ctx context.Context, process *supervisor.Process) (*link.Link, error) {
+	config, isProvider := s.config, process.Key.Kind == discovery.Provider
 	if isProvider {
 		config.Options = nil
 	}
-	output := s.Device.set.output
-	output.Logger = s.Device.logger
-	process, request, err := launch(ctx, entry, config, output)
+	request, err := openRequest(process, config, s.Device.logger)
 	if err != nil {
+		process.Stop()
 		return nil, err
 	}
 	request.Generation = s.generation
@@ -66,6 +127,7 @@ func (s *Session) openLink(ctx context.Context, entry discovery.Entry) (*link.Li
 		Domain:         s.Device.Domain,
 		RequestTimeout: config.StartTimeout,
 		KillTimeout:    config.KillTimeout,
+		OneAtATime:     isProvider && !s.driver.Concurrent(),
 	})
 	if err != nil {
 		process.Kill("its device did not open")

@@ -34,11 +34,15 @@ func Probe(ctx context.Context, entry discovery.Entry, configs []Config, output 
 		config = configs[i]
 	}
 	config.InProcess = false
-	process, request, err := launch(ctx, entry, config, output)
+	process, err := launch(ctx, entry, config, output)
 	if err != nil {
 		return Findings{Err: err}
 	}
 	defer process.Stop()
+	request, err := openRequest(process, config, output.Logger)
+	if err != nil {
+		return Findings{Err: err}
+	}
 	found := Findings{Protocol: wire.Version, Info: process.Description.Driver}
 	if err := process.Call(ctx, wire.MethodListDevices, request, &found.Devices); err != nil {
 		found.Err = link.ExplainStart(process, err)

@@ -26,19 +26,30 @@ type Provider struct {
 
 // providers are started only when an executable needs one.
 type providers struct {
-	// lock guards started. It is a channel, so that a caller can give up waiting for it.
+	// lock guards the maps. It is a channel, so that a caller can give up waiting for it.
 	lock    chan struct{}
 	started map[string]*Provider
+	// listed has the kernels of providers that were considered for offers. One that did not start has none.
+	listed map[string][]hal.Kernel
 }
+
+func (p *providers) acquire(ctx context.Context) error {
+	select {
+	case p.lock <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("%w while waiting for a microkernel provider to start", status.FromContext(ctx))
+	}
+}
+
+func (p *providers) release() { <-p.lock }
 
 // Provider returns the first provider that has all of imports. Its error lists what each one lacks.
 func (s *Session) Provider(ctx context.Context, importer string, imports []vm.Import) (*Provider, error) {
-	select {
-	case s.providers.lock <- struct{}{}:
-		defer func() { <-s.providers.lock }()
-	case <-ctx.Done():
-		return nil, fmt.Errorf("%w while waiting for a microkernel provider to start", status.FromContext(ctx))
+	if err := s.providers.acquire(ctx); err != nil {
+		return nil, err
 	}
+	defer s.providers.release()
 	code, report := status.NotFound, ""
 	for name := range s.providerNames() {
 		provider, err := s.startProviderLocked(ctx, name)
@@ -51,10 +62,13 @@ func (s *Session) Provider(ctx context.Context, importer string, imports []vm.Im
 		if err != nil {
 			code = status.Of(err)
 			report += "\n  " + err.Error()
-			s.Device.logger.Warn("skipping a microkernel provider", "provider", name, "error", err)
+			s.skipProvider(name, err)
 			continue
 		}
 		missing := mismatches(imports, provider.Kernels())
+		if provider.takesOnlyOffers() {
+			missing = []string{"it runs no VMVX"}
+		}
 		if len(missing) == 0 {
 			return provider, nil
 		}
@@ -65,6 +79,10 @@ func (s *Session) Provider(ctx context.Context, importer string, imports []vm.Im
 		report = "\n  there is none; call plugins.Embed() first in main, or put an ireerun-ukernels-NAME on PATH"
 	}
 	return nil, status.Errorf(code, "no microkernel provider of device %s can run %s:%s", s.Device.Name, importer, report)
+}
+
+func (s *Session) skipProvider(name string, err error) {
+	s.Device.logger.Warn("skipping a microkernel provider", "provider", name, "error", err)
 }
 
 // providerNames searches folders only if no embedded provider will do.
@@ -107,22 +125,17 @@ func (s *Session) startProviderLocked(ctx context.Context, name string) (*Provid
 	if provider := s.providers.started[name]; provider != nil {
 		return provider, nil
 	}
-	entry, err := s.Device.set.search.Find(discovery.Key{Kind: discovery.Provider, Name: name})
-	if err != nil {
-		return nil, s.config.locate(err)
-	}
-	// The start does not derive from a call's context, which gRPC might keep for longer than it may.
-	starting, cancel := context.WithCancel(s.Device.set.life)
-	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-	l, err := s.openLink(starting, entry)
+	l, err := s.openProvider(ctx, name, nil)
 	if err != nil {
 		return nil, err
 	}
+	return s.addProviderLocked(name, l)
+}
+
+// addProviderLocked makes an open provider part of the session, or ends it.
+func (s *Session) addProviderLocked(name string, l *link.Link) (*Provider, error) {
 	if err := s.addLink(l); err != nil {
-		l.Disconnect(err)
-		l.Queue.Fail(func(*sched.Call) error { return err })
-		l.Process.Stop()
+		discard(l, err)
 		return nil, err
 	}
 	provider := &Provider{link: l, memory: s.Memory}
@@ -130,5 +143,17 @@ func (s *Session) startProviderLocked(ctx context.Context, name string) (*Provid
 	return provider, nil
 }
 
-// Kernels lists what the provider offers.
+// discard ends a process that is no part of a session.
+func discard(l *link.Link, cause error) {
+	l.Disconnect(cause)
+	l.Queue.Fail(func(*sched.Call) error { return cause })
+	l.Process.Stop()
+}
+
+func (p *Provider) takesOnlyOffers() bool {
+	isImport := func(kernel hal.Kernel) bool { return kernel.Signature != "" }
+	return !slices.Contains(p.link.Info.Formats, hal.VMVXFormat) && !slices.ContainsFunc(p.Kernels(), isImport)
+}
+
+// Kernels lists what the provider has.
 func (p *Provider) Kernels() []hal.Kernel { return p.link.Process.Description.Driver.Kernels }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/command"
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/link"
@@ -36,12 +37,12 @@ type Session struct {
 
 func openSession(d *Device, config Config, generation uint16) (*Session, error) {
 	s := &Session{Device: d, config: config, generation: generation, accounted: make(chan struct{})}
-	s.providers = providers{lock: make(chan struct{}, 1), started: map[string]*Provider{}}
+	s.providers = providers{lock: make(chan struct{}, 1), started: map[string]*Provider{}, listed: map[string][]hal.Kernel{}}
 	entry, err := d.set.findDriver(config)
 	if err != nil {
 		return nil, err
 	}
-	s.driver, err = s.openLink(d.set.life, entry)
+	s.driver, err = s.openDriver(entry)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open device %s: %w", cmp.Or(config.Name, config.Driver), err)
 	}

@@ -25,6 +25,8 @@ type fatalReport struct {
 	place   fault.Place
 	request string
 	caller  any
+	// badWeights is set if a file that the submission was reading has changed.
+	badWeights error
 }
 
 // CrashReport joins how the process ended with the breadcrumbs that it left, and finds the call to blame, if any.
@@ -39,6 +41,7 @@ func (l *Link) CrashReport() *fault.Crash {
 		crash.Place = fatal.place
 		crash.Request = fatal.request
 		crash.Culprit = fatal.caller
+		crash.BadWeights = fatal.badWeights
 		return crash
 	}
 	crash.Cause = fmt.Sprintf("%v %v", l.Process.Key, exit)

@@ -35,6 +35,8 @@ type Settings struct {
 	RequestTimeout time.Duration
 	// KillTimeout is how long cancelled work may go on.
 	KillTimeout time.Duration
+	// OneAtATime keeps a plugin that could execute several submissions at once from doing so.
+	OneAtATime bool
 }
 
 // Link is safe for many goroutines.
@@ -83,6 +85,9 @@ type Link struct {
 
 // Open opens the device of a process. If that fails, the process is still the caller's to stop.
 func Open(ctx context.Context, process *supervisor.Process, request wire.OpenRequest, settings Settings) (*Link, error) {
+	request.Features = slices.DeleteFunc(wire.Features(), func(feature string) bool {
+		return settings.OneAtATime && feature == wire.FeatureConcurrent
+	})
 	page, reply, err := openDevice(ctx, process, request)
 	if err != nil {
 		return nil, err
@@ -107,6 +112,7 @@ func Open(ctx context.Context, process *supervisor.Process, request wire.OpenReq
 
 // Describe opens the device of a process only to return what it can do.
 func Describe(ctx context.Context, process *supervisor.Process, request wire.OpenRequest) (Info, error) {
+	request.Features = wire.Features()
 	page, reply, err := openDevice(ctx, process, request)
 	if err != nil {
 		return Info{}, err
@@ -115,7 +121,7 @@ func Describe(ctx context.Context, process *supervisor.Process, request wire.Ope
 	return Info{DeviceInfo: reply.Device, Private: reply.PrivateMemory}, nil
 }
 
-// openDevice gives the plugin its page and opens its device.
+// openDevice gives the plugin its page and opens its device, with those of the request's features that it has.
 func openDevice(ctx context.Context, process *supervisor.Process, request wire.OpenRequest) ([]byte, wire.OpenReply, error) {
 	var reply wire.OpenReply
 	file, err := shm.Create(wire.PageSize)
@@ -128,7 +134,7 @@ func openDevice(ctx context.Context, process *supervisor.Process, request wire.O
 		return nil, reply, status.Errorf(status.ResourceExhausted, "%w", err)
 	}
 	request.Page = NewID()
-	request.Features = slices.DeleteFunc(wire.Features(), func(feature string) bool {
+	request.Features = slices.DeleteFunc(request.Features, func(feature string) bool {
 		return !slices.Contains(process.Description.Features, feature)
 	})
 	err = process.SendFile(request.Page, file)
@@ -160,6 +166,9 @@ func ExplainStart(process *supervisor.Process, err error) error {
 
 // Device returns the name of the link's device.
 func (l *Link) Device() string { return l.settings.Device }
+
+// Concurrent reports whether the plugin executes several submissions at once.
+func (l *Link) Concurrent() bool { return len(l.slots) > 1 }
 
 // Worked reports whether any submission has succeeded.
 func (l *Link) Worked() bool { return l.worked.Load() }

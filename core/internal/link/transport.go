@@ -18,7 +18,7 @@ type Work interface {
 	Prepare(out Outbox, record *wire.Submit) error
 	// Place names the command that the plugin gave as 1 plus its index.
 	Place(command uint32) fault.Place
-	// IsNative reports whether that command is a dispatch of machine code for the CPU.
+	// IsNative reports whether that command is a dispatch of the module's own machine code for the CPU.
 	IsNative(command uint32) bool
 	// CheckFiles fails if a mapped file that the work reads has changed.
 	CheckFiles() error
@@ -45,7 +45,7 @@ func (o Outbox) Share(s *Segment) error {
 }
 
 // Concurrent reports whether the plugin may run submissions out of order.
-func (o Outbox) Concurrent() bool { return len(o.link.slots) > 1 }
+func (o Outbox) Concurrent() bool { return o.link.Concurrent() }
 
 // idBits is how much of a ticket is the submission's id. The rest tells links apart.
 const idBits = 48
@@ -149,7 +149,7 @@ func (l *Link) handleRecordLocked(kind wire.Kind, payload []byte) error {
 	case status.DeviceLost:
 		report := l.failureOf(entry.work, completion)
 		if l.fatal == nil {
-			l.fatal = &fatalReport{err: report.Err, place: report.Place, caller: entry.call.Outermost()}
+			l.fatal = &fatalReport{err: report.Err, place: report.Place, caller: entry.call.Outermost(), badWeights: entry.work.CheckFiles()}
 		}
 		l.broken.Store(true)
 		l.Process.Kill("its device is lost")
