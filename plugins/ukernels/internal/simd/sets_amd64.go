@@ -2,12 +2,18 @@ package simd
 
 import "golang.org/x/sys/cpu"
 
+func hasAVX2() bool { return cpu.X86.HasAVX2 && cpu.X86.HasFMA }
+
+func hasAVX512() bool {
+	return cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL
+}
+
 func vectorSets() (sets []*Set) {
-	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA {
+	if !hasAVX2() {
 		return nil
 	}
 	sets = append(sets, avx2())
-	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL {
+	if hasAVX512() {
 		sets = append(sets, avx512())
 	}
 	return sets

@@ -3,3 +3,5 @@
 package simd
 
 func vectorSets() []*Set { return nil }
+
+func tensorSets() []*Tensor { return nil }

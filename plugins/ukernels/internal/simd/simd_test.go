@@ -9,9 +9,13 @@ import (
 
 // When avo runs out of registers it silently takes those that only AVX-512 has, which a newer CPU would not notice.
 func TestAVX2UsesOnlyItsOwnRegisters(t *testing.T) {
-	source, err := os.ReadFile("vector_amd64.s")
-	if err != nil {
-		t.Fatal(err)
+	var source []byte
+	for _, name := range []string{"vector_amd64.s", "tensor_amd64.s"} {
+		text, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		source = append(source, text...)
 	}
 	foreign, checked := regexp.MustCompile(`\b([XY](1[6-9]|[23]\d)|Z\d+|K\d)\b`), 0
 	for function := range strings.SplitSeq(string(source), "TEXT ·") {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"math"
 
@@ -19,8 +20,21 @@ type target struct {
 	lanes  int
 }
 
+var targets = []target{{"AVX2", 8}, {"AVX512", 16}}
+
 func main() {
-	for _, t := range []target{{"AVX2", 8}, {"AVX512", 16}} {
+	tensor := flag.Bool("tensor", false, "write the loops of the tensor kernels, instead of those of VMVX")
+	flag.Parse()
+	if *tensor {
+		writeTensor()
+	} else {
+		writeVMVX()
+	}
+	Generate()
+}
+
+func writeVMVX() {
+	for _, t := range targets {
 		t.elementwise()
 		t.multiplyF32()
 		t.multiplyI8()
@@ -30,7 +44,22 @@ func main() {
 		t.columns(2)
 		t.byteColumns()
 	}
-	Generate()
+}
+
+func writeTensor() {
+	Package("../arguments.go")
+	for _, t := range targets {
+		t.products()
+		t.activations()
+		t.exponentiate()
+		t.normalize()
+		t.windows()
+		t.measure()
+		t.quantize()
+		t.winograd(0, 1, -1)
+		t.winograd(0, 0.625, -0.625, 1.5, -1.5)
+	}
+	setControl()
 }
 
 func (t target) avx512() bool { return t.lanes == 16 }

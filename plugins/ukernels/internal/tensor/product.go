@@ -1,0 +1,140 @@
+package tensor
+
+import "github.com/ireerun/ireerun/plugins/ukernels/internal/simd"
+
+const (
+	// blockRows is the most rows of a part. Its strip of weights is read from memory once for all of them.
+	blockRows = 264
+	// leastRows is the fewest to which parts are cut so that each worker has partsPerWorker.
+	leastRows      = 24
+	partsPerWorker = 4
+	// blockSteps of a strip stay in the second cache, beside those that are being prefetched.
+	blockSteps = 512
+	// mostAhead is how many bytes a step of the loop can prefetch.
+	mostAhead = 2 * cacheLine
+)
+
+// product multiplies rows by packed weights. Those are in strips of 64 columns, each with all its steps in order; the
+// last strip of a group is as wide as its columns, in whole vectors.
+type product struct {
+	epilogue
+	multiplier simd.Multiplier
+	rows       int
+	// Each group has columns of its own.
+	groups, columns int
+	// A row has runs of steps, as in [simd.Product].
+	runs, steps int
+	// weights has a word for each step of each column.
+	weights []uint32
+	// inputBytes is the size of all that the rows are read from.
+	inputBytes int
+	// whole is set if the steps must not be cut into blocks.
+	whole bool
+}
+
+// piece is the rows and the columns of one part.
+type piece struct {
+	row, rows       int
+	group           int
+	column, columns int
+}
+
+// locator fills in a piece's table of starts, and whatever else is particular to its kind of product.
+type locator func(at piece, table []uintptr, loop simd.Product, scratch []byte) simd.Product
+
+func (p *product) strips() int { return divideUp(p.columns, simd.StripColumns) }
+
+func (p *product) divideRows(workers int) division {
+	wanted := divideUp(partsPerWorker*workers, p.groups*p.strips())
+	if workers == 1 {
+		wanted = 1
+	}
+	return divide(p.rows, simd.TileRows, max(divideUp(p.rows, blockRows), min(wanted, p.rows/leastRows)))
+}
+
+// job makes a part of each block of rows and each strip. Neighbouring parts share the larger operand.
+func (p *product) job(rows division, scratch layout, locate locator) *job {
+	table := reserve[uintptr](&scratch, times(rows.largest(), p.runs))
+	strips := p.groups * p.strips()
+	byStrip := floatBytes*len(p.weights) > p.inputBytes
+	run := func(part int, scratch []byte) {
+		block, strip := part/strips, part%strips
+		if byStrip {
+			block, strip = part%rows.pieces, part/rows.pieces
+		}
+		at := piece{group: strip / p.strips(), column: strip % p.strips() * simd.StripColumns}
+		at.row, at.rows = rows.piece(block)
+		at.columns = min(simd.StripColumns, p.columns-at.column)
+		starts := table.in(scratch)
+		p.multiply(locate(at, starts, p.loopFor(at, starts), scratch))
+	}
+	return &job{parts: rows.pieces * strips, scratch: scratch, run: run}
+}
+
+func (p *product) loopFor(at piece, table []uintptr) simd.Product {
+	paddedColumn := at.group*roundUp(p.columns, vectorFloats) + at.column
+	place := (at.row*p.groups+at.group)*p.columns + at.column
+	loop := simd.Product{
+		Rows:       at.rows,
+		Columns:    at.columns,
+		Starts:     addressOf(table, 0),
+		TileStride: p.runs * simd.TileRows * addressBytes,
+		Runs:       p.runs,
+		Steps:      p.steps,
+		LeftStep:   floatBytes,
+		Right:      addressOf(p.weights, paddedColumn*p.runs*p.steps),
+		RightStep:  roundUp(at.columns, vectorFloats) * floatBytes,
+		Bias:       addressOf(p.bias, paddedColumn),
+		Out:        addressOf(p.out, place),
+		OutStride:  p.groups * p.columns * floatBytes,
+		Low:        p.low,
+		High:       p.high,
+	}
+	if p.addend != nil {
+		loop.Addend = addressOf(p.addend, place)
+	}
+	return loop
+}
+
+// multiply takes a block of steps at a time: several whole runs, or a piece of one. Each adds to what the last stored.
+func (p *product) multiply(all simd.Product) {
+	if p.whole || p.runs*p.steps <= blockSteps || all.Rows <= simd.TileRows {
+		multiplyAhead(p.multiplier, all, p.weights)
+		p.finish(all.Out, all.Rows, all.Columns, all.OutStride)
+		return
+	}
+	runs := divide(p.runs, 1, divideUp(p.runs, max(blockSteps/p.steps, 1)))
+	steps := divide(p.steps, vectorFloats, divideUp(p.steps, blockSteps))
+	blocks := runs.pieces * steps.pieces
+	for block := range blocks {
+		loop := all
+		var run, step int
+		run, loop.Runs = runs.piece(block / steps.pieces)
+		step, loop.Steps = steps.piece(block % steps.pieces)
+		loop.Starts += uintptr(run * simd.TileRows * addressBytes)
+		loop.Offset += step * floatBytes
+		loop.Right += uintptr((run*p.steps + step) * loop.RightStep)
+		if block > 0 {
+			loop.Bias = 0
+			loop.Addend = all.Out
+		}
+		if block < blocks-1 {
+			loop.Low = -infinity
+			loop.High = infinity
+		}
+		multiplyAhead(p.multiplier, loop, p.weights)
+	}
+	p.finish(all.Out, all.Rows, all.Columns, all.OutStride)
+}
+
+// multiplyAhead prefetches as many weights as it reads, from where those end, evenly over all its steps.
+func multiplyAhead(m simd.Multiplier, loop simd.Product, weights []uint32) {
+	size := uintptr(loop.Runs * loop.Steps * loop.RightStep)
+	step := divideUp(loop.RightStep, divideUp(loop.Rows, simd.TileRows)*m.Calls(loop.Columns))
+	loop.Ahead = loop.Right
+	if step <= mostAhead && loop.Right+size < addressOf(weights, len(weights)) {
+		loop.Ahead += size
+		loop.AheadStep = step
+	}
+	m.Multiply(loop)
+}
