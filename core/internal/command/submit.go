@@ -95,6 +95,21 @@ func (w *submission) Blocks(yield func(*memory.Block) bool) {
 	}
 }
 
+// Shares implements [sched.Sharer].
+func (w *submission) Shares(other sched.Work) bool {
+	for theirs := range other.(*submission).Blocks {
+		if theirs.Constant() {
+			continue
+		}
+		for block := range w.Blocks {
+			if block == theirs {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (w *submission) Acquire(at sched.Position) {
 	w.recording.refs.Add(1)
 	for block := range w.Blocks {

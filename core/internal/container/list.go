@@ -13,6 +13,15 @@ type Element[T any] struct {
 // Linked reports whether e is in a list.
 func (e *Element[T]) Linked() bool { return e.linked }
 
+// Earlier yields the items before e in its list, the nearest first.
+func (e *Element[T]) Earlier(yield func(T) bool) {
+	for earlier := e.previous; earlier != nil; earlier = earlier.previous {
+		if !yield(earlier.Value) {
+			return
+		}
+	}
+}
+
 // List is a doubly linked list. The zero value is empty.
 type List[T any] struct {
 	front, back *Element[T]

@@ -138,6 +138,7 @@ func (s *Session) addProviderLocked(name string, l *link.Link) (*Provider, error
 		discard(l, err)
 		return nil, err
 	}
+	l.Queue.Join(s.driver.Queue)
 	provider := &Provider{link: l, memory: s.Memory}
 	s.providers.started[name] = provider
 	return provider, nil

@@ -57,6 +57,7 @@ type op struct {
 	id           uint64     // Its number on its queue, once sent.
 	overdueSince time.Time
 	crowding     float64 // The most that the plugin has had since then.
+	turn
 
 	// These are for a blocked caller.
 	blocking, timed bool
@@ -134,6 +135,9 @@ func (g *graph) enqueue(o *op, wait, signal Points) {
 	if o.work != nil {
 		o.work.Acquire(o.position)
 	}
+	if o.call.domain.scheduler.hasLines.Load() {
+		o.reserveTurn()
+	}
 	switch {
 	case o.err != nil || o.pending == 0:
 		// It is due.
@@ -142,7 +146,7 @@ func (g *graph) enqueue(o *op, wait, signal Points) {
 		if o.awaited() {
 			o.coveredBy.watchLocked()
 		}
-	case o.coveredBy != nil && o.coveredBy == o.queue && o.queue.hasRoomLocked(false):
+	case o.coveredBy != nil && o.coveredBy == o.queue && o.queue.hasRoomLocked(false) && g.takeTurn(o):
 		o.queue.sendLocked(g, o)
 	default:
 		o.coveredBy = nil
@@ -241,7 +245,7 @@ func (g *graph) propagate() {
 			}
 		case o.err != nil || o.queue == nil:
 			g.finish(o)
-		case o.state == waiting:
+		case o.state == waiting && g.takeTurn(o):
 			o.queue.offerLocked(g, o)
 		}
 	}
@@ -279,6 +283,7 @@ func (g *graph) finish(o *op) {
 	if o.queue != nil {
 		o.queue.removeLocked(o)
 	}
+	g.leaveLine(o)
 	g.ops.Remove(&o.inGraph)
 	o.state = finished
 	if o.work != nil {

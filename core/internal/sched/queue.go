@@ -32,6 +32,8 @@ type Queue struct {
 	window     []*op
 	lastID     uint64
 	lastStream uint64
+	// line is nil unless the device has several queues.
+	line *line
 	// lost is set once the plugin is gone, and gives each call its error.
 	lost func(*Call) error
 	// These are for the goroutine that watches. polledByCaller is set if a caller has polled since it last did.
@@ -176,6 +178,7 @@ func (q *Queue) sendLocked(g *graph, o *op) {
 	if o.stateLock != nil {
 		o.stateLock.noteSubmissionLocked(q, id)
 	}
+	g.releaseFollowers(o)
 	// Otherwise the call is still running, and will poll for itself when it waits.
 	if heldBack || o.call.ended || o.awaited() {
 		q.watchLocked()

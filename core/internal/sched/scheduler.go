@@ -21,6 +21,8 @@ type Scheduler struct {
 	closed atomic.Pointer[error]
 	life   context.Context
 	end    context.CancelFunc
+	// hasLines is set once any device has several queues.
+	hasLines atomic.Bool
 
 	// mu is held while two domains merge, and is taken before their locks. It guards the fields below.
 	mu            sync.Mutex
