@@ -52,6 +52,7 @@ type DeviceConfig struct {
 	// use all of it, and the others share four fifths of the machine's memory or of the cgroup's limit.
 	MemoryLimit int64
 	// Providers are the microkernel providers to try, in order. Nil means every one that is embedded or found.
+	// An empty list means none, so that native modules run only their own code.
 	Providers []string
 	// Fallback lists what to open instead, in order, if this device cannot be opened at first.
 	Fallback []DeviceConfig

@@ -140,6 +140,15 @@ func (m *Module) Code() *vm.Module {
 // Stateful reports whether calls can change the module's globals.
 func (m *Module) Stateful() bool { return !m.unset() && m.program.Stateful() }
 
+// TakenOver returns, by a dispatch's name, the provider whose kernel runs in its place. Every other dispatch runs the
+// module's own code. The guide is docs/kernels.md.
+func (m *Module) TakenOver() map[string]string {
+	if m.unset() {
+		return nil
+	}
+	return m.program.Takers()
+}
+
 // Functions returns the exported functions, in the module's order.
 func (m *Module) Functions() []*Function {
 	if m.unset() {

@@ -20,6 +20,7 @@ type Assets struct {
 	Files      map[*vm.Module]*memory.File
 	Parameters Parameters
 	Copies     Copies
+	Takers     Takers
 	Trace      io.Writer
 	// WritableConstants copies small constants out of the module's file, and seals none.
 	WritableConstants bool

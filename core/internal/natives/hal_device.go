@@ -94,6 +94,7 @@ func loadExecutable(h *Host, s *device.Session, args, results []vm.Value) error 
 	if err != nil {
 		return err
 	}
+	h.Env.Takers.note(executable)
 	results[0].Ref = executable
 	return nil
 }

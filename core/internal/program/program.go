@@ -75,6 +75,9 @@ func (p *Program) Clone(ctx context.Context) (*Program, error) {
 // Code returns the module that is called.
 func (p *Program) Code() *vm.Module { return p.assets.code[len(p.assets.code)-1] }
 
+// Takers returns the provider of each export that is taken over.
+func (p *Program) Takers() map[string]string { return p.assets.Takers.ByExport() }
+
 // Stateful reports whether calls can change the globals, or buffers in them.
 func (p *Program) Stateful() bool { return p.current.Load().stateful }
 

@@ -88,10 +88,11 @@ type Row struct {
 	RealTime        float64 `json:"real_time"`
 	CPUTime         float64 `json:"cpu_time"`
 	TimeUnit        string  `json:"time_unit"`
-	// A row for a dispatch has Calls and Percent, and any other has ItemsPerSecond.
+	// A row for a dispatch has Calls, Percent and RunBy, and any other has ItemsPerSecond.
 	ItemsPerSecond *float64 `json:"items_per_second,omitempty"`
 	Calls          *float64 `json:"calls,omitempty"`
 	Percent        *float64 `json:"percent,omitempty"`
+	RunBy          string   `json:"run_by,omitempty"`
 }
 
 // DispatchRow returns the row for a kernel that ran count times, and took total, over some iterations of r's benchmark.

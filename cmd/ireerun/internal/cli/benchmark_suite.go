@@ -202,7 +202,9 @@ func (s *suite) addDispatchRows(b bench.Benchmark, rows []bench.Row) ([]bench.Ro
 		}
 	}
 	for _, d := range totals.Slowest() {
-		rows = append(rows, rows[0].DispatchRow(d.Name, iterations, d.Count, d.Total, d.Percent))
+		row := rows[0].DispatchRow(d.Name, iterations, d.Count, d.Total, d.Percent)
+		row.RunBy = d.RunBy
+		rows = append(rows, row)
 	}
 	return rows, nil
 }

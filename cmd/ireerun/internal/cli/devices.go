@@ -15,6 +15,7 @@ import (
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/offer"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -201,9 +202,16 @@ func (p pluginReport) print(w io.Writer, kind string) {
 		section("formats", strings.Join(p.Default.Formats, ", "))
 		section("limits", describeLimits(p.Default))
 	}
-	if len(p.Kernels) > 0 {
-		section("kernels", fmt.Sprintf("%d; --json lists them", len(p.Kernels)))
+	var offers []string
+	for _, kernel := range p.Kernels {
+		if name, ok := offer.Parse(kernel.Name); ok {
+			offers = append(offers, name)
+		}
 	}
+	if imports := len(p.Kernels) - len(offers); imports > 0 {
+		section("kernels", fmt.Sprintf("%d for VMVX; --json lists them", imports))
+	}
+	section("takes over", offers...)
 	section("options", each(p.Options, func(o hal.Option) string {
 		return fmt.Sprintf("%s (%s): %s", o.Name, strings.TrimSuffix(string(o.Kind)+", default "+o.Default, ", default "), o.Help)
 	})...)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inspect"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/profile"
 	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
@@ -30,6 +32,8 @@ type inspection struct {
 	// Runnable is nil if no load was tried.
 	Runnable *bool  `json:"runnable"`
 	Reason   string `json:"reason,omitempty"`
+	// RunBy says who runs each dispatch. It is nil unless the module has loaded.
+	RunBy map[string]string `json:"run_by,omitempty"`
 }
 
 func (a *app) inspectCommand() *cobra.Command {
@@ -112,7 +116,15 @@ func (a *app) compileToInspect(command *cobra.Command, f *moduleFlags) (paths []
 }
 
 func (a *app) tryLoad(command *cobra.Command, f *moduleFlags, result *inspection) {
-	err := a.withSession(command.Context(), command, f, nil, func(*session) error { return nil })
+	err := a.withSession(command.Context(), command, f, nil, func(s *session) error {
+		takenOver := s.module.TakenOver()
+		result.AddDispatches(maps.Keys(takenOver))
+		result.RunBy = map[string]string{}
+		for _, name := range result.Dispatches {
+			result.RunBy[name] = profile.RunBy(takenOver[name])
+		}
+		return nil
+	})
 	result.Runnable = new(err == nil)
 	if err != nil {
 		result.Reason = describe(err)
@@ -157,6 +169,13 @@ func completeFunctions(command *cobra.Command, args []string, _ string) (names [
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
+func (r inspection) describeDispatch(name string) string {
+	if runBy, known := r.RunBy[name]; known {
+		return fmt.Sprintf("%s, run by %s", name, runBy)
+	}
+	return name
+}
+
 func (r inspection) print(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	section := func(title string, lines ...string) { printSection(out, title, lines) }
@@ -177,7 +196,7 @@ func (r inspection) print(w io.Writer) error {
 	section("Executables", each(r.Executables, func(e inspect.Executable) string {
 		return e.Format + ", " + humanize.IBytes(uint64(e.Bytes))
 	})...)
-	section("Dispatches", r.Dispatches...)
+	section("Dispatches", each(r.Dispatches, r.describeDispatch)...)
 	section("Parameters", each(r.Parameters, func(p inspect.Parameter) string {
 		if p.Bytes == 0 {
 			return p.Scope + "::" + p.Key

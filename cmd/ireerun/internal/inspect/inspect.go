@@ -4,6 +4,7 @@ package inspect
 import (
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -115,10 +116,20 @@ func Describe(module *vm.Module) (*Report, error) {
 		d.findDispatchNames()
 	}
 	slices.Sort(d.Imports)
-	slices.SortFunc(d.Dispatches, byNumber)
+	d.sortDispatches()
 	d.Imports = slices.Compact(d.Imports)
-	d.Dispatches = slices.Compact(d.Dispatches)
 	return d.Report, d.err
+}
+
+// AddDispatches adds names that a load has shown. The file of a module from before 3.12 does not show them all.
+func (r *Report) AddDispatches(names iter.Seq[string]) {
+	r.Dispatches = slices.AppendSeq(r.Dispatches, names)
+	r.sortDispatches()
+}
+
+func (r *Report) sortDispatches() {
+	slices.SortFunc(r.Dispatches, byNumber)
+	r.Dispatches = slices.Compact(r.Dispatches)
 }
 
 func values(params []signature.Param) []Value {

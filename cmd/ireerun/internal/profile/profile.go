@@ -71,6 +71,10 @@ func (t *timeline) add(span core.Span) {
 	}
 	row := t.tracks[key][i]
 	row.free = span.Start.Add(span.Duration)
+	var args map[string]string
+	if span.Kind == "dispatch" {
+		args = map[string]string{"run_by": RunBy(span.Provider)}
+	}
 	t.events = append(t.events, event{
 		Name:     cmp.Or(span.Name, span.Kind),
 		Category: span.Kind,
@@ -79,6 +83,7 @@ func (t *timeline) add(span core.Span) {
 		Thread:   row.id,
 		Start:    microseconds(span.Start.Sub(t.origin)),
 		Duration: microseconds(span.Duration),
+		Args:     args,
 	})
 }
 

@@ -37,11 +37,13 @@ func TestOverlappingSpansGetTracksOfTheirOwn(t *testing.T) {
 
 func TestSlowestAreByTotalTime(t *testing.T) {
 	var out bytes.Buffer
-	err := WriteSlowest(&out, []core.Span{span("dispatch", "once", 0, 40), span("dispatch", "twice", 0, 25), span("dispatch", "twice", 0, 35), span("copy", "", 0, 99)})
+	once := span("dispatch", "once", 0, 40)
+	once.Provider = "stock"
+	err := WriteSlowest(&out, []core.Span{once, span("dispatch", "twice", 0, 25), span("dispatch", "twice", 0, 35), span("copy", "", 0, 99)})
 	const want = `Slowest dispatches (2 of 2, which took 100.0 us in all):
-  share  total us  count  mean us  max us  device  dispatch
-  60.0%      60.0      2     30.0    35.0     cpu  twice
-  40.0%      40.0      1     40.0    40.0     cpu  once
+  share  total us  count  mean us  max us  device    run by  dispatch
+  60.0%      60.0      2     30.0    35.0     cpu  own code  twice
+  40.0%      40.0      1     40.0    40.0     cpu     stock  once
 `
 	if err != nil || out.String() != want {
 		t.Errorf("got %v:\n%s", err, &out)

@@ -14,33 +14,37 @@ import (
 
 const slowestShown = 20
 
+// RunBy names who runs a dispatch, given the provider that has taken it over, or "".
+func RunBy(provider string) string { return cmp.Or(provider, "own code") }
+
 // Dispatch sums up the runs of one kernel on one device.
 type Dispatch struct {
-	Name, Device   string
-	Count          int
-	Total, Longest time.Duration
+	Name, Device, RunBy string
+	Count               int
+	Total, Longest      time.Duration
 	// Percent is its share of the time of all dispatches.
 	Percent float64
 }
 
 // Totals sums up the dispatches among spans. The zero value is empty.
 type Totals struct {
-	byName map[[2]string]Dispatch
+	byName map[[3]string]Dispatch
 	total  time.Duration
 }
 
 // Add counts the spans in.
 func (t *Totals) Add(spans []core.Span) {
 	if t.byName == nil {
-		t.byName = map[[2]string]Dispatch{}
+		t.byName = map[[3]string]Dispatch{}
 	}
 	for _, span := range spans {
 		if span.Kind == "dispatch" {
-			key := [2]string{span.Name, span.Device}
+			key := [3]string{span.Name, span.Device, span.Provider}
 			d := t.byName[key]
 			t.byName[key] = Dispatch{
 				Name:    span.Name,
 				Device:  span.Device,
+				RunBy:   RunBy(span.Provider),
 				Count:   d.Count + 1,
 				Total:   d.Total + span.Duration,
 				Longest: max(d.Longest, span.Duration),
@@ -69,10 +73,11 @@ func WriteSlowest(w io.Writer, spans []core.Span) error {
 	shown := min(len(dispatches), slowestShown)
 	fmt.Fprintf(w, "Slowest dispatches (%d of %d, which took %.1f us in all):\n", shown, len(dispatches), microseconds(totals.total))
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "share\ttotal us\tcount\tmean us\tmax us\tdevice\t  dispatch")
+	fmt.Fprintln(table, "share\ttotal us\tcount\tmean us\tmax us\tdevice\trun by\t  dispatch")
 	for _, d := range dispatches[:shown] {
-		fmt.Fprintf(table, "%.1f%%\t%.1f\t%d\t%.1f\t%.1f\t%s\t  %s\n",
-			d.Percent, microseconds(d.Total), d.Count, microseconds(d.Total)/float64(d.Count), microseconds(d.Longest), d.Device, d.Name)
+		fmt.Fprintf(table, "%.1f%%\t%.1f\t%d\t%.1f\t%.1f\t%s\t%s\t  %s\n",
+			d.Percent, microseconds(d.Total), d.Count, microseconds(d.Total)/float64(d.Count), microseconds(d.Longest),
+			d.Device, d.RunBy, d.Name)
 	}
 	return table.Flush()
 }
