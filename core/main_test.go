@@ -42,6 +42,7 @@ var (
 func TestMain(m *testing.M) {
 	plugins.Embed()
 	sdk.Embed(testdriver.Driver())
+	sdk.Embed(testProviders()...)
 	if os.Getenv(hostVariable) != "" {
 		beDoomedHost()
 	}
