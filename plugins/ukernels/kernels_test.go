@@ -99,8 +99,8 @@ func same[T vmvx.Element](t *rapid.T, got, want strided[T]) {
 }
 
 func TestHasEveryImport(t *testing.T) {
-	if count := len(Provider().Info().Kernels); count != 32 {
-		t.Errorf("got %d kernels, want 32", count)
+	if count := len(Provider().Info().Kernels) - len(Offers()); count != 32 {
+		t.Errorf("got %d kernels for VMVX, want 32", count)
 	}
 }
 
