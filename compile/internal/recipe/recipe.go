@@ -7,6 +7,7 @@ import (
 
 // The forms of a graph that a front end can write, from the most rewritten to the least.
 const (
+	formOffered  = "offered"
 	formCPU      = "cpu"
 	formGeneric  = "generic"
 	formUpgraded = "upgraded"
@@ -45,7 +46,14 @@ func For(target Target, hasForms bool) []Recipe {
 	}
 	// The later tiling of --iree-opt-data-tiling fails on dynamic shapes.
 	const tile = "--iree-opt-experimental-early-data-tiling"
-	return append([]Recipe{
+	offered := []Recipe{
+		{Name: "offered", Form: formOffered, Flags: level("O1", prepare, tile), OnRequest: !target.HasProvider},
+		{Name: "offered-untiled", Form: formOffered, Flags: level("O1", prepare), OnRequest: !target.HasProvider},
+	}
+	if !hasForms {
+		offered = nil
+	}
+	return slices.Concat(offered, []Recipe{
 		{Name: "tiled", Form: formCPU, Flags: level("O1", prepare, tile)},
 		// Higher levels often pass the compiler's limits on a kernel's stack and vectors.
 		{Name: "tiled-o3", Form: formCPU, Flags: level("O3", prepare, tile), OnRequest: true},
@@ -54,7 +62,7 @@ func For(target Target, hasForms bool) []Recipe {
 		{Name: "untiled", Form: formCPU, Flags: level("O1", prepare)},
 		{Name: "untiled-o3", Form: formCPU, Flags: level("O3", prepare), OnRequest: true},
 		generic,
-	}, lastResorts...)
+	}, lastResorts)
 }
 
 // level keeps the module's checks of shapes, which every level above O0 would drop.

@@ -26,6 +26,8 @@ type Target struct {
 	Name  string
 	Flags []string
 	IsCPU bool
+	// HasProvider is set if the stock provider has kernels for every processor that can run it.
+	HasProvider bool
 }
 
 var (
@@ -69,7 +71,8 @@ func cpuTarget(name, architecture, processor string) Target {
 	if architecture != "" {
 		flags = append(flags, "--iree-llvmcpu-target-triple="+architecture+"-unknown-linux-gnu")
 	}
-	return Target{Name: name, Flags: flags, IsCPU: true}
+	hasAVX2 := name == "x86-64-v3" || name == "x86-64-v4" || name == Host && cpu.X86.HasAVX2 && cpu.X86.HasFMA
+	return Target{Name: name, Flags: flags, IsCPU: true, HasProvider: hasAVX2}
 }
 
 func nvidiaTarget(digits string) (Target, error) {

@@ -68,7 +68,8 @@ class Request:
     model: Path
     folder: Path
     shapes: list[str]
-    # How far to rewrite the graph: "cpu", "generic" for any device, "upgraded" for only a newer opset, or "original".
+    # How far to rewrite the graph: "offered" to a provider's kernels, "cpu", "generic" for any device, "upgraded" for only
+    # a newer opset, or "original".
     form: str
 
 
@@ -156,7 +157,7 @@ def main(convert: Callable[[Request, Report], None]) -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--shape", action="append", default=[])
-    parser.add_argument("--form", choices=["cpu", "generic", "upgraded", "original"], default="cpu")
+    parser.add_argument("--form", choices=["offered", "cpu", "generic", "upgraded", "original"], default="cpu")
     args = parser.parse_args()
     report = Report()
     try:

@@ -17,6 +17,7 @@ import onnx_layout
 import onnx_linalg
 import onnx_mlir
 import onnx_operators
+import onnx_recognition
 import onnx_reshape
 import onnx_rules
 from contract import Dimension, Extent, ModelError, Report, Request, Value
@@ -51,8 +52,8 @@ def convert(request: Request, report: Report) -> None:
     onnx_operators.refuse_unknown(graph)
     inputs = [_describe(value, shapes.get(value.name, [])) for value in graph.model.graph.input]
     add_bounds(sizes, inputs)
-    if graph.opset >= OPSET and request.form in ("cpu", "generic"):
-        _optimize(sizes, for_cpu=request.form == "cpu")
+    if graph.opset >= OPSET and request.form in ("offered", "cpu", "generic"):
+        _optimize(sizes, request.form)
     _secure(sizes)
     if any(any(subgraphs(node)) for node in graph.nodes):
         graph.adopt(onnx.shape_inference.infer_shapes(graph.outline(), data_prop=True))  # It types the loops' inputs.
@@ -159,19 +160,22 @@ def _check_operands(graph: Graph) -> None:
             raise ModelError(f"its node {node.name} reads {min(missing)}, which nothing in the model makes; export it again")
 
 
-def _optimize(sizes: Sizes, for_cpu: bool) -> None:
+def _optimize(sizes: Sizes, form: str) -> None:
     graph = sizes.graph
     onnx_rules.restore_softmax(graph)
-    if for_cpu:
+    offers = onnx_recognition.offer(sizes) if form == "offered" else None
+    if form == "cpu":
         onnx_layout.use_channels_last(graph)
     sizes.update()
     rewrite(graph, onnx_rules.flatten_matmul)
     sizes.update()
-    if for_cpu:
+    if form != "generic":
         rewrite(graph, onnx_rules.narrow_matmul)
         rewrite(graph, onnx_rules.spell_out_softmax)
         sizes.update()
         onnx_linalg.write_code(graph)
+    if offers:
+        offers.write()
 
 
 def _secure(sizes: Sizes) -> None:

@@ -35,12 +35,16 @@ def add_guards(sizes: Sizes) -> None:
     sizes.graph.nodes = nodes
 
 
-def _guard(node: onnx.NodeProto, places: dict[Size, Place]) -> onnx.NodeProto:
-    tensors, axes = zip(*places.values(), strict=True)
-    message = (
-        f"the {node.op_type} node {node.name} needs the sizes {' and '.join(map(str, places))} to be equal; "
+def unequal(node: str, operator: str, sizes: list[Size]) -> str:
+    return (
+        f"the {operator} node {node} needs the sizes {' and '.join(map(str, sizes))} to be equal; "
         "an open dimension is never broadcast, so if one is 1, fix it with --shape"
     )
+
+
+def _guard(node: onnx.NodeProto, places: dict[Size, Place]) -> onnx.NodeProto:
+    tensors, axes = zip(*places.values(), strict=True)
+    message = unequal(node.name, node.op_type, list(places))
     return helper.make_node(GUARD, tensors, [], node.name, domain=DOMAIN, axes=axes, message=message)
 
 

@@ -1,5 +1,7 @@
 """Keeps images with their channels last from one convolution to the next, since the compiler vectorizes along that axis."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 import onnx_linalg
@@ -17,9 +19,13 @@ MOST_PATCH_BYTES = 64 << 20
 WIDEST_OPEN_WINDOW = 16
 
 
-def use_channels_last(graph: Graph) -> None:
+# Takes a node that has a window, its operand with the channels last, and its padding. It returns the result so, or None.
+Converter = Callable[[Builder, str, list[int]], str | None]
+
+
+def use_channels_last(graph: Graph, preferred: Converter | None = None) -> None:
     """Each result is also transposed back. `Graph.prune` drops the transposes that nothing reads."""
-    rewrite(graph, _Layout(graph).convert)
+    rewrite(graph, _Layout(graph, preferred).convert)
 
 
 def _slide(b: Builder, operation: str, x: str, weights: Array, places: list[Extent], channels: int, **window: list[int]) -> str:
@@ -40,8 +46,9 @@ def _patches_pay(weights: Array, height: Extent, width: Extent) -> bool:
 
 
 class _Layout:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, preferred: Converter | None) -> None:
         self.graph = graph
+        self.preferred = preferred
         # The channels-last twin of each tensor that has been computed in that form, or transposed to it.
         self.computed: dict[str, str] = {}
         self.transposed: dict[str, str] = {}
@@ -51,7 +58,9 @@ class _Layout:
         if len(b.node.output) != 1 or rank not in (3, 4) or self.graph.dtype(b.node.output[0]) != np.float32:
             return
         if b.node.op_type in ("Conv", "MaxPool"):
-            result = self._window(b, rank)
+            result = self._prefer(b, rank) or self._window(b, rank)
+        elif b.node.op_type in ("ConvTranspose", "AveragePool"):
+            result = self._prefer(b, rank)
         elif any(name in self.computed for name in b.node.input):
             result = self._follow(b, rank)
         else:
@@ -59,6 +68,18 @@ class _Layout:
         if result:
             self.computed[b.node.output[0]] = result
             b.finish(b.op("Transpose", result, perm=[0, rank - 1, *range(1, rank - 1)]))
+        elif b.nodes:  # Its operand was transposed for nothing.
+            b.nodes.append(b.node)
+
+    def _prefer(self, b: Builder, rank: int) -> str | None:
+        node, constants = b.node, self.graph.constants
+        is_pool = node.op_type.endswith("Pool")
+        if self.preferred is None or node.input[0] in constants or not (is_pool or node.input[1] in constants):
+            return None
+        pads = self._pads(b, attribute(node, "kernel_shape") if is_pool else constants[node.input[1]].shape[2:])
+        if pads is None or len(self.graph.shape(node.input[0]) or []) != rank:
+            return None
+        return self.preferred(b, str(self._twin(b, node.input[0], rank)), pads)
 
     def _twin(self, b: Builder, name: str, rank: int) -> Operand:
         order = [0, *range(2, rank), 1]

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
 import onnx
-from onnx import helper
 
+import mlir_code
 import onnx_mlir
 from contract import Extent
 from onnx_builder import Builder, Operand
@@ -24,7 +23,7 @@ NEGATIVE_INFINITY = "0xFF800000"
 def add(b: Builder, operation: str, x: str, weights: Operand, dtype: Any, shape: list[Extent], **attributes: Any) -> str:
     """Adds a node for `write_code`, and declares its result."""
     result = b.op(operation, x, weights, domain=DOMAIN, **attributes)
-    b.graph.types[result] = helper.make_tensor_value_info(result, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+    b.graph.declare(result, dtype, shape)
     return result
 
 
@@ -49,7 +48,7 @@ def _body(graph: Graph, node: onnx.NodeProto) -> str:
         %empty = tensor.empty({", ".join(f"%size{axis}" for axis in open_axes)}) : {result}
         %filled = linalg.fill ins(%start : {element}) outs(%empty : {result}) -> {result}
         %result = linalg.{node.op_type} {{{"" if node.op_type == MATMUL else window}}}
-          ins(%operand0, %operand1 : {x}, {weights}) outs(%filled : {result}) -> {result} loc({onnx_mlir.string(node.name)})"""
+          ins(%operand0, %operand1 : {x}, {weights}) outs(%filled : {result}) -> {result} loc({mlir_code.string(node.name)})"""
 
 
 def _patches_body(graph: Graph, node: onnx.NodeProto) -> str:
@@ -70,7 +69,7 @@ def _patches_body(graph: Graph, node: onnx.NodeProto) -> str:
         }} ins(%operand0 : {x}) outs(%empty : {patches}) {{
         ^body(%element: f32, %old: f32):
           linalg.yield %element : f32
-        }} -> {patches} loc({onnx_mlir.string(node.name)})
+        }} -> {patches} loc({mlir_code.string(node.name)})
         %result = tensor.collapse_shape %patches [[0], [1], [2], [3, 4, 5]] : {patches} into {result}"""
 
 
@@ -84,7 +83,7 @@ def _open_size(graph: Graph, node: onnx.NodeProto, axis: int) -> str:
         return measure
     reach = (graph.constants[node.input[1]].shape[axis - 1] - 1) * attribute(node, "dilations")[axis - 1] + 1
     stride = attribute(node, "strides")[axis - 1]
-    message = onnx_mlir.string(f"the input of {node.name} is smaller than its window of {reach}")
+    message = mlir_code.string(f"the input of {node.name} is smaller than its window of {reach}")
     return f"""{measure}
         %reach{axis} = arith.constant {reach} : index
         %fits{axis} = arith.cmpi uge, %length{axis}, %reach{axis} : index

@@ -7,6 +7,7 @@ from iree.compiler import ir
 from onnx import helper
 
 from contract import Extent
+from mlir_code import CAN_WAIT, tensor_kind
 from onnx_graph import Graph
 
 ELEMENTS = {
@@ -17,23 +18,19 @@ ELEMENTS = {
 
 
 def tensor_type(shape: Sequence[Extent], dtype: object) -> str:
-    sizes = [str(size) if isinstance(size, int) else "?" for size in shape]
-    return f"tensor<{'x'.join([*sizes, ELEMENTS[str(dtype)]])}>"
+    return tensor_kind(shape, ELEMENTS[str(dtype)])
 
 
 def type_of(graph: Graph, name: str) -> str:
     return tensor_type(graph.shape(name) or [], graph.dtype(name))
 
 
-def string(text: str) -> str:
-    return '"' + "".join(f"\\{byte:02X}" for byte in text.encode()) + '"'
-
-
-def attach(graph: Graph, node: onnx.NodeProto, body: str) -> None:
-    """The body reads the operands as %operand0 and so on, and defines %result."""
+def attach(graph: Graph, node: onnx.NodeProto, body: str, symbols: str = "") -> None:
+    """The body reads the operands as %operand0 and so on, and defines %result. Symbols of one name must be the same."""
     operands = ", ".join(f"%operand{index}: {type_of(graph, name)}" for index, name in enumerate(node.input))
-    result = type_of(graph, node.output[0])
-    code = f"func.func @f({operands}) -> {result} {{\n{body}\nreturn %result : {result}\n}}"
+    results = ", ".join(f"%result#{index}" for index in range(len(node.output)))
+    kinds = ", ".join(type_of(graph, name) for name in node.output)
+    code = f"func.func @f({operands}) -> ({kinds}) {{\n{body}\nreturn {results} : {kinds}\n}}\n{symbols}"
     node.attribute.append(helper.make_attribute("mlir", code))
 
 
@@ -44,10 +41,20 @@ def operations_in(parent: ir.Operation) -> list[ir.Operation]:
 
 def splice(function: ir.Operation) -> None:
     """Replaces the operators that the importer made of those nodes."""
+    defined = set()
     for operator in operations_in(function):
         if "torch.onnx.mlir" in operator.attributes:
             with function.context, operator.location, ir.InsertionPoint(operator):
-                _inline(ir.Module.parse(ir.StringAttr(operator.attributes["torch.onnx.mlir"]).value), operator)
+                module = ir.Module.parse(ir.StringAttr(operator.attributes["torch.onnx.mlir"]).value)
+                _inline(module, operator)
+                for symbol in list(module.body.operations)[1:]:
+                    if symbol.attributes["sym_name"] not in defined:
+                        defined.add(symbol.attributes["sym_name"])
+                        symbol.move_before(function)
+    *operations, terminator = function.regions[0].blocks[0].operations
+    for check in [operation for operation in operations if CAN_WAIT in operation.attributes]:
+        del check.attributes[CAN_WAIT]
+        check.move_before(terminator)
 
 
 def _inline(module: ir.Module, operator: ir.Operation) -> None:
@@ -57,6 +64,6 @@ def _inline(module: ir.Module, operator: ir.Operation) -> None:
     *operations, terminator = body.operations
     for operation in operations:
         operation.move_before(operator)
-    result = ir.Operation.create("torch_c.from_builtin_tensor", [operator.result.type], [terminator.operands[0]]).result
-    operator.result.replace_all_uses_with(result)
+    for result, value in zip(operator.results, terminator.operands, strict=True):
+        result.replace_all_uses_with(ir.Operation.create("torch_c.from_builtin_tensor", [result.type], [value]).result)
     operator.erase()

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import sympy
 
 import axis_groups
+import mlir_code
 import onnx_mlir
 from onnx_arithmetic import Quotient, Shape, Size
 from onnx_builder import Builder, rewrite
@@ -81,7 +82,7 @@ class _Code:
             if axis_groups.count(self.old, source) != axis_groups.count(self.new, run) or len(self._unknown(run)) > 1:
                 fits = self._emit(f"arith.cmpi eq, {self._apply(sympy.Mul, parts)}, {whole} : index")
                 message = f"the Reshape node {node.name} cannot turn the sizes {self.old} into {self.new}"
-                self.lines.append(f"cf.assert {fits}, {onnx_mlir.string(message)}")
+                self.lines.append(f"cf.assert {fits}, {mlir_code.string(message)}")
             sizes += parts
         shape = ", ".join(str(size) if size.is_Integer else name for size, name in zip(self.new, sizes, strict=True))
         cast = self._emit(f"tensor.cast {merged} : {before} to {after}")

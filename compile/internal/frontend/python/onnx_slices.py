@@ -3,6 +3,7 @@
 import numpy as np
 from onnx import TensorProto, helper
 
+import mlir_code
 import onnx_mlir
 from onnx_arithmetic import ENDLESS
 from onnx_builder import Builder, Operand
@@ -65,7 +66,7 @@ def _take_one_end(b: Builder, axis: int) -> None:
     body = f"""{measure}
         %one = arith.constant 1 : index
         %has_any = arith.cmpi uge, %size{axis}, %one : index
-        cf.assert %has_any, {onnx_mlir.string(f"the input of {b.node.name} is empty along its axis {axis}")}
+        cf.assert %has_any, {mlir_code.string(f"the input of {b.node.name} is empty along its axis {axis}")}
         %last = arith.subi %size{axis}, %one : index
         %result = tensor.extract_slice %operand0[{offsets}] [{sizes}] [{", ".join(["1"] * len(shape))}]
           : {source} to {onnx_mlir.type_of(graph, result)}"""

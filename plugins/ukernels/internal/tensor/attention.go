@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// blockKeys of scores stay in the first cache.
-	blockKeys = 96
+	// The scores of cachedKeys stay in the first cache.
+	cachedKeys = 96
 	// Scores and their like are kept a strip wide, with a column for each query.
 	strip      = simd.StripColumns
 	stripBytes = strip * floatBytes
@@ -30,6 +30,12 @@ func (a *attention) readHeads(o *operands, name string, rows, columns int) heads
 	return h
 }
 
+func (a *attention) readResult(o *operands, name string, columns int) heads {
+	h := a.readHeads(o, name, a.queries, columns)
+	o.require(times(a.batch, a.heads, a.queries, columns) <= len(h.floats), "the rows of its %s overlap", name)
+	return h
+}
+
 // from returns what starts at a row of one head.
 func (h *heads) from(item, head, row int) []float32 {
 	if h.floats == nil {
@@ -47,7 +53,10 @@ type attention struct {
 	// zeroesNaN gives a query whose weights are NaN, as when all its keys are masked, weights of 0.
 	zeroesNaN                    bool
 	query, key, value, mask, out heads
-	blocks                       division
+	// weights gets the softmax itself, if the model wants that too. All the keys are then one block.
+	weights   heads
+	blocks    division
+	blockKeys int
 
 	transposed, scores, mixed region[float32]
 	greatest, sums, factors   region[float32]
@@ -57,6 +66,7 @@ type attention struct {
 func planAttention(set *simd.Tensor, o *operands) *job {
 	a := &attention{
 		set:        set,
+		blockKeys:  cachedKeys,
 		batch:      o.size("batch"),
 		heads:      o.size("head count"),
 		queries:    o.size("query count"),
@@ -66,28 +76,31 @@ func planAttention(set *simd.Tensor, o *operands) *job {
 		scale:      o.float(),
 		zeroesNaN:  o.flag(),
 	}
-	hasMask := o.flag()
+	hasMask, keepsWeights := o.flag(), o.flag()
 	a.query = a.readHeads(o, "queries", a.queries, a.depth)
 	a.key = a.readHeads(o, "keys", a.keys, a.depth)
 	a.value = a.readHeads(o, "values", a.keys, a.valueDepth)
 	if hasMask {
 		a.mask = a.readHeads(o, "mask", a.queries, a.keys)
 	}
-	a.out = a.readHeads(o, "result", a.queries, a.valueDepth)
-	o.require(times(a.batch, a.heads, a.queries, a.valueDepth) <= len(a.out.floats), "the rows of its result overlap")
-	if !o.ready(len(a.out.floats)) {
+	a.out = a.readResult(o, "result", a.valueDepth)
+	if keepsWeights {
+		a.weights = a.readResult(o, "weights", a.keys)
+		a.blockKeys = a.keys
+	}
+	if !o.ready(len(a.out.floats) + len(a.weights.floats)) {
 		return nil
 	}
 
 	a.blocks = divide(a.queries, vectorFloats, max(divideUp(a.queries, strip), divideUp(o.workers, a.batch*a.heads)))
 	j := &job{parts: a.batch * a.heads * a.blocks.pieces, run: a.run}
 	a.transposed = reserve[float32](&j.scratch, a.depth*strip)
-	a.scores = reserve[float32](&j.scratch, blockKeys*strip)
+	a.scores = reserve[float32](&j.scratch, a.blockKeys*strip)
 	a.mixed = reserve[float32](&j.scratch, a.valueDepth*strip)
 	a.greatest = reserve[float32](&j.scratch, strip)
 	a.sums = reserve[float32](&j.scratch, strip)
 	a.factors = reserve[float32](&j.scratch, strip)
-	a.keyStarts = reserve[uintptr](&j.scratch, blockKeys)
+	a.keyStarts = reserve[uintptr](&j.scratch, a.blockKeys)
 	a.valueStarts = reserve[uintptr](&j.scratch, a.valueDepth)
 	return j
 }
@@ -107,8 +120,8 @@ func (a *attention) run(part int, scratch []byte) {
 	q := &queries{item: matrix / a.heads, head: matrix % a.heads, scratch: scratch}
 	q.first, q.count = a.blocks.piece(part % a.blocks.pieces)
 	a.begin(q)
-	for first := 0; first < a.keys; first += blockKeys {
-		count := min(blockKeys, a.keys-first)
+	for first := 0; first < a.keys; first += a.blockKeys {
+		count := min(a.blockKeys, a.keys-first)
 		a.score(q, first, count)
 		a.mix(q, first, count)
 	}
@@ -195,18 +208,28 @@ func (a *attention) mix(q *queries, first, count int) {
 }
 
 func (a *attention) end(q *queries) {
-	mixed, factors := a.mixed.in(q.scratch), a.factors.in(q.scratch)
-	sums := a.sums.in(q.scratch)[:q.count]
-	for i, sum := range sums {
+	factors := a.factors.in(q.scratch)
+	for i, sum := range a.sums.in(q.scratch)[:q.count] {
 		factors[i] = 1 / sum
 	}
-	a.scaleColumns(q, mixed)
-	out := a.out.from(q.item, q.head, q.first)
-	transpose(a.set, out, a.out.rowStride, mixed, strip, a.valueDepth, q.count)
-	for i, sum := range sums {
+	a.store(q, &a.out, a.mixed.in(q.scratch))
+	a.store(q, &a.weights, a.scores.in(q.scratch))
+}
+
+// store divides each query's column by its sum, and writes it as a row.
+func (a *attention) store(q *queries, to *heads, block []float32) {
+	out, width := to.from(q.item, q.head, q.first), len(block)/strip
+	if out == nil {
+		return
+	}
+	a.scaleColumns(q, block)
+	for first := 0; first < q.count; first += vectorFloats { // The caches follow only so many rows at once.
+		transpose(a.set, out[first*to.rowStride:], to.rowStride, block[first:], strip, width, min(vectorFloats, q.count-first))
+	}
+	for i, sum := range a.sums.in(q.scratch)[:q.count] {
 		hasWeights := sum > 0
 		if !hasWeights && (a.zeroesNaN || a.keys == 0) {
-			clear(out[i*a.out.rowStride:][:a.valueDepth])
+			clear(out[i*to.rowStride:][:width])
 		}
 	}
 }

@@ -65,13 +65,18 @@ func TestAttention(t *testing.T) {
 		q, k := t.heads(batch, count, queries, depth, false), t.heads(batch, count, keys, depth, true)
 		v, mask := t.heads(batch, count, keys, valueDepth, true), t.heads(batch, count, queries, keys, true)
 		out := t.heads(batch, count, queries, valueDepth, false)
+		keeps, kept := t.sometimes(), t.heads(batch, count, queries, keys, false)
 		t.spoil(q.floats)
 		t.hide(mask.floats)
-		c := newCall("attention_v1", batch, count, queries, keys, depth, valueDepth, scale, zeroesNaN, hasMask).addHeads(q, k, v)
+		c := newCall("attention_v1", batch, count, queries, keys, depth, valueDepth, scale, zeroesNaN, hasMask, keeps).addHeads(q, k, v)
 		if hasMask {
 			c.addHeads(mask)
 		}
-		t.run(c.addHeads(out))
+		c.addHeads(out)
+		if keeps {
+			c.addHeads(kept)
+		}
+		t.run(c)
 
 		weights := make([]float64, keys)
 		for row := range batch * count * queries {
@@ -86,12 +91,18 @@ func TestAttention(t *testing.T) {
 				}
 			}
 			softmax(weights)
+			for key, weight := range weights {
+				if zeroesNaN && math.IsNaN(weight) {
+					weights[key] = 0
+				}
+				if keeps {
+					t.near(c, row*keys+key, kept.from(item, head, query)[key], weights[key], floatTolerance)
+				}
+			}
 			for i := range valueDepth {
 				want := 0.0
 				for key, weight := range weights {
-					if !zeroesNaN || !math.IsNaN(weight) {
-						want += weight * float64(v.from(item, head, key)[i])
-					}
+					want += weight * float64(v.from(item, head, key)[i])
 				}
 				t.near(c, row*valueDepth+i, out.from(item, head, query)[i], want, floatTolerance)
 			}

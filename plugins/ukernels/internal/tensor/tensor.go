@@ -29,6 +29,8 @@ func kernelsFor(set *simd.Tensor) []cpu.Kernel {
 		kernel("max_pool_v1", set, planMaxPool),
 		kernel("attention_v1", set, planAttention),
 		kernel("layer_norm_v1", set, planLayerNorm),
+		kernel("concatenate_v1", set, planConcatenate),
+		kernel("transpose_v1", set, planTranspose),
 		kernel("range_v1", set, planRange),
 		kernel("quantize_v1", set, planQuantize),
 		kernel("quantized_matmul_v1", set, planQuantizedMatmul),

@@ -1,0 +1,339 @@
+"""Offers attention: a softmax between two products, with any scales and masks, and the transposes around it."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
+import sympy
+from onnx import helper
+
+import mlir_code
+import offer_attention
+import onnx_guards
+import onnx_views
+from offer_attention import Strides
+from offer_dispatch import Offer, Tensor
+from onnx_arithmetic import Shape
+from onnx_builder import Builder
+from onnx_graph import attribute, is_standard
+from onnx_links import Links, other_operand
+from onnx_offers import Layer, Offers, Site, is_plain
+from onnx_sizes import Sizes
+from onnx_views import REARRANGING, Factor, View
+
+# A score that is added to this, or to less, is lost in rounding. To add it is then the same as to put it in.
+ABSORBING = -1e30
+# How many nodes before an operand are looked through.
+MOST_STEPS = 8
+
+# For each axis of a result, which of the batch, the heads, the queries and the columns it is made of.
+Order = list[list[int]]
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor, with its factors for the batch, the heads and the rows. A factor of size 1 is shared."""
+
+    name: str
+    factors: tuple[Factor, Factor, Factor]
+    columns: Factor
+    scale: float = 1
+
+    def sizes(self) -> Shape:
+        return [factor.size for factor in (*self.factors, self.columns)]
+
+
+@dataclass
+class Scores:
+    """What lies between the first product and the softmax."""
+
+    product: onnx.NodeProto
+    scale: float = 1
+    # Each is a node that adds a tensor or chooses a filler, its operand that is the scores, and the scale that follows it.
+    masks: list[tuple[onnx.NodeProto, str, float]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Weights:
+    softmax: onnx.NodeProto
+    zeroes_nan: bool
+    # The output of the model that has them, if any.
+    kept: str
+
+
+class Attentions:
+    def __init__(self, offers: Offers, sizes: Sizes) -> None:
+        self.offers = offers
+        self.sizes = sizes
+        self.graph = offers.graph
+        self.links = Links(self.graph)
+        # The result that stands for each such output.
+        self.kept: dict[str, str] = {}
+
+    def convert(self, b: Builder) -> None:
+        """It is tried at the second product, and at each transpose after that. The last to succeed leaves the others unread."""
+        after: list[onnx.NodeProto] = []
+        node: onnx.NodeProto | None = b.node
+        if b.node.op_type not in ("MatMul", "Transpose") or not is_plain(self.graph, b.node.output[0]):
+            return
+        while node is not None and node.op_type != "MatMul" and len(after) < MOST_STEPS:
+            after.insert(0, node)
+            node = self._sole_source(node.input[0], "MatMul", *REARRANGING)
+        if node is not None and node.op_type == "MatMul":
+            self._offer(b, node, after)
+
+    def _sole_source(self, name: str, *operators: str) -> onnx.NodeProto | None:
+        return self.links.producer(name, *operators) if self.links.only_reader(name) is not None else None
+
+    def _offer(self, b: Builder, mix: onnx.NodeProto, after: list[onnx.NodeProto]) -> None:
+        weights = self._weights(mix.input[0])
+        scores = None if weights is None else self._scores(weights.softmax.input[0])
+        if weights is None or scores is None:
+            return
+        before = len(b.nodes)
+        layer = self._layer(b, scores, weights, mix, after)
+        if layer is None:
+            del b.nodes[before:]
+            return
+        result = self.offers.add(b, layer, self.graph.shape(b.node.output[0]) or [])
+        if weights.kept:
+            b.nodes[-1].output.append(self.graph.fresh("weights"))
+            self.graph.declare(b.nodes[-1].output[1], np.float32, self.graph.shape(weights.kept) or [])
+            self.kept[weights.kept] = b.nodes[-1].output[1]
+        b.finish(result)
+
+    def hand_over_weights(self) -> None:
+        """Has the kernels' own weights stand for those that the model returns."""
+        nodes = self.graph.nodes
+        for output, own in self.kept.items():
+            old = self.graph.fresh("weights")
+            self.graph.declare(old, np.float32, self.graph.shape(output) or [])
+            for node in nodes:
+                node.input[:] = [old if name == output else name for name in node.input]
+                node.output[:] = [old if name == output else name for name in node.output]
+            nodes.append(helper.make_node("Identity", [own], [output], output))
+        self.graph.nodes = nodes
+
+    def _keeps_matrices(self, node: onnx.NodeProto) -> bool:
+        before, after = (self.graph.shape(name) or [] for name in (node.input[0], node.output[0]))
+        return len(before) >= 2 and before[-2:] == after[-2:]
+
+    def _weights(self, name: str) -> Weights | None:
+        """Goes back from the second product to the softmax. One tensor on the way may also be an output of the model."""
+        names = [name]
+        while (copy := self.links.producer(name, "Reshape", "Identity")) is not None and self._keeps_matrices(copy):
+            name = copy.input[0]
+            names.append(name)
+        found = self.links.match(name, ("Where", ("IsNaN", "weights"), "zero", "weights"))
+        zeroes_nan = found is not None and self.links.scalar(found["zero"]) == 0
+        softmax = self.links.producer(found["weights"] if found and zeroes_nan else name, "Softmax")
+        if softmax is None or attribute(softmax, "axis", -1) not in (-1, len(self.graph.shape(name) or []) - 1):
+            return None
+        copies = [r.output[0] for own in names for r in self.links.readers[own] if is_standard(r, "Identity")]
+        kept = sorted(self.links.outputs.intersection([*names, *copies]))
+        return Weights(softmax, zeroes_nan, kept[0] if kept else "")
+
+    def _scores(self, name: str, steps: int = MOST_STEPS) -> Scores | None:
+        node = self._sole_source(name, "MatMul", "Reshape", "Mul", "Div", "Add", "Where")
+        if node is None or steps == 0:
+            return None
+        if node.op_type == "MatMul":
+            return Scores(node)
+        if node.op_type == "Reshape":
+            return self._scores(node.input[0], steps - 1) if self._keeps_matrices(node) else None
+        for operand in node.input[1:] if node.op_type == "Where" else node.input:
+            scores = self._scores(operand, steps - 1) if self.graph.shape(operand) == self.graph.shape(name) else None
+            if scores is not None:
+                return self._continue(scores, node, operand)
+        return None
+
+    def _continue(self, scores: Scores, node: onnx.NodeProto, operand: str) -> Scores | None:
+        if node.op_type in ("Mul", "Div"):
+            factor = self._factor(node, operand)
+            if factor is None or (scores.masks and factor < 0):
+                return None
+            return Scores(scores.product, scores.scale * factor, [(n, own, scale * factor) for n, own, scale in scores.masks])
+        if node.op_type == "Where":
+            filler = self.links.scalar(node.input[2 if node.input[1] == operand else 1])
+            if filler is None or not filler <= ABSORBING:
+                return None
+        elif other_operand(node, operand) == operand:
+            return None
+        return Scores(scores.product, scores.scale, [*scores.masks, (node, operand, 1)])
+
+    def _factor(self, node: onnx.NodeProto, operand: str) -> float | None:
+        """Returns the constant by which a Mul or a Div multiplies its operand."""
+        number = self.links.scalar(other_operand(node, operand))
+        if not number or not math.isfinite(number) or self.graph.shape(operand) != self.graph.shape(node.output[0]):
+            return None
+        return number if node.op_type == "Mul" else 1 / number if node.input[0] == operand else None
+
+    def _readings(self, name: str, is_transposed: bool = False) -> list[Operand]:
+        """Returns the ways to read a tensor, from the one that leaves out the most nodes."""
+        readings, between, scale = [], [], 1.0
+        while True:
+            shape = self.sizes.shape(name) or []
+            view: View | None = onnx_views.whole(shape)
+            for node in between:
+                view = view and onnx_views.through(self.sizes, view, node)
+            if view and len(view) >= 2 and self.graph.dtype(name) == np.float32:
+                view = [*view[:-2], view[-1], view[-2]] if is_transposed else view
+                readings += _operands(name, view, shape, scale)
+            source = self.links.producer(name, "Mul", "Div", *REARRANGING)
+            if source is None or len(between) == MOST_STEPS:
+                return readings[::-1]
+            if source.op_type in REARRANGING:
+                between.insert(0, source)
+                name = source.input[0]
+                continue
+            name = source.input[1 if source.input[0] in self.graph.constants else 0]
+            factor = self._factor(source, name)
+            if factor is None:
+                return readings[::-1]
+            scale *= factor
+
+    def _keys(self, b: Builder, name: str) -> list[Operand]:
+        """The last resort is to transpose them back."""
+        shape = self.sizes.shape(name) or []
+        order = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
+        if len(shape) < 2:
+            return []
+        upright = [shape[axis] for axis in order]
+        last = _operands(b.op("Transpose", name, perm=order), onnx_views.whole(upright), upright, 1)
+        return [*self._readings(name, is_transposed=True), *last]
+
+    def _layer(self, b: Builder, scores: Scores, weights: Weights, mix: onnx.NodeProto, after: list[onnx.NodeProto]) -> Layer | None:
+        all_keys = self._keys(b, scores.product.input[1])
+        all_values = [reading for reading in self._readings(mix.input[1]) if reading.scale == 1]
+        for query in self._readings(scores.product.input[0]):
+            batch, heads, queries, depth = query.sizes()
+            key = next((k for k in all_keys if _fits(k.sizes(), [batch, heads, None, depth], may_share=2)), None)
+            keys = key and key.sizes()[2]
+            value = next((v for v in all_values if _fits(v.sizes(), [batch, heads, keys, None], may_share=2)), None)
+            if key is None or value is None or not all(map(_is_shallow, (depth, value.columns.size))):
+                continue
+            results = [self._result(mix.output[0], after, [batch, heads, queries, value.columns.size])]
+            if weights.kept:
+                results.append(self._result(weights.kept, [], [batch, heads, queries, keys]))
+            mask = self._mask(b, scores, [batch, heads, queries, keys]) if scores.masks else None
+            if all(results) and (mask or not scores.masks):
+                operands = [query, key, value, *([mask] if mask else [])]
+                return _layer(operands, results, scores.scale * query.scale * key.scale, weights.zeroes_nan)
+        return None
+
+    def _result(self, name: str, after: list[onnx.NodeProto], sizes: Shape) -> Order:
+        """Returns the order of a tensor after those nodes. It is empty if the kernel cannot write that."""
+        view = onnx_views.reshape(onnx_views.whole(sizes), self.sizes.shape(name) or [])
+        for node in after:
+            view = view and onnx_views.through(self.sizes, view, node)
+        factors = [factor for axis in view or [] for factor in axis]
+        if not view or any(factor.size != sizes[factor.axis] for factor in factors) or (sizes[3] != 1 and factors[-1].axis != 3):
+            return []
+        return [[factor.axis for factor in axis] for axis in view]
+
+    def _mask(self, b: Builder, scores: Scores, sizes: Shape) -> Operand | None:
+        """Adds the masks up, each as large as it is, and gives the sum a column for each key."""
+        terms, shapes = [], []
+        for node, own, scale in scores.masks:
+            term = source = other_operand(node, own)
+            if node.op_type == "Where":
+                source = node.input[0]
+                choices = [np.array(0 if name == own else self.links.scalar(name), np.float32) for name in node.input[1:]]
+                term = b.op("Where", source, *choices)
+            terms.append(term if scale == 1 else b.op("Mul", term, np.array(scale, np.float32)))
+            shapes.append(self.sizes.shape(source))
+        whole_shapes = [self.sizes.shape(node.output[0]) or [] for node, _, _ in scores.masks]
+        if any(shape is None for shape in shapes) or any(shape != whole_shapes[0] for shape in whole_shapes):
+            return None
+        total = terms[0]
+        for term in terms[1:]:
+            total = b.op("Add", total, term)
+        rank = max(len(shape or []) for shape in shapes)
+        padded = [[sympy.S.One] * (rank - len(shape or [])) + (shape or []) for shape in shapes]
+        shape = [next((size for size in column if size != 1), sympy.S.One) for column in zip(*padded, strict=True)]
+        return _mask_operand(total, shape, whole_shapes[0], sizes)
+
+
+def _is_shallow(depth: sympy.Expr) -> bool:
+    return bool(depth.is_Integer and 0 < depth <= offer_attention.DEEPEST)
+
+
+def _fits(sizes: Shape, wanted: Shape, may_share: int) -> bool:
+    """Open sizes that are not the same expression are compared in each call. The first few axes may be of size 1."""
+    return all(
+        want is None or size == want or (axis < may_share and size == 1) or (axis == 2 and _are_open(size, want))
+        for axis, (size, want) in enumerate(zip(sizes, wanted, strict=True))
+    )
+
+
+def _are_open(*sizes: sympy.Expr) -> bool:
+    return not any(size.is_Integer for size in sizes)
+
+
+def _operands(name: str, view: View, shape: Shape, scale: float) -> list[Operand]:
+    """Returns the operand that the view is, if it is one. Its heads are the last leading axis, or the end of the only one."""
+    *leading, rows, columns = view
+    if len(leading) == 1:
+        leading = [leading[0][:-1], leading[0][-1:]]
+    groups = [[factor for axis in leading[:-1] for factor in axis], leading[-1] if leading else [], rows, columns]
+    batch, heads, row, column = (onnx_views.joined(group, shape) for group in groups)
+    if batch is None or heads is None or row is None or column is None or 0 in shape:
+        return []
+    is_contiguous = column.size == 1 or onnx_views.stride(column, shape) == 1
+    return [Operand(name, (batch, heads, row), column, scale)] if is_contiguous else []
+
+
+def _mask_operand(name: str, shape: Shape, scores: Shape, sizes: Shape) -> Operand | None:
+    """The mask has the shape, and is broadcast to that of the scores. It must have a column for each key."""
+    layout = onnx_views.reshape(onnx_views.whole(sizes), scores)
+    if layout is None or not shape or (shape[-1] == 1 and sizes[3] != 1):
+        return None
+    factors = [Factor(sympy.S.One, len(shape) - 1)] * 4
+    for axis, (size, parts) in enumerate(zip(shape, layout[len(scores) - len(shape) :], strict=True)):
+        if size == 1:
+            continue
+        if len(parts) != 1 or parts[0].size != sizes[parts[0].axis]:
+            return None
+        factors[parts[0].axis] = Factor(size, axis)
+    return Operand(name, (factors[0], factors[1], factors[2]), factors[3])
+
+
+def _measure(tensor: Tensor, operand: Operand) -> list[mlir_code.Size]:
+    return [int(f.size) if f.size.is_Integer else tensor.shape[f.axis] for f in (*operand.factors, operand.columns)]
+
+
+def _compare_sizes(site: Site, operands: list[Operand]) -> None:
+    """Stands in for the guards of the nodes that the kernel replaces."""
+    query, key, value, *mask = (list(zip(o.sizes(), _measure(site.tensor(o.name), o), strict=True)) for o in operands)
+    pairs = [(value[2], key[2]), *(pair for own in mask for pair in zip(own, [*query[:3], key[2]], strict=True))]
+    for (size, measured), (other, other_measured) in pairs:
+        if size not in (1, other):
+            message = onnx_guards.unequal(site.node.name, "attention", [size, other])
+            site.require(f"{size} == {other}", measured, "eq", other_measured, message)
+
+
+def _strides(tensor: Tensor, operand: Operand) -> Strides:
+    return Strides(*(0 if f.size == 1 else mlir_code.product([f.step, *tensor.shape[f.axis + 1 :]]) for f in operand.factors))
+
+
+def _lay_out(order: Order, sizes: list[mlir_code.Size]) -> tuple[list[mlir_code.Size], Strides]:
+    axes = [axis for group in order for axis in group]
+    strides = [mlir_code.product(sizes[a] for a in axes[axes.index(axis) + 1 :]) if axis in axes else 0 for axis in range(3)]
+    return [mlir_code.product(sizes[axis] for axis in group) for group in order], Strides(*strides)
+
+
+def _layer(operands: list[Operand], results: list[Order], scale: float, zeroes_nan: bool) -> Layer:
+    def build(site: Site, _: Layer) -> Offer:
+        tensors = [site.tensor(operand.name) for operand in operands]
+        query, key, value = (_measure(tensor, operand) for tensor, operand in zip(tensors[:3], operands, strict=False))
+        batch, heads, queries, _depth = query
+        _compare_sizes(site, operands)
+        depth, value_depth = (int(operands[i].columns.size) for i in (0, 2))
+        return offer_attention.attention(
+            offer_attention.Attention(batch, heads, queries, key[2], depth, value_depth, scale, zeroes_nan),
+            [(tensor, _strides(tensor, operand)) for tensor, operand in zip(tensors, operands, strict=True)],
+            [_lay_out(order, [batch, heads, queries, width]) for order, width in zip(results, (value[3], key[2]), strict=False)],
+        )
+
+    return Layer(build, tuple(operand.name for operand in operands))

@@ -1,0 +1,156 @@
+"""Offers products with constant weights, of floats or of bytes, and the quantizing that comes before the latter."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+import offer_packing
+import offer_passes
+import offer_products
+from contract import Extent
+from offer_dispatch import Offer
+from onnx_builder import Builder
+from onnx_graph import Array, attribute
+from onnx_links import Links, other_operand
+from onnx_offers import Layer, Offers, Site, affine, is_plain
+
+LEVELS = np.array(255, np.float32)
+# Pairs of weights up to this size can be multiplied by bytes and added in 16 bits.
+SMALL_WEIGHT = 64
+
+
+def float_layer(x: str, weights: Array) -> Layer:
+    def build(site: Site, layer: Layer) -> Offer:
+        packed = site.constant(offer_packing.pack(layer.scaled(weights)))
+        return offer_products.matmul(site.tensor(x), packed, weights.shape[1], layer.ending(site))
+
+    return affine(build, (x,), weights.shape[1])
+
+
+def _byte_layer(x: str, scale: str, zero: str, weights: Array, zeros: Array) -> Layer:
+    """The weights' own scales go into the layer's."""
+    shift = 128 if weights.dtype == np.uint8 else 0
+    signed = (weights.astype(np.int16) - shift).astype(np.int8)
+    zeros = np.broadcast_to(zeros.astype(np.int32).reshape(-1) - shift, weights.shape[1])
+    sums = (signed.sum(0, np.int64) - zeros.astype(np.int64) * len(signed)).astype(np.int32)
+    is_small = bool(signed.min() >= -SMALL_WEIGHT and signed.max() <= SMALL_WEIGHT)
+
+    def build(site: Site, layer: Layer) -> Offer:
+        by_column = (site.constant(offer_packing.pad(a)) for a in (layer.scaled(np.ones(len(sums), np.float32)), sums, zeros))
+        scales, column_sums, column_zeros = by_column
+        packed = site.constant(offer_packing.pack_bytes(signed))
+        right = offer_products.Bytes(packed, scales, column_sums, column_zeros, len(sums), is_small, bool(zeros.any()))
+        return offer_products.quantized_matmul(site.tensor(x), site.tensor(scale), site.tensor(zero), right, layer.ending(site))
+
+    return affine(build, (x, scale, zero), weights.shape[1])
+
+
+class Products:
+    def __init__(self, offers: Offers) -> None:
+        self.offers = offers
+        self.graph = offers.graph
+        self.links = Links(self.graph)
+
+    def convert(self, b: Builder) -> None:
+        match b.node.op_type:
+            case "MatMul" | "Gemm":
+                self._multiply(b, b.node, b.node.input[0])
+            case "Reshape":
+                self._unflatten(b)
+            case "Cast" | "Mul":
+                self._multiply_bytes(b)
+            case "DynamicQuantizeLinear":
+                self._quantize_dynamically(b)
+
+    def _fits(self, x: str, weights: Array | None, dtype: type = np.float32) -> bool:
+        shape = self.graph.shape(x) or [None]
+        return is_plain(self.graph, x, dtype) and weights is not None and weights.ndim == 2 and weights.size > 0 and shape[-1] == len(weights)
+
+    def _result_shape(self, x: str, weights: Array) -> list[Extent]:
+        return [*(self.graph.shape(x) or [])[:-1], weights.shape[1]]
+
+    def _multiply(self, b: Builder, node: onnx.NodeProto, x: str) -> None:
+        weights = self.graph.constants.get(node.input[1])
+        if weights is None or attribute(node, "transA"):
+            return
+        weights = weights.T if attribute(node, "transB") else weights
+        if not self._fits(x, weights):
+            return
+        shape = self._result_shape(x, weights)
+        layer = float_layer(x, weights)
+        layer = replace(layer, scale=layer.scaled(np.float32(attribute(node, "alpha", 1)) * np.ones(weights.shape[1], np.float32)))
+        if len(node.input) > 2 and node.input[2]:
+            bias = self.links.by_column(node.input[2], [None, shape[-1]])
+            if bias is None:
+                return
+            layer = replace(layer, bias=bias * np.float32(attribute(node, "beta", 1)))
+        b.finish(self.offers.add(b, layer, shape))
+
+    def _unflatten(self, b: Builder) -> None:
+        """Multiplies rows where they are, if they are flattened only for that. The nodes after can then be taken in."""
+        product = self.links.producer(b.node.input[0], "MatMul", "Gemm")
+        flatten = None if product is None else self.links.producer(product.input[0], "Reshape", "Flatten")
+        if product is None or flatten is None or self.links.only_reader(product.output[0]) is None:
+            return
+        before, after = self.graph.shape(flatten.input[0]), self.graph.shape(b.node.output[0])
+        if before and after and before[:-1] == after[:-1] and after[-1:] == (self.graph.shape(product.output[0]) or [])[-1:]:
+            self._multiply(b, product, flatten.input[0])
+
+    def _multiply_bytes(self, b: Builder) -> None:
+        """Takes the cast of an integer product to floats, with the scales that follow if there are any."""
+        scale, columns = self._one(np.float32), None
+        found = self.links.match(b.node.output[0], ("Cast", ("MatMulInteger:product",)))
+        if b.node.op_type == "Mul":
+            found = self.links.match(b.node.output[0], ("Mul", ("Cast", ("MatMulInteger:product",)), "scales"))
+        if found is None or self.graph.dtype(b.node.output[0]) != np.float32:
+            return
+        x, weights_name, zero, zeros_name = [*self.links.producers[found["product"]].input, "", ""][:4]
+        weights = self.graph.constants.get(weights_name)
+        zeros = self.graph.constants.get(zeros_name) if zeros_name else np.zeros(1, np.int8)
+        if weights is None or zeros is None or not self._fits(x, weights, np.uint8) or len(weights) % 4:
+            return
+        shape = self._result_shape(x, weights)
+        if (zero and not self._is_single(zero)) or self.graph.shape(b.node.output[0]) != shape:
+            return
+        if "scales" in found:
+            scale, columns = self._split_scales(found["scales"], shape)
+            if not scale:
+                return
+        layer = _byte_layer(x, scale, zero or self._constant(np.zeros(1, np.uint8)), weights, zeros)
+        b.finish(self.offers.add(b, layer if columns is None else replace(layer, scale=columns), shape))
+
+    def _split_scales(self, name: str, shape: list[Extent]) -> tuple[str, Array | None]:
+        """Returns a single scale, which may be computed, and constant ones by column. The first is "" if they are not that."""
+        product = self.links.producer(name, "Mul")
+        for operand in [] if product is None else product.input:
+            columns = self.links.by_column(operand, shape)
+            if product is not None and columns is not None and self._is_single(other_operand(product, operand)):
+                return other_operand(product, operand), columns
+        return name if self._is_single(name) else "", None
+
+    def _is_single(self, name: str) -> bool:
+        return self.graph.shape(name) in ([], [1])
+
+    def _one(self, dtype: type) -> str:
+        return self._constant(np.ones(1, dtype))
+
+    def _constant(self, array: Array) -> str:
+        name = self.graph.fresh("constant")
+        self.graph.constants[name] = array
+        return name
+
+    def _quantize_dynamically(self, b: Builder) -> None:
+        x = b.node.input[0]
+        if not is_plain(self.graph, x) or not all(b.node.output):
+            return
+        measure = Layer(lambda site, _: offer_passes.value_range(site.tensor(x)), (x,))
+        pairs = self.offers.add(b, measure, [offer_passes.PAIRS, 2])
+        least, greatest = (b.op(operator, pairs, keepdims=0) for operator in ("ReduceMin", "ReduceMax"))
+        step = b.op("Div", b.op("Sub", greatest, least), LEVELS)
+        scale = b.op("Where", b.op("Equal", greatest, least), np.array(1, np.float32), step)  # As in onnxruntime.
+        level = b.op("Round", b.op("Min", b.op("Div", b.op("Neg", least), scale), LEVELS))
+        zero = b.op("Cast", b.op("Cast", level, to=TensorProto.INT32), to=TensorProto.UINT8)
+        quantize = Layer(lambda site, _: offer_passes.quantize(*map(site.tensor, (x, scale, zero))), (x, scale, zero))
+        b.finish(self.offers.add(b, quantize, self.graph.shape(x) or [], np.uint8), scale, zero)
