@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mlir_code import INDEX, Code, Memory, Size, Value, element_of, float_bits, product, string, tensor_kind
+from mlir_code import FLOAT, INDEX, Code, Memory, Size, Value, element_of, float_bits, product, string, tensor_kind
 
 # The most that a constant may be, if it is a size.
 LARGEST = 2**31 - 1
@@ -81,7 +81,11 @@ class Offer:
     operands: list[Tensor]
     # The shape of each result.
     shapes: list[list[Size]]
-    element: str = "f32"
+    # The type of each result's elements. They are floats if it is empty.
+    elements: tuple[str, ...] = ()
+
+    def results(self) -> list[tuple[list[Size], str]]:
+        return list(zip(self.shapes, self.elements or [FLOAT] * len(self.shapes), strict=True))
 
 
 def dispatch(code: Code, offer: Offer, place: str) -> str:
@@ -91,7 +95,7 @@ def dispatch(code: Code, offer: Offer, place: str) -> str:
     grid = ", ".join(str(code.value(size)) for size in offer.grid)
     names = ", ".join(map(str, [*words, *(tensor.value for tensor in offer.operands)]))
     kinds = ", ".join([*("i32" for _ in words), *(tensor.typed() for tensor in offer.operands)])
-    results = [Tensor(Value(code, "%result", tensor_kind(shape, offer.element)), shape).typed() for shape in offer.shapes]
+    results = [Tensor(Value(code, "%result", tensor_kind(shape, element)), shape).typed() for shape, element in offer.results()]
     call = f"@{name}::@{name}[{grid}]({names}) : ({kinds}) -> ({', '.join(results)})"
     code.lines.append(f"%result:{len(results)} = flow.dispatch {call} loc({string(place)})")
     return executable
@@ -111,7 +115,7 @@ def _word(code: Code, constant: Size | float, place: str) -> Value:
 def _executable(offer: Offer) -> tuple[str, str]:
     """Equal bodies get equal names."""
     inputs = [element_of(tensor.value.kind) for tensor in offer.operands]
-    body = Body(offer.constants, inputs, [offer.element] * len(offer.shapes))
+    body = Body(offer.constants, inputs, [element for _, element in offer.results()])
     offer.body(body)
     digest = hashlib.sha256(f"{body.layout}{body.code}".encode()).hexdigest()[:6]
     name = f"offer_{offer.kernel}__{'_'.join(map(_spell, [*filter(None, offer.label), digest]))}"

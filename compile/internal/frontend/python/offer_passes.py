@@ -8,6 +8,7 @@ from offer_packing import LANES
 PAIRS = 16
 # A workgroup of the body of `quantize` takes this many elements.
 BLOCK = 1024
+MOST_LEVEL = 255
 
 
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float, is_centred: bool) -> Offer:
@@ -58,18 +59,34 @@ def _range_body(body: Body) -> None:
     out[pair * 2 + 1] = greatest.reduce("maxnumf")
 
 
-def quantize(x: Tensor, scale: Tensor, zero: Tensor) -> Offer:
+def quantize(x: Tensor, pairs: Tensor) -> Offer:
+    """Gives the bytes, the scale and the zero point of ONNX's DynamicQuantizeLinear."""
     count = product(x.shape)
-    return Offer("quantize_v1", [x.shape], _quantize_body, (divide_up(count, BLOCK), 1), [count], [x, scale, zero], [x.shape], "i8")
+    grid = (count // BLOCK + 1, 1)
+    return Offer("quantize_v1", [x.shape], _quantize_body, grid, [count, PAIRS], [x, pairs], [x.shape, [], []], ("i8", FLOAT, "i8"))
 
 
 def _quantize_body(body: Body) -> None:
-    count = body.size()
-    x, scale, zero, out = body.binding(count), body.binding(1), body.binding(1), body.binding(count)
+    code = body.code
+    count, pairs = body.size(), body.fixed()
+    x, bounds = body.binding(count), body.binding(pairs, 2).load(0, pairs * 2)
+    out, scale_out, zero_out = body.binding(count), body.binding(1), body.binding(1)
+    least, greatest = bounds.reduce("minimumf"), bounds.reduce("maximumf")
+    scale = least.compare("une", greatest).choose((greatest - least) / MOST_LEVEL, 1)  # As in onnxruntime.
+    zero = _saturate(((0 - least) / scale).apply("math.roundeven"))
     first = body.workgroup(0) * BLOCK
 
-    def store(i: Value) -> None:
-        level = (x[first + i] / scale[0]).apply("math.roundeven") + zero[0].convert("arith.uitofp", FLOAT)
-        out[first + i] = level.apply("arith.maxnumf", 0).apply("arith.minnumf", 255).convert("arith.fptoui", "i8")
+    def store_levels() -> None:
+        scale_out[0] = scale
+        zero_out[0] = zero.convert("arith.fptoui", "i8")
 
-    body.code.loop((count - first).apply("arith.minui", BLOCK), store)
+    def store(i: Value) -> None:
+        out[first + i] = _saturate((x[first + i] / scale).apply("math.roundeven") + zero).convert("arith.fptoui", "i8")
+
+    code.when(first.compare("eq", 0), store_levels)
+    code.loop((count - first).apply("arith.minui", BLOCK), store)
+
+
+def _saturate(level: Value) -> Value:
+    """NaN becomes 0."""
+    return level.apply("arith.maxnumf", 0).apply("arith.minnumf", MOST_LEVEL)

@@ -98,9 +98,7 @@ class Attentions:
             return
         result = self.offers.add(b, layer, self.graph.shape(b.node.output[0]) or [])
         if weights.kept:
-            b.nodes[-1].output.append(self.graph.fresh("weights"))
-            self.graph.declare(b.nodes[-1].output[1], np.float32, self.graph.shape(weights.kept) or [])
-            self.kept[weights.kept] = b.nodes[-1].output[1]
+            self.kept[weights.kept] = self.offers.add_result(b, self.graph.shape(weights.kept) or [], np.float32)
         b.finish(result)
 
     def hand_over_weights(self) -> None:

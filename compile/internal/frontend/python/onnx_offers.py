@@ -108,6 +108,13 @@ class Offers:
         b.nodes.append(self.node(layer, b.node.name, result))
         return result
 
+    def add_result(self, b: Builder, shape: list[Extent], dtype: Any) -> str:
+        """Gives the layer that was added last one more."""
+        result = self.graph.fresh(OPERATOR)
+        self.graph.declare(result, dtype, shape)
+        b.nodes[-1].output.append(result)
+        return result
+
     def node(self, layer: Layer, name: str, result: str) -> onnx.NodeProto:
         self.layers.append(layer)
         return helper.make_node(OPERATOR, layer.names(), [result], name, domain=DOMAIN, layer=len(self.layers) - 1)

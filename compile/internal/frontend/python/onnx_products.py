@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-from onnx import TensorProto
 
 import offer_packing
 import offer_passes
@@ -16,7 +15,6 @@ from onnx_graph import Array, attribute
 from onnx_links import Links, other_operand
 from onnx_offers import Layer, Offers, Site, affine, is_plain
 
-LEVELS = np.array(255, np.float32)
 # Pairs of weights up to this size can be multiplied by bytes and added in 16 bits.
 SMALL_WEIGHT = 64
 
@@ -147,10 +145,6 @@ class Products:
             return
         measure = Layer(lambda site, _: offer_passes.value_range(site.tensor(x)), (x,))
         pairs = self.offers.add(b, measure, [offer_passes.PAIRS, 2])
-        least, greatest = (b.op(operator, pairs, keepdims=0) for operator in ("ReduceMin", "ReduceMax"))
-        step = b.op("Div", b.op("Sub", greatest, least), LEVELS)
-        scale = b.op("Where", b.op("Equal", greatest, least), np.array(1, np.float32), step)  # As in onnxruntime.
-        level = b.op("Round", b.op("Min", b.op("Div", b.op("Neg", least), scale), LEVELS))
-        zero = b.op("Cast", b.op("Cast", level, to=TensorProto.INT32), to=TensorProto.UINT8)
-        quantize = Layer(lambda site, _: offer_passes.quantize(*map(site.tensor, (x, scale, zero))), (x, scale, zero))
-        b.finish(self.offers.add(b, quantize, self.graph.shape(x) or [], np.uint8), scale, zero)
+        quantize = Layer(lambda site, _: offer_passes.quantize(site.tensor(x), site.tensor(pairs)), (x, pairs))
+        result = self.offers.add(b, quantize, self.graph.shape(x) or [], np.uint8)
+        b.finish(result, self.offers.add_result(b, [], np.float32), self.offers.add_result(b, [], np.uint8))

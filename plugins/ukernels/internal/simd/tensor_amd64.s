@@ -6856,40 +6856,56 @@ GLOBL repeated266<>(SB), RODATA|NOPTR, $32
 TEXT ·scaleColumnsAVX2(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-8, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+7, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
 	JL           skip394
 
 again395:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip396
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000010
+	JL   skip396
 
-vectors397:
-	VMOVUPS (AX)(BX*4), Y1
-	MOVQ    a_Factors+40(FP), SI
-	VMULPS  (SI)(BX*4), Y1, Y1
-	VMOVUPS Y1, (AX)(BX*4)
-	ADDQ    $0x00000008, BX
-	CMPQ    BX, DX
-	JL      vectors397
+again397:
+	VMOVUPS (AX)(CX*4), Y1
+	VMOVUPS 32(AX)(CX*4), Y2
+	MOVQ    a_Factors+40(FP), BX
+	VMULPS  (BX)(CX*4), Y1, Y1
+	VMULPS  32(BX)(CX*4), Y2, Y2
+	VMOVUPS Y1, (AX)(CX*4)
+	VMOVUPS Y2, 32(AX)(CX*4)
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     again397
 
 skip396:
-	CMPQ       BX, CX
-	JGE        skip398
-	VMASKMOVPS (AX)(BX*4), Y0, Y1
-	MOVQ       a_Factors+40(FP), SI
-	VMASKMOVPS (SI)(BX*4), Y0, Y2
-	VMULPS     Y2, Y1, Y1
-	VMASKMOVPS Y1, Y0, (AX)(BX*4)
+	CMPQ DX, $0x00000008
+	JL   skip398
+
+again399:
+	VMOVUPS (AX)(CX*4), Y1
+	MOVQ    a_Factors+40(FP), BX
+	VMULPS  (BX)(CX*4), Y1, Y1
+	VMOVUPS Y1, (AX)(CX*4)
+	ADDQ    $0x00000008, CX
+	SUBQ    $0x00000008, DX
+	CMPQ    DX, $0x00000008
+	JGE     again399
 
 skip398:
+	CMPQ       DX, $0x00000000
+	JE         skip400
+	VMASKMOVPS (AX)(CX*4), Y0, Y1
+	MOVQ       a_Factors+40(FP), DX
+	VMASKMOVPS (DX)(CX*4), Y0, Y2
+	VMULPS     Y2, Y1, Y1
+	VMASKMOVPS Y1, Y0, (AX)(CX*4)
+
+skip400:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
 	JG   again395
@@ -6903,50 +6919,71 @@ skip394:
 TEXT ·leakyReluAVX2(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-8, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+7, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip399
+	JL           skip401
 
-again400:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip401
+again402:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000010
+	JL   skip403
 
-vectors402:
-	VMOVUPS      (AX)(BX*4), Y1
-	VBROADCASTSS a_Slope+32(FP), Y2
-	VMULPS       Y1, Y2, Y2
+again404:
+	VMOVUPS      (AX)(CX*4), Y1
+	VMOVUPS      32(AX)(CX*4), Y2
 	VXORPS       Y3, Y3, Y3
-	VCMPPS       $0x11, Y3, Y1, Y3
-	VBLENDVPS    Y3, Y2, Y1, Y1
-	VMOVUPS      Y1, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	CMPQ         BX, DX
-	JL           vectors402
-
-skip401:
-	CMPQ         BX, CX
-	JGE          skip403
-	VMASKMOVPS   (AX)(BX*4), Y0, Y1
-	VBROADCASTSS a_Slope+32(FP), Y2
-	VMULPS       Y1, Y2, Y2
-	VXORPS       Y3, Y3, Y3
-	VCMPPS       $0x11, Y3, Y1, Y3
-	VBLENDVPS    Y3, Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
+	VBROADCASTSS a_Slope+32(FP), Y4
+	VMULPS       Y1, Y4, Y5
+	VMULPS       Y2, Y4, Y4
+	VCMPPS       $0x11, Y3, Y1, Y6
+	VBLENDVPS    Y6, Y5, Y1, Y1
+	VCMPPS       $0x11, Y3, Y2, Y3
+	VBLENDVPS    Y3, Y4, Y2, Y2
+	VMOVUPS      Y1, (AX)(CX*4)
+	VMOVUPS      Y2, 32(AX)(CX*4)
+	ADDQ         $0x00000010, CX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          again404
 
 skip403:
+	CMPQ DX, $0x00000008
+	JL   skip405
+
+again406:
+	VMOVUPS      (AX)(CX*4), Y1
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS a_Slope+32(FP), Y3
+	VMULPS       Y1, Y3, Y3
+	VCMPPS       $0x11, Y2, Y1, Y2
+	VBLENDVPS    Y2, Y3, Y1, Y1
+	VMOVUPS      Y1, (AX)(CX*4)
+	ADDQ         $0x00000008, CX
+	SUBQ         $0x00000008, DX
+	CMPQ         DX, $0x00000008
+	JGE          again406
+
+skip405:
+	CMPQ         DX, $0x00000000
+	JE           skip407
+	VMASKMOVPS   (AX)(CX*4), Y0, Y1
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS a_Slope+32(FP), Y3
+	VMULPS       Y1, Y3, Y3
+	VCMPPS       $0x11, Y2, Y1, Y2
+	VBLENDVPS    Y2, Y3, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(CX*4)
+
+skip407:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again400
+	JG   again402
 
-skip399:
+skip401:
 	VZEROUPPER
 	RET
 
@@ -6955,26 +6992,100 @@ skip399:
 TEXT ·geluAVX2(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-8, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+7, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip404
+	JL           skip408
 
-again405:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip406
+again409:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000010
+	JL   skip410
 
-vectors407:
-	VMOVUPS      (AX)(BX*4), Y1
+again411:
+	VMOVUPS      (AX)(CX*4), Y1
+	VMOVUPS      32(AX)(CX*4), Y2
+	VBROADCASTSS x7fffffff<>+0(SB), Y4
+	VBROADCASTSS x40c00000<>+0(SB), Y5
+	VANDPS       Y1, Y4, Y3
+	VMINPS       Y5, Y3, Y3
+	VANDPS       Y2, Y4, Y4
+	VMINPS       Y5, Y4, Y4
+	VBROADCASTSS x37d2139f<>+0(SB), Y5
+	VBROADCASTSS x37d2139f<>+0(SB), Y6
+	VBROADCASTSS xba374c2a<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS x3c00adda<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS xbd59606e<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS xbeeb03e1<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS xbf935831<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS xbf7ffff8<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VROUNDPS     $0x08, Y5, Y7
+	VSUBPS       Y7, Y5, Y5
+	VROUNDPS     $0x08, Y6, Y8
+	VSUBPS       Y8, Y6, Y6
+	VBROADCASTSS x3aaddd17<>+0(SB), Y9
+	VBROADCASTSS x3aaddd17<>+0(SB), Y10
+	VBROADCASTSS x3c1e7549<>+0(SB), Y11
+	VFMADD213PS  Y11, Y5, Y9
+	VFMADD213PS  Y11, Y6, Y10
+	VBROADCASTSS x3d635ba9<>+0(SB), Y11
+	VFMADD213PS  Y11, Y5, Y9
+	VFMADD213PS  Y11, Y6, Y10
+	VBROADCASTSS x3e75fcde<>+0(SB), Y11
+	VFMADD213PS  Y11, Y5, Y9
+	VFMADD213PS  Y11, Y6, Y10
+	VBROADCASTSS x3f317215<>+0(SB), Y11
+	VFMADD213PS  Y11, Y5, Y9
+	VFMADD213PS  Y11, Y6, Y10
+	VBROADCASTSS x3f800000<>+0(SB), Y11
+	VFMADD213PS  Y11, Y5, Y9
+	VFMADD213PS  Y11, Y6, Y10
+	VCVTPS2DQ    Y7, Y7
+	VBROADCASTSS x0000007f<>+0(SB), Y5
+	VPADDD       Y5, Y7, Y7
+	VPSLLD       $0x17, Y7, Y7
+	VMULPS       Y7, Y9, Y5
+	VCVTPS2DQ    Y8, Y8
+	VBROADCASTSS x0000007f<>+0(SB), Y6
+	VPADDD       Y6, Y8, Y8
+	VPSLLD       $0x17, Y8, Y8
+	VMULPS       Y8, Y10, Y6
+	VXORPS       Y7, Y7, Y7
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VFNMADD231PS Y3, Y5, Y1
+	VFNMADD231PS Y4, Y6, Y2
+	VMOVUPS      Y1, (AX)(CX*4)
+	VMOVUPS      Y2, 32(AX)(CX*4)
+	ADDQ         $0x00000010, CX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          again411
+
+skip410:
+	CMPQ DX, $0x00000008
+	JL   skip412
+
+again413:
+	VMOVUPS      (AX)(CX*4), Y1
 	VBROADCASTSS x7fffffff<>+0(SB), Y2
-	VANDPS       Y1, Y2, Y2
 	VBROADCASTSS x40c00000<>+0(SB), Y3
+	VANDPS       Y1, Y2, Y2
 	VMINPS       Y3, Y2, Y2
 	VBROADCASTSS x37d2139f<>+0(SB), Y3
 	VBROADCASTSS xba374c2a<>+0(SB), Y4
@@ -6989,12 +7100,8 @@ vectors407:
 	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS xbf7ffff8<>+0(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VCVTPS2DQ    Y3, Y4
-	VCVTDQ2PS    Y4, Y5
-	VSUBPS       Y5, Y3, Y3
-	VBROADCASTSS x0000007f<>+0(SB), Y5
-	VPADDD       Y5, Y4, Y4
-	VPSLLD       $0x17, Y4, Y4
+	VROUNDPS     $0x08, Y3, Y4
+	VSUBPS       Y4, Y3, Y3
 	VBROADCASTSS x3aaddd17<>+0(SB), Y5
 	VBROADCASTSS x3c1e7549<>+0(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
@@ -7006,22 +7113,27 @@ vectors407:
 	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS x3f800000<>+0(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
-	VMULPS       Y4, Y5, Y5
-	VXORPS       Y3, Y3, Y3
-	VMAXPS       Y1, Y3, Y1
-	VFNMADD231PS Y2, Y5, Y1
-	VMOVUPS      Y1, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	CMPQ         BX, DX
-	JL           vectors407
+	VCVTPS2DQ    Y4, Y4
+	VBROADCASTSS x0000007f<>+0(SB), Y3
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y4, Y5, Y3
+	VXORPS       Y4, Y4, Y4
+	VMAXPS       Y1, Y4, Y1
+	VFNMADD231PS Y2, Y3, Y1
+	VMOVUPS      Y1, (AX)(CX*4)
+	ADDQ         $0x00000008, CX
+	SUBQ         $0x00000008, DX
+	CMPQ         DX, $0x00000008
+	JGE          again413
 
-skip406:
-	CMPQ         BX, CX
-	JGE          skip408
-	VMASKMOVPS   (AX)(BX*4), Y0, Y1
+skip412:
+	CMPQ         DX, $0x00000000
+	JE           skip414
+	VMASKMOVPS   (AX)(CX*4), Y0, Y1
 	VBROADCASTSS x7fffffff<>+0(SB), Y2
-	VANDPS       Y1, Y2, Y2
 	VBROADCASTSS x40c00000<>+0(SB), Y3
+	VANDPS       Y1, Y2, Y2
 	VMINPS       Y3, Y2, Y2
 	VBROADCASTSS x37d2139f<>+0(SB), Y3
 	VBROADCASTSS xba374c2a<>+0(SB), Y4
@@ -7036,12 +7148,8 @@ skip406:
 	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS xbf7ffff8<>+0(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VCVTPS2DQ    Y3, Y4
-	VCVTDQ2PS    Y4, Y5
-	VSUBPS       Y5, Y3, Y3
-	VBROADCASTSS x0000007f<>+0(SB), Y5
-	VPADDD       Y5, Y4, Y4
-	VPSLLD       $0x17, Y4, Y4
+	VROUNDPS     $0x08, Y3, Y4
+	VSUBPS       Y4, Y3, Y3
 	VBROADCASTSS x3aaddd17<>+0(SB), Y5
 	VBROADCASTSS x3c1e7549<>+0(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
@@ -7053,18 +7161,22 @@ skip406:
 	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS x3f800000<>+0(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
-	VMULPS       Y4, Y5, Y5
-	VXORPS       Y3, Y3, Y3
-	VMAXPS       Y1, Y3, Y1
-	VFNMADD231PS Y2, Y5, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
+	VCVTPS2DQ    Y4, Y4
+	VBROADCASTSS x0000007f<>+0(SB), Y3
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y4, Y5, Y3
+	VXORPS       Y4, Y4, Y4
+	VMAXPS       Y1, Y4, Y1
+	VFNMADD231PS Y2, Y3, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(CX*4)
 
-skip408:
+skip414:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again405
+	JG   again409
 
-skip404:
+skip408:
 	VZEROUPPER
 	RET
 
@@ -7095,9 +7207,6 @@ GLOBL xbf935831<>(SB), RODATA|NOPTR, $4
 DATA xbf7ffff8<>+0(SB)/4, $0xbf7ffff8
 GLOBL xbf7ffff8<>(SB), RODATA|NOPTR, $4
 
-DATA x0000007f<>+0(SB)/4, $0x0000007f
-GLOBL x0000007f<>(SB), RODATA|NOPTR, $4
-
 DATA x3aaddd17<>+0(SB)/4, $0x3aaddd17
 GLOBL x3aaddd17<>(SB), RODATA|NOPTR, $4
 
@@ -7116,31 +7225,114 @@ GLOBL x3f317215<>(SB), RODATA|NOPTR, $4
 DATA x3f800000<>+0(SB)/4, $0x3f800000
 GLOBL x3f800000<>(SB), RODATA|NOPTR, $4
 
+DATA x0000007f<>+0(SB)/4, $0x0000007f
+GLOBL x0000007f<>(SB), RODATA|NOPTR, $4
+
 // func tanhGeluAVX2(a Block)
 // Requires: AVX, AVX2, FMA3
 TEXT ·tanhGeluAVX2(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-8, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+7, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip409
+	JL           skip415
 
-again410:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip411
+again416:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000010
+	JL   skip417
 
-vectors412:
-	VMOVUPS      (AX)(BX*4), Y1
+again418:
+	VMOVUPS      (AX)(CX*4), Y1
+	VMOVUPS      32(AX)(CX*4), Y2
+	VBROADCASTSS x7fffffff<>+0(SB), Y4
+	VBROADCASTSS x40c00000<>+0(SB), Y5
+	VANDPS       Y1, Y4, Y3
+	VMINPS       Y5, Y3, Y3
+	VANDPS       Y2, Y4, Y4
+	VMINPS       Y5, Y4, Y4
+	VBROADCASTSS xb7d001ac<>+0(SB), Y5
+	VBROADCASTSS xb7d001ac<>+0(SB), Y6
+	VBROADCASTSS x39d8e103<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS xbb15495b<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS x3b58565e<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS x3b93daf0<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS xbd4c6467<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS xbeeb5062<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS xbf93564f<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VBROADCASTSS xbf800004<>+0(SB), Y7
+	VFMADD213PS  Y7, Y3, Y5
+	VFMADD213PS  Y7, Y4, Y6
+	VROUNDPS     $0x08, Y5, Y7
+	VSUBPS       Y7, Y5, Y5
+	VROUNDPS     $0x08, Y6, Y8
+	VSUBPS       Y8, Y6, Y6
+	VBROADCASTSS x3aaddd17<>+0(SB), Y9
+	VBROADCASTSS x3aaddd17<>+0(SB), Y10
+	VBROADCASTSS x3c1e7549<>+0(SB), Y11
+	VFMADD213PS  Y11, Y5, Y9
+	VFMADD213PS  Y11, Y6, Y10
+	VBROADCASTSS x3d635ba9<>+0(SB), Y11
+	VFMADD213PS  Y11, Y5, Y9
+	VFMADD213PS  Y11, Y6, Y10
+	VBROADCASTSS x3e75fcde<>+0(SB), Y11
+	VFMADD213PS  Y11, Y5, Y9
+	VFMADD213PS  Y11, Y6, Y10
+	VBROADCASTSS x3f317215<>+0(SB), Y11
+	VFMADD213PS  Y11, Y5, Y9
+	VFMADD213PS  Y11, Y6, Y10
+	VBROADCASTSS x3f800000<>+0(SB), Y11
+	VFMADD213PS  Y11, Y5, Y9
+	VFMADD213PS  Y11, Y6, Y10
+	VCVTPS2DQ    Y7, Y7
+	VBROADCASTSS x0000007f<>+0(SB), Y5
+	VPADDD       Y5, Y7, Y7
+	VPSLLD       $0x17, Y7, Y7
+	VMULPS       Y7, Y9, Y5
+	VCVTPS2DQ    Y8, Y8
+	VBROADCASTSS x0000007f<>+0(SB), Y6
+	VPADDD       Y6, Y8, Y8
+	VPSLLD       $0x17, Y8, Y8
+	VMULPS       Y8, Y10, Y6
+	VXORPS       Y7, Y7, Y7
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VFNMADD231PS Y3, Y5, Y1
+	VFNMADD231PS Y4, Y6, Y2
+	VMOVUPS      Y1, (AX)(CX*4)
+	VMOVUPS      Y2, 32(AX)(CX*4)
+	ADDQ         $0x00000010, CX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          again418
+
+skip417:
+	CMPQ DX, $0x00000008
+	JL   skip419
+
+again420:
+	VMOVUPS      (AX)(CX*4), Y1
 	VBROADCASTSS x7fffffff<>+0(SB), Y2
-	VANDPS       Y1, Y2, Y2
 	VBROADCASTSS x40c00000<>+0(SB), Y3
+	VANDPS       Y1, Y2, Y2
 	VMINPS       Y3, Y2, Y2
 	VBROADCASTSS xb7d001ac<>+0(SB), Y3
 	VBROADCASTSS x39d8e103<>+0(SB), Y4
@@ -7159,12 +7351,8 @@ vectors412:
 	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS xbf800004<>+0(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VCVTPS2DQ    Y3, Y4
-	VCVTDQ2PS    Y4, Y5
-	VSUBPS       Y5, Y3, Y3
-	VBROADCASTSS x0000007f<>+0(SB), Y5
-	VPADDD       Y5, Y4, Y4
-	VPSLLD       $0x17, Y4, Y4
+	VROUNDPS     $0x08, Y3, Y4
+	VSUBPS       Y4, Y3, Y3
 	VBROADCASTSS x3aaddd17<>+0(SB), Y5
 	VBROADCASTSS x3c1e7549<>+0(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
@@ -7176,22 +7364,27 @@ vectors412:
 	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS x3f800000<>+0(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
-	VMULPS       Y4, Y5, Y5
-	VXORPS       Y3, Y3, Y3
-	VMAXPS       Y1, Y3, Y1
-	VFNMADD231PS Y2, Y5, Y1
-	VMOVUPS      Y1, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	CMPQ         BX, DX
-	JL           vectors412
+	VCVTPS2DQ    Y4, Y4
+	VBROADCASTSS x0000007f<>+0(SB), Y3
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y4, Y5, Y3
+	VXORPS       Y4, Y4, Y4
+	VMAXPS       Y1, Y4, Y1
+	VFNMADD231PS Y2, Y3, Y1
+	VMOVUPS      Y1, (AX)(CX*4)
+	ADDQ         $0x00000008, CX
+	SUBQ         $0x00000008, DX
+	CMPQ         DX, $0x00000008
+	JGE          again420
 
-skip411:
-	CMPQ         BX, CX
-	JGE          skip413
-	VMASKMOVPS   (AX)(BX*4), Y0, Y1
+skip419:
+	CMPQ         DX, $0x00000000
+	JE           skip421
+	VMASKMOVPS   (AX)(CX*4), Y0, Y1
 	VBROADCASTSS x7fffffff<>+0(SB), Y2
-	VANDPS       Y1, Y2, Y2
 	VBROADCASTSS x40c00000<>+0(SB), Y3
+	VANDPS       Y1, Y2, Y2
 	VMINPS       Y3, Y2, Y2
 	VBROADCASTSS xb7d001ac<>+0(SB), Y3
 	VBROADCASTSS x39d8e103<>+0(SB), Y4
@@ -7210,12 +7403,8 @@ skip411:
 	VFMADD213PS  Y4, Y2, Y3
 	VBROADCASTSS xbf800004<>+0(SB), Y4
 	VFMADD213PS  Y4, Y2, Y3
-	VCVTPS2DQ    Y3, Y4
-	VCVTDQ2PS    Y4, Y5
-	VSUBPS       Y5, Y3, Y3
-	VBROADCASTSS x0000007f<>+0(SB), Y5
-	VPADDD       Y5, Y4, Y4
-	VPSLLD       $0x17, Y4, Y4
+	VROUNDPS     $0x08, Y3, Y4
+	VSUBPS       Y4, Y3, Y3
 	VBROADCASTSS x3aaddd17<>+0(SB), Y5
 	VBROADCASTSS x3c1e7549<>+0(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
@@ -7227,18 +7416,22 @@ skip411:
 	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS x3f800000<>+0(SB), Y6
 	VFMADD213PS  Y6, Y3, Y5
-	VMULPS       Y4, Y5, Y5
-	VXORPS       Y3, Y3, Y3
-	VMAXPS       Y1, Y3, Y1
-	VFNMADD231PS Y2, Y5, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
+	VCVTPS2DQ    Y4, Y4
+	VBROADCASTSS x0000007f<>+0(SB), Y3
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y4, Y5, Y3
+	VXORPS       Y4, Y4, Y4
+	VMAXPS       Y1, Y4, Y1
+	VFNMADD231PS Y2, Y3, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(CX*4)
 
-skip413:
+skip421:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again410
+	JG   again416
 
-skip409:
+skip415:
 	VZEROUPPER
 	RET
 
@@ -7274,37 +7467,92 @@ GLOBL xbf800004<>(SB), RODATA|NOPTR, $4
 TEXT ·swishAVX2(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-8, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+7, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip414
+	JL           skip422
 
-again415:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip416
+again423:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000010
+	JL   skip424
 
-vectors417:
-	VMOVUPS      (AX)(BX*4), Y1
+again425:
+	VMOVUPS      (AX)(CX*4), Y1
+	VMOVUPS      32(AX)(CX*4), Y2
+	VBROADCASTSS a_Slope+32(FP), Y3
+	VBROADCASTSS xbfb8aa3b<>+0(SB), Y4
+	VMULPS       Y4, Y3, Y3
+	VMULPS       Y1, Y3, Y4
+	VMULPS       Y2, Y3, Y3
+	VBROADCASTSS xc2fe0000<>+0(SB), Y5
+	VMAXPS       Y4, Y5, Y4
+	VMAXPS       Y3, Y5, Y3
+	VBROADCASTSS x43000000<>+0(SB), Y5
+	VMINPS       Y4, Y5, Y4
+	VMINPS       Y3, Y5, Y3
+	VROUNDPS     $0x08, Y4, Y5
+	VSUBPS       Y5, Y4, Y4
+	VROUNDPS     $0x08, Y3, Y6
+	VSUBPS       Y6, Y3, Y3
+	VBROADCASTSS x3aaddd17<>+0(SB), Y7
+	VBROADCASTSS x3aaddd17<>+0(SB), Y8
+	VBROADCASTSS x3c1e7549<>+0(SB), Y9
+	VFMADD213PS  Y9, Y4, Y7
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS x3d635ba9<>+0(SB), Y9
+	VFMADD213PS  Y9, Y4, Y7
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS x3e75fcde<>+0(SB), Y9
+	VFMADD213PS  Y9, Y4, Y7
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS x3f317215<>+0(SB), Y9
+	VFMADD213PS  Y9, Y4, Y7
+	VFMADD213PS  Y9, Y3, Y8
+	VBROADCASTSS x3f800000<>+0(SB), Y9
+	VFMADD213PS  Y9, Y4, Y7
+	VFMADD213PS  Y9, Y3, Y8
+	VCVTPS2DQ    Y5, Y5
+	VBROADCASTSS x0000007f<>+0(SB), Y3
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x17, Y5, Y5
+	VMULPS       Y5, Y7, Y4
+	VCVTPS2DQ    Y6, Y6
+	VBROADCASTSS x0000007f<>+0(SB), Y3
+	VPADDD       Y3, Y6, Y6
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y8, Y3
+	VBROADCASTSS x3f800000<>+0(SB), Y5
+	VADDPS       Y4, Y5, Y4
+	VADDPS       Y3, Y5, Y3
+	VDIVPS       Y4, Y1, Y1
+	VDIVPS       Y3, Y2, Y2
+	VMOVUPS      Y1, (AX)(CX*4)
+	VMOVUPS      Y2, 32(AX)(CX*4)
+	ADDQ         $0x00000010, CX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          again425
+
+skip424:
+	CMPQ DX, $0x00000008
+	JL   skip426
+
+again427:
+	VMOVUPS      (AX)(CX*4), Y1
 	VBROADCASTSS a_Slope+32(FP), Y2
 	VBROADCASTSS xbfb8aa3b<>+0(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMULPS       Y1, Y2, Y2
 	VBROADCASTSS xc2fe0000<>+0(SB), Y3
-	VMAXPS       Y3, Y2, Y2
+	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS x43000000<>+0(SB), Y3
-	VMINPS       Y3, Y2, Y2
-	VCVTPS2DQ    Y2, Y3
-	VCVTDQ2PS    Y3, Y4
-	VSUBPS       Y4, Y2, Y2
-	VBROADCASTSS x0000007f<>+0(SB), Y4
-	VPADDD       Y4, Y3, Y3
-	VPSLLD       $0x17, Y3, Y3
+	VMINPS       Y2, Y3, Y2
+	VROUNDPS     $0x08, Y2, Y3
+	VSUBPS       Y3, Y2, Y2
 	VBROADCASTSS x3aaddd17<>+0(SB), Y4
 	VBROADCASTSS x3c1e7549<>+0(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
@@ -7316,33 +7564,34 @@ vectors417:
 	VFMADD213PS  Y5, Y2, Y4
 	VBROADCASTSS x3f800000<>+0(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
-	VMULPS       Y3, Y4, Y4
-	VBROADCASTSS x3f800000<>+0(SB), Y2
-	VADDPS       Y2, Y4, Y4
-	VDIVPS       Y4, Y1, Y1
-	VMOVUPS      Y1, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	CMPQ         BX, DX
-	JL           vectors417
+	VCVTPS2DQ    Y3, Y3
+	VBROADCASTSS x0000007f<>+0(SB), Y2
+	VPADDD       Y2, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y3, Y4, Y2
+	VBROADCASTSS x3f800000<>+0(SB), Y3
+	VADDPS       Y2, Y3, Y2
+	VDIVPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (AX)(CX*4)
+	ADDQ         $0x00000008, CX
+	SUBQ         $0x00000008, DX
+	CMPQ         DX, $0x00000008
+	JGE          again427
 
-skip416:
-	CMPQ         BX, CX
-	JGE          skip418
-	VMASKMOVPS   (AX)(BX*4), Y0, Y1
+skip426:
+	CMPQ         DX, $0x00000000
+	JE           skip428
+	VMASKMOVPS   (AX)(CX*4), Y0, Y1
 	VBROADCASTSS a_Slope+32(FP), Y2
 	VBROADCASTSS xbfb8aa3b<>+0(SB), Y3
 	VMULPS       Y3, Y2, Y2
 	VMULPS       Y1, Y2, Y2
 	VBROADCASTSS xc2fe0000<>+0(SB), Y3
-	VMAXPS       Y3, Y2, Y2
+	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS x43000000<>+0(SB), Y3
-	VMINPS       Y3, Y2, Y2
-	VCVTPS2DQ    Y2, Y3
-	VCVTDQ2PS    Y3, Y4
-	VSUBPS       Y4, Y2, Y2
-	VBROADCASTSS x0000007f<>+0(SB), Y4
-	VPADDD       Y4, Y3, Y3
-	VPSLLD       $0x17, Y3, Y3
+	VMINPS       Y2, Y3, Y2
+	VROUNDPS     $0x08, Y2, Y3
+	VSUBPS       Y3, Y2, Y2
 	VBROADCASTSS x3aaddd17<>+0(SB), Y4
 	VBROADCASTSS x3c1e7549<>+0(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
@@ -7354,18 +7603,22 @@ skip416:
 	VFMADD213PS  Y5, Y2, Y4
 	VBROADCASTSS x3f800000<>+0(SB), Y5
 	VFMADD213PS  Y5, Y2, Y4
-	VMULPS       Y3, Y4, Y4
-	VBROADCASTSS x3f800000<>+0(SB), Y2
-	VADDPS       Y2, Y4, Y4
-	VDIVPS       Y4, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
+	VCVTPS2DQ    Y3, Y3
+	VBROADCASTSS x0000007f<>+0(SB), Y2
+	VPADDD       Y2, Y3, Y3
+	VPSLLD       $0x17, Y3, Y3
+	VMULPS       Y3, Y4, Y2
+	VBROADCASTSS x3f800000<>+0(SB), Y3
+	VADDPS       Y2, Y3, Y2
+	VDIVPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(CX*4)
 
-skip418:
+skip428:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again415
+	JG   again423
 
-skip414:
+skip422:
 	VZEROUPPER
 	RET
 
@@ -7383,101 +7636,137 @@ GLOBL x43000000<>(SB), RODATA|NOPTR, $4
 TEXT ·hardSwishAVX2(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-8, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+7, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip419
+	JL           skip429
 
-again420:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip421
+again430:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000010
+	JL   skip431
 
-vectors422:
-	VMOVUPS      (AX)(BX*4), Y1
-	VBROADCASTSS x3f000000<>+0(SB), Y2
+again432:
+	VMOVUPS      (AX)(CX*4), Y1
+	VMOVUPS      32(AX)(CX*4), Y2
 	VBROADCASTSS x3e2aaaab<>+0(SB), Y3
-	VFMADD231PS  Y3, Y1, Y2
-	VXORPS       Y3, Y3, Y3
-	VMAXPS       Y3, Y2, Y2
-	VBROADCASTSS x3f800000<>+0(SB), Y3
-	VMINPS       Y3, Y2, Y2
-	VMULPS       Y2, Y1, Y1
-	VMOVUPS      Y1, (AX)(BX*4)
-	ADDQ         $0x00000008, BX
-	CMPQ         BX, DX
-	JL           vectors422
+	VBROADCASTSS x3e2aaaab<>+0(SB), Y4
+	VBROADCASTSS x3f000000<>+0(SB), Y5
+	VFMADD213PS  Y5, Y1, Y3
+	VFMADD213PS  Y5, Y2, Y4
+	VXORPS       Y5, Y5, Y5
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS x3f800000<>+0(SB), Y5
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y1, (AX)(CX*4)
+	VMOVUPS      Y2, 32(AX)(CX*4)
+	ADDQ         $0x00000010, CX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          again432
 
-skip421:
-	CMPQ         BX, CX
-	JGE          skip423
-	VMASKMOVPS   (AX)(BX*4), Y0, Y1
-	VBROADCASTSS x3f000000<>+0(SB), Y2
-	VBROADCASTSS x3e2aaaab<>+0(SB), Y3
-	VFMADD231PS  Y3, Y1, Y2
-	VXORPS       Y3, Y3, Y3
-	VMAXPS       Y3, Y2, Y2
-	VBROADCASTSS x3f800000<>+0(SB), Y3
-	VMINPS       Y3, Y2, Y2
-	VMULPS       Y2, Y1, Y1
-	VMASKMOVPS   Y1, Y0, (AX)(BX*4)
+skip431:
+	CMPQ DX, $0x00000008
+	JL   skip433
 
-skip423:
+again434:
+	VMOVUPS      (AX)(CX*4), Y1
+	VBROADCASTSS x3e2aaaab<>+0(SB), Y2
+	VBROADCASTSS x3f000000<>+0(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VXORPS       Y3, Y3, Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS x3f800000<>+0(SB), Y3
+	VMINPS       Y2, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VMOVUPS      Y1, (AX)(CX*4)
+	ADDQ         $0x00000008, CX
+	SUBQ         $0x00000008, DX
+	CMPQ         DX, $0x00000008
+	JGE          again434
+
+skip433:
+	CMPQ         DX, $0x00000000
+	JE           skip435
+	VMASKMOVPS   (AX)(CX*4), Y0, Y1
+	VBROADCASTSS x3e2aaaab<>+0(SB), Y2
+	VBROADCASTSS x3f000000<>+0(SB), Y3
+	VFMADD213PS  Y3, Y1, Y2
+	VXORPS       Y3, Y3, Y3
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS x3f800000<>+0(SB), Y3
+	VMINPS       Y2, Y3, Y2
+	VMULPS       Y2, Y1, Y1
+	VMASKMOVPS   Y1, Y0, (AX)(CX*4)
+
+skip435:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again420
+	JG   again430
 
-skip419:
+skip429:
 	VZEROUPPER
 	RET
 
-DATA x3f000000<>+0(SB)/4, $0x3f000000
-GLOBL x3f000000<>(SB), RODATA|NOPTR, $4
-
 DATA x3e2aaaab<>+0(SB)/4, $0x3e2aaaab
 GLOBL x3e2aaaab<>(SB), RODATA|NOPTR, $4
+
+DATA x3f000000<>+0(SB)/4, $0x3f000000
+GLOBL x3f000000<>(SB), RODATA|NOPTR, $4
 
 // func exponentiateAVX2(a Scores)
 // Requires: AVX, AVX2, FMA3
 TEXT ·exponentiateAVX2(SB), $0-48
 	XORQ AX, AX
 	CMPQ a_Columns+16(FP), $0x00000008
-	JL   skip424
+	JL   skip436
 
-again425:
+again437:
 	MOVQ    a_Greatest+24(FP), CX
 	VMOVUPS (CX)(AX*1), Y0
+	MOVQ    a_Keys+8(FP), DX
 	MOVQ    a_Start+0(FP), CX
 	LEAQ    (CX)(AX*1), CX
-	MOVQ    a_Keys+8(FP), DX
-	CMPQ    DX, $0x00000001
-	JL      skip426
+	CMPQ    DX, $0x00000002
+	JL      skip438
 
-again427:
-	VMAXPS (CX), Y0, Y0
-	ADDQ   $0x00000100, CX
-	SUBQ   $0x00000001, DX
-	JG     again427
+again439:
+	VMOVUPS (CX), Y1
+	VMAXPS  256(CX), Y1, Y1
+	VMAXPS  Y1, Y0, Y0
+	ADDQ    $0x00000200, CX
+	SUBQ    $0x00000002, DX
+	CMPQ    DX, $0x00000002
+	JGE     again439
 
-skip426:
+skip438:
+	CMPQ DX, $0x00000001
+	JL   skip440
+
+again441:
+	VMOVUPS (CX), Y1
+	VMAXPS  Y1, Y0, Y0
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000001, DX
+	JG      again441
+
+skip440:
 	MOVQ         a_Greatest+24(FP), CX
 	VMOVUPS      (CX)(AX*1), Y1
 	VSUBPS       Y0, Y1, Y1
 	VBROADCASTSS x3fb8aa3b<>+0(SB), Y2
-	VMULPS       Y2, Y1, Y1
+	VMULPS       Y1, Y2, Y1
 	VBROADCASTSS xc2fe0000<>+0(SB), Y2
 	VMAXPS       Y1, Y2, Y1
-	VCVTPS2DQ    Y1, Y2
-	VCVTDQ2PS    Y2, Y3
-	VSUBPS       Y3, Y1, Y1
-	VBROADCASTSS x0000007f<>+0(SB), Y3
-	VPADDD       Y3, Y2, Y2
-	VPSLLD       $0x17, Y2, Y2
+	VROUNDPS     $0x08, Y1, Y2
+	VSUBPS       Y2, Y1, Y1
 	VBROADCASTSS x3aaddd17<>+0(SB), Y3
 	VBROADCASTSS x3c1e7549<>+0(SB), Y4
 	VFMADD213PS  Y4, Y1, Y3
@@ -7489,60 +7778,119 @@ skip426:
 	VFMADD213PS  Y4, Y1, Y3
 	VBROADCASTSS x3f800000<>+0(SB), Y4
 	VFMADD213PS  Y4, Y1, Y3
-	VMULPS       Y2, Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VBROADCASTSS x0000007f<>+0(SB), Y1
+	VPADDD       Y1, Y2, Y2
+	VPSLLD       $0x17, Y2, Y2
+	VMULPS       Y2, Y3, Y1
 	MOVQ         a_Greatest+24(FP), CX
 	VMOVUPS      Y0, (CX)(AX*1)
 	MOVQ         a_Decay+40(FP), CX
-	VMOVUPS      Y3, (CX)(AX*1)
-	VXORPS       Y1, Y1, Y1
+	VMOVUPS      Y1, (CX)(AX*1)
+	VXORPS       Y2, Y2, Y2
+	MOVQ         a_Keys+8(FP), DX
 	MOVQ         a_Start+0(FP), CX
 	LEAQ         (CX)(AX*1), CX
-	MOVQ         a_Keys+8(FP), DX
-	CMPQ         DX, $0x00000001
-	JL           skip428
+	CMPQ         DX, $0x00000002
+	JL           skip442
 
-again429:
-	VMOVUPS      (CX), Y2
-	VSUBPS       Y0, Y2, Y2
+again443:
+	VMOVUPS      (CX), Y3
+	VSUBPS       Y0, Y3, Y3
+	VMOVUPS      256(CX), Y4
+	VSUBPS       Y0, Y4, Y4
+	VBROADCASTSS x3fb8aa3b<>+0(SB), Y5
+	VMULPS       Y3, Y5, Y3
+	VMULPS       Y4, Y5, Y4
+	VBROADCASTSS xc2fe0000<>+0(SB), Y5
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	VROUNDPS     $0x08, Y3, Y5
+	VSUBPS       Y5, Y3, Y3
+	VROUNDPS     $0x08, Y4, Y6
+	VSUBPS       Y6, Y4, Y4
+	VBROADCASTSS x3aaddd17<>+0(SB), Y7
+	VBROADCASTSS x3aaddd17<>+0(SB), Y8
+	VBROADCASTSS x3c1e7549<>+0(SB), Y9
+	VFMADD213PS  Y9, Y3, Y7
+	VFMADD213PS  Y9, Y4, Y8
+	VBROADCASTSS x3d635ba9<>+0(SB), Y9
+	VFMADD213PS  Y9, Y3, Y7
+	VFMADD213PS  Y9, Y4, Y8
+	VBROADCASTSS x3e75fcde<>+0(SB), Y9
+	VFMADD213PS  Y9, Y3, Y7
+	VFMADD213PS  Y9, Y4, Y8
+	VBROADCASTSS x3f317215<>+0(SB), Y9
+	VFMADD213PS  Y9, Y3, Y7
+	VFMADD213PS  Y9, Y4, Y8
+	VBROADCASTSS x3f800000<>+0(SB), Y9
+	VFMADD213PS  Y9, Y3, Y7
+	VFMADD213PS  Y9, Y4, Y8
+	VCVTPS2DQ    Y5, Y5
+	VBROADCASTSS x0000007f<>+0(SB), Y3
+	VPADDD       Y3, Y5, Y5
+	VPSLLD       $0x17, Y5, Y5
+	VMULPS       Y5, Y7, Y3
+	VCVTPS2DQ    Y6, Y6
+	VBROADCASTSS x0000007f<>+0(SB), Y4
+	VPADDD       Y4, Y6, Y6
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y8, Y4
+	VMOVUPS      Y3, (CX)
+	VADDPS       Y3, Y2, Y2
+	VMOVUPS      Y4, 256(CX)
+	VADDPS       Y4, Y2, Y2
+	ADDQ         $0x00000200, CX
+	SUBQ         $0x00000002, DX
+	CMPQ         DX, $0x00000002
+	JGE          again443
+
+skip442:
+	CMPQ DX, $0x00000001
+	JL   skip444
+
+again445:
+	VMOVUPS      (CX), Y3
+	VSUBPS       Y0, Y3, Y3
 	VBROADCASTSS x3fb8aa3b<>+0(SB), Y4
-	VMULPS       Y4, Y2, Y2
+	VMULPS       Y3, Y4, Y3
 	VBROADCASTSS xc2fe0000<>+0(SB), Y4
-	VMAXPS       Y2, Y4, Y2
-	VCVTPS2DQ    Y2, Y4
-	VCVTDQ2PS    Y4, Y5
-	VSUBPS       Y5, Y2, Y2
-	VBROADCASTSS x0000007f<>+0(SB), Y5
-	VPADDD       Y5, Y4, Y4
-	VPSLLD       $0x17, Y4, Y4
+	VMAXPS       Y3, Y4, Y3
+	VROUNDPS     $0x08, Y3, Y4
+	VSUBPS       Y4, Y3, Y3
 	VBROADCASTSS x3aaddd17<>+0(SB), Y5
 	VBROADCASTSS x3c1e7549<>+0(SB), Y6
-	VFMADD213PS  Y6, Y2, Y5
+	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS x3d635ba9<>+0(SB), Y6
-	VFMADD213PS  Y6, Y2, Y5
+	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS x3e75fcde<>+0(SB), Y6
-	VFMADD213PS  Y6, Y2, Y5
+	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS x3f317215<>+0(SB), Y6
-	VFMADD213PS  Y6, Y2, Y5
+	VFMADD213PS  Y6, Y3, Y5
 	VBROADCASTSS x3f800000<>+0(SB), Y6
-	VFMADD213PS  Y6, Y2, Y5
-	VMULPS       Y4, Y5, Y5
-	VMOVUPS      Y5, (CX)
-	VADDPS       Y5, Y1, Y1
+	VFMADD213PS  Y6, Y3, Y5
+	VCVTPS2DQ    Y4, Y4
+	VBROADCASTSS x0000007f<>+0(SB), Y3
+	VPADDD       Y3, Y4, Y4
+	VPSLLD       $0x17, Y4, Y4
+	VMULPS       Y4, Y5, Y3
+	VMOVUPS      Y3, (CX)
+	VADDPS       Y3, Y2, Y2
 	ADDQ         $0x00000100, CX
 	SUBQ         $0x00000001, DX
-	JG           again429
+	JG           again445
 
-skip428:
+skip444:
 	MOVQ        a_Sums+32(FP), CX
-	VFMADD231PS (CX)(AX*1), Y3, Y1
+	VFMADD231PS (CX)(AX*1), Y1, Y2
 	MOVQ        a_Sums+32(FP), CX
-	VMOVUPS     Y1, (CX)(AX*1)
+	VMOVUPS     Y2, (CX)(AX*1)
 	ADDQ        $0x00000020, AX
 	SUBQ        $0x00000008, a_Columns+16(FP)
 	CMPQ        a_Columns+16(FP), $0x00000008
-	JGE         again425
+	JGE         again437
 
-skip424:
+skip436:
 	VZEROUPPER
 	RET
 
@@ -7554,33 +7902,32 @@ GLOBL x3fb8aa3b<>(SB), RODATA|NOPTR, $4
 TEXT ·normalizeAVX2(SB), $0-56
 	MOVQ         a_In+0(FP), AX
 	MOVQ         a_Count+32(FP), CX
-	MOVQ         a_Count+32(FP), DX
-	ANDQ         $-8, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+7, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	VXORPS       Y1, Y1, Y1
 	CMPL         a_MeanShare+44(FP), $0x00000000
-	JE           skip430
-	XORQ         BX, BX
-	CMPQ         BX, DX
-	JGE          skip431
+	JE           skip446
+	MOVQ         a_Count+32(FP), DX
+	XORQ         CX, CX
+	CMPQ         DX, $0x00000008
+	JL           skip447
 
-vectors432:
-	VADDPS (AX)(BX*4), Y1, Y1
-	ADDQ   $0x00000008, BX
-	CMPQ   BX, DX
-	JL     vectors432
+again448:
+	VADDPS (AX)(CX*4), Y1, Y1
+	ADDQ   $0x00000008, CX
+	SUBQ   $0x00000008, DX
+	CMPQ   DX, $0x00000008
+	JGE    again448
 
-skip431:
-	CMPQ       BX, CX
-	JGE        skip433
-	VMASKMOVPS (AX)(BX*4), Y0, Y2
+skip447:
+	CMPQ       DX, $0x00000000
+	JE         skip449
+	VMASKMOVPS (AX)(CX*4), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 
-skip433:
+skip449:
 	VPERM2F128   $0x01, Y1, Y1, Y2
 	VADDPS       Y2, Y1, Y1
 	VPERMILPS    $0x4e, Y1, Y2
@@ -7590,29 +7937,31 @@ skip433:
 	VBROADCASTSS a_MeanShare+44(FP), Y2
 	VMULPS       Y2, Y1, Y1
 
-skip430:
+skip446:
 	VXORPS Y2, Y2, Y2
-	XORQ   BX, BX
-	CMPQ   BX, DX
-	JGE    skip434
+	MOVQ   a_Count+32(FP), DX
+	XORQ   CX, CX
+	CMPQ   DX, $0x00000008
+	JL     skip450
 
-vectors435:
-	VMOVUPS     (AX)(BX*4), Y3
+again451:
+	VMOVUPS     (AX)(CX*4), Y3
 	VSUBPS      Y1, Y3, Y3
 	VFMADD231PS Y3, Y3, Y2
-	ADDQ        $0x00000008, BX
-	CMPQ        BX, DX
-	JL          vectors435
+	ADDQ        $0x00000008, CX
+	SUBQ        $0x00000008, DX
+	CMPQ        DX, $0x00000008
+	JGE         again451
 
-skip434:
-	CMPQ        BX, CX
-	JGE         skip436
-	VMASKMOVPS  (AX)(BX*4), Y0, Y3
+skip450:
+	CMPQ        DX, $0x00000000
+	JE          skip452
+	VMASKMOVPS  (AX)(CX*4), Y0, Y3
 	VSUBPS      Y1, Y3, Y3
 	VANDPS      Y0, Y3, Y3
 	VFMADD231PS Y3, Y3, Y2
 
-skip436:
+skip452:
 	VPERM2F128   $0x01, Y2, Y2, Y3
 	VADDPS       Y3, Y2, Y2
 	VPERMILPS    $0x4e, Y2, Y3
@@ -7625,37 +7974,39 @@ skip436:
 	VSQRTPS      Y2, Y2
 	VBROADCASTSS x3f800000<>+0(SB), Y3
 	VDIVPS       Y2, Y3, Y3
-	MOVQ         a_Scale+16(FP), BX
-	MOVQ         a_Bias+24(FP), SI
-	MOVQ         a_Out+8(FP), DI
-	XORQ         R8, R8
-	CMPQ         R8, DX
-	JGE          skip437
+	MOVQ         a_Scale+16(FP), CX
+	MOVQ         a_Bias+24(FP), DX
+	MOVQ         a_Out+8(FP), BX
+	MOVQ         a_Count+32(FP), DI
+	XORQ         SI, SI
+	CMPQ         DI, $0x00000008
+	JL           skip453
 
-vectors438:
-	VMOVUPS     (AX)(R8*4), Y2
+again454:
+	VMOVUPS     (AX)(SI*4), Y2
 	VSUBPS      Y1, Y2, Y2
 	VMULPS      Y3, Y2, Y2
-	VMOVUPS     (BX)(R8*4), Y4
-	VFMADD213PS (SI)(R8*4), Y4, Y2
-	VMOVUPS     Y2, (DI)(R8*4)
-	ADDQ        $0x00000008, R8
-	CMPQ        R8, DX
-	JL          vectors438
+	VMOVUPS     (CX)(SI*4), Y4
+	VFMADD213PS (DX)(SI*4), Y4, Y2
+	VMOVUPS     Y2, (BX)(SI*4)
+	ADDQ        $0x00000008, SI
+	SUBQ        $0x00000008, DI
+	CMPQ        DI, $0x00000008
+	JGE         again454
 
-skip437:
-	CMPQ        R8, CX
-	JGE         skip439
-	VMASKMOVPS  (AX)(R8*4), Y0, Y2
+skip453:
+	CMPQ        DI, $0x00000000
+	JE          skip455
+	VMASKMOVPS  (AX)(SI*4), Y0, Y2
 	VSUBPS      Y1, Y2, Y2
 	VANDPS      Y0, Y2, Y2
 	VMULPS      Y3, Y2, Y2
-	VMASKMOVPS  (SI)(R8*4), Y0, Y1
-	VMASKMOVPS  (BX)(R8*4), Y0, Y3
+	VMASKMOVPS  (DX)(SI*4), Y0, Y1
+	VMASKMOVPS  (CX)(SI*4), Y0, Y3
 	VFMADD213PS Y1, Y3, Y2
-	VMASKMOVPS  Y2, Y0, (DI)(R8*4)
+	VMASKMOVPS  Y2, Y0, (BX)(SI*4)
 
-skip439:
+skip455:
 	VZEROUPPER
 	RET
 
@@ -7663,56 +8014,54 @@ skip439:
 // Requires: AVX, AVX2, FMA3
 TEXT ·depthwiseAVX2(SB), $0-80
 	MOVQ         a_Channels+8(FP), AX
-	MOVQ         a_Channels+8(FP), CX
-	ANDQ         $-8, CX
-	MOVQ         AX, DX
-	SUBQ         CX, DX
-	VMOVD        DX, X0
+	ANDQ         $+7, AX
+	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Pixels+0(FP), $0x00000006
-	JL           skip440
+	JL           skip456
 
-again441:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip442
+again457:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000008
+	JL   skip458
 
-vectors443:
-	MOVQ    a_Bias+56(FP), BX
-	VMOVUPS (BX)(DX*4), Y1
+again459:
+	MOVQ    a_Bias+56(FP), DX
+	VMOVUPS (DX)(AX*4), Y1
 	VMOVAPS Y1, Y2
 	VMOVAPS Y1, Y3
 	VMOVAPS Y1, Y4
 	VMOVAPS Y1, Y5
 	VMOVAPS Y1, Y6
-	MOVQ    a_InStride+24(FP), SI
-	MOVQ    a_Taps+32(FP), DI
-	MOVQ    a_In+16(FP), BX
-	LEAQ    (BX)(DX*4), BX
-	MOVQ    a_TapCount+40(FP), R8
-	CMPQ    R8, $0x00000001
-	JL      skip444
+	MOVQ    a_InStride+24(FP), BX
+	MOVQ    a_Taps+32(FP), SI
+	MOVQ    a_In+16(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    a_TapCount+40(FP), DI
+	CMPQ    DI, $0x00000001
+	JL      skip460
 
-again445:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMOVUPS     (R9)(DX*4), Y7
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VFMADD231PS (R9), Y7, Y1
-	VFMADD231PS (R9)(SI*1), Y7, Y2
-	VFMADD231PS (R9)(SI*2), Y7, Y3
-	LEAQ        (R9)(SI*2), R9
-	ADDQ        SI, R9
-	VFMADD231PS (R9), Y7, Y4
-	VFMADD231PS (R9)(SI*1), Y7, Y5
-	VFMADD231PS (R9)(SI*2), Y7, Y6
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again445
+again461:
+	MOVQ        8(SI), R8
+	ADDQ        a_Weights+48(FP), R8
+	VMOVUPS     (R8)(AX*4), Y7
+	MOVQ        (SI), R8
+	ADDQ        DX, R8
+	VFMADD231PS (R8), Y7, Y1
+	VFMADD231PS (R8)(BX*1), Y7, Y2
+	VFMADD231PS (R8)(BX*2), Y7, Y3
+	LEAQ        (R8)(BX*2), R8
+	ADDQ        BX, R8
+	VFMADD231PS (R8), Y7, Y4
+	VFMADD231PS (R8)(BX*1), Y7, Y5
+	VFMADD231PS (R8)(BX*2), Y7, Y6
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000001, DI
+	JG          again461
 
-skip444:
+skip460:
 	VBROADCASTSS a_Low+72(FP), Y7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
@@ -7727,65 +8076,66 @@ skip444:
 	VMINPS       Y4, Y7, Y4
 	VMINPS       Y5, Y7, Y5
 	VMINPS       Y6, Y7, Y6
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Y1, (BX)
-	VMOVUPS      Y2, (BX)(SI*1)
-	VMOVUPS      Y3, (BX)(SI*2)
-	LEAQ         (BX)(SI*2), BX
-	ADDQ         SI, BX
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y5, (BX)(SI*1)
-	VMOVUPS      Y6, (BX)(SI*2)
-	ADDQ         $0x00000008, DX
-	CMPQ         DX, CX
-	JL           vectors443
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Y1, (DX)
+	VMOVUPS      Y2, (DX)(BX*1)
+	VMOVUPS      Y3, (DX)(BX*2)
+	LEAQ         (DX)(BX*2), DX
+	ADDQ         BX, DX
+	VMOVUPS      Y4, (DX)
+	VMOVUPS      Y5, (DX)(BX*1)
+	VMOVUPS      Y6, (DX)(BX*2)
+	ADDQ         $0x00000008, AX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000008
+	JGE          again459
 
-skip442:
-	CMPQ       DX, AX
-	JGE        skip446
-	MOVQ       a_Bias+56(FP), BX
-	VMASKMOVPS (BX)(DX*4), Y0, Y1
+skip458:
+	CMPQ       CX, $0x00000000
+	JE         skip462
+	MOVQ       a_Bias+56(FP), CX
+	VMASKMOVPS (CX)(AX*4), Y0, Y1
 	VMOVAPS    Y1, Y2
 	VMOVAPS    Y1, Y3
 	VMOVAPS    Y1, Y4
 	VMOVAPS    Y1, Y5
 	VMOVAPS    Y1, Y6
-	MOVQ       a_InStride+24(FP), SI
-	MOVQ       a_Taps+32(FP), DI
-	MOVQ       a_In+16(FP), BX
-	LEAQ       (BX)(DX*4), BX
-	MOVQ       a_TapCount+40(FP), R8
-	CMPQ       R8, $0x00000001
-	JL         skip447
+	MOVQ       a_InStride+24(FP), DX
+	MOVQ       a_Taps+32(FP), BX
+	MOVQ       a_In+16(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       a_TapCount+40(FP), SI
+	CMPQ       SI, $0x00000001
+	JL         skip463
 
-again448:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMASKMOVPS  (R9)(DX*4), Y0, Y7
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VMASKMOVPS  (R9), Y0, Y8
+again464:
+	MOVQ        8(BX), DI
+	ADDQ        a_Weights+48(FP), DI
+	VMASKMOVPS  (DI)(AX*4), Y0, Y7
+	MOVQ        (BX), DI
+	ADDQ        CX, DI
+	VMASKMOVPS  (DI), Y0, Y8
 	VFMADD231PS Y8, Y7, Y1
-	VMASKMOVPS  (R9)(SI*1), Y0, Y8
+	VMASKMOVPS  (DI)(DX*1), Y0, Y8
 	VFMADD231PS Y8, Y7, Y2
-	VMASKMOVPS  (R9)(SI*2), Y0, Y8
+	VMASKMOVPS  (DI)(DX*2), Y0, Y8
 	VFMADD231PS Y8, Y7, Y3
-	LEAQ        (R9)(SI*2), R9
-	ADDQ        SI, R9
-	VMASKMOVPS  (R9), Y0, Y8
+	LEAQ        (DI)(DX*2), DI
+	ADDQ        DX, DI
+	VMASKMOVPS  (DI), Y0, Y8
 	VFMADD231PS Y8, Y7, Y4
-	VMASKMOVPS  (R9)(SI*1), Y0, Y8
+	VMASKMOVPS  (DI)(DX*1), Y0, Y8
 	VFMADD231PS Y8, Y7, Y5
-	VMASKMOVPS  (R9)(SI*2), Y0, Y8
+	VMASKMOVPS  (DI)(DX*2), Y0, Y8
 	VFMADD231PS Y8, Y7, Y6
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again448
+	ADDQ        $0x00000010, BX
+	SUBQ        $0x00000001, SI
+	JG          again464
 
-skip447:
+skip463:
 	VBROADCASTSS a_Low+72(FP), Y7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
@@ -7800,357 +8150,363 @@ skip447:
 	VMINPS       Y4, Y7, Y4
 	VMINPS       Y5, Y7, Y5
 	VMINPS       Y6, Y7, Y6
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMASKMOVPS   Y1, Y0, (DX)
-	VMASKMOVPS   Y2, Y0, (DX)(BX*1)
-	VMASKMOVPS   Y3, Y0, (DX)(BX*2)
-	LEAQ         (DX)(BX*2), DX
-	ADDQ         BX, DX
-	VMASKMOVPS   Y4, Y0, (DX)
-	VMASKMOVPS   Y5, Y0, (DX)(BX*1)
-	VMASKMOVPS   Y6, Y0, (DX)(BX*2)
-
-skip446:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000006, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000018, DX, DX
-	ADDQ   DX, a_Out+64(FP)
-	SUBQ   $0x00000006, a_Pixels+0(FP)
-	CMPQ   a_Pixels+0(FP), $0x00000006
-	JGE    again441
-
-skip440:
-	CMPQ a_Pixels+0(FP), $0x00000004
-	JL   skip449
-
-again450:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip451
-
-vectors452:
-	MOVQ    a_Bias+56(FP), BX
-	VMOVUPS (BX)(DX*4), Y1
-	VMOVAPS Y1, Y2
-	VMOVAPS Y1, Y3
-	VMOVAPS Y1, Y4
-	MOVQ    a_InStride+24(FP), SI
-	MOVQ    a_Taps+32(FP), DI
-	MOVQ    a_In+16(FP), BX
-	LEAQ    (BX)(DX*4), BX
-	MOVQ    a_TapCount+40(FP), R8
-	CMPQ    R8, $0x00000001
-	JL      skip453
-
-again454:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMOVUPS     (R9)(DX*4), Y5
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VFMADD231PS (R9), Y5, Y1
-	VFMADD231PS (R9)(SI*1), Y5, Y2
-	VFMADD231PS (R9)(SI*2), Y5, Y3
-	LEAQ        (R9)(SI*2), R9
-	ADDQ        SI, R9
-	VFMADD231PS (R9), Y5, Y4
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again454
-
-skip453:
-	VBROADCASTSS a_Low+72(FP), Y5
-	VMAXPS       Y1, Y5, Y1
-	VMAXPS       Y2, Y5, Y2
-	VMAXPS       Y3, Y5, Y3
-	VMAXPS       Y4, Y5, Y4
-	VBROADCASTSS a_High+76(FP), Y5
-	VMINPS       Y1, Y5, Y1
-	VMINPS       Y2, Y5, Y2
-	VMINPS       Y3, Y5, Y3
-	VMINPS       Y4, Y5, Y4
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Y1, (BX)
-	VMOVUPS      Y2, (BX)(SI*1)
-	VMOVUPS      Y3, (BX)(SI*2)
-	LEAQ         (BX)(SI*2), BX
-	ADDQ         SI, BX
-	VMOVUPS      Y4, (BX)
-	ADDQ         $0x00000008, DX
-	CMPQ         DX, CX
-	JL           vectors452
-
-skip451:
-	CMPQ       DX, AX
-	JGE        skip455
-	MOVQ       a_Bias+56(FP), BX
-	VMASKMOVPS (BX)(DX*4), Y0, Y1
-	VMOVAPS    Y1, Y2
-	VMOVAPS    Y1, Y3
-	VMOVAPS    Y1, Y4
-	MOVQ       a_InStride+24(FP), SI
-	MOVQ       a_Taps+32(FP), DI
-	MOVQ       a_In+16(FP), BX
-	LEAQ       (BX)(DX*4), BX
-	MOVQ       a_TapCount+40(FP), R8
-	CMPQ       R8, $0x00000001
-	JL         skip456
-
-again457:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMASKMOVPS  (R9)(DX*4), Y0, Y5
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VMASKMOVPS  (R9), Y0, Y6
-	VFMADD231PS Y6, Y5, Y1
-	VMASKMOVPS  (R9)(SI*1), Y0, Y6
-	VFMADD231PS Y6, Y5, Y2
-	VMASKMOVPS  (R9)(SI*2), Y0, Y6
-	VFMADD231PS Y6, Y5, Y3
-	LEAQ        (R9)(SI*2), R9
-	ADDQ        SI, R9
-	VMASKMOVPS  (R9), Y0, Y6
-	VFMADD231PS Y6, Y5, Y4
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again457
-
-skip456:
-	VBROADCASTSS a_Low+72(FP), Y5
-	VMAXPS       Y1, Y5, Y1
-	VMAXPS       Y2, Y5, Y2
-	VMAXPS       Y3, Y5, Y3
-	VMAXPS       Y4, Y5, Y4
-	VBROADCASTSS a_High+76(FP), Y5
-	VMINPS       Y1, Y5, Y1
-	VMINPS       Y2, Y5, Y2
-	VMINPS       Y3, Y5, Y3
-	VMINPS       Y4, Y5, Y4
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMASKMOVPS   Y1, Y0, (DX)
-	VMASKMOVPS   Y2, Y0, (DX)(BX*1)
-	VMASKMOVPS   Y3, Y0, (DX)(BX*2)
-	LEAQ         (DX)(BX*2), DX
-	ADDQ         BX, DX
-	VMASKMOVPS   Y4, Y0, (DX)
-
-skip455:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000004, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000010, DX, DX
-	ADDQ   DX, a_Out+64(FP)
-	SUBQ   $0x00000004, a_Pixels+0(FP)
-	CMPQ   a_Pixels+0(FP), $0x00000004
-	JGE    again450
-
-skip449:
-	CMPQ a_Pixels+0(FP), $0x00000002
-	JL   skip458
-
-again459:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip460
-
-vectors461:
-	MOVQ    a_Bias+56(FP), BX
-	VMOVUPS (BX)(DX*4), Y1
-	VMOVAPS Y1, Y2
-	MOVQ    a_InStride+24(FP), SI
-	MOVQ    a_Taps+32(FP), DI
-	MOVQ    a_In+16(FP), BX
-	LEAQ    (BX)(DX*4), BX
-	MOVQ    a_TapCount+40(FP), R8
-	CMPQ    R8, $0x00000001
-	JL      skip462
-
-again463:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMOVUPS     (R9)(DX*4), Y3
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VFMADD231PS (R9), Y3, Y1
-	VFMADD231PS (R9)(SI*1), Y3, Y2
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again463
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMASKMOVPS   Y1, Y0, (AX)
+	VMASKMOVPS   Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS   Y3, Y0, (AX)(CX*2)
+	LEAQ         (AX)(CX*2), AX
+	ADDQ         CX, AX
+	VMASKMOVPS   Y4, Y0, (AX)
+	VMASKMOVPS   Y5, Y0, (AX)(CX*1)
+	VMASKMOVPS   Y6, Y0, (AX)(CX*2)
 
 skip462:
-	VBROADCASTSS a_Low+72(FP), Y3
-	VMAXPS       Y1, Y3, Y1
-	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS a_High+76(FP), Y3
-	VMINPS       Y1, Y3, Y1
-	VMINPS       Y2, Y3, Y2
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Y1, (BX)
-	VMOVUPS      Y2, (BX)(SI*1)
-	ADDQ         $0x00000008, DX
-	CMPQ         DX, CX
-	JL           vectors461
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000006, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000018, AX, AX
+	ADDQ   AX, a_Out+64(FP)
+	SUBQ   $0x00000006, a_Pixels+0(FP)
+	CMPQ   a_Pixels+0(FP), $0x00000006
+	JGE    again457
 
-skip460:
-	CMPQ       DX, AX
-	JGE        skip464
-	MOVQ       a_Bias+56(FP), BX
-	VMASKMOVPS (BX)(DX*4), Y0, Y1
-	VMOVAPS    Y1, Y2
-	MOVQ       a_InStride+24(FP), SI
-	MOVQ       a_Taps+32(FP), DI
-	MOVQ       a_In+16(FP), BX
-	LEAQ       (BX)(DX*4), BX
-	MOVQ       a_TapCount+40(FP), R8
-	CMPQ       R8, $0x00000001
-	JL         skip465
+skip456:
+	CMPQ a_Pixels+0(FP), $0x00000004
+	JL   skip465
 
 again466:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMASKMOVPS  (R9)(DX*4), Y0, Y3
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VMASKMOVPS  (R9), Y0, Y4
-	VFMADD231PS Y4, Y3, Y1
-	VMASKMOVPS  (R9)(SI*1), Y0, Y4
-	VFMADD231PS Y4, Y3, Y2
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again466
-
-skip465:
-	VBROADCASTSS a_Low+72(FP), Y3
-	VMAXPS       Y1, Y3, Y1
-	VMAXPS       Y2, Y3, Y2
-	VBROADCASTSS a_High+76(FP), Y3
-	VMINPS       Y1, Y3, Y1
-	VMINPS       Y2, Y3, Y2
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMASKMOVPS   Y1, Y0, (DX)
-	VMASKMOVPS   Y2, Y0, (DX)(BX*1)
-
-skip464:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000002, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000008, DX, DX
-	ADDQ   DX, a_Out+64(FP)
-	SUBQ   $0x00000002, a_Pixels+0(FP)
-	CMPQ   a_Pixels+0(FP), $0x00000002
-	JGE    again459
-
-skip458:
-	CMPQ a_Pixels+0(FP), $0x00000001
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000008
 	JL   skip467
 
 again468:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip469
-
-vectors470:
-	MOVQ    a_Bias+56(FP), BX
-	VMOVUPS (BX)(DX*4), Y1
+	MOVQ    a_Bias+56(FP), DX
+	VMOVUPS (DX)(AX*4), Y1
+	VMOVAPS Y1, Y2
+	VMOVAPS Y1, Y3
+	VMOVAPS Y1, Y4
 	MOVQ    a_InStride+24(FP), BX
 	MOVQ    a_Taps+32(FP), SI
-	MOVQ    a_In+16(FP), BX
-	LEAQ    (BX)(DX*4), BX
+	MOVQ    a_In+16(FP), DX
+	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip471
+	JL      skip469
 
-again472:
+again470:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
-	VMOVUPS     (R8)(DX*4), Y2
+	VMOVUPS     (R8)(AX*4), Y5
 	MOVQ        (SI), R8
+	ADDQ        DX, R8
+	VFMADD231PS (R8), Y5, Y1
+	VFMADD231PS (R8)(BX*1), Y5, Y2
+	VFMADD231PS (R8)(BX*2), Y5, Y3
+	LEAQ        (R8)(BX*2), R8
 	ADDQ        BX, R8
-	VFMADD231PS (R8), Y2, Y1
+	VFMADD231PS (R8), Y5, Y4
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again472
-
-skip471:
-	VBROADCASTSS a_Low+72(FP), Y2
-	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS a_High+76(FP), Y2
-	VMINPS       Y1, Y2, Y1
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Y1, (BX)
-	ADDQ         $0x00000008, DX
-	CMPQ         DX, CX
-	JL           vectors470
+	JG          again470
 
 skip469:
-	CMPQ       DX, AX
-	JGE        skip473
-	MOVQ       a_Bias+56(FP), BX
-	VMASKMOVPS (BX)(DX*4), Y0, Y1
-	MOVQ       a_InStride+24(FP), BX
-	MOVQ       a_Taps+32(FP), SI
-	MOVQ       a_In+16(FP), BX
-	LEAQ       (BX)(DX*4), BX
-	MOVQ       a_TapCount+40(FP), DI
-	CMPQ       DI, $0x00000001
-	JL         skip474
+	VBROADCASTSS a_Low+72(FP), Y5
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS a_High+76(FP), Y5
+	VMINPS       Y1, Y5, Y1
+	VMINPS       Y2, Y5, Y2
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Y1, (DX)
+	VMOVUPS      Y2, (DX)(BX*1)
+	VMOVUPS      Y3, (DX)(BX*2)
+	LEAQ         (DX)(BX*2), DX
+	ADDQ         BX, DX
+	VMOVUPS      Y4, (DX)
+	ADDQ         $0x00000008, AX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000008
+	JGE          again468
+
+skip467:
+	CMPQ       CX, $0x00000000
+	JE         skip471
+	MOVQ       a_Bias+56(FP), CX
+	VMASKMOVPS (CX)(AX*4), Y0, Y1
+	VMOVAPS    Y1, Y2
+	VMOVAPS    Y1, Y3
+	VMOVAPS    Y1, Y4
+	MOVQ       a_InStride+24(FP), DX
+	MOVQ       a_Taps+32(FP), BX
+	MOVQ       a_In+16(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       a_TapCount+40(FP), SI
+	CMPQ       SI, $0x00000001
+	JL         skip472
+
+again473:
+	MOVQ        8(BX), DI
+	ADDQ        a_Weights+48(FP), DI
+	VMASKMOVPS  (DI)(AX*4), Y0, Y5
+	MOVQ        (BX), DI
+	ADDQ        CX, DI
+	VMASKMOVPS  (DI), Y0, Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMASKMOVPS  (DI)(DX*1), Y0, Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMASKMOVPS  (DI)(DX*2), Y0, Y6
+	VFMADD231PS Y6, Y5, Y3
+	LEAQ        (DI)(DX*2), DI
+	ADDQ        DX, DI
+	VMASKMOVPS  (DI), Y0, Y6
+	VFMADD231PS Y6, Y5, Y4
+	ADDQ        $0x00000010, BX
+	SUBQ        $0x00000001, SI
+	JG          again473
+
+skip472:
+	VBROADCASTSS a_Low+72(FP), Y5
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS a_High+76(FP), Y5
+	VMINPS       Y1, Y5, Y1
+	VMINPS       Y2, Y5, Y2
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMASKMOVPS   Y1, Y0, (AX)
+	VMASKMOVPS   Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS   Y3, Y0, (AX)(CX*2)
+	LEAQ         (AX)(CX*2), AX
+	ADDQ         CX, AX
+	VMASKMOVPS   Y4, Y0, (AX)
+
+skip471:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000004, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000010, AX, AX
+	ADDQ   AX, a_Out+64(FP)
+	SUBQ   $0x00000004, a_Pixels+0(FP)
+	CMPQ   a_Pixels+0(FP), $0x00000004
+	JGE    again466
+
+skip465:
+	CMPQ a_Pixels+0(FP), $0x00000002
+	JL   skip474
 
 again475:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000008
+	JL   skip476
+
+again477:
+	MOVQ    a_Bias+56(FP), DX
+	VMOVUPS (DX)(AX*4), Y1
+	VMOVAPS Y1, Y2
+	MOVQ    a_InStride+24(FP), BX
+	MOVQ    a_Taps+32(FP), SI
+	MOVQ    a_In+16(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    a_TapCount+40(FP), DI
+	CMPQ    DI, $0x00000001
+	JL      skip478
+
+again479:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
-	VMASKMOVPS  (R8)(DX*4), Y0, Y2
+	VMOVUPS     (R8)(AX*4), Y3
 	MOVQ        (SI), R8
-	ADDQ        BX, R8
-	VMASKMOVPS  (R8), Y0, Y3
-	VFMADD231PS Y3, Y2, Y1
+	ADDQ        DX, R8
+	VFMADD231PS (R8), Y3, Y1
+	VFMADD231PS (R8)(BX*1), Y3, Y2
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again475
+	JG          again479
+
+skip478:
+	VBROADCASTSS a_Low+72(FP), Y3
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS a_High+76(FP), Y3
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Y1, (DX)
+	VMOVUPS      Y2, (DX)(BX*1)
+	ADDQ         $0x00000008, AX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000008
+	JGE          again477
+
+skip476:
+	CMPQ       CX, $0x00000000
+	JE         skip480
+	MOVQ       a_Bias+56(FP), CX
+	VMASKMOVPS (CX)(AX*4), Y0, Y1
+	VMOVAPS    Y1, Y2
+	MOVQ       a_InStride+24(FP), DX
+	MOVQ       a_Taps+32(FP), BX
+	MOVQ       a_In+16(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       a_TapCount+40(FP), SI
+	CMPQ       SI, $0x00000001
+	JL         skip481
+
+again482:
+	MOVQ        8(BX), DI
+	ADDQ        a_Weights+48(FP), DI
+	VMASKMOVPS  (DI)(AX*4), Y0, Y3
+	MOVQ        (BX), DI
+	ADDQ        CX, DI
+	VMASKMOVPS  (DI), Y0, Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMASKMOVPS  (DI)(DX*1), Y0, Y4
+	VFMADD231PS Y4, Y3, Y2
+	ADDQ        $0x00000010, BX
+	SUBQ        $0x00000001, SI
+	JG          again482
+
+skip481:
+	VBROADCASTSS a_Low+72(FP), Y3
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS a_High+76(FP), Y3
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMASKMOVPS   Y1, Y0, (AX)
+	VMASKMOVPS   Y2, Y0, (AX)(CX*1)
+
+skip480:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000002, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000008, AX, AX
+	ADDQ   AX, a_Out+64(FP)
+	SUBQ   $0x00000002, a_Pixels+0(FP)
+	CMPQ   a_Pixels+0(FP), $0x00000002
+	JGE    again475
 
 skip474:
+	CMPQ a_Pixels+0(FP), $0x00000001
+	JL   skip483
+
+again484:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000008
+	JL   skip485
+
+again486:
+	MOVQ    a_Bias+56(FP), DX
+	VMOVUPS (DX)(AX*4), Y1
+	MOVQ    a_InStride+24(FP), DX
+	MOVQ    a_Taps+32(FP), BX
+	MOVQ    a_In+16(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    a_TapCount+40(FP), SI
+	CMPQ    SI, $0x00000001
+	JL      skip487
+
+again488:
+	MOVQ        8(BX), DI
+	ADDQ        a_Weights+48(FP), DI
+	VMOVUPS     (DI)(AX*4), Y2
+	MOVQ        (BX), DI
+	ADDQ        DX, DI
+	VFMADD231PS (DI), Y2, Y1
+	ADDQ        $0x00000010, BX
+	SUBQ        $0x00000001, SI
+	JG          again488
+
+skip487:
 	VBROADCASTSS a_Low+72(FP), Y2
 	VMAXPS       Y1, Y2, Y1
 	VBROADCASTSS a_High+76(FP), Y2
 	VMINPS       Y1, Y2, Y1
 	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
 	SHLQ         $0x02, BX
-	VMASKMOVPS   Y1, Y0, (DX)
+	VMOVUPS      Y1, (DX)
+	ADDQ         $0x00000008, AX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000008
+	JGE          again486
 
-skip473:
-	MOVQ   a_InStride+24(FP), DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000004, DX, DX
-	ADDQ   DX, a_Out+64(FP)
+skip485:
+	CMPQ       CX, $0x00000000
+	JE         skip489
+	MOVQ       a_Bias+56(FP), CX
+	VMASKMOVPS (CX)(AX*4), Y0, Y1
+	MOVQ       a_InStride+24(FP), CX
+	MOVQ       a_Taps+32(FP), DX
+	MOVQ       a_In+16(FP), CX
+	LEAQ       (CX)(AX*4), CX
+	MOVQ       a_TapCount+40(FP), BX
+	CMPQ       BX, $0x00000001
+	JL         skip490
+
+again491:
+	MOVQ        8(DX), SI
+	ADDQ        a_Weights+48(FP), SI
+	VMASKMOVPS  (SI)(AX*4), Y0, Y2
+	MOVQ        (DX), SI
+	ADDQ        CX, SI
+	VMASKMOVPS  (SI), Y0, Y3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        $0x00000010, DX
+	SUBQ        $0x00000001, BX
+	JG          again491
+
+skip490:
+	VBROADCASTSS a_Low+72(FP), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS a_High+76(FP), Y2
+	VMINPS       Y1, Y2, Y1
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMASKMOVPS   Y1, Y0, (AX)
+
+skip489:
+	MOVQ   a_InStride+24(FP), AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000004, AX, AX
+	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000001, a_Pixels+0(FP)
-	JG     again468
+	JG     again484
 
-skip467:
+skip483:
 	VZEROUPPER
 	RET
 
@@ -8158,302 +8514,237 @@ skip467:
 // Requires: AVX, AVX2
 TEXT ·maxPoolAVX2(SB), $0-80
 	MOVQ         a_Channels+8(FP), AX
-	MOVQ         a_Channels+8(FP), CX
-	ANDQ         $-8, CX
-	MOVQ         AX, DX
-	SUBQ         CX, DX
-	VMOVD        DX, X0
+	ANDQ         $+7, AX
+	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Pixels+0(FP), $0x00000006
-	JL           skip476
-
-again477:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip478
-
-vectors479:
-	VBROADCASTSS xff800000<>+0(SB), Y1
-	VMOVAPS      Y1, Y2
-	VMOVAPS      Y1, Y3
-	VMOVAPS      Y1, Y4
-	VMOVAPS      Y1, Y5
-	VMOVAPS      Y1, Y6
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip480
-
-again481:
-	MOVQ      (DI), R9
-	ADDQ      BX, R9
-	VMOVUPS   (R9), Y7
-	VMAXPS    Y1, Y7, Y1
-	VCMPPS    $0x03, Y7, Y7, Y8
-	VBLENDVPS Y8, Y7, Y1, Y1
-	VMOVUPS   (R9)(SI*1), Y7
-	VMAXPS    Y2, Y7, Y2
-	VCMPPS    $0x03, Y7, Y7, Y8
-	VBLENDVPS Y8, Y7, Y2, Y2
-	VMOVUPS   (R9)(SI*2), Y7
-	VMAXPS    Y3, Y7, Y3
-	VCMPPS    $0x03, Y7, Y7, Y8
-	VBLENDVPS Y8, Y7, Y3, Y3
-	LEAQ      (R9)(SI*2), R9
-	ADDQ      SI, R9
-	VMOVUPS   (R9), Y7
-	VMAXPS    Y4, Y7, Y4
-	VCMPPS    $0x03, Y7, Y7, Y8
-	VBLENDVPS Y8, Y7, Y4, Y4
-	VMOVUPS   (R9)(SI*1), Y7
-	VMAXPS    Y5, Y7, Y5
-	VCMPPS    $0x03, Y7, Y7, Y8
-	VBLENDVPS Y8, Y7, Y5, Y5
-	VMOVUPS   (R9)(SI*2), Y7
-	VMAXPS    Y6, Y7, Y6
-	VCMPPS    $0x03, Y7, Y7, Y8
-	VBLENDVPS Y8, Y7, Y6, Y6
-	ADDQ      $0x00000010, DI
-	SUBQ      $0x00000001, R8
-	JG        again481
-
-skip480:
-	VBROADCASTSS a_Low+72(FP), Y7
-	VMAXPS       Y1, Y7, Y1
-	VMAXPS       Y2, Y7, Y2
-	VMAXPS       Y3, Y7, Y3
-	VMAXPS       Y4, Y7, Y4
-	VMAXPS       Y5, Y7, Y5
-	VMAXPS       Y6, Y7, Y6
-	VBROADCASTSS a_High+76(FP), Y7
-	VMINPS       Y1, Y7, Y1
-	VMINPS       Y2, Y7, Y2
-	VMINPS       Y3, Y7, Y3
-	VMINPS       Y4, Y7, Y4
-	VMINPS       Y5, Y7, Y5
-	VMINPS       Y6, Y7, Y6
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Y1, (BX)
-	VMOVUPS      Y2, (BX)(SI*1)
-	VMOVUPS      Y3, (BX)(SI*2)
-	LEAQ         (BX)(SI*2), BX
-	ADDQ         SI, BX
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      Y5, (BX)(SI*1)
-	VMOVUPS      Y6, (BX)(SI*2)
-	ADDQ         $0x00000008, DX
-	CMPQ         DX, CX
-	JL           vectors479
-
-skip478:
-	CMPQ         DX, AX
-	JGE          skip482
-	VBROADCASTSS xff800000<>+0(SB), Y1
-	VMOVAPS      Y1, Y2
-	VMOVAPS      Y1, Y3
-	VMOVAPS      Y1, Y4
-	VMOVAPS      Y1, Y5
-	VMOVAPS      Y1, Y6
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip483
-
-again484:
-	MOVQ       (DI), R9
-	ADDQ       BX, R9
-	VMASKMOVPS (R9), Y0, Y7
-	VMAXPS     Y1, Y7, Y1
-	VCMPPS     $0x03, Y7, Y7, Y8
-	VBLENDVPS  Y8, Y7, Y1, Y1
-	VMASKMOVPS (R9)(SI*1), Y0, Y7
-	VMAXPS     Y2, Y7, Y2
-	VCMPPS     $0x03, Y7, Y7, Y8
-	VBLENDVPS  Y8, Y7, Y2, Y2
-	VMASKMOVPS (R9)(SI*2), Y0, Y7
-	VMAXPS     Y3, Y7, Y3
-	VCMPPS     $0x03, Y7, Y7, Y8
-	VBLENDVPS  Y8, Y7, Y3, Y3
-	LEAQ       (R9)(SI*2), R9
-	ADDQ       SI, R9
-	VMASKMOVPS (R9), Y0, Y7
-	VMAXPS     Y4, Y7, Y4
-	VCMPPS     $0x03, Y7, Y7, Y8
-	VBLENDVPS  Y8, Y7, Y4, Y4
-	VMASKMOVPS (R9)(SI*1), Y0, Y7
-	VMAXPS     Y5, Y7, Y5
-	VCMPPS     $0x03, Y7, Y7, Y8
-	VBLENDVPS  Y8, Y7, Y5, Y5
-	VMASKMOVPS (R9)(SI*2), Y0, Y7
-	VMAXPS     Y6, Y7, Y6
-	VCMPPS     $0x03, Y7, Y7, Y8
-	VBLENDVPS  Y8, Y7, Y6, Y6
-	ADDQ       $0x00000010, DI
-	SUBQ       $0x00000001, R8
-	JG         again484
-
-skip483:
-	VBROADCASTSS a_Low+72(FP), Y7
-	VMAXPS       Y1, Y7, Y1
-	VMAXPS       Y2, Y7, Y2
-	VMAXPS       Y3, Y7, Y3
-	VMAXPS       Y4, Y7, Y4
-	VMAXPS       Y5, Y7, Y5
-	VMAXPS       Y6, Y7, Y6
-	VBROADCASTSS a_High+76(FP), Y7
-	VMINPS       Y1, Y7, Y1
-	VMINPS       Y2, Y7, Y2
-	VMINPS       Y3, Y7, Y3
-	VMINPS       Y4, Y7, Y4
-	VMINPS       Y5, Y7, Y5
-	VMINPS       Y6, Y7, Y6
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMASKMOVPS   Y1, Y0, (DX)
-	VMASKMOVPS   Y2, Y0, (DX)(BX*1)
-	VMASKMOVPS   Y3, Y0, (DX)(BX*2)
-	LEAQ         (DX)(BX*2), DX
-	ADDQ         BX, DX
-	VMASKMOVPS   Y4, Y0, (DX)
-	VMASKMOVPS   Y5, Y0, (DX)(BX*1)
-	VMASKMOVPS   Y6, Y0, (DX)(BX*2)
-
-skip482:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000006, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000018, DX, DX
-	ADDQ   DX, a_Out+64(FP)
-	SUBQ   $0x00000006, a_Pixels+0(FP)
-	CMPQ   a_Pixels+0(FP), $0x00000006
-	JGE    again477
-
-skip476:
-	CMPQ a_Pixels+0(FP), $0x00000004
-	JL   skip485
-
-again486:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip487
-
-vectors488:
-	VBROADCASTSS xff800000<>+0(SB), Y1
-	VMOVAPS      Y1, Y2
-	VMOVAPS      Y1, Y3
-	VMOVAPS      Y1, Y4
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip489
-
-again490:
-	MOVQ      (DI), R9
-	ADDQ      BX, R9
-	VMOVUPS   (R9), Y5
-	VMAXPS    Y1, Y5, Y1
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y1, Y1
-	VMOVUPS   (R9)(SI*1), Y5
-	VMAXPS    Y2, Y5, Y2
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y2, Y2
-	VMOVUPS   (R9)(SI*2), Y5
-	VMAXPS    Y3, Y5, Y3
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y3, Y3
-	LEAQ      (R9)(SI*2), R9
-	ADDQ      SI, R9
-	VMOVUPS   (R9), Y5
-	VMAXPS    Y4, Y5, Y4
-	VCMPPS    $0x03, Y5, Y5, Y6
-	VBLENDVPS Y6, Y5, Y4, Y4
-	ADDQ      $0x00000010, DI
-	SUBQ      $0x00000001, R8
-	JG        again490
-
-skip489:
-	VBROADCASTSS a_Low+72(FP), Y5
-	VMAXPS       Y1, Y5, Y1
-	VMAXPS       Y2, Y5, Y2
-	VMAXPS       Y3, Y5, Y3
-	VMAXPS       Y4, Y5, Y4
-	VBROADCASTSS a_High+76(FP), Y5
-	VMINPS       Y1, Y5, Y1
-	VMINPS       Y2, Y5, Y2
-	VMINPS       Y3, Y5, Y3
-	VMINPS       Y4, Y5, Y4
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Y1, (BX)
-	VMOVUPS      Y2, (BX)(SI*1)
-	VMOVUPS      Y3, (BX)(SI*2)
-	LEAQ         (BX)(SI*2), BX
-	ADDQ         SI, BX
-	VMOVUPS      Y4, (BX)
-	ADDQ         $0x00000008, DX
-	CMPQ         DX, CX
-	JL           vectors488
-
-skip487:
-	CMPQ         DX, AX
-	JGE          skip491
-	VBROADCASTSS xff800000<>+0(SB), Y1
-	VMOVAPS      Y1, Y2
-	VMOVAPS      Y1, Y3
-	VMOVAPS      Y1, Y4
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
 	JL           skip492
 
 again493:
-	MOVQ       (DI), R9
-	ADDQ       BX, R9
-	VMASKMOVPS (R9), Y0, Y5
-	VMAXPS     Y1, Y5, Y1
-	VCMPPS     $0x03, Y5, Y5, Y6
-	VBLENDVPS  Y6, Y5, Y1, Y1
-	VMASKMOVPS (R9)(SI*1), Y0, Y5
-	VMAXPS     Y2, Y5, Y2
-	VCMPPS     $0x03, Y5, Y5, Y6
-	VBLENDVPS  Y6, Y5, Y2, Y2
-	VMASKMOVPS (R9)(SI*2), Y0, Y5
-	VMAXPS     Y3, Y5, Y3
-	VCMPPS     $0x03, Y5, Y5, Y6
-	VBLENDVPS  Y6, Y5, Y3, Y3
-	LEAQ       (R9)(SI*2), R9
-	ADDQ       SI, R9
-	VMASKMOVPS (R9), Y0, Y5
-	VMAXPS     Y4, Y5, Y4
-	VCMPPS     $0x03, Y5, Y5, Y6
-	VBLENDVPS  Y6, Y5, Y4, Y4
-	ADDQ       $0x00000010, DI
-	SUBQ       $0x00000001, R8
-	JG         again493
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000008
+	JL   skip494
+
+again495:
+	VBROADCASTSS xff800000<>+0(SB), Y1
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y5
+	VMOVAPS      Y1, Y6
+	MOVQ         a_InStride+24(FP), BX
+	MOVQ         a_Taps+32(FP), SI
+	MOVQ         a_In+16(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	MOVQ         a_TapCount+40(FP), DI
+	CMPQ         DI, $0x00000001
+	JL           skip496
+
+again497:
+	MOVQ      (SI), R8
+	ADDQ      DX, R8
+	VMOVUPS   (R8), Y7
+	VMAXPS    Y1, Y7, Y1
+	VCMPPS    $0x03, Y7, Y7, Y8
+	VBLENDVPS Y8, Y7, Y1, Y1
+	VMOVUPS   (R8)(BX*1), Y7
+	VMAXPS    Y2, Y7, Y2
+	VCMPPS    $0x03, Y7, Y7, Y8
+	VBLENDVPS Y8, Y7, Y2, Y2
+	VMOVUPS   (R8)(BX*2), Y7
+	VMAXPS    Y3, Y7, Y3
+	VCMPPS    $0x03, Y7, Y7, Y8
+	VBLENDVPS Y8, Y7, Y3, Y3
+	LEAQ      (R8)(BX*2), R8
+	ADDQ      BX, R8
+	VMOVUPS   (R8), Y7
+	VMAXPS    Y4, Y7, Y4
+	VCMPPS    $0x03, Y7, Y7, Y8
+	VBLENDVPS Y8, Y7, Y4, Y4
+	VMOVUPS   (R8)(BX*1), Y7
+	VMAXPS    Y5, Y7, Y5
+	VCMPPS    $0x03, Y7, Y7, Y8
+	VBLENDVPS Y8, Y7, Y5, Y5
+	VMOVUPS   (R8)(BX*2), Y7
+	VMAXPS    Y6, Y7, Y6
+	VCMPPS    $0x03, Y7, Y7, Y8
+	VBLENDVPS Y8, Y7, Y6, Y6
+	ADDQ      $0x00000010, SI
+	SUBQ      $0x00000001, DI
+	JG        again497
+
+skip496:
+	VBROADCASTSS a_Low+72(FP), Y7
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+	VBROADCASTSS a_High+76(FP), Y7
+	VMINPS       Y1, Y7, Y1
+	VMINPS       Y2, Y7, Y2
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Y1, (DX)
+	VMOVUPS      Y2, (DX)(BX*1)
+	VMOVUPS      Y3, (DX)(BX*2)
+	LEAQ         (DX)(BX*2), DX
+	ADDQ         BX, DX
+	VMOVUPS      Y4, (DX)
+	VMOVUPS      Y5, (DX)(BX*1)
+	VMOVUPS      Y6, (DX)(BX*2)
+	ADDQ         $0x00000008, AX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000008
+	JGE          again495
+
+skip494:
+	CMPQ         CX, $0x00000000
+	JE           skip498
+	VBROADCASTSS xff800000<>+0(SB), Y1
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	VMOVAPS      Y1, Y5
+	VMOVAPS      Y1, Y6
+	MOVQ         a_InStride+24(FP), DX
+	MOVQ         a_Taps+32(FP), BX
+	MOVQ         a_In+16(FP), CX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         a_TapCount+40(FP), SI
+	CMPQ         SI, $0x00000001
+	JL           skip499
+
+again500:
+	MOVQ       (BX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VMAXPS     Y1, Y7, Y1
+	VCMPPS     $0x03, Y7, Y7, Y8
+	VBLENDVPS  Y8, Y7, Y1, Y1
+	VMASKMOVPS (DI)(DX*1), Y0, Y7
+	VMAXPS     Y2, Y7, Y2
+	VCMPPS     $0x03, Y7, Y7, Y8
+	VBLENDVPS  Y8, Y7, Y2, Y2
+	VMASKMOVPS (DI)(DX*2), Y0, Y7
+	VMAXPS     Y3, Y7, Y3
+	VCMPPS     $0x03, Y7, Y7, Y8
+	VBLENDVPS  Y8, Y7, Y3, Y3
+	LEAQ       (DI)(DX*2), DI
+	ADDQ       DX, DI
+	VMASKMOVPS (DI), Y0, Y7
+	VMAXPS     Y4, Y7, Y4
+	VCMPPS     $0x03, Y7, Y7, Y8
+	VBLENDVPS  Y8, Y7, Y4, Y4
+	VMASKMOVPS (DI)(DX*1), Y0, Y7
+	VMAXPS     Y5, Y7, Y5
+	VCMPPS     $0x03, Y7, Y7, Y8
+	VBLENDVPS  Y8, Y7, Y5, Y5
+	VMASKMOVPS (DI)(DX*2), Y0, Y7
+	VMAXPS     Y6, Y7, Y6
+	VCMPPS     $0x03, Y7, Y7, Y8
+	VBLENDVPS  Y8, Y7, Y6, Y6
+	ADDQ       $0x00000010, BX
+	SUBQ       $0x00000001, SI
+	JG         again500
+
+skip499:
+	VBROADCASTSS a_Low+72(FP), Y7
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VMAXPS       Y6, Y7, Y6
+	VBROADCASTSS a_High+76(FP), Y7
+	VMINPS       Y1, Y7, Y1
+	VMINPS       Y2, Y7, Y2
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	VMINPS       Y6, Y7, Y6
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMASKMOVPS   Y1, Y0, (AX)
+	VMASKMOVPS   Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS   Y3, Y0, (AX)(CX*2)
+	LEAQ         (AX)(CX*2), AX
+	ADDQ         CX, AX
+	VMASKMOVPS   Y4, Y0, (AX)
+	VMASKMOVPS   Y5, Y0, (AX)(CX*1)
+	VMASKMOVPS   Y6, Y0, (AX)(CX*2)
+
+skip498:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000006, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000018, AX, AX
+	ADDQ   AX, a_Out+64(FP)
+	SUBQ   $0x00000006, a_Pixels+0(FP)
+	CMPQ   a_Pixels+0(FP), $0x00000006
+	JGE    again493
 
 skip492:
+	CMPQ a_Pixels+0(FP), $0x00000004
+	JL   skip501
+
+again502:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000008
+	JL   skip503
+
+again504:
+	VBROADCASTSS xff800000<>+0(SB), Y1
+	VMOVAPS      Y1, Y2
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	MOVQ         a_InStride+24(FP), BX
+	MOVQ         a_Taps+32(FP), SI
+	MOVQ         a_In+16(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	MOVQ         a_TapCount+40(FP), DI
+	CMPQ         DI, $0x00000001
+	JL           skip505
+
+again506:
+	MOVQ      (SI), R8
+	ADDQ      DX, R8
+	VMOVUPS   (R8), Y5
+	VMAXPS    Y1, Y5, Y1
+	VCMPPS    $0x03, Y5, Y5, Y6
+	VBLENDVPS Y6, Y5, Y1, Y1
+	VMOVUPS   (R8)(BX*1), Y5
+	VMAXPS    Y2, Y5, Y2
+	VCMPPS    $0x03, Y5, Y5, Y6
+	VBLENDVPS Y6, Y5, Y2, Y2
+	VMOVUPS   (R8)(BX*2), Y5
+	VMAXPS    Y3, Y5, Y3
+	VCMPPS    $0x03, Y5, Y5, Y6
+	VBLENDVPS Y6, Y5, Y3, Y3
+	LEAQ      (R8)(BX*2), R8
+	ADDQ      BX, R8
+	VMOVUPS   (R8), Y5
+	VMAXPS    Y4, Y5, Y4
+	VCMPPS    $0x03, Y5, Y5, Y6
+	VBLENDVPS Y6, Y5, Y4, Y4
+	ADDQ      $0x00000010, SI
+	SUBQ      $0x00000001, DI
+	JG        again506
+
+skip505:
 	VBROADCASTSS a_Low+72(FP), Y5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
@@ -8465,220 +8756,290 @@ skip492:
 	VMINPS       Y3, Y5, Y3
 	VMINPS       Y4, Y5, Y4
 	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
 	SHLQ         $0x02, BX
-	VMASKMOVPS   Y1, Y0, (DX)
-	VMASKMOVPS   Y2, Y0, (DX)(BX*1)
-	VMASKMOVPS   Y3, Y0, (DX)(BX*2)
+	VMOVUPS      Y1, (DX)
+	VMOVUPS      Y2, (DX)(BX*1)
+	VMOVUPS      Y3, (DX)(BX*2)
 	LEAQ         (DX)(BX*2), DX
 	ADDQ         BX, DX
-	VMASKMOVPS   Y4, Y0, (DX)
+	VMOVUPS      Y4, (DX)
+	ADDQ         $0x00000008, AX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000008
+	JGE          again504
 
-skip491:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000004, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000010, DX, DX
-	ADDQ   DX, a_Out+64(FP)
-	SUBQ   $0x00000004, a_Pixels+0(FP)
-	CMPQ   a_Pixels+0(FP), $0x00000004
-	JGE    again486
-
-skip485:
-	CMPQ a_Pixels+0(FP), $0x00000002
-	JL   skip494
-
-again495:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip496
-
-vectors497:
+skip503:
+	CMPQ         CX, $0x00000000
+	JE           skip507
 	VBROADCASTSS xff800000<>+0(SB), Y1
 	VMOVAPS      Y1, Y2
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip498
+	VMOVAPS      Y1, Y3
+	VMOVAPS      Y1, Y4
+	MOVQ         a_InStride+24(FP), DX
+	MOVQ         a_Taps+32(FP), BX
+	MOVQ         a_In+16(FP), CX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         a_TapCount+40(FP), SI
+	CMPQ         SI, $0x00000001
+	JL           skip508
 
-again499:
-	MOVQ      (DI), R9
-	ADDQ      BX, R9
-	VMOVUPS   (R9), Y3
+again509:
+	MOVQ       (BX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VMAXPS     Y1, Y5, Y1
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	VMASKMOVPS (DI)(DX*1), Y0, Y5
+	VMAXPS     Y2, Y5, Y2
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y2, Y2
+	VMASKMOVPS (DI)(DX*2), Y0, Y5
+	VMAXPS     Y3, Y5, Y3
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y3, Y3
+	LEAQ       (DI)(DX*2), DI
+	ADDQ       DX, DI
+	VMASKMOVPS (DI), Y0, Y5
+	VMAXPS     Y4, Y5, Y4
+	VCMPPS     $0x03, Y5, Y5, Y6
+	VBLENDVPS  Y6, Y5, Y4, Y4
+	ADDQ       $0x00000010, BX
+	SUBQ       $0x00000001, SI
+	JG         again509
+
+skip508:
+	VBROADCASTSS a_Low+72(FP), Y5
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VMAXPS       Y4, Y5, Y4
+	VBROADCASTSS a_High+76(FP), Y5
+	VMINPS       Y1, Y5, Y1
+	VMINPS       Y2, Y5, Y2
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMASKMOVPS   Y1, Y0, (AX)
+	VMASKMOVPS   Y2, Y0, (AX)(CX*1)
+	VMASKMOVPS   Y3, Y0, (AX)(CX*2)
+	LEAQ         (AX)(CX*2), AX
+	ADDQ         CX, AX
+	VMASKMOVPS   Y4, Y0, (AX)
+
+skip507:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000004, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000010, AX, AX
+	ADDQ   AX, a_Out+64(FP)
+	SUBQ   $0x00000004, a_Pixels+0(FP)
+	CMPQ   a_Pixels+0(FP), $0x00000004
+	JGE    again502
+
+skip501:
+	CMPQ a_Pixels+0(FP), $0x00000002
+	JL   skip510
+
+again511:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000008
+	JL   skip512
+
+again513:
+	VBROADCASTSS xff800000<>+0(SB), Y1
+	VMOVAPS      Y1, Y2
+	MOVQ         a_InStride+24(FP), BX
+	MOVQ         a_Taps+32(FP), SI
+	MOVQ         a_In+16(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	MOVQ         a_TapCount+40(FP), DI
+	CMPQ         DI, $0x00000001
+	JL           skip514
+
+again515:
+	MOVQ      (SI), R8
+	ADDQ      DX, R8
+	VMOVUPS   (R8), Y3
 	VMAXPS    Y1, Y3, Y1
 	VCMPPS    $0x03, Y3, Y3, Y4
 	VBLENDVPS Y4, Y3, Y1, Y1
-	VMOVUPS   (R9)(SI*1), Y3
+	VMOVUPS   (R8)(BX*1), Y3
 	VMAXPS    Y2, Y3, Y2
 	VCMPPS    $0x03, Y3, Y3, Y4
 	VBLENDVPS Y4, Y3, Y2, Y2
-	ADDQ      $0x00000010, DI
-	SUBQ      $0x00000001, R8
-	JG        again499
+	ADDQ      $0x00000010, SI
+	SUBQ      $0x00000001, DI
+	JG        again515
 
-skip498:
+skip514:
 	VBROADCASTSS a_Low+72(FP), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS a_High+76(FP), Y3
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Y1, (BX)
-	VMOVUPS      Y2, (BX)(SI*1)
-	ADDQ         $0x00000008, DX
-	CMPQ         DX, CX
-	JL           vectors497
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Y1, (DX)
+	VMOVUPS      Y2, (DX)(BX*1)
+	ADDQ         $0x00000008, AX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000008
+	JGE          again513
 
-skip496:
-	CMPQ         DX, AX
-	JGE          skip500
+skip512:
+	CMPQ         CX, $0x00000000
+	JE           skip516
 	VBROADCASTSS xff800000<>+0(SB), Y1
 	VMOVAPS      Y1, Y2
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip501
+	MOVQ         a_InStride+24(FP), DX
+	MOVQ         a_Taps+32(FP), BX
+	MOVQ         a_In+16(FP), CX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         a_TapCount+40(FP), SI
+	CMPQ         SI, $0x00000001
+	JL           skip517
 
-again502:
-	MOVQ       (DI), R9
-	ADDQ       BX, R9
-	VMASKMOVPS (R9), Y0, Y3
+again518:
+	MOVQ       (BX), DI
+	ADDQ       CX, DI
+	VMASKMOVPS (DI), Y0, Y3
 	VMAXPS     Y1, Y3, Y1
 	VCMPPS     $0x03, Y3, Y3, Y4
 	VBLENDVPS  Y4, Y3, Y1, Y1
-	VMASKMOVPS (R9)(SI*1), Y0, Y3
+	VMASKMOVPS (DI)(DX*1), Y0, Y3
 	VMAXPS     Y2, Y3, Y2
 	VCMPPS     $0x03, Y3, Y3, Y4
 	VBLENDVPS  Y4, Y3, Y2, Y2
-	ADDQ       $0x00000010, DI
-	SUBQ       $0x00000001, R8
-	JG         again502
+	ADDQ       $0x00000010, BX
+	SUBQ       $0x00000001, SI
+	JG         again518
 
-skip501:
+skip517:
 	VBROADCASTSS a_Low+72(FP), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
 	VBROADCASTSS a_High+76(FP), Y3
 	VMINPS       Y1, Y3, Y1
 	VMINPS       Y2, Y3, Y2
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMASKMOVPS   Y1, Y0, (DX)
-	VMASKMOVPS   Y2, Y0, (DX)(BX*1)
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMASKMOVPS   Y1, Y0, (AX)
+	VMASKMOVPS   Y2, Y0, (AX)(CX*1)
 
-skip500:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000002, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000008, DX, DX
-	ADDQ   DX, a_Out+64(FP)
+skip516:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000002, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000008, AX, AX
+	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000002, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000002
-	JGE    again495
+	JGE    again511
 
-skip494:
+skip510:
 	CMPQ a_Pixels+0(FP), $0x00000001
-	JL   skip503
+	JL   skip519
 
-again504:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip505
+again520:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000008
+	JL   skip521
 
-vectors506:
+again522:
 	VBROADCASTSS xff800000<>+0(SB), Y1
-	MOVQ         a_InStride+24(FP), BX
-	MOVQ         a_Taps+32(FP), SI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), DI
-	CMPQ         DI, $0x00000001
-	JL           skip507
+	MOVQ         a_InStride+24(FP), DX
+	MOVQ         a_Taps+32(FP), BX
+	MOVQ         a_In+16(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	MOVQ         a_TapCount+40(FP), SI
+	CMPQ         SI, $0x00000001
+	JL           skip523
 
-again508:
-	MOVQ      (SI), R8
-	ADDQ      BX, R8
-	VMOVUPS   (R8), Y2
+again524:
+	MOVQ      (BX), DI
+	ADDQ      DX, DI
+	VMOVUPS   (DI), Y2
 	VMAXPS    Y1, Y2, Y1
 	VCMPPS    $0x03, Y2, Y2, Y3
 	VBLENDVPS Y3, Y2, Y1, Y1
-	ADDQ      $0x00000010, SI
-	SUBQ      $0x00000001, DI
-	JG        again508
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000001, SI
+	JG        again524
 
-skip507:
-	VBROADCASTSS a_Low+72(FP), Y2
-	VMAXPS       Y1, Y2, Y1
-	VBROADCASTSS a_High+76(FP), Y2
-	VMINPS       Y1, Y2, Y1
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Y1, (BX)
-	ADDQ         $0x00000008, DX
-	CMPQ         DX, CX
-	JL           vectors506
-
-skip505:
-	CMPQ         DX, AX
-	JGE          skip509
-	VBROADCASTSS xff800000<>+0(SB), Y1
-	MOVQ         a_InStride+24(FP), BX
-	MOVQ         a_Taps+32(FP), SI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), DI
-	CMPQ         DI, $0x00000001
-	JL           skip510
-
-again511:
-	MOVQ       (SI), R8
-	ADDQ       BX, R8
-	VMASKMOVPS (R8), Y0, Y2
-	VMAXPS     Y1, Y2, Y1
-	VCMPPS     $0x03, Y2, Y2, Y3
-	VBLENDVPS  Y3, Y2, Y1, Y1
-	ADDQ       $0x00000010, SI
-	SUBQ       $0x00000001, DI
-	JG         again511
-
-skip510:
+skip523:
 	VBROADCASTSS a_Low+72(FP), Y2
 	VMAXPS       Y1, Y2, Y1
 	VBROADCASTSS a_High+76(FP), Y2
 	VMINPS       Y1, Y2, Y1
 	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
 	SHLQ         $0x02, BX
-	VMASKMOVPS   Y1, Y0, (DX)
+	VMOVUPS      Y1, (DX)
+	ADDQ         $0x00000008, AX
+	SUBQ         $0x00000008, CX
+	CMPQ         CX, $0x00000008
+	JGE          again522
 
-skip509:
-	MOVQ   a_InStride+24(FP), DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000004, DX, DX
-	ADDQ   DX, a_Out+64(FP)
+skip521:
+	CMPQ         CX, $0x00000000
+	JE           skip525
+	VBROADCASTSS xff800000<>+0(SB), Y1
+	MOVQ         a_InStride+24(FP), CX
+	MOVQ         a_Taps+32(FP), DX
+	MOVQ         a_In+16(FP), CX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         a_TapCount+40(FP), BX
+	CMPQ         BX, $0x00000001
+	JL           skip526
+
+again527:
+	MOVQ       (DX), SI
+	ADDQ       CX, SI
+	VMASKMOVPS (SI), Y0, Y2
+	VMAXPS     Y1, Y2, Y1
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VBLENDVPS  Y3, Y2, Y1, Y1
+	ADDQ       $0x00000010, DX
+	SUBQ       $0x00000001, BX
+	JG         again527
+
+skip526:
+	VBROADCASTSS a_Low+72(FP), Y2
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS a_High+76(FP), Y2
+	VMINPS       Y1, Y2, Y1
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMASKMOVPS   Y1, Y0, (AX)
+
+skip525:
+	MOVQ   a_InStride+24(FP), AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000004, AX, AX
+	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000001, a_Pixels+0(FP)
-	JG     again504
+	JG     again520
 
-skip503:
+skip519:
 	VZEROUPPER
 	RET
 
@@ -8694,18 +9055,18 @@ TEXT ·measureAVX2(SB), $0-32
 	VXORPS Y1, Y1, Y1
 	MOVQ   a_Count+8(FP), DX
 	CMPQ   DX, $0x00000008
-	JL     skip512
+	JL     skip528
 
-again513:
+again529:
 	VMOVUPS (AX), Y2
 	VMINPS  Y0, Y2, Y0
 	VMAXPS  Y1, Y2, Y1
 	ADDQ    $0x00000020, AX
 	SUBQ    $0x00000008, DX
 	CMPQ    DX, $0x00000008
-	JGE     again513
+	JGE     again529
 
-skip512:
+skip528:
 	VPERM2F128 $0x01, Y0, Y0, Y2
 	VMINPS     Y2, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y2
@@ -8734,9 +9095,9 @@ TEXT ·quantizeAVX2(SB), $0-32
 	VBROADCASTSS x437f0000<>+0(SB), Y3
 	MOVQ         a_Count+8(FP), DX
 	CMPQ         DX, $0x00000008
-	JL           skip514
+	JL           skip530
 
-again515:
+again531:
 	VMOVUPS      (AX), Y4
 	VDIVPS       Y0, Y4, Y4
 	VROUNDPS     $0x08, Y4, Y4
@@ -8752,9 +9113,9 @@ again515:
 	ADDQ         $0x00000008, CX
 	SUBQ         $0x00000008, DX
 	CMPQ         DX, $0x00000008
-	JGE          again515
+	JGE          again531
 
-skip514:
+skip530:
 	VZEROUPPER
 	RET
 
@@ -8771,9 +9132,9 @@ TEXT ·toWinograd2AVX2(SB), $544-56
 	ANDQ $-32, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip516
+	JL   skip532
 
-again517:
+again533:
 	MOVQ    (AX), DI
 	VMOVUPS (DI)(SI*1), Y0
 	MOVQ    8(AX), DI
@@ -8953,9 +9314,9 @@ again517:
 	ADDQ    $0x00000020, SI
 	SUBQ    $0x00000008, a_Channels+0(FP)
 	CMPQ    a_Channels+0(FP), $0x00000008
-	JGE     again517
+	JGE     again533
 
-skip516:
+skip532:
 	VZEROUPPER
 	RET
 
@@ -8971,9 +9332,9 @@ TEXT ·fromWinograd2AVX2(SB), $288-56
 	ANDQ $-32, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip518
+	JL   skip534
 
-again519:
+again535:
 	IMUL3Q  $0x00000000, DX, R9
 	ADDQ    CX, R9
 	VMOVUPS (R9)(R8*1), Y0
@@ -9063,11 +9424,11 @@ again519:
 	VADDPS  Y2, Y0, Y0
 	VADDPS  (BX)(R8*1), Y0, Y0
 	TESTQ   SI, SI
-	JE      skip520
+	JE      skip536
 	MOVQ    (SI), R9
 	VADDPS  (R9)(R8*1), Y0, Y0
 
-skip520:
+skip536:
 	VBROADCASTSS a_Low+48(FP), Y4
 	VMAXPS       Y0, Y4, Y0
 	VBROADCASTSS a_High+52(FP), Y4
@@ -9079,11 +9440,11 @@ skip520:
 	VADDPS       Y3, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip521
+	JE           skip537
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip521:
+skip537:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -9099,11 +9460,11 @@ skip521:
 	VADDPS       Y2, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip522
+	JE           skip538
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip522:
+skip538:
 	VBROADCASTSS a_Low+48(FP), Y4
 	VMAXPS       Y0, Y4, Y0
 	VBROADCASTSS a_High+52(FP), Y4
@@ -9115,11 +9476,11 @@ skip522:
 	VADDPS       Y3, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip523
+	JE           skip539
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip523:
+skip539:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -9129,9 +9490,9 @@ skip523:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x00000008, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000008
-	JGE          again519
+	JGE          again535
 
-skip518:
+skip534:
 	VZEROUPPER
 	RET
 
@@ -9145,9 +9506,9 @@ TEXT ·toWinograd4AVX2(SB), $1184-56
 	ANDQ $-32, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip524
+	JL   skip540
 
-again525:
+again541:
 	MOVQ         (AX), DI
 	VMOVUPS      (DI)(SI*1), Y0
 	MOVQ         8(AX), DI
@@ -9859,9 +10220,9 @@ again525:
 	ADDQ         $0x00000020, SI
 	SUBQ         $0x00000008, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000008
-	JGE          again525
+	JGE          again541
 
-skip524:
+skip540:
 	VZEROUPPER
 	RET
 
@@ -9913,9 +10274,9 @@ TEXT ·fromWinograd4AVX2(SB), $800-56
 	ANDQ $-32, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip526
+	JL   skip542
 
-again527:
+again543:
 	IMUL3Q       $0x00000000, DX, R9
 	ADDQ         CX, R9
 	VMOVUPS      (R9)(R8*1), Y0
@@ -10253,11 +10614,11 @@ again527:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip528
+	JE           skip544
 	MOVQ         (SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip528:
+skip544:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10275,11 +10636,11 @@ skip528:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip529
+	JE           skip545
 	MOVQ         32(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip529:
+skip545:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10297,11 +10658,11 @@ skip529:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip530
+	JE           skip546
 	MOVQ         64(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip530:
+skip546:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10319,11 +10680,11 @@ skip530:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip531
+	JE           skip547
 	MOVQ         96(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip531:
+skip547:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10343,11 +10704,11 @@ skip531:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip532
+	JE           skip548
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip532:
+skip548:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10365,11 +10726,11 @@ skip532:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip533
+	JE           skip549
 	MOVQ         40(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip533:
+skip549:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10387,11 +10748,11 @@ skip533:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip534
+	JE           skip550
 	MOVQ         72(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip534:
+skip550:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10409,11 +10770,11 @@ skip534:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip535
+	JE           skip551
 	MOVQ         104(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip535:
+skip551:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10433,11 +10794,11 @@ skip535:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip536
+	JE           skip552
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip536:
+skip552:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10455,11 +10816,11 @@ skip536:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip537
+	JE           skip553
 	MOVQ         48(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip537:
+skip553:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10477,11 +10838,11 @@ skip537:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip538
+	JE           skip554
 	MOVQ         80(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip538:
+skip554:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10499,11 +10860,11 @@ skip538:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip539
+	JE           skip555
 	MOVQ         112(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip539:
+skip555:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10523,11 +10884,11 @@ skip539:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip540
+	JE           skip556
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip540:
+skip556:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10545,11 +10906,11 @@ skip540:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip541
+	JE           skip557
 	MOVQ         56(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip541:
+skip557:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10567,11 +10928,11 @@ skip541:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip542
+	JE           skip558
 	MOVQ         88(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip542:
+skip558:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10589,11 +10950,11 @@ skip542:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip543
+	JE           skip559
 	MOVQ         120(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip543:
+skip559:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10603,9 +10964,9 @@ skip543:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x00000008, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000008
-	JGE          again527
+	JGE          again543
 
-skip526:
+skip542:
 	VZEROUPPER
 	RET
 
@@ -10631,11 +10992,11 @@ GLOBL xc0580000<>(SB), RODATA|NOPTR, $4
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·floatProductAVX512(SB), $16-168
 	CMPQ a_Columns+8(FP), $0x00000030
-	JLE  skip544
+	JLE  skip560
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip545
+	JL   skip561
 
-again546:
+again562:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10670,9 +11031,9 @@ again546:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip547
+	JL     skip563
 
-again548:
+again564:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -10684,9 +11045,9 @@ again548:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip549
+	JL   skip565
 
-again550:
+again566:
 	VMOVUPS      (AX), Z24
 	VMOVUPS      64(AX), Z25
 	VMOVUPS      128(AX), Z26
@@ -10727,16 +11088,16 @@ again550:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again550
+	JG           again566
 
-skip549:
+skip565:
 	SUBQ $0x00000001, 8(SP)
-	JG   again548
+	JG   again564
 
-skip547:
+skip563:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip551
+	JE      skip567
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -10767,14 +11128,14 @@ skip547:
 	VADDPS  Z24, Z19, Z19
 	VADDPS  Z24, Z23, Z23
 
-skip551:
+skip567:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X24
 	VPBROADCASTD X24, Z24
 	VPCMPGTD     laneNumbers<>+0(SB), Z24, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip552
+	JE           skip568
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -10815,7 +11176,7 @@ skip551:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip552:
+skip568:
 	VBROADCASTSS a_Low+160(FP), Z24
 	VMAXPS       Z0, Z24, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -10903,13 +11264,13 @@ skip552:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again546
+	JGE          again562
 
-skip545:
+skip561:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip553
+	JL   skip569
 
-again554:
+again570:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10940,9 +11301,9 @@ again554:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip555
+	JL     skip571
 
-again556:
+again572:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -10953,9 +11314,9 @@ again556:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip557
+	JL   skip573
 
-again558:
+again574:
 	VMOVUPS      (AX), Z20
 	VMOVUPS      64(AX), Z21
 	VMOVUPS      128(AX), Z22
@@ -10991,16 +11352,16 @@ again558:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again558
+	JG           again574
 
-skip557:
+skip573:
 	SUBQ $0x00000001, 8(SP)
-	JG   again556
+	JG   again572
 
-skip555:
+skip571:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip559
+	JE      skip575
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z20
 	VADDPS  Z20, Z0, Z0
@@ -11027,14 +11388,14 @@ skip555:
 	VADDPS  Z20, Z15, Z15
 	VADDPS  Z20, Z19, Z19
 
-skip559:
+skip575:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X20
 	VPBROADCASTD X20, Z20
 	VPCMPGTD     laneNumbers<>+0(SB), Z20, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip560
+	JE           skip576
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11069,7 +11430,7 @@ skip559:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip560:
+skip576:
 	VBROADCASTSS a_Low+160(FP), Z20
 	VMAXPS       Z0, Z20, Z0
 	VMAXPS       Z1, Z20, Z1
@@ -11144,13 +11505,13 @@ skip560:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again554
+	JGE          again570
 
-skip553:
+skip569:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip561
+	JL   skip577
 
-again562:
+again578:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11177,9 +11538,9 @@ again562:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip563
+	JL     skip579
 
-again564:
+again580:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11189,9 +11550,9 @@ again564:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip565
+	JL   skip581
 
-again566:
+again582:
 	VMOVUPS      (AX), Z16
 	VMOVUPS      64(AX), Z17
 	VMOVUPS      128(AX), Z18
@@ -11222,16 +11583,16 @@ again566:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again566
+	JG           again582
 
-skip565:
+skip581:
 	SUBQ $0x00000001, 8(SP)
-	JG   again564
+	JG   again580
 
-skip563:
+skip579:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip567
+	JE      skip583
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z16
 	VADDPS  Z16, Z0, Z0
@@ -11254,14 +11615,14 @@ skip563:
 	VADDPS  Z16, Z11, Z11
 	VADDPS  Z16, Z15, Z15
 
-skip567:
+skip583:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X16
 	VPBROADCASTD X16, Z16
 	VPCMPGTD     laneNumbers<>+0(SB), Z16, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip568
+	JE           skip584
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11290,7 +11651,7 @@ skip567:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip568:
+skip584:
 	VBROADCASTSS a_Low+160(FP), Z16
 	VMAXPS       Z0, Z16, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -11352,13 +11713,13 @@ skip568:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again562
+	JGE          again578
 
-skip561:
+skip577:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip569
+	JL   skip585
 
-again570:
+again586:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11381,9 +11742,9 @@ again570:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip571
+	JL     skip587
 
-again572:
+again588:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11392,9 +11753,9 @@ again572:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip573
+	JL   skip589
 
-again574:
+again590:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -11420,16 +11781,16 @@ again574:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again574
+	JG           again590
 
-skip573:
+skip589:
 	SUBQ $0x00000001, 8(SP)
-	JG   again572
+	JG   again588
 
-skip571:
+skip587:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip575
+	JE      skip591
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z12
 	VADDPS  Z12, Z0, Z0
@@ -11448,14 +11809,14 @@ skip571:
 	VADDPS  Z12, Z7, Z7
 	VADDPS  Z12, Z11, Z11
 
-skip575:
+skip591:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip576
+	JE           skip592
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11478,7 +11839,7 @@ skip575:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip576:
+skip592:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -11527,13 +11888,13 @@ skip576:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again570
+	JGE          again586
 
-skip569:
+skip585:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip577
+	JL   skip593
 
-again578:
+again594:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11552,9 +11913,9 @@ again578:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip579
+	JL     skip595
 
-again580:
+again596:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -11562,9 +11923,9 @@ again580:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip581
+	JL   skip597
 
-again582:
+again598:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VMOVUPS      128(AX), Z10
@@ -11585,16 +11946,16 @@ again582:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again582
+	JG           again598
 
-skip581:
+skip597:
 	SUBQ $0x00000001, 8(SP)
-	JG   again580
+	JG   again596
 
-skip579:
+skip595:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip583
+	JE      skip599
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z8
 	VADDPS  Z8, Z0, Z0
@@ -11609,14 +11970,14 @@ skip579:
 	VADDPS  Z8, Z3, Z3
 	VADDPS  Z8, Z7, Z7
 
-skip583:
+skip599:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip584
+	JE           skip600
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11633,7 +11994,7 @@ skip583:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip584:
+skip600:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -11669,13 +12030,13 @@ skip584:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again578
+	JGE          again594
 
-skip577:
+skip593:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip585
+	JL   skip601
 
-again586:
+again602:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11690,18 +12051,18 @@ again586:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip587
+	JL     skip603
 
-again588:
+again604:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip589
+	JL   skip605
 
-again590:
+again606:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VMOVUPS      128(AX), Z6
@@ -11717,16 +12078,16 @@ again590:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again590
+	JG           again606
 
-skip589:
+skip605:
 	SUBQ $0x00000001, 8(SP)
-	JG   again588
+	JG   again604
 
-skip587:
+skip603:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip591
+	JE      skip607
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z4
 	VADDPS  Z4, Z0, Z0
@@ -11737,14 +12098,14 @@ skip587:
 	VMOVUPS 192(AX), Z4
 	VADDPS  Z4, Z3, Z3
 
-skip591:
+skip607:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip592
+	JE           skip608
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11755,7 +12116,7 @@ skip591:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip592:
+skip608:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -11777,19 +12138,19 @@ skip592:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again586
+	JG           again602
 
-skip585:
+skip601:
 	VZEROUPPER
 	RET
 
-skip544:
+skip560:
 	CMPQ a_Columns+8(FP), $0x00000020
-	JLE  skip593
+	JLE  skip609
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip594
+	JL   skip610
 
-again595:
+again611:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11818,9 +12179,9 @@ again595:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip596
+	JL     skip612
 
-again597:
+again613:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11832,9 +12193,9 @@ again597:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip598
+	JL   skip614
 
-again599:
+again615:
 	VMOVUPS      (AX), Z18
 	VMOVUPS      64(AX), Z19
 	VMOVUPS      128(AX), Z20
@@ -11868,16 +12229,16 @@ again599:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again599
+	JG           again615
 
-skip598:
+skip614:
 	SUBQ $0x00000001, 8(SP)
-	JG   again597
+	JG   again613
 
-skip596:
+skip612:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip600
+	JE      skip616
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z18
 	VADDPS  Z18, Z0, Z0
@@ -11901,14 +12262,14 @@ skip596:
 	VADDPS  Z18, Z14, Z14
 	VADDPS  Z18, Z17, Z17
 
-skip600:
+skip616:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X18
 	VPBROADCASTD X18, Z18
 	VPCMPGTD     laneNumbers<>+0(SB), Z18, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip601
+	JE           skip617
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11943,7 +12304,7 @@ skip600:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip601:
+skip617:
 	VBROADCASTSS a_Low+160(FP), Z18
 	VMAXPS       Z0, Z18, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -12013,13 +12374,13 @@ skip601:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again595
+	JGE          again611
 
-skip594:
+skip610:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip602
+	JL   skip618
 
-again603:
+again619:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12045,9 +12406,9 @@ again603:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip604
+	JL     skip620
 
-again605:
+again621:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12058,9 +12419,9 @@ again605:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip606
+	JL   skip622
 
-again607:
+again623:
 	VMOVUPS      (AX), Z15
 	VMOVUPS      64(AX), Z16
 	VMOVUPS      128(AX), Z17
@@ -12090,16 +12451,16 @@ again607:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again607
+	JG           again623
 
-skip606:
+skip622:
 	SUBQ $0x00000001, 8(SP)
-	JG   again605
+	JG   again621
 
-skip604:
+skip620:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip608
+	JE      skip624
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z15
 	VADDPS  Z15, Z0, Z0
@@ -12120,14 +12481,14 @@ skip604:
 	VADDPS  Z15, Z11, Z11
 	VADDPS  Z15, Z14, Z14
 
-skip608:
+skip624:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X15
 	VPBROADCASTD X15, Z15
 	VPCMPGTD     laneNumbers<>+0(SB), Z15, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip609
+	JE           skip625
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12157,7 +12518,7 @@ skip608:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip609:
+skip625:
 	VBROADCASTSS a_Low+160(FP), Z15
 	VMAXPS       Z0, Z15, Z0
 	VMAXPS       Z1, Z15, Z1
@@ -12217,13 +12578,13 @@ skip609:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again603
+	JGE          again619
 
-skip602:
+skip618:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip610
+	JL   skip626
 
-again611:
+again627:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12246,9 +12607,9 @@ again611:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip612
+	JL     skip628
 
-again613:
+again629:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12258,9 +12619,9 @@ again613:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip614
+	JL   skip630
 
-again615:
+again631:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -12286,16 +12647,16 @@ again615:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again615
+	JG           again631
 
-skip614:
+skip630:
 	SUBQ $0x00000001, 8(SP)
-	JG   again613
+	JG   again629
 
-skip612:
+skip628:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip616
+	JE      skip632
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z12
 	VADDPS  Z12, Z0, Z0
@@ -12313,14 +12674,14 @@ skip612:
 	VADDPS  Z12, Z8, Z8
 	VADDPS  Z12, Z11, Z11
 
-skip616:
+skip632:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip617
+	JE           skip633
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12345,7 +12706,7 @@ skip616:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip617:
+skip633:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -12395,13 +12756,13 @@ skip617:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again611
+	JGE          again627
 
-skip610:
+skip626:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip618
+	JL   skip634
 
-again619:
+again635:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12421,9 +12782,9 @@ again619:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip620
+	JL     skip636
 
-again621:
+again637:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12432,9 +12793,9 @@ again621:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip622
+	JL   skip638
 
-again623:
+again639:
 	VMOVUPS      (AX), Z9
 	VMOVUPS      64(AX), Z10
 	VMOVUPS      128(AX), Z11
@@ -12456,16 +12817,16 @@ again623:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again623
+	JG           again639
 
-skip622:
+skip638:
 	SUBQ $0x00000001, 8(SP)
-	JG   again621
+	JG   again637
 
-skip620:
+skip636:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip624
+	JE      skip640
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z9
 	VADDPS  Z9, Z0, Z0
@@ -12480,14 +12841,14 @@ skip620:
 	VADDPS  Z9, Z5, Z5
 	VADDPS  Z9, Z8, Z8
 
-skip624:
+skip640:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X9
 	VPBROADCASTD X9, Z9
 	VPCMPGTD     laneNumbers<>+0(SB), Z9, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip625
+	JE           skip641
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12507,7 +12868,7 @@ skip624:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip625:
+skip641:
 	VBROADCASTSS a_Low+160(FP), Z9
 	VMAXPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z9, Z1
@@ -12547,13 +12908,13 @@ skip625:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again619
+	JGE          again635
 
-skip618:
+skip634:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip626
+	JL   skip642
 
-again627:
+again643:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12570,9 +12931,9 @@ again627:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip628
+	JL     skip644
 
-again629:
+again645:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -12580,9 +12941,9 @@ again629:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip630
+	JL   skip646
 
-again631:
+again647:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VMOVUPS      128(AX), Z8
@@ -12600,16 +12961,16 @@ again631:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again631
+	JG           again647
 
-skip630:
+skip646:
 	SUBQ $0x00000001, 8(SP)
-	JG   again629
+	JG   again645
 
-skip628:
+skip644:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip632
+	JE      skip648
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z6
 	VADDPS  Z6, Z0, Z0
@@ -12621,14 +12982,14 @@ skip628:
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z6, Z5, Z5
 
-skip632:
+skip648:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip633
+	JE           skip649
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12643,7 +13004,7 @@ skip632:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip633:
+skip649:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -12673,13 +13034,13 @@ skip633:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again627
+	JGE          again643
 
-skip626:
+skip642:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip634
+	JL   skip650
 
-again635:
+again651:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12693,18 +13054,18 @@ again635:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip636
+	JL     skip652
 
-again637:
+again653:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip638
+	JL   skip654
 
-again639:
+again655:
 	VMOVUPS      (AX), Z3
 	VMOVUPS      64(AX), Z4
 	VMOVUPS      128(AX), Z5
@@ -12718,16 +13079,16 @@ again639:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again639
+	JG           again655
 
-skip638:
+skip654:
 	SUBQ $0x00000001, 8(SP)
-	JG   again637
+	JG   again653
 
-skip636:
+skip652:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip640
+	JE      skip656
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z3
 	VADDPS  Z3, Z0, Z0
@@ -12736,14 +13097,14 @@ skip636:
 	VMOVUPS 128(AX), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip640:
+skip656:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip641
+	JE           skip657
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12753,7 +13114,7 @@ skip640:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip641:
+skip657:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -12772,19 +13133,19 @@ skip641:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again635
+	JG           again651
 
-skip634:
+skip650:
 	VZEROUPPER
 	RET
 
-skip593:
+skip609:
 	CMPQ a_Columns+8(FP), $0x00000010
-	JLE  skip642
+	JLE  skip658
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip643
+	JL   skip659
 
-again644:
+again660:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12807,9 +13168,9 @@ again644:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip645
+	JL     skip661
 
-again646:
+again662:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12821,9 +13182,9 @@ again646:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip647
+	JL   skip663
 
-again648:
+again664:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VBROADCASTSS (R8)(R13*1), Z14
@@ -12849,16 +13210,16 @@ again648:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again648
+	JG           again664
 
-skip647:
+skip663:
 	SUBQ $0x00000001, 8(SP)
-	JG   again646
+	JG   again662
 
-skip645:
+skip661:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip649
+	JE      skip665
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z12
 	VADDPS  Z12, Z0, Z0
@@ -12875,14 +13236,14 @@ skip645:
 	VADDPS  Z12, Z9, Z9
 	VADDPS  Z12, Z11, Z11
 
-skip649:
+skip665:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip650
+	JE           skip666
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12911,7 +13272,7 @@ skip649:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip650:
+skip666:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -12963,13 +13324,13 @@ skip650:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again644
+	JGE          again660
 
-skip643:
+skip659:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip651
+	JL   skip667
 
-again652:
+again668:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12990,9 +13351,9 @@ again652:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip653
+	JL     skip669
 
-again654:
+again670:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13003,9 +13364,9 @@ again654:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip655
+	JL   skip671
 
-again656:
+again672:
 	VMOVUPS      (AX), Z10
 	VMOVUPS      64(AX), Z11
 	VBROADCASTSS (R8)(R12*1), Z12
@@ -13028,16 +13389,16 @@ again656:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again656
+	JG           again672
 
-skip655:
+skip671:
 	SUBQ $0x00000001, 8(SP)
-	JG   again654
+	JG   again670
 
-skip653:
+skip669:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip657
+	JE      skip673
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z10
 	VADDPS  Z10, Z0, Z0
@@ -13052,14 +13413,14 @@ skip653:
 	VADDPS  Z10, Z7, Z7
 	VADDPS  Z10, Z9, Z9
 
-skip657:
+skip673:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X10
 	VPBROADCASTD X10, Z10
 	VPCMPGTD     laneNumbers<>+0(SB), Z10, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip658
+	JE           skip674
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13084,7 +13445,7 @@ skip657:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip658:
+skip674:
 	VBROADCASTSS a_Low+160(FP), Z10
 	VMAXPS       Z0, Z10, Z0
 	VMAXPS       Z1, Z10, Z1
@@ -13129,13 +13490,13 @@ skip658:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again652
+	JGE          again668
 
-skip651:
+skip667:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip659
+	JL   skip675
 
-again660:
+again676:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13154,9 +13515,9 @@ again660:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip661
+	JL     skip677
 
-again662:
+again678:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13166,9 +13527,9 @@ again662:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip663
+	JL   skip679
 
-again664:
+again680:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VBROADCASTSS (R8)(R11*1), Z10
@@ -13188,16 +13549,16 @@ again664:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again664
+	JG           again680
 
-skip663:
+skip679:
 	SUBQ $0x00000001, 8(SP)
-	JG   again662
+	JG   again678
 
-skip661:
+skip677:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip665
+	JE      skip681
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z8
 	VADDPS  Z8, Z0, Z0
@@ -13210,14 +13571,14 @@ skip661:
 	VADDPS  Z8, Z5, Z5
 	VADDPS  Z8, Z7, Z7
 
-skip665:
+skip681:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip666
+	JE           skip682
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13238,7 +13599,7 @@ skip665:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip666:
+skip682:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -13276,13 +13637,13 @@ skip666:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again660
+	JGE          again676
 
-skip659:
+skip675:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip667
+	JL   skip683
 
-again668:
+again684:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13299,9 +13660,9 @@ again668:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip669
+	JL     skip685
 
-again670:
+again686:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13310,9 +13671,9 @@ again670:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip671
+	JL   skip687
 
-again672:
+again688:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VBROADCASTSS (R8)(R10*1), Z8
@@ -13329,16 +13690,16 @@ again672:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again672
+	JG           again688
 
-skip671:
+skip687:
 	SUBQ $0x00000001, 8(SP)
-	JG   again670
+	JG   again686
 
-skip669:
+skip685:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip673
+	JE      skip689
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z6
 	VADDPS  Z6, Z0, Z0
@@ -13349,14 +13710,14 @@ skip669:
 	VADDPS  Z6, Z3, Z3
 	VADDPS  Z6, Z5, Z5
 
-skip673:
+skip689:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip674
+	JE           skip690
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13373,7 +13734,7 @@ skip673:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip674:
+skip690:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -13404,13 +13765,13 @@ skip674:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again668
+	JGE          again684
 
-skip667:
+skip683:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip675
+	JL   skip691
 
-again676:
+again692:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13425,9 +13786,9 @@ again676:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip677
+	JL     skip693
 
-again678:
+again694:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -13435,9 +13796,9 @@ again678:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip679
+	JL   skip695
 
-again680:
+again696:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VBROADCASTSS (R8)(R9*1), Z6
@@ -13451,16 +13812,16 @@ again680:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again680
+	JG           again696
 
-skip679:
+skip695:
 	SUBQ $0x00000001, 8(SP)
-	JG   again678
+	JG   again694
 
-skip677:
+skip693:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip681
+	JE      skip697
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z4
 	VADDPS  Z4, Z0, Z0
@@ -13469,14 +13830,14 @@ skip677:
 	VADDPS  Z4, Z1, Z1
 	VADDPS  Z4, Z3, Z3
 
-skip681:
+skip697:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip682
+	JE           skip698
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13489,7 +13850,7 @@ skip681:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip682:
+skip698:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -13513,13 +13874,13 @@ skip682:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again676
+	JGE          again692
 
-skip675:
+skip691:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip683
+	JL   skip699
 
-again684:
+again700:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -13532,18 +13893,18 @@ again684:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip685
+	JL     skip701
 
-again686:
+again702:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip687
+	JL   skip703
 
-again688:
+again704:
 	VMOVUPS      (AX), Z2
 	VMOVUPS      64(AX), Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -13554,30 +13915,30 @@ again688:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again688
+	JG           again704
 
-skip687:
+skip703:
 	SUBQ $0x00000001, 8(SP)
-	JG   again686
+	JG   again702
 
-skip685:
+skip701:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip689
+	JE      skip705
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z2
 	VADDPS  Z2, Z0, Z0
 	VMOVUPS 64(AX), Z2
 	VADDPS  Z2, Z1, Z1
 
-skip689:
+skip705:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip690
+	JE           skip706
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13586,7 +13947,7 @@ skip689:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip690:
+skip706:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -13602,19 +13963,19 @@ skip690:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again684
+	JG           again700
 
-skip683:
+skip699:
 	VZEROUPPER
 	RET
 
-skip642:
+skip658:
 	CMPQ a_Columns+8(FP), $0x00000000
-	JLE  skip691
+	JLE  skip707
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip692
+	JL   skip708
 
-again693:
+again709:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13631,9 +13992,9 @@ again693:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip694
+	JL     skip710
 
-again695:
+again711:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13645,9 +14006,9 @@ again695:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip696
+	JL   skip712
 
-again697:
+again713:
 	VMOVUPS      (AX), Z6
 	VBROADCASTSS (R8)(R13*1), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -13666,16 +14027,16 @@ again697:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again697
+	JG           again713
 
-skip696:
+skip712:
 	SUBQ $0x00000001, 8(SP)
-	JG   again695
+	JG   again711
 
-skip694:
+skip710:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip698
+	JE      skip714
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z6
 	VADDPS  Z6, Z0, Z0
@@ -13685,14 +14046,14 @@ skip694:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z6, Z5, Z5
 
-skip698:
+skip714:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip699
+	JE           skip715
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z6
@@ -13715,7 +14076,7 @@ skip698:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip699:
+skip715:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -13749,13 +14110,13 @@ skip699:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again693
+	JGE          again709
 
-skip692:
+skip708:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip700
+	JL   skip716
 
-again701:
+again717:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13771,9 +14132,9 @@ again701:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip702
+	JL     skip718
 
-again703:
+again719:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13784,9 +14145,9 @@ again703:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip704
+	JL   skip720
 
-again705:
+again721:
 	VMOVUPS      (AX), Z5
 	VBROADCASTSS (R8)(R12*1), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -13803,16 +14164,16 @@ again705:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again705
+	JG           again721
 
-skip704:
+skip720:
 	SUBQ $0x00000001, 8(SP)
-	JG   again703
+	JG   again719
 
-skip702:
+skip718:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip706
+	JE      skip722
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z5
 	VADDPS  Z5, Z0, Z0
@@ -13821,14 +14182,14 @@ skip702:
 	VADDPS  Z5, Z3, Z3
 	VADDPS  Z5, Z4, Z4
 
-skip706:
+skip722:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Z5
 	VPCMPGTD     laneNumbers<>+0(SB), Z5, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip707
+	JE           skip723
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z5
@@ -13848,7 +14209,7 @@ skip706:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip707:
+skip723:
 	VBROADCASTSS a_Low+160(FP), Z5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
@@ -13878,13 +14239,13 @@ skip707:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again701
+	JGE          again717
 
-skip700:
+skip716:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip708
+	JL   skip724
 
-again709:
+again725:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13899,9 +14260,9 @@ again709:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip710
+	JL     skip726
 
-again711:
+again727:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13911,9 +14272,9 @@ again711:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip712
+	JL   skip728
 
-again713:
+again729:
 	VMOVUPS      (AX), Z4
 	VBROADCASTSS (R8)(R11*1), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -13928,16 +14289,16 @@ again713:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again713
+	JG           again729
 
-skip712:
+skip728:
 	SUBQ $0x00000001, 8(SP)
-	JG   again711
+	JG   again727
 
-skip710:
+skip726:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip714
+	JE      skip730
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z4
 	VADDPS  Z4, Z0, Z0
@@ -13945,14 +14306,14 @@ skip710:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z4, Z3, Z3
 
-skip714:
+skip730:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip715
+	JE           skip731
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z4
@@ -13969,7 +14330,7 @@ skip714:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip715:
+skip731:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -13995,13 +14356,13 @@ skip715:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again709
+	JGE          again725
 
-skip708:
+skip724:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip716
+	JL   skip732
 
-again717:
+again733:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14015,9 +14376,9 @@ again717:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip718
+	JL     skip734
 
-again719:
+again735:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14026,9 +14387,9 @@ again719:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip720
+	JL   skip736
 
-again721:
+again737:
 	VMOVUPS      (AX), Z3
 	VBROADCASTSS (R8)(R10*1), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -14041,30 +14402,30 @@ again721:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again721
+	JG           again737
 
-skip720:
+skip736:
 	SUBQ $0x00000001, 8(SP)
-	JG   again719
+	JG   again735
 
-skip718:
+skip734:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip722
+	JE      skip738
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z3
 	VADDPS  Z3, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 	VADDPS  Z3, Z2, Z2
 
-skip722:
+skip738:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip723
+	JE           skip739
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z3
@@ -14078,7 +14439,7 @@ skip722:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip723:
+skip739:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -14100,13 +14461,13 @@ skip723:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again717
+	JGE          again733
 
-skip716:
+skip732:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip724
+	JL   skip740
 
-again725:
+again741:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -14119,9 +14480,9 @@ again725:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip726
+	JL     skip742
 
-again727:
+again743:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -14129,9 +14490,9 @@ again727:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip728
+	JL   skip744
 
-again729:
+again745:
 	VMOVUPS      (AX), Z2
 	VBROADCASTSS (R8)(R9*1), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -14142,29 +14503,29 @@ again729:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again729
+	JG           again745
 
-skip728:
+skip744:
 	SUBQ $0x00000001, 8(SP)
-	JG   again727
+	JG   again743
 
-skip726:
+skip742:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip730
+	JE      skip746
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z2
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z2, Z1, Z1
 
-skip730:
+skip746:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip731
+	JE           skip747
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z2
@@ -14175,7 +14536,7 @@ skip730:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip731:
+skip747:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -14193,13 +14554,13 @@ skip731:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again725
+	JGE          again741
 
-skip724:
+skip740:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip732
+	JL   skip748
 
-again733:
+again749:
 	VXORPS Z0, Z0, Z0
 	MOVQ   a_Starts+16(FP), AX
 	MOVQ   AX, (SP)
@@ -14211,18 +14572,18 @@ again733:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip734
+	JL     skip750
 
-again735:
+again751:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip736
+	JL   skip752
 
-again737:
+again753:
 	VMOVUPS      (AX), Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -14231,28 +14592,28 @@ again737:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again737
+	JG           again753
 
-skip736:
+skip752:
 	SUBQ $0x00000001, 8(SP)
-	JG   again735
+	JG   again751
 
-skip734:
+skip750:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip738
+	JE      skip754
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z1
 	VADDPS  Z1, Z0, Z0
 
-skip738:
+skip754:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Z1
 	VPCMPGTD     laneNumbers<>+0(SB), Z1, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip739
+	JE           skip755
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z1
@@ -14260,7 +14621,7 @@ skip738:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip739:
+skip755:
 	VBROADCASTSS a_Low+160(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+164(FP), Z1
@@ -14273,13 +14634,13 @@ skip739:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again733
+	JG           again749
 
-skip732:
+skip748:
 	VZEROUPPER
 	RET
 
-skip691:
+skip707:
 	VZEROUPPER
 	RET
 
@@ -14287,11 +14648,11 @@ skip691:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vnniProductAVX512(SB), $16-168
 	CMPQ a_Columns+8(FP), $0x00000030
-	JLE  skip740
+	JLE  skip756
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip741
+	JL   skip757
 
-again742:
+again758:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14326,9 +14687,9 @@ again742:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip743
+	JL     skip759
 
-again744:
+again760:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14340,9 +14701,9 @@ again744:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip745
+	JL   skip761
 
-again746:
+again762:
 	VMOVUPS      (AX), Z24
 	VMOVUPS      64(AX), Z25
 	VMOVUPS      128(AX), Z26
@@ -14383,13 +14744,13 @@ again746:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again746
+	JG           again762
 
-skip745:
+skip761:
 	SUBQ $0x00000001, 8(SP)
-	JG   again744
+	JG   again760
 
-skip743:
+skip759:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z24
@@ -14421,7 +14782,7 @@ skip743:
 	VPADDD       Z24, Z19, Z19
 	VPADDD       Z24, Z23, Z23
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip747
+	JE           skip763
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z24
@@ -14480,7 +14841,7 @@ skip743:
 	VPADDD       Z24, Z23, Z23
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip747:
+skip763:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -14535,7 +14896,7 @@ skip747:
 	VMULPS    Z24, Z19, Z19
 	VMULPS    Z24, Z23, Z23
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip748
+	JE        skip764
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -14566,14 +14927,14 @@ skip747:
 	VADDPS    Z24, Z19, Z19
 	VADDPS    Z24, Z23, Z23
 
-skip748:
+skip764:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X24
 	VPBROADCASTD X24, Z24
 	VPCMPGTD     laneNumbers<>+0(SB), Z24, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip749
+	JE           skip765
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -14614,7 +14975,7 @@ skip748:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip749:
+skip765:
 	VBROADCASTSS a_Low+160(FP), Z24
 	VMAXPS       Z0, Z24, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -14702,13 +15063,13 @@ skip749:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again742
+	JGE          again758
 
-skip741:
+skip757:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip750
+	JL   skip766
 
-again751:
+again767:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14739,9 +15100,9 @@ again751:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip752
+	JL     skip768
 
-again753:
+again769:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14752,9 +15113,9 @@ again753:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip754
+	JL   skip770
 
-again755:
+again771:
 	VMOVUPS      (AX), Z20
 	VMOVUPS      64(AX), Z21
 	VMOVUPS      128(AX), Z22
@@ -14790,13 +15151,13 @@ again755:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again755
+	JG           again771
 
-skip754:
+skip770:
 	SUBQ $0x00000001, 8(SP)
-	JG   again753
+	JG   again769
 
-skip752:
+skip768:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z20
@@ -14824,7 +15185,7 @@ skip752:
 	VPADDD       Z20, Z15, Z15
 	VPADDD       Z20, Z19, Z19
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip756
+	JE           skip772
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z20
@@ -14874,7 +15235,7 @@ skip752:
 	VPADDD       Z20, Z19, Z19
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip756:
+skip772:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -14921,7 +15282,7 @@ skip756:
 	VMULPS    Z20, Z15, Z15
 	VMULPS    Z20, Z19, Z19
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip757
+	JE        skip773
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z20
 	VADDPS    Z20, Z0, Z0
@@ -14948,14 +15309,14 @@ skip756:
 	VADDPS    Z20, Z15, Z15
 	VADDPS    Z20, Z19, Z19
 
-skip757:
+skip773:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X20
 	VPBROADCASTD X20, Z20
 	VPCMPGTD     laneNumbers<>+0(SB), Z20, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip758
+	JE           skip774
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -14990,7 +15351,7 @@ skip757:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip758:
+skip774:
 	VBROADCASTSS a_Low+160(FP), Z20
 	VMAXPS       Z0, Z20, Z0
 	VMAXPS       Z1, Z20, Z1
@@ -15065,13 +15426,13 @@ skip758:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again751
+	JGE          again767
 
-skip750:
+skip766:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip759
+	JL   skip775
 
-again760:
+again776:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15098,9 +15459,9 @@ again760:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip761
+	JL     skip777
 
-again762:
+again778:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -15110,9 +15471,9 @@ again762:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip763
+	JL   skip779
 
-again764:
+again780:
 	VMOVUPS      (AX), Z16
 	VMOVUPS      64(AX), Z17
 	VMOVUPS      128(AX), Z18
@@ -15143,13 +15504,13 @@ again764:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again764
+	JG           again780
 
-skip763:
+skip779:
 	SUBQ $0x00000001, 8(SP)
-	JG   again762
+	JG   again778
 
-skip761:
+skip777:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z16
@@ -15173,7 +15534,7 @@ skip761:
 	VPADDD       Z16, Z11, Z11
 	VPADDD       Z16, Z15, Z15
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip765
+	JE           skip781
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z16
@@ -15214,7 +15575,7 @@ skip761:
 	VPADDD       Z16, Z15, Z15
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip765:
+skip781:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -15253,7 +15614,7 @@ skip765:
 	VMULPS    Z16, Z11, Z11
 	VMULPS    Z16, Z15, Z15
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip766
+	JE        skip782
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -15276,14 +15637,14 @@ skip765:
 	VADDPS    Z16, Z11, Z11
 	VADDPS    Z16, Z15, Z15
 
-skip766:
+skip782:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X16
 	VPBROADCASTD X16, Z16
 	VPCMPGTD     laneNumbers<>+0(SB), Z16, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip767
+	JE           skip783
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -15312,7 +15673,7 @@ skip766:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip767:
+skip783:
 	VBROADCASTSS a_Low+160(FP), Z16
 	VMAXPS       Z0, Z16, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -15374,13 +15735,13 @@ skip767:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again760
+	JGE          again776
 
-skip759:
+skip775:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip768
+	JL   skip784
 
-again769:
+again785:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15403,9 +15764,9 @@ again769:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip770
+	JL     skip786
 
-again771:
+again787:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -15414,9 +15775,9 @@ again771:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip772
+	JL   skip788
 
-again773:
+again789:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -15442,13 +15803,13 @@ again773:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again773
+	JG           again789
 
-skip772:
+skip788:
 	SUBQ $0x00000001, 8(SP)
-	JG   again771
+	JG   again787
 
-skip770:
+skip786:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z12
@@ -15468,7 +15829,7 @@ skip770:
 	VPADDD       Z12, Z7, Z7
 	VPADDD       Z12, Z11, Z11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip774
+	JE           skip790
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z12
@@ -15500,7 +15861,7 @@ skip770:
 	VPADDD       Z12, Z11, Z11
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip774:
+skip790:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -15531,7 +15892,7 @@ skip774:
 	VMULPS    Z12, Z7, Z7
 	VMULPS    Z12, Z11, Z11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip775
+	JE        skip791
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z12
 	VADDPS    Z12, Z0, Z0
@@ -15550,14 +15911,14 @@ skip774:
 	VADDPS    Z12, Z7, Z7
 	VADDPS    Z12, Z11, Z11
 
-skip775:
+skip791:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip776
+	JE           skip792
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -15580,7 +15941,7 @@ skip775:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip776:
+skip792:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -15629,13 +15990,13 @@ skip776:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again769
+	JGE          again785
 
-skip768:
+skip784:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip777
+	JL   skip793
 
-again778:
+again794:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15654,9 +16015,9 @@ again778:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip779
+	JL     skip795
 
-again780:
+again796:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -15664,9 +16025,9 @@ again780:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip781
+	JL   skip797
 
-again782:
+again798:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VMOVUPS      128(AX), Z10
@@ -15687,13 +16048,13 @@ again782:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again782
+	JG           again798
 
-skip781:
+skip797:
 	SUBQ $0x00000001, 8(SP)
-	JG   again780
+	JG   again796
 
-skip779:
+skip795:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z8
@@ -15709,7 +16070,7 @@ skip779:
 	VPADDD       Z8, Z3, Z3
 	VPADDD       Z8, Z7, Z7
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip783
+	JE           skip799
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z8
@@ -15732,7 +16093,7 @@ skip779:
 	VPADDD       Z8, Z7, Z7
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip783:
+skip799:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -15755,7 +16116,7 @@ skip783:
 	VMULPS    Z8, Z3, Z3
 	VMULPS    Z8, Z7, Z7
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip784
+	JE        skip800
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z8
 	VADDPS    Z8, Z0, Z0
@@ -15770,14 +16131,14 @@ skip783:
 	VADDPS    Z8, Z3, Z3
 	VADDPS    Z8, Z7, Z7
 
-skip784:
+skip800:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip785
+	JE           skip801
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -15794,7 +16155,7 @@ skip784:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip785:
+skip801:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -15830,13 +16191,13 @@ skip785:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again778
+	JGE          again794
 
-skip777:
+skip793:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip786
+	JL   skip802
 
-again787:
+again803:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15851,18 +16212,18 @@ again787:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip788
+	JL     skip804
 
-again789:
+again805:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip790
+	JL   skip806
 
-again791:
+again807:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VMOVUPS      128(AX), Z6
@@ -15878,13 +16239,13 @@ again791:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again791
+	JG           again807
 
-skip790:
+skip806:
 	SUBQ $0x00000001, 8(SP)
-	JG   again789
+	JG   again805
 
-skip788:
+skip804:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z4
@@ -15896,7 +16257,7 @@ skip788:
 	VMOVUPS      192(AX), Z4
 	VPADDD       Z4, Z3, Z3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip792
+	JE           skip808
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z4
@@ -15910,7 +16271,7 @@ skip788:
 	VPADDD       Z4, Z3, Z3
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip792:
+skip808:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -15925,7 +16286,7 @@ skip792:
 	VMOVUPS   192(AX), Z4
 	VMULPS    Z4, Z3, Z3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip793
+	JE        skip809
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z4
 	VADDPS    Z4, Z0, Z0
@@ -15936,14 +16297,14 @@ skip792:
 	VMOVUPS   192(AX), Z4
 	VADDPS    Z4, Z3, Z3
 
-skip793:
+skip809:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip794
+	JE           skip810
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -15954,7 +16315,7 @@ skip793:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip794:
+skip810:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -15976,19 +16337,19 @@ skip794:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again787
+	JG           again803
 
-skip786:
+skip802:
 	VZEROUPPER
 	RET
 
-skip740:
+skip756:
 	CMPQ a_Columns+8(FP), $0x00000020
-	JLE  skip795
+	JLE  skip811
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip796
+	JL   skip812
 
-again797:
+again813:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16017,9 +16378,9 @@ again797:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip798
+	JL     skip814
 
-again799:
+again815:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -16031,9 +16392,9 @@ again799:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip800
+	JL   skip816
 
-again801:
+again817:
 	VMOVUPS      (AX), Z18
 	VMOVUPS      64(AX), Z19
 	VMOVUPS      128(AX), Z20
@@ -16067,13 +16428,13 @@ again801:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again801
+	JG           again817
 
-skip800:
+skip816:
 	SUBQ $0x00000001, 8(SP)
-	JG   again799
+	JG   again815
 
-skip798:
+skip814:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z18
@@ -16098,7 +16459,7 @@ skip798:
 	VPADDD       Z18, Z14, Z14
 	VPADDD       Z18, Z17, Z17
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip802
+	JE           skip818
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z18
@@ -16145,7 +16506,7 @@ skip798:
 	VPADDD       Z18, Z17, Z17
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip802:
+skip818:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16187,7 +16548,7 @@ skip802:
 	VMULPS    Z18, Z14, Z14
 	VMULPS    Z18, Z17, Z17
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip803
+	JE        skip819
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z18
 	VADDPS    Z18, Z0, Z0
@@ -16211,14 +16572,14 @@ skip802:
 	VADDPS    Z18, Z14, Z14
 	VADDPS    Z18, Z17, Z17
 
-skip803:
+skip819:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X18
 	VPBROADCASTD X18, Z18
 	VPCMPGTD     laneNumbers<>+0(SB), Z18, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip804
+	JE           skip820
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16253,7 +16614,7 @@ skip803:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip804:
+skip820:
 	VBROADCASTSS a_Low+160(FP), Z18
 	VMAXPS       Z0, Z18, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -16323,13 +16684,13 @@ skip804:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again797
+	JGE          again813
 
-skip796:
+skip812:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip805
+	JL   skip821
 
-again806:
+again822:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16355,9 +16716,9 @@ again806:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip807
+	JL     skip823
 
-again808:
+again824:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -16368,9 +16729,9 @@ again808:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip809
+	JL   skip825
 
-again810:
+again826:
 	VMOVUPS      (AX), Z15
 	VMOVUPS      64(AX), Z16
 	VMOVUPS      128(AX), Z17
@@ -16400,13 +16761,13 @@ again810:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again810
+	JG           again826
 
-skip809:
+skip825:
 	SUBQ $0x00000001, 8(SP)
-	JG   again808
+	JG   again824
 
-skip807:
+skip823:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z15
@@ -16428,7 +16789,7 @@ skip807:
 	VPADDD       Z15, Z11, Z11
 	VPADDD       Z15, Z14, Z14
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip811
+	JE           skip827
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z15
@@ -16468,7 +16829,7 @@ skip807:
 	VPADDD       Z15, Z14, Z14
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip811:
+skip827:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16504,7 +16865,7 @@ skip811:
 	VMULPS    Z15, Z11, Z11
 	VMULPS    Z15, Z14, Z14
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip812
+	JE        skip828
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z15
 	VADDPS    Z15, Z0, Z0
@@ -16525,14 +16886,14 @@ skip811:
 	VADDPS    Z15, Z11, Z11
 	VADDPS    Z15, Z14, Z14
 
-skip812:
+skip828:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X15
 	VPBROADCASTD X15, Z15
 	VPCMPGTD     laneNumbers<>+0(SB), Z15, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip813
+	JE           skip829
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16562,7 +16923,7 @@ skip812:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip813:
+skip829:
 	VBROADCASTSS a_Low+160(FP), Z15
 	VMAXPS       Z0, Z15, Z0
 	VMAXPS       Z1, Z15, Z1
@@ -16622,13 +16983,13 @@ skip813:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again806
+	JGE          again822
 
-skip805:
+skip821:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip814
+	JL   skip830
 
-again815:
+again831:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16651,9 +17012,9 @@ again815:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip816
+	JL     skip832
 
-again817:
+again833:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -16663,9 +17024,9 @@ again817:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip818
+	JL   skip834
 
-again819:
+again835:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -16691,13 +17052,13 @@ again819:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again819
+	JG           again835
 
-skip818:
+skip834:
 	SUBQ $0x00000001, 8(SP)
-	JG   again817
+	JG   again833
 
-skip816:
+skip832:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z12
@@ -16716,7 +17077,7 @@ skip816:
 	VPADDD       Z12, Z8, Z8
 	VPADDD       Z12, Z11, Z11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip820
+	JE           skip836
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z12
@@ -16749,7 +17110,7 @@ skip816:
 	VPADDD       Z12, Z11, Z11
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip820:
+skip836:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16779,7 +17140,7 @@ skip820:
 	VMULPS    Z12, Z8, Z8
 	VMULPS    Z12, Z11, Z11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip821
+	JE        skip837
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z12
 	VADDPS    Z12, Z0, Z0
@@ -16797,14 +17158,14 @@ skip820:
 	VADDPS    Z12, Z8, Z8
 	VADDPS    Z12, Z11, Z11
 
-skip821:
+skip837:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip822
+	JE           skip838
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16829,7 +17190,7 @@ skip821:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip822:
+skip838:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -16879,13 +17240,13 @@ skip822:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again815
+	JGE          again831
 
-skip814:
+skip830:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip823
+	JL   skip839
 
-again824:
+again840:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16905,9 +17266,9 @@ again824:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip825
+	JL     skip841
 
-again826:
+again842:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -16916,9 +17277,9 @@ again826:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip827
+	JL   skip843
 
-again828:
+again844:
 	VMOVUPS      (AX), Z9
 	VMOVUPS      64(AX), Z10
 	VMOVUPS      128(AX), Z11
@@ -16940,13 +17301,13 @@ again828:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again828
+	JG           again844
 
-skip827:
+skip843:
 	SUBQ $0x00000001, 8(SP)
-	JG   again826
+	JG   again842
 
-skip825:
+skip841:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z9
@@ -16962,7 +17323,7 @@ skip825:
 	VPADDD       Z9, Z5, Z5
 	VPADDD       Z9, Z8, Z8
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip829
+	JE           skip845
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z9
@@ -16988,7 +17349,7 @@ skip825:
 	VPADDD       Z9, Z8, Z8
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip829:
+skip845:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17012,7 +17373,7 @@ skip829:
 	VMULPS    Z9, Z5, Z5
 	VMULPS    Z9, Z8, Z8
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip830
+	JE        skip846
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z9
 	VADDPS    Z9, Z0, Z0
@@ -17027,14 +17388,14 @@ skip829:
 	VADDPS    Z9, Z5, Z5
 	VADDPS    Z9, Z8, Z8
 
-skip830:
+skip846:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X9
 	VPBROADCASTD X9, Z9
 	VPCMPGTD     laneNumbers<>+0(SB), Z9, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip831
+	JE           skip847
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17054,7 +17415,7 @@ skip830:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip831:
+skip847:
 	VBROADCASTSS a_Low+160(FP), Z9
 	VMAXPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z9, Z1
@@ -17094,13 +17455,13 @@ skip831:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again824
+	JGE          again840
 
-skip823:
+skip839:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip832
+	JL   skip848
 
-again833:
+again849:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17117,9 +17478,9 @@ again833:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip834
+	JL     skip850
 
-again835:
+again851:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -17127,9 +17488,9 @@ again835:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip836
+	JL   skip852
 
-again837:
+again853:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VMOVUPS      128(AX), Z8
@@ -17147,13 +17508,13 @@ again837:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again837
+	JG           again853
 
-skip836:
+skip852:
 	SUBQ $0x00000001, 8(SP)
-	JG   again835
+	JG   again851
 
-skip834:
+skip850:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z6
@@ -17166,7 +17527,7 @@ skip834:
 	VPADDD       Z6, Z2, Z2
 	VPADDD       Z6, Z5, Z5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip838
+	JE           skip854
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z6
@@ -17185,7 +17546,7 @@ skip834:
 	VPADDD       Z6, Z5, Z5
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip838:
+skip854:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17203,7 +17564,7 @@ skip838:
 	VMULPS    Z6, Z2, Z2
 	VMULPS    Z6, Z5, Z5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip839
+	JE        skip855
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z6
 	VADDPS    Z6, Z0, Z0
@@ -17215,14 +17576,14 @@ skip838:
 	VADDPS    Z6, Z2, Z2
 	VADDPS    Z6, Z5, Z5
 
-skip839:
+skip855:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip840
+	JE           skip856
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17237,7 +17598,7 @@ skip839:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip840:
+skip856:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -17267,13 +17628,13 @@ skip840:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again833
+	JGE          again849
 
-skip832:
+skip848:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip841
+	JL   skip857
 
-again842:
+again858:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17287,18 +17648,18 @@ again842:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip843
+	JL     skip859
 
-again844:
+again860:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip845
+	JL   skip861
 
-again846:
+again862:
 	VMOVUPS      (AX), Z3
 	VMOVUPS      64(AX), Z4
 	VMOVUPS      128(AX), Z5
@@ -17312,13 +17673,13 @@ again846:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again846
+	JG           again862
 
-skip845:
+skip861:
 	SUBQ $0x00000001, 8(SP)
-	JG   again844
+	JG   again860
 
-skip843:
+skip859:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z3
@@ -17328,7 +17689,7 @@ skip843:
 	VMOVUPS      128(AX), Z3
 	VPADDD       Z3, Z2, Z2
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip847
+	JE           skip863
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z3
@@ -17340,7 +17701,7 @@ skip843:
 	VPADDD       Z3, Z2, Z2
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip847:
+skip863:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17352,7 +17713,7 @@ skip847:
 	VMOVUPS   128(AX), Z3
 	VMULPS    Z3, Z2, Z2
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip848
+	JE        skip864
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z3
 	VADDPS    Z3, Z0, Z0
@@ -17361,14 +17722,14 @@ skip847:
 	VMOVUPS   128(AX), Z3
 	VADDPS    Z3, Z2, Z2
 
-skip848:
+skip864:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip849
+	JE           skip865
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17378,7 +17739,7 @@ skip848:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip849:
+skip865:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -17397,19 +17758,19 @@ skip849:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again842
+	JG           again858
 
-skip841:
+skip857:
 	VZEROUPPER
 	RET
 
-skip795:
+skip811:
 	CMPQ a_Columns+8(FP), $0x00000010
-	JLE  skip850
+	JLE  skip866
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip851
+	JL   skip867
 
-again852:
+again868:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17432,9 +17793,9 @@ again852:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip853
+	JL     skip869
 
-again854:
+again870:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -17446,9 +17807,9 @@ again854:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip855
+	JL   skip871
 
-again856:
+again872:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VBROADCASTSS (R8)(R13*1), Z14
@@ -17474,13 +17835,13 @@ again856:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again856
+	JG           again872
 
-skip855:
+skip871:
 	SUBQ $0x00000001, 8(SP)
-	JG   again854
+	JG   again870
 
-skip853:
+skip869:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z12
@@ -17498,7 +17859,7 @@ skip853:
 	VPADDD       Z12, Z9, Z9
 	VPADDD       Z12, Z11, Z11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip857
+	JE           skip873
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z12
@@ -17533,7 +17894,7 @@ skip853:
 	VPADDD       Z12, Z11, Z11
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip857:
+skip873:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17562,7 +17923,7 @@ skip857:
 	VMULPS    Z12, Z9, Z9
 	VMULPS    Z12, Z11, Z11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip858
+	JE        skip874
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z12
 	VADDPS    Z12, Z0, Z0
@@ -17579,14 +17940,14 @@ skip857:
 	VADDPS    Z12, Z9, Z9
 	VADDPS    Z12, Z11, Z11
 
-skip858:
+skip874:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip859
+	JE           skip875
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17615,7 +17976,7 @@ skip858:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip859:
+skip875:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -17667,13 +18028,13 @@ skip859:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again852
+	JGE          again868
 
-skip851:
+skip867:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip860
+	JL   skip876
 
-again861:
+again877:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17694,9 +18055,9 @@ again861:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip862
+	JL     skip878
 
-again863:
+again879:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -17707,9 +18068,9 @@ again863:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip864
+	JL   skip880
 
-again865:
+again881:
 	VMOVUPS      (AX), Z10
 	VMOVUPS      64(AX), Z11
 	VBROADCASTSS (R8)(R12*1), Z12
@@ -17732,13 +18093,13 @@ again865:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again865
+	JG           again881
 
-skip864:
+skip880:
 	SUBQ $0x00000001, 8(SP)
-	JG   again863
+	JG   again879
 
-skip862:
+skip878:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z10
@@ -17754,7 +18115,7 @@ skip862:
 	VPADDD       Z10, Z7, Z7
 	VPADDD       Z10, Z9, Z9
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip866
+	JE           skip882
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z10
@@ -17784,7 +18145,7 @@ skip862:
 	VPADDD       Z10, Z9, Z9
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip866:
+skip882:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17809,7 +18170,7 @@ skip866:
 	VMULPS    Z10, Z7, Z7
 	VMULPS    Z10, Z9, Z9
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip867
+	JE        skip883
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z10
 	VADDPS    Z10, Z0, Z0
@@ -17824,14 +18185,14 @@ skip866:
 	VADDPS    Z10, Z7, Z7
 	VADDPS    Z10, Z9, Z9
 
-skip867:
+skip883:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X10
 	VPBROADCASTD X10, Z10
 	VPCMPGTD     laneNumbers<>+0(SB), Z10, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip868
+	JE           skip884
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17856,7 +18217,7 @@ skip867:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip868:
+skip884:
 	VBROADCASTSS a_Low+160(FP), Z10
 	VMAXPS       Z0, Z10, Z0
 	VMAXPS       Z1, Z10, Z1
@@ -17901,13 +18262,13 @@ skip868:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again861
+	JGE          again877
 
-skip860:
+skip876:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip869
+	JL   skip885
 
-again870:
+again886:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17926,9 +18287,9 @@ again870:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip871
+	JL     skip887
 
-again872:
+again888:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -17938,9 +18299,9 @@ again872:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip873
+	JL   skip889
 
-again874:
+again890:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VBROADCASTSS (R8)(R11*1), Z10
@@ -17960,13 +18321,13 @@ again874:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again874
+	JG           again890
 
-skip873:
+skip889:
 	SUBQ $0x00000001, 8(SP)
-	JG   again872
+	JG   again888
 
-skip871:
+skip887:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z8
@@ -17980,7 +18341,7 @@ skip871:
 	VPADDD       Z8, Z5, Z5
 	VPADDD       Z8, Z7, Z7
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip875
+	JE           skip891
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z8
@@ -18005,7 +18366,7 @@ skip871:
 	VPADDD       Z8, Z7, Z7
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip875:
+skip891:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18026,7 +18387,7 @@ skip875:
 	VMULPS    Z8, Z5, Z5
 	VMULPS    Z8, Z7, Z7
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip876
+	JE        skip892
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z8
 	VADDPS    Z8, Z0, Z0
@@ -18039,14 +18400,14 @@ skip875:
 	VADDPS    Z8, Z5, Z5
 	VADDPS    Z8, Z7, Z7
 
-skip876:
+skip892:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip877
+	JE           skip893
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18067,7 +18428,7 @@ skip876:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip877:
+skip893:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -18105,13 +18466,13 @@ skip877:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again870
+	JGE          again886
 
-skip869:
+skip885:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip878
+	JL   skip894
 
-again879:
+again895:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18128,9 +18489,9 @@ again879:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip880
+	JL     skip896
 
-again881:
+again897:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18139,9 +18500,9 @@ again881:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip882
+	JL   skip898
 
-again883:
+again899:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VBROADCASTSS (R8)(R10*1), Z8
@@ -18158,13 +18519,13 @@ again883:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again883
+	JG           again899
 
-skip882:
+skip898:
 	SUBQ $0x00000001, 8(SP)
-	JG   again881
+	JG   again897
 
-skip880:
+skip896:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z6
@@ -18176,7 +18537,7 @@ skip880:
 	VPADDD       Z6, Z3, Z3
 	VPADDD       Z6, Z5, Z5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip884
+	JE           skip900
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z6
@@ -18196,7 +18557,7 @@ skip880:
 	VPADDD       Z6, Z5, Z5
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip884:
+skip900:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18213,7 +18574,7 @@ skip884:
 	VMULPS    Z6, Z3, Z3
 	VMULPS    Z6, Z5, Z5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip885
+	JE        skip901
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z6
 	VADDPS    Z6, Z0, Z0
@@ -18224,14 +18585,14 @@ skip884:
 	VADDPS    Z6, Z3, Z3
 	VADDPS    Z6, Z5, Z5
 
-skip885:
+skip901:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip886
+	JE           skip902
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18248,7 +18609,7 @@ skip885:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip886:
+skip902:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -18279,13 +18640,13 @@ skip886:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again879
+	JGE          again895
 
-skip878:
+skip894:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip887
+	JL   skip903
 
-again888:
+again904:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18300,9 +18661,9 @@ again888:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip889
+	JL     skip905
 
-again890:
+again906:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -18310,9 +18671,9 @@ again890:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip891
+	JL   skip907
 
-again892:
+again908:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VBROADCASTSS (R8)(R9*1), Z6
@@ -18326,13 +18687,13 @@ again892:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again892
+	JG           again908
 
-skip891:
+skip907:
 	SUBQ $0x00000001, 8(SP)
-	JG   again890
+	JG   again906
 
-skip889:
+skip905:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z4
@@ -18342,7 +18703,7 @@ skip889:
 	VPADDD       Z4, Z1, Z1
 	VPADDD       Z4, Z3, Z3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip893
+	JE           skip909
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z4
@@ -18357,7 +18718,7 @@ skip889:
 	VPADDD       Z4, Z3, Z3
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip893:
+skip909:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18370,7 +18731,7 @@ skip893:
 	VMULPS    Z4, Z1, Z1
 	VMULPS    Z4, Z3, Z3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip894
+	JE        skip910
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z4
 	VADDPS    Z4, Z0, Z0
@@ -18379,14 +18740,14 @@ skip893:
 	VADDPS    Z4, Z1, Z1
 	VADDPS    Z4, Z3, Z3
 
-skip894:
+skip910:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip895
+	JE           skip911
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18399,7 +18760,7 @@ skip894:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip895:
+skip911:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -18423,13 +18784,13 @@ skip895:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again888
+	JGE          again904
 
-skip887:
+skip903:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip896
+	JL   skip912
 
-again897:
+again913:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -18442,18 +18803,18 @@ again897:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip898
+	JL     skip914
 
-again899:
+again915:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip900
+	JL   skip916
 
-again901:
+again917:
 	VMOVUPS      (AX), Z2
 	VMOVUPS      64(AX), Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -18464,13 +18825,13 @@ again901:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again901
+	JG           again917
 
-skip900:
+skip916:
 	SUBQ $0x00000001, 8(SP)
-	JG   again899
+	JG   again915
 
-skip898:
+skip914:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z2
@@ -18478,7 +18839,7 @@ skip898:
 	VMOVUPS      64(AX), Z2
 	VPADDD       Z2, Z1, Z1
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip902
+	JE           skip918
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z2
@@ -18488,7 +18849,7 @@ skip898:
 	VPADDD       Z2, Z1, Z1
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip902:
+skip918:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	MOVQ      a_Scales+120(FP), AX
@@ -18497,21 +18858,21 @@ skip902:
 	VMOVUPS   64(AX), Z2
 	VMULPS    Z2, Z1, Z1
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip903
+	JE        skip919
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z2
 	VADDPS    Z2, Z0, Z0
 	VMOVUPS   64(AX), Z2
 	VADDPS    Z2, Z1, Z1
 
-skip903:
+skip919:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip904
+	JE           skip920
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18520,7 +18881,7 @@ skip903:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip904:
+skip920:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -18536,19 +18897,19 @@ skip904:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again897
+	JG           again913
 
-skip896:
+skip912:
 	VZEROUPPER
 	RET
 
-skip850:
+skip866:
 	CMPQ a_Columns+8(FP), $0x00000000
-	JLE  skip905
+	JLE  skip921
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip906
+	JL   skip922
 
-again907:
+again923:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18565,9 +18926,9 @@ again907:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip908
+	JL     skip924
 
-again909:
+again925:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18579,9 +18940,9 @@ again909:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip910
+	JL   skip926
 
-again911:
+again927:
 	VMOVUPS      (AX), Z6
 	VBROADCASTSS (R8)(R13*1), Z7
 	VPDPBUSD     Z6, Z7, Z0
@@ -18600,13 +18961,13 @@ again911:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again911
+	JG           again927
 
-skip910:
+skip926:
 	SUBQ $0x00000001, 8(SP)
-	JG   again909
+	JG   again925
 
-skip908:
+skip924:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z6
@@ -18617,7 +18978,7 @@ skip908:
 	VPADDD       Z6, Z4, Z4
 	VPADDD       Z6, Z5, Z5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip912
+	JE           skip928
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z6
@@ -18640,7 +19001,7 @@ skip908:
 	VPADDD       Z6, Z5, Z5
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip912:
+skip928:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18656,7 +19017,7 @@ skip912:
 	VMULPS    Z6, Z4, Z4
 	VMULPS    Z6, Z5, Z5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip913
+	JE        skip929
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z6
 	VADDPS    Z6, Z0, Z0
@@ -18666,14 +19027,14 @@ skip912:
 	VADDPS    Z6, Z4, Z4
 	VADDPS    Z6, Z5, Z5
 
-skip913:
+skip929:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip914
+	JE           skip930
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z6
@@ -18696,7 +19057,7 @@ skip913:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip914:
+skip930:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -18730,13 +19091,13 @@ skip914:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again907
+	JGE          again923
 
-skip906:
+skip922:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip915
+	JL   skip931
 
-again916:
+again932:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18752,9 +19113,9 @@ again916:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip917
+	JL     skip933
 
-again918:
+again934:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18765,9 +19126,9 @@ again918:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip919
+	JL   skip935
 
-again920:
+again936:
 	VMOVUPS      (AX), Z5
 	VBROADCASTSS (R8)(R12*1), Z6
 	VPDPBUSD     Z5, Z6, Z0
@@ -18784,13 +19145,13 @@ again920:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again920
+	JG           again936
 
-skip919:
+skip935:
 	SUBQ $0x00000001, 8(SP)
-	JG   again918
+	JG   again934
 
-skip917:
+skip933:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z5
@@ -18800,7 +19161,7 @@ skip917:
 	VPADDD       Z5, Z3, Z3
 	VPADDD       Z5, Z4, Z4
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip921
+	JE           skip937
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z5
@@ -18820,7 +19181,7 @@ skip917:
 	VPADDD       Z5, Z4, Z4
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip921:
+skip937:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18834,7 +19195,7 @@ skip921:
 	VMULPS    Z5, Z3, Z3
 	VMULPS    Z5, Z4, Z4
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip922
+	JE        skip938
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z5
 	VADDPS    Z5, Z0, Z0
@@ -18843,14 +19204,14 @@ skip921:
 	VADDPS    Z5, Z3, Z3
 	VADDPS    Z5, Z4, Z4
 
-skip922:
+skip938:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Z5
 	VPCMPGTD     laneNumbers<>+0(SB), Z5, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip923
+	JE           skip939
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z5
@@ -18870,7 +19231,7 @@ skip922:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip923:
+skip939:
 	VBROADCASTSS a_Low+160(FP), Z5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
@@ -18900,13 +19261,13 @@ skip923:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again916
+	JGE          again932
 
-skip915:
+skip931:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip924
+	JL   skip940
 
-again925:
+again941:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18921,9 +19282,9 @@ again925:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip926
+	JL     skip942
 
-again927:
+again943:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18933,9 +19294,9 @@ again927:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip928
+	JL   skip944
 
-again929:
+again945:
 	VMOVUPS      (AX), Z4
 	VBROADCASTSS (R8)(R11*1), Z5
 	VPDPBUSD     Z4, Z5, Z0
@@ -18950,13 +19311,13 @@ again929:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again929
+	JG           again945
 
-skip928:
+skip944:
 	SUBQ $0x00000001, 8(SP)
-	JG   again927
+	JG   again943
 
-skip926:
+skip942:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z4
@@ -18965,7 +19326,7 @@ skip926:
 	VPADDD       Z4, Z2, Z2
 	VPADDD       Z4, Z3, Z3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip930
+	JE           skip946
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z4
@@ -18982,7 +19343,7 @@ skip926:
 	VPADDD       Z4, Z3, Z3
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip930:
+skip946:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18994,7 +19355,7 @@ skip930:
 	VMULPS    Z4, Z2, Z2
 	VMULPS    Z4, Z3, Z3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip931
+	JE        skip947
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z4
 	VADDPS    Z4, Z0, Z0
@@ -19002,14 +19363,14 @@ skip930:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z4, Z3, Z3
 
-skip931:
+skip947:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip932
+	JE           skip948
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z4
@@ -19026,7 +19387,7 @@ skip931:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip932:
+skip948:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -19052,13 +19413,13 @@ skip932:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again925
+	JGE          again941
 
-skip924:
+skip940:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip933
+	JL   skip949
 
-again934:
+again950:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19072,9 +19433,9 @@ again934:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip935
+	JL     skip951
 
-again936:
+again952:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -19083,9 +19444,9 @@ again936:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip937
+	JL   skip953
 
-again938:
+again954:
 	VMOVUPS      (AX), Z3
 	VBROADCASTSS (R8)(R10*1), Z4
 	VPDPBUSD     Z3, Z4, Z0
@@ -19098,13 +19459,13 @@ again938:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again938
+	JG           again954
 
-skip937:
+skip953:
 	SUBQ $0x00000001, 8(SP)
-	JG   again936
+	JG   again952
 
-skip935:
+skip951:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z3
@@ -19112,7 +19473,7 @@ skip935:
 	VPADDD       Z3, Z1, Z1
 	VPADDD       Z3, Z2, Z2
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip939
+	JE           skip955
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z3
@@ -19126,7 +19487,7 @@ skip935:
 	VPADDD       Z3, Z2, Z2
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip939:
+skip955:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -19136,21 +19497,21 @@ skip939:
 	VMULPS    Z3, Z1, Z1
 	VMULPS    Z3, Z2, Z2
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip940
+	JE        skip956
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z3
 	VADDPS    Z3, Z0, Z0
 	VADDPS    Z3, Z1, Z1
 	VADDPS    Z3, Z2, Z2
 
-skip940:
+skip956:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip941
+	JE           skip957
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z3
@@ -19164,7 +19525,7 @@ skip940:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip941:
+skip957:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -19186,13 +19547,13 @@ skip941:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again934
+	JGE          again950
 
-skip933:
+skip949:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip942
+	JL   skip958
 
-again943:
+again959:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -19205,9 +19566,9 @@ again943:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip944
+	JL     skip960
 
-again945:
+again961:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -19215,9 +19576,9 @@ again945:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip946
+	JL   skip962
 
-again947:
+again963:
 	VMOVUPS      (AX), Z2
 	VBROADCASTSS (R8)(R9*1), Z3
 	VPDPBUSD     Z2, Z3, Z0
@@ -19228,20 +19589,20 @@ again947:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again947
+	JG           again963
 
-skip946:
+skip962:
 	SUBQ $0x00000001, 8(SP)
-	JG   again945
+	JG   again961
 
-skip944:
+skip960:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z2
 	VPADDD       Z2, Z0, Z0
 	VPADDD       Z2, Z1, Z1
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip948
+	JE           skip964
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z2
@@ -19252,7 +19613,7 @@ skip944:
 	VPADDD       Z2, Z1, Z1
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip948:
+skip964:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	MOVQ      a_Scales+120(FP), AX
@@ -19260,20 +19621,20 @@ skip948:
 	VMULPS    Z2, Z0, Z0
 	VMULPS    Z2, Z1, Z1
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip949
+	JE        skip965
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z2
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z2, Z1, Z1
 
-skip949:
+skip965:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip950
+	JE           skip966
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z2
@@ -19284,7 +19645,7 @@ skip949:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip950:
+skip966:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -19302,13 +19663,13 @@ skip950:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again943
+	JGE          again959
 
-skip942:
+skip958:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip951
+	JL   skip967
 
-again952:
+again968:
 	VXORPS Z0, Z0, Z0
 	MOVQ   a_Starts+16(FP), AX
 	MOVQ   AX, (SP)
@@ -19320,18 +19681,18 @@ again952:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip953
+	JL     skip969
 
-again954:
+again970:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip955
+	JL   skip971
 
-again956:
+again972:
 	VMOVUPS      (AX), Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VPDPBUSD     Z1, Z2, Z0
@@ -19340,19 +19701,19 @@ again956:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again956
+	JG           again972
 
-skip955:
+skip971:
 	SUBQ $0x00000001, 8(SP)
-	JG   again954
+	JG   again970
 
-skip953:
+skip969:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z1
 	VPADDD       Z1, Z0, Z0
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip957
+	JE           skip973
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z1
@@ -19360,25 +19721,25 @@ skip953:
 	VPADDD       Z1, Z0, Z0
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip957:
+skip973:
 	VCVTDQ2PS Z0, Z0
 	MOVQ      a_Scales+120(FP), AX
 	VMOVUPS   (AX), Z1
 	VMULPS    Z1, Z0, Z0
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip958
+	JE        skip974
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z1
 	VADDPS    Z1, Z0, Z0
 
-skip958:
+skip974:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Z1
 	VPCMPGTD     laneNumbers<>+0(SB), Z1, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip959
+	JE           skip975
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z1
@@ -19386,7 +19747,7 @@ skip958:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip959:
+skip975:
 	VBROADCASTSS a_Low+160(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+164(FP), Z1
@@ -19399,13 +19760,13 @@ skip959:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again952
+	JG           again968
 
-skip951:
+skip967:
 	VZEROUPPER
 	RET
 
-skip905:
+skip921:
 	VZEROUPPER
 	RET
 
@@ -19414,45 +19775,67 @@ skip905:
 TEXT ·scaleColumnsAVX512(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-16, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+15, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip960
+	JL           skip976
 
-again961:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip962
+again977:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000040
+	JL   skip978
 
-vectors963:
-	VMOVUPS (AX)(BX*4), Z0
-	MOVQ    a_Factors+40(FP), SI
-	VMULPS  (SI)(BX*4), Z0, Z0
-	VMOVUPS Z0, (AX)(BX*4)
-	ADDQ    $0x00000010, BX
-	CMPQ    BX, DX
-	JL      vectors963
+again979:
+	VMOVUPS (AX)(CX*4), Z0
+	VMOVUPS 64(AX)(CX*4), Z1
+	VMOVUPS 128(AX)(CX*4), Z2
+	VMOVUPS 192(AX)(CX*4), Z3
+	MOVQ    a_Factors+40(FP), BX
+	VMULPS  (BX)(CX*4), Z0, Z0
+	VMULPS  64(BX)(CX*4), Z1, Z1
+	VMULPS  128(BX)(CX*4), Z2, Z2
+	VMULPS  192(BX)(CX*4), Z3, Z3
+	VMOVUPS Z0, (AX)(CX*4)
+	VMOVUPS Z1, 64(AX)(CX*4)
+	VMOVUPS Z2, 128(AX)(CX*4)
+	VMOVUPS Z3, 192(AX)(CX*4)
+	ADDQ    $0x00000040, CX
+	SUBQ    $0x00000040, DX
+	CMPQ    DX, $0x00000040
+	JGE     again979
 
-skip962:
-	CMPQ      BX, CX
-	JGE       skip964
-	VMOVUPS.Z (AX)(BX*4), K1, Z0
-	MOVQ      a_Factors+40(FP), SI
-	VMOVUPS.Z (SI)(BX*4), K1, Z1
+skip978:
+	CMPQ DX, $0x00000010
+	JL   skip980
+
+again981:
+	VMOVUPS (AX)(CX*4), Z0
+	MOVQ    a_Factors+40(FP), BX
+	VMULPS  (BX)(CX*4), Z0, Z0
+	VMOVUPS Z0, (AX)(CX*4)
+	ADDQ    $0x00000010, CX
+	SUBQ    $0x00000010, DX
+	CMPQ    DX, $0x00000010
+	JGE     again981
+
+skip980:
+	CMPQ      DX, $0x00000000
+	JE        skip982
+	VMOVUPS.Z (AX)(CX*4), K1, Z0
+	MOVQ      a_Factors+40(FP), DX
+	VMOVUPS.Z (DX)(CX*4), K1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, K1, (AX)(BX*4)
+	VMOVUPS   Z0, K1, (AX)(CX*4)
 
-skip964:
+skip982:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again961
+	JG   again977
 
-skip960:
+skip976:
 	VZEROUPPER
 	RET
 
@@ -19461,50 +19844,81 @@ skip960:
 TEXT ·leakyReluAVX512(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-16, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+15, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip965
+	JL           skip983
 
-again966:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip967
+again984:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000040
+	JL   skip985
 
-vectors968:
-	VMOVUPS      (AX)(BX*4), Z0
-	VBROADCASTSS a_Slope+32(FP), Z1
-	VMULPS       Z0, Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VCMPPS       $0x11, Z2, Z0, K2
-	VBLENDMPS    Z1, Z0, K2, Z0
-	VMOVUPS      Z0, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	CMPQ         BX, DX
-	JL           vectors968
+again986:
+	VMOVUPS      (AX)(CX*4), Z0
+	VMOVUPS      64(AX)(CX*4), Z1
+	VMOVUPS      128(AX)(CX*4), Z2
+	VMOVUPS      192(AX)(CX*4), Z3
+	VXORPS       Z4, Z4, Z4
+	VBROADCASTSS a_Slope+32(FP), Z5
+	VMULPS       Z0, Z5, Z6
+	VMULPS       Z1, Z5, Z7
+	VMULPS       Z2, Z5, Z8
+	VMULPS       Z3, Z5, Z5
+	VCMPPS       $0x11, Z4, Z0, K2
+	VBLENDMPS    Z6, Z0, K2, Z0
+	VCMPPS       $0x11, Z4, Z1, K2
+	VBLENDMPS    Z7, Z1, K2, Z1
+	VCMPPS       $0x11, Z4, Z2, K2
+	VBLENDMPS    Z8, Z2, K2, Z2
+	VCMPPS       $0x11, Z4, Z3, K2
+	VBLENDMPS    Z5, Z3, K2, Z3
+	VMOVUPS      Z0, (AX)(CX*4)
+	VMOVUPS      Z1, 64(AX)(CX*4)
+	VMOVUPS      Z2, 128(AX)(CX*4)
+	VMOVUPS      Z3, 192(AX)(CX*4)
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x00000040, DX
+	CMPQ         DX, $0x00000040
+	JGE          again986
 
-skip967:
-	CMPQ         BX, CX
-	JGE          skip969
-	VMOVUPS.Z    (AX)(BX*4), K1, Z0
-	VBROADCASTSS a_Slope+32(FP), Z1
-	VMULPS       Z0, Z1, Z1
-	VXORPS       Z2, Z2, Z2
-	VCMPPS       $0x11, Z2, Z0, K2
-	VBLENDMPS    Z1, Z0, K2, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
+skip985:
+	CMPQ DX, $0x00000010
+	JL   skip987
 
-skip969:
+again988:
+	VMOVUPS      (AX)(CX*4), Z0
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS a_Slope+32(FP), Z2
+	VMULPS       Z0, Z2, Z2
+	VCMPPS       $0x11, Z1, Z0, K2
+	VBLENDMPS    Z2, Z0, K2, Z0
+	VMOVUPS      Z0, (AX)(CX*4)
+	ADDQ         $0x00000010, CX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          again988
+
+skip987:
+	CMPQ         DX, $0x00000000
+	JE           skip989
+	VMOVUPS.Z    (AX)(CX*4), K1, Z0
+	VXORPS       Z1, Z1, Z1
+	VBROADCASTSS a_Slope+32(FP), Z2
+	VMULPS       Z0, Z2, Z2
+	VCMPPS       $0x11, Z1, Z0, K2
+	VBLENDMPS    Z2, Z0, K2, Z0
+	VMOVUPS      Z0, K1, (AX)(CX*4)
+
+skip989:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again966
+	JG   again984
 
-skip965:
+skip983:
 	VZEROUPPER
 	RET
 
@@ -19513,26 +19927,136 @@ skip965:
 TEXT ·geluAVX512(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-16, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+15, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip970
+	JL           skip990
 
-again971:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip972
+again991:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000040
+	JL   skip992
 
-vectors973:
-	VMOVUPS      (AX)(BX*4), Z0
+again993:
+	VMOVUPS      (AX)(CX*4), Z0
+	VMOVUPS      64(AX)(CX*4), Z1
+	VMOVUPS      128(AX)(CX*4), Z2
+	VMOVUPS      192(AX)(CX*4), Z3
+	VBROADCASTSS x7fffffff<>+0(SB), Z7
+	VBROADCASTSS x40c00000<>+0(SB), Z8
+	VANDPS       Z0, Z7, Z4
+	VMINPS       Z8, Z4, Z4
+	VANDPS       Z1, Z7, Z5
+	VMINPS       Z8, Z5, Z5
+	VANDPS       Z2, Z7, Z6
+	VMINPS       Z8, Z6, Z6
+	VANDPS       Z3, Z7, Z7
+	VMINPS       Z8, Z7, Z7
+	VBROADCASTSS x37d2139f<>+0(SB), Z8
+	VBROADCASTSS x37d2139f<>+0(SB), Z9
+	VBROADCASTSS x37d2139f<>+0(SB), Z10
+	VBROADCASTSS x37d2139f<>+0(SB), Z11
+	VBROADCASTSS xba374c2a<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS x3c00adda<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS xbd59606e<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS xbeeb03e1<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS xbf935831<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS xbf7ffff8<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VRNDSCALEPS  $0x08, Z8, Z12
+	VSUBPS       Z12, Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z13
+	VSUBPS       Z13, Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z14
+	VSUBPS       Z14, Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z15
+	VSUBPS       Z15, Z11, Z11
+	VBROADCASTSS x3aaddd17<>+0(SB), Z16
+	VBROADCASTSS x3aaddd17<>+0(SB), Z17
+	VBROADCASTSS x3aaddd17<>+0(SB), Z18
+	VBROADCASTSS x3aaddd17<>+0(SB), Z19
+	VBROADCASTSS x3c1e7549<>+0(SB), Z20
+	VFMADD213PS  Z20, Z8, Z16
+	VFMADD213PS  Z20, Z9, Z17
+	VFMADD213PS  Z20, Z10, Z18
+	VFMADD213PS  Z20, Z11, Z19
+	VBROADCASTSS x3d635ba9<>+0(SB), Z20
+	VFMADD213PS  Z20, Z8, Z16
+	VFMADD213PS  Z20, Z9, Z17
+	VFMADD213PS  Z20, Z10, Z18
+	VFMADD213PS  Z20, Z11, Z19
+	VBROADCASTSS x3e75fcde<>+0(SB), Z20
+	VFMADD213PS  Z20, Z8, Z16
+	VFMADD213PS  Z20, Z9, Z17
+	VFMADD213PS  Z20, Z10, Z18
+	VFMADD213PS  Z20, Z11, Z19
+	VBROADCASTSS x3f317215<>+0(SB), Z20
+	VFMADD213PS  Z20, Z8, Z16
+	VFMADD213PS  Z20, Z9, Z17
+	VFMADD213PS  Z20, Z10, Z18
+	VFMADD213PS  Z20, Z11, Z19
+	VBROADCASTSS x3f800000<>+0(SB), Z20
+	VFMADD213PS  Z20, Z8, Z16
+	VFMADD213PS  Z20, Z9, Z17
+	VFMADD213PS  Z20, Z10, Z18
+	VFMADD213PS  Z20, Z11, Z19
+	VSCALEFPS    Z12, Z16, Z8
+	VSCALEFPS    Z13, Z17, Z9
+	VSCALEFPS    Z14, Z18, Z10
+	VSCALEFPS    Z15, Z19, Z11
+	VXORPS       Z12, Z12, Z12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VFNMADD231PS Z4, Z8, Z0
+	VFNMADD231PS Z5, Z9, Z1
+	VFNMADD231PS Z6, Z10, Z2
+	VFNMADD231PS Z7, Z11, Z3
+	VMOVUPS      Z0, (AX)(CX*4)
+	VMOVUPS      Z1, 64(AX)(CX*4)
+	VMOVUPS      Z2, 128(AX)(CX*4)
+	VMOVUPS      Z3, 192(AX)(CX*4)
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x00000040, DX
+	CMPQ         DX, $0x00000040
+	JGE          again993
+
+skip992:
+	CMPQ DX, $0x00000010
+	JL   skip994
+
+again995:
+	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
-	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
+	VANDPS       Z0, Z1, Z1
 	VMINPS       Z2, Z1, Z1
 	VBROADCASTSS x37d2139f<>+0(SB), Z2
 	VBROADCASTSS xba374c2a<>+0(SB), Z3
@@ -19547,12 +20071,8 @@ vectors973:
 	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS xbf7ffff8<>+0(SB), Z3
 	VFMADD213PS  Z3, Z1, Z2
-	VCVTPS2DQ    Z2, Z3
-	VCVTDQ2PS    Z3, Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS x0000007f<>+0(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
+	VRNDSCALEPS  $0x08, Z2, Z3
+	VSUBPS       Z3, Z2, Z2
 	VBROADCASTSS x3aaddd17<>+0(SB), Z4
 	VBROADCASTSS x3c1e7549<>+0(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
@@ -19564,22 +20084,23 @@ vectors973:
 	VFMADD213PS  Z5, Z2, Z4
 	VBROADCASTSS x3f800000<>+0(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VMULPS       Z3, Z4, Z4
-	VXORPS       Z2, Z2, Z2
-	VMAXPS       Z0, Z2, Z0
-	VFNMADD231PS Z1, Z4, Z0
-	VMOVUPS      Z0, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	CMPQ         BX, DX
-	JL           vectors973
+	VSCALEFPS    Z3, Z4, Z2
+	VXORPS       Z3, Z3, Z3
+	VMAXPS       Z0, Z3, Z0
+	VFNMADD231PS Z1, Z2, Z0
+	VMOVUPS      Z0, (AX)(CX*4)
+	ADDQ         $0x00000010, CX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          again995
 
-skip972:
-	CMPQ         BX, CX
-	JGE          skip974
-	VMOVUPS.Z    (AX)(BX*4), K1, Z0
+skip994:
+	CMPQ         DX, $0x00000000
+	JE           skip996
+	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
-	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
+	VANDPS       Z0, Z1, Z1
 	VMINPS       Z2, Z1, Z1
 	VBROADCASTSS x37d2139f<>+0(SB), Z2
 	VBROADCASTSS xba374c2a<>+0(SB), Z3
@@ -19594,12 +20115,8 @@ skip972:
 	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS xbf7ffff8<>+0(SB), Z3
 	VFMADD213PS  Z3, Z1, Z2
-	VCVTPS2DQ    Z2, Z3
-	VCVTDQ2PS    Z3, Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS x0000007f<>+0(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
+	VRNDSCALEPS  $0x08, Z2, Z3
+	VSUBPS       Z3, Z2, Z2
 	VBROADCASTSS x3aaddd17<>+0(SB), Z4
 	VBROADCASTSS x3c1e7549<>+0(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
@@ -19611,18 +20128,18 @@ skip972:
 	VFMADD213PS  Z5, Z2, Z4
 	VBROADCASTSS x3f800000<>+0(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VMULPS       Z3, Z4, Z4
-	VXORPS       Z2, Z2, Z2
-	VMAXPS       Z0, Z2, Z0
-	VFNMADD231PS Z1, Z4, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
+	VSCALEFPS    Z3, Z4, Z2
+	VXORPS       Z3, Z3, Z3
+	VMAXPS       Z0, Z3, Z0
+	VFNMADD231PS Z1, Z2, Z0
+	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip974:
+skip996:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again971
+	JG   again991
 
-skip970:
+skip990:
 	VZEROUPPER
 	RET
 
@@ -19631,26 +20148,146 @@ skip970:
 TEXT ·tanhGeluAVX512(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-16, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+15, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip975
+	JL           skip997
 
-again976:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip977
+again998:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000040
+	JL   skip999
 
-vectors978:
-	VMOVUPS      (AX)(BX*4), Z0
+again1000:
+	VMOVUPS      (AX)(CX*4), Z0
+	VMOVUPS      64(AX)(CX*4), Z1
+	VMOVUPS      128(AX)(CX*4), Z2
+	VMOVUPS      192(AX)(CX*4), Z3
+	VBROADCASTSS x7fffffff<>+0(SB), Z7
+	VBROADCASTSS x40c00000<>+0(SB), Z8
+	VANDPS       Z0, Z7, Z4
+	VMINPS       Z8, Z4, Z4
+	VANDPS       Z1, Z7, Z5
+	VMINPS       Z8, Z5, Z5
+	VANDPS       Z2, Z7, Z6
+	VMINPS       Z8, Z6, Z6
+	VANDPS       Z3, Z7, Z7
+	VMINPS       Z8, Z7, Z7
+	VBROADCASTSS xb7d001ac<>+0(SB), Z8
+	VBROADCASTSS xb7d001ac<>+0(SB), Z9
+	VBROADCASTSS xb7d001ac<>+0(SB), Z10
+	VBROADCASTSS xb7d001ac<>+0(SB), Z11
+	VBROADCASTSS x39d8e103<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS xbb15495b<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS x3b58565e<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS x3b93daf0<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS xbd4c6467<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS xbeeb5062<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS xbf93564f<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VBROADCASTSS xbf800004<>+0(SB), Z12
+	VFMADD213PS  Z12, Z4, Z8
+	VFMADD213PS  Z12, Z5, Z9
+	VFMADD213PS  Z12, Z6, Z10
+	VFMADD213PS  Z12, Z7, Z11
+	VRNDSCALEPS  $0x08, Z8, Z12
+	VSUBPS       Z12, Z8, Z8
+	VRNDSCALEPS  $0x08, Z9, Z13
+	VSUBPS       Z13, Z9, Z9
+	VRNDSCALEPS  $0x08, Z10, Z14
+	VSUBPS       Z14, Z10, Z10
+	VRNDSCALEPS  $0x08, Z11, Z15
+	VSUBPS       Z15, Z11, Z11
+	VBROADCASTSS x3aaddd17<>+0(SB), Z16
+	VBROADCASTSS x3aaddd17<>+0(SB), Z17
+	VBROADCASTSS x3aaddd17<>+0(SB), Z18
+	VBROADCASTSS x3aaddd17<>+0(SB), Z19
+	VBROADCASTSS x3c1e7549<>+0(SB), Z20
+	VFMADD213PS  Z20, Z8, Z16
+	VFMADD213PS  Z20, Z9, Z17
+	VFMADD213PS  Z20, Z10, Z18
+	VFMADD213PS  Z20, Z11, Z19
+	VBROADCASTSS x3d635ba9<>+0(SB), Z20
+	VFMADD213PS  Z20, Z8, Z16
+	VFMADD213PS  Z20, Z9, Z17
+	VFMADD213PS  Z20, Z10, Z18
+	VFMADD213PS  Z20, Z11, Z19
+	VBROADCASTSS x3e75fcde<>+0(SB), Z20
+	VFMADD213PS  Z20, Z8, Z16
+	VFMADD213PS  Z20, Z9, Z17
+	VFMADD213PS  Z20, Z10, Z18
+	VFMADD213PS  Z20, Z11, Z19
+	VBROADCASTSS x3f317215<>+0(SB), Z20
+	VFMADD213PS  Z20, Z8, Z16
+	VFMADD213PS  Z20, Z9, Z17
+	VFMADD213PS  Z20, Z10, Z18
+	VFMADD213PS  Z20, Z11, Z19
+	VBROADCASTSS x3f800000<>+0(SB), Z20
+	VFMADD213PS  Z20, Z8, Z16
+	VFMADD213PS  Z20, Z9, Z17
+	VFMADD213PS  Z20, Z10, Z18
+	VFMADD213PS  Z20, Z11, Z19
+	VSCALEFPS    Z12, Z16, Z8
+	VSCALEFPS    Z13, Z17, Z9
+	VSCALEFPS    Z14, Z18, Z10
+	VSCALEFPS    Z15, Z19, Z11
+	VXORPS       Z12, Z12, Z12
+	VMAXPS       Z0, Z12, Z0
+	VMAXPS       Z1, Z12, Z1
+	VMAXPS       Z2, Z12, Z2
+	VMAXPS       Z3, Z12, Z3
+	VFNMADD231PS Z4, Z8, Z0
+	VFNMADD231PS Z5, Z9, Z1
+	VFNMADD231PS Z6, Z10, Z2
+	VFNMADD231PS Z7, Z11, Z3
+	VMOVUPS      Z0, (AX)(CX*4)
+	VMOVUPS      Z1, 64(AX)(CX*4)
+	VMOVUPS      Z2, 128(AX)(CX*4)
+	VMOVUPS      Z3, 192(AX)(CX*4)
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x00000040, DX
+	CMPQ         DX, $0x00000040
+	JGE          again1000
+
+skip999:
+	CMPQ DX, $0x00000010
+	JL   skip1001
+
+again1002:
+	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
-	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
+	VANDPS       Z0, Z1, Z1
 	VMINPS       Z2, Z1, Z1
 	VBROADCASTSS xb7d001ac<>+0(SB), Z2
 	VBROADCASTSS x39d8e103<>+0(SB), Z3
@@ -19669,12 +20306,8 @@ vectors978:
 	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS xbf800004<>+0(SB), Z3
 	VFMADD213PS  Z3, Z1, Z2
-	VCVTPS2DQ    Z2, Z3
-	VCVTDQ2PS    Z3, Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS x0000007f<>+0(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
+	VRNDSCALEPS  $0x08, Z2, Z3
+	VSUBPS       Z3, Z2, Z2
 	VBROADCASTSS x3aaddd17<>+0(SB), Z4
 	VBROADCASTSS x3c1e7549<>+0(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
@@ -19686,22 +20319,23 @@ vectors978:
 	VFMADD213PS  Z5, Z2, Z4
 	VBROADCASTSS x3f800000<>+0(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VMULPS       Z3, Z4, Z4
-	VXORPS       Z2, Z2, Z2
-	VMAXPS       Z0, Z2, Z0
-	VFNMADD231PS Z1, Z4, Z0
-	VMOVUPS      Z0, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	CMPQ         BX, DX
-	JL           vectors978
+	VSCALEFPS    Z3, Z4, Z2
+	VXORPS       Z3, Z3, Z3
+	VMAXPS       Z0, Z3, Z0
+	VFNMADD231PS Z1, Z2, Z0
+	VMOVUPS      Z0, (AX)(CX*4)
+	ADDQ         $0x00000010, CX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          again1002
 
-skip977:
-	CMPQ         BX, CX
-	JGE          skip979
-	VMOVUPS.Z    (AX)(BX*4), K1, Z0
+skip1001:
+	CMPQ         DX, $0x00000000
+	JE           skip1003
+	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
-	VANDPS       Z0, Z1, Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
+	VANDPS       Z0, Z1, Z1
 	VMINPS       Z2, Z1, Z1
 	VBROADCASTSS xb7d001ac<>+0(SB), Z2
 	VBROADCASTSS x39d8e103<>+0(SB), Z3
@@ -19720,12 +20354,8 @@ skip977:
 	VFMADD213PS  Z3, Z1, Z2
 	VBROADCASTSS xbf800004<>+0(SB), Z3
 	VFMADD213PS  Z3, Z1, Z2
-	VCVTPS2DQ    Z2, Z3
-	VCVTDQ2PS    Z3, Z4
-	VSUBPS       Z4, Z2, Z2
-	VBROADCASTSS x0000007f<>+0(SB), Z4
-	VPADDD       Z4, Z3, Z3
-	VPSLLD       $0x17, Z3, Z3
+	VRNDSCALEPS  $0x08, Z2, Z3
+	VSUBPS       Z3, Z2, Z2
 	VBROADCASTSS x3aaddd17<>+0(SB), Z4
 	VBROADCASTSS x3c1e7549<>+0(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
@@ -19737,18 +20367,18 @@ skip977:
 	VFMADD213PS  Z5, Z2, Z4
 	VBROADCASTSS x3f800000<>+0(SB), Z5
 	VFMADD213PS  Z5, Z2, Z4
-	VMULPS       Z3, Z4, Z4
-	VXORPS       Z2, Z2, Z2
-	VMAXPS       Z0, Z2, Z0
-	VFNMADD231PS Z1, Z4, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
+	VSCALEFPS    Z3, Z4, Z2
+	VXORPS       Z3, Z3, Z3
+	VMAXPS       Z0, Z3, Z0
+	VFNMADD231PS Z1, Z2, Z0
+	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip979:
+skip1003:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again976
+	JG   again998
 
-skip975:
+skip997:
 	VZEROUPPER
 	RET
 
@@ -19757,37 +20387,116 @@ skip975:
 TEXT ·swishAVX512(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-16, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+15, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip980
+	JL           skip1004
 
-again981:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip982
+again1005:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000040
+	JL   skip1006
 
-vectors983:
-	VMOVUPS      (AX)(BX*4), Z0
+again1007:
+	VMOVUPS      (AX)(CX*4), Z0
+	VMOVUPS      64(AX)(CX*4), Z1
+	VMOVUPS      128(AX)(CX*4), Z2
+	VMOVUPS      192(AX)(CX*4), Z3
+	VBROADCASTSS a_Slope+32(FP), Z4
+	VBROADCASTSS xbfb8aa3b<>+0(SB), Z5
+	VMULPS       Z5, Z4, Z4
+	VMULPS       Z0, Z4, Z5
+	VMULPS       Z1, Z4, Z6
+	VMULPS       Z2, Z4, Z7
+	VMULPS       Z3, Z4, Z4
+	VBROADCASTSS xc2fe0000<>+0(SB), Z8
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VMAXPS       Z4, Z8, Z4
+	VBROADCASTSS x43000000<>+0(SB), Z8
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMINPS       Z4, Z8, Z4
+	VRNDSCALEPS  $0x08, Z5, Z8
+	VSUBPS       Z8, Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z9
+	VSUBPS       Z9, Z6, Z6
+	VRNDSCALEPS  $0x08, Z7, Z10
+	VSUBPS       Z10, Z7, Z7
+	VRNDSCALEPS  $0x08, Z4, Z11
+	VSUBPS       Z11, Z4, Z4
+	VBROADCASTSS x3aaddd17<>+0(SB), Z12
+	VBROADCASTSS x3aaddd17<>+0(SB), Z13
+	VBROADCASTSS x3aaddd17<>+0(SB), Z14
+	VBROADCASTSS x3aaddd17<>+0(SB), Z15
+	VBROADCASTSS x3c1e7549<>+0(SB), Z16
+	VFMADD213PS  Z16, Z5, Z12
+	VFMADD213PS  Z16, Z6, Z13
+	VFMADD213PS  Z16, Z7, Z14
+	VFMADD213PS  Z16, Z4, Z15
+	VBROADCASTSS x3d635ba9<>+0(SB), Z16
+	VFMADD213PS  Z16, Z5, Z12
+	VFMADD213PS  Z16, Z6, Z13
+	VFMADD213PS  Z16, Z7, Z14
+	VFMADD213PS  Z16, Z4, Z15
+	VBROADCASTSS x3e75fcde<>+0(SB), Z16
+	VFMADD213PS  Z16, Z5, Z12
+	VFMADD213PS  Z16, Z6, Z13
+	VFMADD213PS  Z16, Z7, Z14
+	VFMADD213PS  Z16, Z4, Z15
+	VBROADCASTSS x3f317215<>+0(SB), Z16
+	VFMADD213PS  Z16, Z5, Z12
+	VFMADD213PS  Z16, Z6, Z13
+	VFMADD213PS  Z16, Z7, Z14
+	VFMADD213PS  Z16, Z4, Z15
+	VBROADCASTSS x3f800000<>+0(SB), Z16
+	VFMADD213PS  Z16, Z5, Z12
+	VFMADD213PS  Z16, Z6, Z13
+	VFMADD213PS  Z16, Z7, Z14
+	VFMADD213PS  Z16, Z4, Z15
+	VSCALEFPS    Z8, Z12, Z5
+	VSCALEFPS    Z9, Z13, Z6
+	VSCALEFPS    Z10, Z14, Z7
+	VSCALEFPS    Z11, Z15, Z4
+	VBROADCASTSS x3f800000<>+0(SB), Z8
+	VADDPS       Z5, Z8, Z5
+	VADDPS       Z6, Z8, Z6
+	VADDPS       Z7, Z8, Z7
+	VADDPS       Z4, Z8, Z4
+	VDIVPS       Z5, Z0, Z0
+	VDIVPS       Z6, Z1, Z1
+	VDIVPS       Z7, Z2, Z2
+	VDIVPS       Z4, Z3, Z3
+	VMOVUPS      Z0, (AX)(CX*4)
+	VMOVUPS      Z1, 64(AX)(CX*4)
+	VMOVUPS      Z2, 128(AX)(CX*4)
+	VMOVUPS      Z3, 192(AX)(CX*4)
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x00000040, DX
+	CMPQ         DX, $0x00000040
+	JGE          again1007
+
+skip1006:
+	CMPQ DX, $0x00000010
+	JL   skip1008
+
+again1009:
+	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS a_Slope+32(FP), Z1
 	VBROADCASTSS xbfb8aa3b<>+0(SB), Z2
 	VMULPS       Z2, Z1, Z1
 	VMULPS       Z0, Z1, Z1
 	VBROADCASTSS xc2fe0000<>+0(SB), Z2
-	VMAXPS       Z2, Z1, Z1
+	VMAXPS       Z1, Z2, Z1
 	VBROADCASTSS x43000000<>+0(SB), Z2
-	VMINPS       Z2, Z1, Z1
-	VCVTPS2DQ    Z1, Z2
-	VCVTDQ2PS    Z2, Z3
-	VSUBPS       Z3, Z1, Z1
-	VBROADCASTSS x0000007f<>+0(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
+	VMINPS       Z1, Z2, Z1
+	VRNDSCALEPS  $0x08, Z1, Z2
+	VSUBPS       Z2, Z1, Z1
 	VBROADCASTSS x3aaddd17<>+0(SB), Z3
 	VBROADCASTSS x3c1e7549<>+0(SB), Z4
 	VFMADD213PS  Z4, Z1, Z3
@@ -19799,33 +20508,30 @@ vectors983:
 	VFMADD213PS  Z4, Z1, Z3
 	VBROADCASTSS x3f800000<>+0(SB), Z4
 	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z2, Z3, Z3
-	VBROADCASTSS x3f800000<>+0(SB), Z1
-	VADDPS       Z1, Z3, Z3
-	VDIVPS       Z3, Z0, Z0
-	VMOVUPS      Z0, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	CMPQ         BX, DX
-	JL           vectors983
+	VSCALEFPS    Z2, Z3, Z1
+	VBROADCASTSS x3f800000<>+0(SB), Z2
+	VADDPS       Z1, Z2, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, (AX)(CX*4)
+	ADDQ         $0x00000010, CX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          again1009
 
-skip982:
-	CMPQ         BX, CX
-	JGE          skip984
-	VMOVUPS.Z    (AX)(BX*4), K1, Z0
+skip1008:
+	CMPQ         DX, $0x00000000
+	JE           skip1010
+	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS a_Slope+32(FP), Z1
 	VBROADCASTSS xbfb8aa3b<>+0(SB), Z2
 	VMULPS       Z2, Z1, Z1
 	VMULPS       Z0, Z1, Z1
 	VBROADCASTSS xc2fe0000<>+0(SB), Z2
-	VMAXPS       Z2, Z1, Z1
+	VMAXPS       Z1, Z2, Z1
 	VBROADCASTSS x43000000<>+0(SB), Z2
-	VMINPS       Z2, Z1, Z1
-	VCVTPS2DQ    Z1, Z2
-	VCVTDQ2PS    Z2, Z3
-	VSUBPS       Z3, Z1, Z1
-	VBROADCASTSS x0000007f<>+0(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
+	VMINPS       Z1, Z2, Z1
+	VRNDSCALEPS  $0x08, Z1, Z2
+	VSUBPS       Z2, Z1, Z1
 	VBROADCASTSS x3aaddd17<>+0(SB), Z3
 	VBROADCASTSS x3c1e7549<>+0(SB), Z4
 	VFMADD213PS  Z4, Z1, Z3
@@ -19837,18 +20543,18 @@ skip982:
 	VFMADD213PS  Z4, Z1, Z3
 	VBROADCASTSS x3f800000<>+0(SB), Z4
 	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z2, Z3, Z3
-	VBROADCASTSS x3f800000<>+0(SB), Z1
-	VADDPS       Z1, Z3, Z3
-	VDIVPS       Z3, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
+	VSCALEFPS    Z2, Z3, Z1
+	VBROADCASTSS x3f800000<>+0(SB), Z2
+	VADDPS       Z1, Z2, Z1
+	VDIVPS       Z1, Z0, Z0
+	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip984:
+skip1010:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again981
+	JG   again1005
 
-skip980:
+skip1004:
 	VZEROUPPER
 	RET
 
@@ -19857,56 +20563,96 @@ skip980:
 TEXT ·hardSwishAVX512(SB), $0-48
 	MOVQ         a_Start+0(FP), AX
 	MOVQ         a_Columns+16(FP), CX
-	MOVQ         a_Columns+16(FP), DX
-	ANDQ         $-16, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+15, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip985
+	JL           skip1011
 
-again986:
-	XORQ BX, BX
-	CMPQ BX, DX
-	JGE  skip987
+again1012:
+	MOVQ a_Columns+16(FP), DX
+	XORQ CX, CX
+	CMPQ DX, $0x00000040
+	JL   skip1013
 
-vectors988:
-	VMOVUPS      (AX)(BX*4), Z0
-	VBROADCASTSS x3f000000<>+0(SB), Z1
-	VBROADCASTSS x3e2aaaab<>+0(SB), Z2
-	VFMADD231PS  Z2, Z0, Z1
+again1014:
+	VMOVUPS      (AX)(CX*4), Z0
+	VMOVUPS      64(AX)(CX*4), Z1
+	VMOVUPS      128(AX)(CX*4), Z2
+	VMOVUPS      192(AX)(CX*4), Z3
+	VBROADCASTSS x3e2aaaab<>+0(SB), Z4
+	VBROADCASTSS x3e2aaaab<>+0(SB), Z5
+	VBROADCASTSS x3e2aaaab<>+0(SB), Z6
+	VBROADCASTSS x3e2aaaab<>+0(SB), Z7
+	VBROADCASTSS x3f000000<>+0(SB), Z8
+	VFMADD213PS  Z8, Z0, Z4
+	VFMADD213PS  Z8, Z1, Z5
+	VFMADD213PS  Z8, Z2, Z6
+	VFMADD213PS  Z8, Z3, Z7
+	VXORPS       Z8, Z8, Z8
+	VMAXPS       Z4, Z8, Z4
+	VMAXPS       Z5, Z8, Z5
+	VMAXPS       Z6, Z8, Z6
+	VMAXPS       Z7, Z8, Z7
+	VBROADCASTSS x3f800000<>+0(SB), Z8
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VMULPS       Z4, Z0, Z0
+	VMULPS       Z5, Z1, Z1
+	VMULPS       Z6, Z2, Z2
+	VMULPS       Z7, Z3, Z3
+	VMOVUPS      Z0, (AX)(CX*4)
+	VMOVUPS      Z1, 64(AX)(CX*4)
+	VMOVUPS      Z2, 128(AX)(CX*4)
+	VMOVUPS      Z3, 192(AX)(CX*4)
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x00000040, DX
+	CMPQ         DX, $0x00000040
+	JGE          again1014
+
+skip1013:
+	CMPQ DX, $0x00000010
+	JL   skip1015
+
+again1016:
+	VMOVUPS      (AX)(CX*4), Z0
+	VBROADCASTSS x3e2aaaab<>+0(SB), Z1
+	VBROADCASTSS x3f000000<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
 	VXORPS       Z2, Z2, Z2
-	VMAXPS       Z2, Z1, Z1
+	VMAXPS       Z1, Z2, Z1
 	VBROADCASTSS x3f800000<>+0(SB), Z2
-	VMINPS       Z2, Z1, Z1
+	VMINPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)(BX*4)
-	ADDQ         $0x00000010, BX
-	CMPQ         BX, DX
-	JL           vectors988
+	VMOVUPS      Z0, (AX)(CX*4)
+	ADDQ         $0x00000010, CX
+	SUBQ         $0x00000010, DX
+	CMPQ         DX, $0x00000010
+	JGE          again1016
 
-skip987:
-	CMPQ         BX, CX
-	JGE          skip989
-	VMOVUPS.Z    (AX)(BX*4), K1, Z0
-	VBROADCASTSS x3f000000<>+0(SB), Z1
-	VBROADCASTSS x3e2aaaab<>+0(SB), Z2
-	VFMADD231PS  Z2, Z0, Z1
+skip1015:
+	CMPQ         DX, $0x00000000
+	JE           skip1017
+	VMOVUPS.Z    (AX)(CX*4), K1, Z0
+	VBROADCASTSS x3e2aaaab<>+0(SB), Z1
+	VBROADCASTSS x3f000000<>+0(SB), Z2
+	VFMADD213PS  Z2, Z0, Z1
 	VXORPS       Z2, Z2, Z2
-	VMAXPS       Z2, Z1, Z1
+	VMAXPS       Z1, Z2, Z1
 	VBROADCASTSS x3f800000<>+0(SB), Z2
-	VMINPS       Z2, Z1, Z1
+	VMINPS       Z1, Z2, Z1
 	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)(BX*4)
+	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip989:
+skip1017:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again986
+	JG   again1012
 
-skip985:
+skip1011:
 	VZEROUPPER
 	RET
 
@@ -19915,37 +20661,49 @@ skip985:
 TEXT ·exponentiateAVX512(SB), $0-48
 	XORQ AX, AX
 	CMPQ a_Columns+16(FP), $0x00000010
-	JL   skip990
+	JL   skip1018
 
-again991:
+again1019:
 	MOVQ    a_Greatest+24(FP), CX
 	VMOVUPS (CX)(AX*1), Z0
+	MOVQ    a_Keys+8(FP), DX
 	MOVQ    a_Start+0(FP), CX
 	LEAQ    (CX)(AX*1), CX
-	MOVQ    a_Keys+8(FP), DX
-	CMPQ    DX, $0x00000001
-	JL      skip992
+	CMPQ    DX, $0x00000004
+	JL      skip1020
 
-again993:
-	VMAXPS (CX), Z0, Z0
-	ADDQ   $0x00000100, CX
-	SUBQ   $0x00000001, DX
-	JG     again993
+again1021:
+	VMOVUPS (CX), Z1
+	VMAXPS  256(CX), Z1, Z1
+	VMAXPS  512(CX), Z1, Z1
+	VMAXPS  768(CX), Z1, Z1
+	VMAXPS  Z1, Z0, Z0
+	ADDQ    $0x00000400, CX
+	SUBQ    $0x00000004, DX
+	CMPQ    DX, $0x00000004
+	JGE     again1021
 
-skip992:
+skip1020:
+	CMPQ DX, $0x00000001
+	JL   skip1022
+
+again1023:
+	VMOVUPS (CX), Z1
+	VMAXPS  Z1, Z0, Z0
+	ADDQ    $0x00000100, CX
+	SUBQ    $0x00000001, DX
+	JG      again1023
+
+skip1022:
 	MOVQ         a_Greatest+24(FP), CX
 	VMOVUPS      (CX)(AX*1), Z1
 	VSUBPS       Z0, Z1, Z1
 	VBROADCASTSS x3fb8aa3b<>+0(SB), Z2
-	VMULPS       Z2, Z1, Z1
+	VMULPS       Z1, Z2, Z1
 	VBROADCASTSS xc2fe0000<>+0(SB), Z2
 	VMAXPS       Z1, Z2, Z1
-	VCVTPS2DQ    Z1, Z2
-	VCVTDQ2PS    Z2, Z3
-	VSUBPS       Z3, Z1, Z1
-	VBROADCASTSS x0000007f<>+0(SB), Z3
-	VPADDD       Z3, Z2, Z2
-	VPSLLD       $0x17, Z2, Z2
+	VRNDSCALEPS  $0x08, Z1, Z2
+	VSUBPS       Z2, Z1, Z1
 	VBROADCASTSS x3aaddd17<>+0(SB), Z3
 	VBROADCASTSS x3c1e7549<>+0(SB), Z4
 	VFMADD213PS  Z4, Z1, Z3
@@ -19957,60 +20715,133 @@ skip992:
 	VFMADD213PS  Z4, Z1, Z3
 	VBROADCASTSS x3f800000<>+0(SB), Z4
 	VFMADD213PS  Z4, Z1, Z3
-	VMULPS       Z2, Z3, Z3
+	VSCALEFPS    Z2, Z3, Z1
 	MOVQ         a_Greatest+24(FP), CX
 	VMOVUPS      Z0, (CX)(AX*1)
 	MOVQ         a_Decay+40(FP), CX
-	VMOVUPS      Z3, (CX)(AX*1)
-	VXORPS       Z1, Z1, Z1
+	VMOVUPS      Z1, (CX)(AX*1)
+	VXORPS       Z2, Z2, Z2
+	MOVQ         a_Keys+8(FP), DX
 	MOVQ         a_Start+0(FP), CX
 	LEAQ         (CX)(AX*1), CX
-	MOVQ         a_Keys+8(FP), DX
-	CMPQ         DX, $0x00000001
-	JL           skip994
+	CMPQ         DX, $0x00000004
+	JL           skip1024
 
-again995:
-	VMOVUPS      (CX), Z2
-	VSUBPS       Z0, Z2, Z2
+again1025:
+	VMOVUPS      (CX), Z3
+	VSUBPS       Z0, Z3, Z3
+	VMOVUPS      256(CX), Z4
+	VSUBPS       Z0, Z4, Z4
+	VMOVUPS      512(CX), Z5
+	VSUBPS       Z0, Z5, Z5
+	VMOVUPS      768(CX), Z6
+	VSUBPS       Z0, Z6, Z6
+	VBROADCASTSS x3fb8aa3b<>+0(SB), Z7
+	VMULPS       Z3, Z7, Z3
+	VMULPS       Z4, Z7, Z4
+	VMULPS       Z5, Z7, Z5
+	VMULPS       Z6, Z7, Z6
+	VBROADCASTSS xc2fe0000<>+0(SB), Z7
+	VMAXPS       Z3, Z7, Z3
+	VMAXPS       Z4, Z7, Z4
+	VMAXPS       Z5, Z7, Z5
+	VMAXPS       Z6, Z7, Z6
+	VRNDSCALEPS  $0x08, Z3, Z7
+	VSUBPS       Z7, Z3, Z3
+	VRNDSCALEPS  $0x08, Z4, Z8
+	VSUBPS       Z8, Z4, Z4
+	VRNDSCALEPS  $0x08, Z5, Z9
+	VSUBPS       Z9, Z5, Z5
+	VRNDSCALEPS  $0x08, Z6, Z10
+	VSUBPS       Z10, Z6, Z6
+	VBROADCASTSS x3aaddd17<>+0(SB), Z11
+	VBROADCASTSS x3aaddd17<>+0(SB), Z12
+	VBROADCASTSS x3aaddd17<>+0(SB), Z13
+	VBROADCASTSS x3aaddd17<>+0(SB), Z14
+	VBROADCASTSS x3c1e7549<>+0(SB), Z15
+	VFMADD213PS  Z15, Z3, Z11
+	VFMADD213PS  Z15, Z4, Z12
+	VFMADD213PS  Z15, Z5, Z13
+	VFMADD213PS  Z15, Z6, Z14
+	VBROADCASTSS x3d635ba9<>+0(SB), Z15
+	VFMADD213PS  Z15, Z3, Z11
+	VFMADD213PS  Z15, Z4, Z12
+	VFMADD213PS  Z15, Z5, Z13
+	VFMADD213PS  Z15, Z6, Z14
+	VBROADCASTSS x3e75fcde<>+0(SB), Z15
+	VFMADD213PS  Z15, Z3, Z11
+	VFMADD213PS  Z15, Z4, Z12
+	VFMADD213PS  Z15, Z5, Z13
+	VFMADD213PS  Z15, Z6, Z14
+	VBROADCASTSS x3f317215<>+0(SB), Z15
+	VFMADD213PS  Z15, Z3, Z11
+	VFMADD213PS  Z15, Z4, Z12
+	VFMADD213PS  Z15, Z5, Z13
+	VFMADD213PS  Z15, Z6, Z14
+	VBROADCASTSS x3f800000<>+0(SB), Z15
+	VFMADD213PS  Z15, Z3, Z11
+	VFMADD213PS  Z15, Z4, Z12
+	VFMADD213PS  Z15, Z5, Z13
+	VFMADD213PS  Z15, Z6, Z14
+	VSCALEFPS    Z7, Z11, Z3
+	VSCALEFPS    Z8, Z12, Z4
+	VSCALEFPS    Z9, Z13, Z5
+	VSCALEFPS    Z10, Z14, Z6
+	VMOVUPS      Z3, (CX)
+	VADDPS       Z3, Z2, Z2
+	VMOVUPS      Z4, 256(CX)
+	VADDPS       Z4, Z2, Z2
+	VMOVUPS      Z5, 512(CX)
+	VADDPS       Z5, Z2, Z2
+	VMOVUPS      Z6, 768(CX)
+	VADDPS       Z6, Z2, Z2
+	ADDQ         $0x00000400, CX
+	SUBQ         $0x00000004, DX
+	CMPQ         DX, $0x00000004
+	JGE          again1025
+
+skip1024:
+	CMPQ DX, $0x00000001
+	JL   skip1026
+
+again1027:
+	VMOVUPS      (CX), Z3
+	VSUBPS       Z0, Z3, Z3
 	VBROADCASTSS x3fb8aa3b<>+0(SB), Z4
-	VMULPS       Z4, Z2, Z2
+	VMULPS       Z3, Z4, Z3
 	VBROADCASTSS xc2fe0000<>+0(SB), Z4
-	VMAXPS       Z2, Z4, Z2
-	VCVTPS2DQ    Z2, Z4
-	VCVTDQ2PS    Z4, Z5
-	VSUBPS       Z5, Z2, Z2
-	VBROADCASTSS x0000007f<>+0(SB), Z5
-	VPADDD       Z5, Z4, Z4
-	VPSLLD       $0x17, Z4, Z4
+	VMAXPS       Z3, Z4, Z3
+	VRNDSCALEPS  $0x08, Z3, Z4
+	VSUBPS       Z4, Z3, Z3
 	VBROADCASTSS x3aaddd17<>+0(SB), Z5
 	VBROADCASTSS x3c1e7549<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
+	VFMADD213PS  Z6, Z3, Z5
 	VBROADCASTSS x3d635ba9<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
+	VFMADD213PS  Z6, Z3, Z5
 	VBROADCASTSS x3e75fcde<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
+	VFMADD213PS  Z6, Z3, Z5
 	VBROADCASTSS x3f317215<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
+	VFMADD213PS  Z6, Z3, Z5
 	VBROADCASTSS x3f800000<>+0(SB), Z6
-	VFMADD213PS  Z6, Z2, Z5
-	VMULPS       Z4, Z5, Z5
-	VMOVUPS      Z5, (CX)
-	VADDPS       Z5, Z1, Z1
+	VFMADD213PS  Z6, Z3, Z5
+	VSCALEFPS    Z4, Z5, Z3
+	VMOVUPS      Z3, (CX)
+	VADDPS       Z3, Z2, Z2
 	ADDQ         $0x00000100, CX
 	SUBQ         $0x00000001, DX
-	JG           again995
+	JG           again1027
 
-skip994:
+skip1026:
 	MOVQ        a_Sums+32(FP), CX
-	VFMADD231PS (CX)(AX*1), Z3, Z1
+	VFMADD231PS (CX)(AX*1), Z1, Z2
 	MOVQ        a_Sums+32(FP), CX
-	VMOVUPS     Z1, (CX)(AX*1)
+	VMOVUPS     Z2, (CX)(AX*1)
 	ADDQ        $0x00000040, AX
 	SUBQ        $0x00000010, a_Columns+16(FP)
 	CMPQ        a_Columns+16(FP), $0x00000010
-	JGE         again991
+	JGE         again1019
 
-skip990:
+skip1018:
 	VZEROUPPER
 	RET
 
@@ -20019,33 +20850,32 @@ skip990:
 TEXT ·normalizeAVX512(SB), $0-56
 	MOVQ         a_In+0(FP), AX
 	MOVQ         a_Count+32(FP), CX
-	MOVQ         a_Count+32(FP), DX
-	ANDQ         $-16, DX
-	MOVQ         CX, BX
-	SUBQ         DX, BX
-	VMOVD        BX, X0
+	ANDQ         $+15, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	VXORPS       Z0, Z0, Z0
 	CMPL         a_MeanShare+44(FP), $0x00000000
-	JE           skip996
-	XORQ         BX, BX
-	CMPQ         BX, DX
-	JGE          skip997
+	JE           skip1028
+	MOVQ         a_Count+32(FP), DX
+	XORQ         CX, CX
+	CMPQ         DX, $0x00000010
+	JL           skip1029
 
-vectors998:
-	VADDPS (AX)(BX*4), Z0, Z0
-	ADDQ   $0x00000010, BX
-	CMPQ   BX, DX
-	JL     vectors998
+again1030:
+	VADDPS (AX)(CX*4), Z0, Z0
+	ADDQ   $0x00000010, CX
+	SUBQ   $0x00000010, DX
+	CMPQ   DX, $0x00000010
+	JGE    again1030
 
-skip997:
-	CMPQ      BX, CX
-	JGE       skip999
-	VMOVUPS.Z (AX)(BX*4), K1, Z1
+skip1029:
+	CMPQ      DX, $0x00000000
+	JE        skip1031
+	VMOVUPS.Z (AX)(CX*4), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip999:
+skip1031:
 	VSHUFF32X4   $0x4e, Z0, Z0, Z1
 	VADDPS       Z1, Z0, Z0
 	VSHUFF32X4   $0xb1, Z0, Z0, Z1
@@ -20057,29 +20887,31 @@ skip999:
 	VBROADCASTSS a_MeanShare+44(FP), Z1
 	VMULPS       Z1, Z0, Z0
 
-skip996:
+skip1028:
 	VXORPS Z1, Z1, Z1
-	XORQ   BX, BX
-	CMPQ   BX, DX
-	JGE    skip1000
+	MOVQ   a_Count+32(FP), DX
+	XORQ   CX, CX
+	CMPQ   DX, $0x00000010
+	JL     skip1032
 
-vectors1001:
-	VMOVUPS     (AX)(BX*4), Z2
+again1033:
+	VMOVUPS     (AX)(CX*4), Z2
 	VSUBPS      Z0, Z2, Z2
 	VFMADD231PS Z2, Z2, Z1
-	ADDQ        $0x00000010, BX
-	CMPQ        BX, DX
-	JL          vectors1001
+	ADDQ        $0x00000010, CX
+	SUBQ        $0x00000010, DX
+	CMPQ        DX, $0x00000010
+	JGE         again1033
 
-skip1000:
-	CMPQ        BX, CX
-	JGE         skip1002
-	VMOVUPS.Z   (AX)(BX*4), K1, Z2
+skip1032:
+	CMPQ        DX, $0x00000000
+	JE          skip1034
+	VMOVUPS.Z   (AX)(CX*4), K1, Z2
 	VSUBPS      Z0, Z2, Z2
 	VMOVAPS.Z   Z2, K1, Z2
 	VFMADD231PS Z2, Z2, Z1
 
-skip1002:
+skip1034:
 	VSHUFF32X4   $0x4e, Z1, Z1, Z2
 	VADDPS       Z2, Z1, Z1
 	VSHUFF32X4   $0xb1, Z1, Z1, Z2
@@ -20094,37 +20926,39 @@ skip1002:
 	VSQRTPS      Z1, Z1
 	VBROADCASTSS x3f800000<>+0(SB), Z2
 	VDIVPS       Z1, Z2, Z2
-	MOVQ         a_Scale+16(FP), BX
-	MOVQ         a_Bias+24(FP), SI
-	MOVQ         a_Out+8(FP), DI
-	XORQ         R8, R8
-	CMPQ         R8, DX
-	JGE          skip1003
+	MOVQ         a_Scale+16(FP), CX
+	MOVQ         a_Bias+24(FP), DX
+	MOVQ         a_Out+8(FP), BX
+	MOVQ         a_Count+32(FP), DI
+	XORQ         SI, SI
+	CMPQ         DI, $0x00000010
+	JL           skip1035
 
-vectors1004:
-	VMOVUPS     (AX)(R8*4), Z1
+again1036:
+	VMOVUPS     (AX)(SI*4), Z1
 	VSUBPS      Z0, Z1, Z1
 	VMULPS      Z2, Z1, Z1
-	VMOVUPS     (BX)(R8*4), Z3
-	VFMADD213PS (SI)(R8*4), Z3, Z1
-	VMOVUPS     Z1, (DI)(R8*4)
-	ADDQ        $0x00000010, R8
-	CMPQ        R8, DX
-	JL          vectors1004
+	VMOVUPS     (CX)(SI*4), Z3
+	VFMADD213PS (DX)(SI*4), Z3, Z1
+	VMOVUPS     Z1, (BX)(SI*4)
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000010, DI
+	CMPQ        DI, $0x00000010
+	JGE         again1036
 
-skip1003:
-	CMPQ        R8, CX
-	JGE         skip1005
-	VMOVUPS.Z   (AX)(R8*4), K1, Z1
+skip1035:
+	CMPQ        DI, $0x00000000
+	JE          skip1037
+	VMOVUPS.Z   (AX)(SI*4), K1, Z1
 	VSUBPS      Z0, Z1, Z1
 	VMOVAPS.Z   Z1, K1, Z1
 	VMULPS      Z2, Z1, Z1
-	VMOVUPS.Z   (SI)(R8*4), K1, Z0
-	VMOVUPS.Z   (BX)(R8*4), K1, Z2
+	VMOVUPS.Z   (DX)(SI*4), K1, Z0
+	VMOVUPS.Z   (CX)(SI*4), K1, Z2
 	VFMADD213PS Z0, Z2, Z1
-	VMOVUPS     Z1, K1, (DI)(R8*4)
+	VMOVUPS     Z1, K1, (BX)(SI*4)
 
-skip1005:
+skip1037:
 	VZEROUPPER
 	RET
 
@@ -20132,56 +20966,54 @@ skip1005:
 // Requires: AVX, AVX512F
 TEXT ·depthwiseAVX512(SB), $0-80
 	MOVQ         a_Channels+8(FP), AX
-	MOVQ         a_Channels+8(FP), CX
-	ANDQ         $-16, CX
-	MOVQ         AX, DX
-	SUBQ         CX, DX
-	VMOVD        DX, X0
+	ANDQ         $+15, AX
+	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Pixels+0(FP), $0x00000006
-	JL           skip1006
+	JL           skip1038
 
-again1007:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip1008
+again1039:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000010
+	JL   skip1040
 
-vectors1009:
-	MOVQ    a_Bias+56(FP), BX
-	VMOVUPS (BX)(DX*4), Z0
+again1041:
+	MOVQ    a_Bias+56(FP), DX
+	VMOVUPS (DX)(AX*4), Z0
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
 	VMOVAPS Z0, Z4
 	VMOVAPS Z0, Z5
-	MOVQ    a_InStride+24(FP), SI
-	MOVQ    a_Taps+32(FP), DI
-	MOVQ    a_In+16(FP), BX
-	LEAQ    (BX)(DX*4), BX
-	MOVQ    a_TapCount+40(FP), R8
-	CMPQ    R8, $0x00000001
-	JL      skip1010
+	MOVQ    a_InStride+24(FP), BX
+	MOVQ    a_Taps+32(FP), SI
+	MOVQ    a_In+16(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    a_TapCount+40(FP), DI
+	CMPQ    DI, $0x00000001
+	JL      skip1042
 
-again1011:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMOVUPS     (R9)(DX*4), Z6
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VFMADD231PS (R9), Z6, Z0
-	VFMADD231PS (R9)(SI*1), Z6, Z1
-	VFMADD231PS (R9)(SI*2), Z6, Z2
-	LEAQ        (R9)(SI*2), R9
-	ADDQ        SI, R9
-	VFMADD231PS (R9), Z6, Z3
-	VFMADD231PS (R9)(SI*1), Z6, Z4
-	VFMADD231PS (R9)(SI*2), Z6, Z5
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again1011
+again1043:
+	MOVQ        8(SI), R8
+	ADDQ        a_Weights+48(FP), R8
+	VMOVUPS     (R8)(AX*4), Z6
+	MOVQ        (SI), R8
+	ADDQ        DX, R8
+	VFMADD231PS (R8), Z6, Z0
+	VFMADD231PS (R8)(BX*1), Z6, Z1
+	VFMADD231PS (R8)(BX*2), Z6, Z2
+	LEAQ        (R8)(BX*2), R8
+	ADDQ        BX, R8
+	VFMADD231PS (R8), Z6, Z3
+	VFMADD231PS (R8)(BX*1), Z6, Z4
+	VFMADD231PS (R8)(BX*2), Z6, Z5
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000001, DI
+	JG          again1043
 
-skip1010:
+skip1042:
 	VBROADCASTSS a_Low+72(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -20196,65 +21028,66 @@ skip1010:
 	VMINPS       Z3, Z6, Z3
 	VMINPS       Z4, Z6, Z4
 	VMINPS       Z5, Z6, Z5
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Z0, (BX)
-	VMOVUPS      Z1, (BX)(SI*1)
-	VMOVUPS      Z2, (BX)(SI*2)
-	LEAQ         (BX)(SI*2), BX
-	ADDQ         SI, BX
-	VMOVUPS      Z3, (BX)
-	VMOVUPS      Z4, (BX)(SI*1)
-	VMOVUPS      Z5, (BX)(SI*2)
-	ADDQ         $0x00000010, DX
-	CMPQ         DX, CX
-	JL           vectors1009
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z1, (DX)(BX*1)
+	VMOVUPS      Z2, (DX)(BX*2)
+	LEAQ         (DX)(BX*2), DX
+	ADDQ         BX, DX
+	VMOVUPS      Z3, (DX)
+	VMOVUPS      Z4, (DX)(BX*1)
+	VMOVUPS      Z5, (DX)(BX*2)
+	ADDQ         $0x00000010, AX
+	SUBQ         $0x00000010, CX
+	CMPQ         CX, $0x00000010
+	JGE          again1041
 
-skip1008:
-	CMPQ      DX, AX
-	JGE       skip1012
-	MOVQ      a_Bias+56(FP), BX
-	VMOVUPS.Z (BX)(DX*4), K1, Z0
+skip1040:
+	CMPQ      CX, $0x00000000
+	JE        skip1044
+	MOVQ      a_Bias+56(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K1, Z0
 	VMOVAPS   Z0, Z1
 	VMOVAPS   Z0, Z2
 	VMOVAPS   Z0, Z3
 	VMOVAPS   Z0, Z4
 	VMOVAPS   Z0, Z5
-	MOVQ      a_InStride+24(FP), SI
-	MOVQ      a_Taps+32(FP), DI
-	MOVQ      a_In+16(FP), BX
-	LEAQ      (BX)(DX*4), BX
-	MOVQ      a_TapCount+40(FP), R8
-	CMPQ      R8, $0x00000001
-	JL        skip1013
+	MOVQ      a_InStride+24(FP), DX
+	MOVQ      a_Taps+32(FP), BX
+	MOVQ      a_In+16(FP), CX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      a_TapCount+40(FP), SI
+	CMPQ      SI, $0x00000001
+	JL        skip1045
 
-again1014:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMOVUPS.Z   (R9)(DX*4), K1, Z6
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VMOVUPS.Z   (R9), K1, Z7
+again1046:
+	MOVQ        8(BX), DI
+	ADDQ        a_Weights+48(FP), DI
+	VMOVUPS.Z   (DI)(AX*4), K1, Z6
+	MOVQ        (BX), DI
+	ADDQ        CX, DI
+	VMOVUPS.Z   (DI), K1, Z7
 	VFMADD231PS Z7, Z6, Z0
-	VMOVUPS.Z   (R9)(SI*1), K1, Z7
+	VMOVUPS.Z   (DI)(DX*1), K1, Z7
 	VFMADD231PS Z7, Z6, Z1
-	VMOVUPS.Z   (R9)(SI*2), K1, Z7
+	VMOVUPS.Z   (DI)(DX*2), K1, Z7
 	VFMADD231PS Z7, Z6, Z2
-	LEAQ        (R9)(SI*2), R9
-	ADDQ        SI, R9
-	VMOVUPS.Z   (R9), K1, Z7
+	LEAQ        (DI)(DX*2), DI
+	ADDQ        DX, DI
+	VMOVUPS.Z   (DI), K1, Z7
 	VFMADD231PS Z7, Z6, Z3
-	VMOVUPS.Z   (R9)(SI*1), K1, Z7
+	VMOVUPS.Z   (DI)(DX*1), K1, Z7
 	VFMADD231PS Z7, Z6, Z4
-	VMOVUPS.Z   (R9)(SI*2), K1, Z7
+	VMOVUPS.Z   (DI)(DX*2), K1, Z7
 	VFMADD231PS Z7, Z6, Z5
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again1014
+	ADDQ        $0x00000010, BX
+	SUBQ        $0x00000001, SI
+	JG          again1046
 
-skip1013:
+skip1045:
 	VBROADCASTSS a_Low+72(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -20269,70 +21102,71 @@ skip1013:
 	VMINPS       Z3, Z6, Z3
 	VMINPS       Z4, Z6, Z4
 	VMINPS       Z5, Z6, Z5
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMOVUPS      Z0, K1, (DX)
-	VMOVUPS      Z1, K1, (DX)(BX*1)
-	VMOVUPS      Z2, K1, (DX)(BX*2)
-	LEAQ         (DX)(BX*2), DX
-	ADDQ         BX, DX
-	VMOVUPS      Z3, K1, (DX)
-	VMOVUPS      Z4, K1, (DX)(BX*1)
-	VMOVUPS      Z5, K1, (DX)(BX*2)
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z0, K1, (AX)
+	VMOVUPS      Z1, K1, (AX)(CX*1)
+	VMOVUPS      Z2, K1, (AX)(CX*2)
+	LEAQ         (AX)(CX*2), AX
+	ADDQ         CX, AX
+	VMOVUPS      Z3, K1, (AX)
+	VMOVUPS      Z4, K1, (AX)(CX*1)
+	VMOVUPS      Z5, K1, (AX)(CX*2)
 
-skip1012:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000006, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000018, DX, DX
-	ADDQ   DX, a_Out+64(FP)
+skip1044:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000006, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000018, AX, AX
+	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000006, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000006
-	JGE    again1007
+	JGE    again1039
 
-skip1006:
+skip1038:
 	CMPQ a_Pixels+0(FP), $0x00000004
-	JL   skip1015
+	JL   skip1047
 
-again1016:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip1017
+again1048:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000010
+	JL   skip1049
 
-vectors1018:
-	MOVQ    a_Bias+56(FP), BX
-	VMOVUPS (BX)(DX*4), Z0
+again1050:
+	MOVQ    a_Bias+56(FP), DX
+	VMOVUPS (DX)(AX*4), Z0
 	VMOVAPS Z0, Z1
 	VMOVAPS Z0, Z2
 	VMOVAPS Z0, Z3
-	MOVQ    a_InStride+24(FP), SI
-	MOVQ    a_Taps+32(FP), DI
-	MOVQ    a_In+16(FP), BX
-	LEAQ    (BX)(DX*4), BX
-	MOVQ    a_TapCount+40(FP), R8
-	CMPQ    R8, $0x00000001
-	JL      skip1019
+	MOVQ    a_InStride+24(FP), BX
+	MOVQ    a_Taps+32(FP), SI
+	MOVQ    a_In+16(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    a_TapCount+40(FP), DI
+	CMPQ    DI, $0x00000001
+	JL      skip1051
 
-again1020:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMOVUPS     (R9)(DX*4), Z4
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VFMADD231PS (R9), Z4, Z0
-	VFMADD231PS (R9)(SI*1), Z4, Z1
-	VFMADD231PS (R9)(SI*2), Z4, Z2
-	LEAQ        (R9)(SI*2), R9
-	ADDQ        SI, R9
-	VFMADD231PS (R9), Z4, Z3
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again1020
+again1052:
+	MOVQ        8(SI), R8
+	ADDQ        a_Weights+48(FP), R8
+	VMOVUPS     (R8)(AX*4), Z4
+	MOVQ        (SI), R8
+	ADDQ        DX, R8
+	VFMADD231PS (R8), Z4, Z0
+	VFMADD231PS (R8)(BX*1), Z4, Z1
+	VFMADD231PS (R8)(BX*2), Z4, Z2
+	LEAQ        (R8)(BX*2), R8
+	ADDQ        BX, R8
+	VFMADD231PS (R8), Z4, Z3
+	ADDQ        $0x00000010, SI
+	SUBQ        $0x00000001, DI
+	JG          again1052
 
-skip1019:
+skip1051:
 	VBROADCASTSS a_Low+72(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -20343,57 +21177,58 @@ skip1019:
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Z0, (BX)
-	VMOVUPS      Z1, (BX)(SI*1)
-	VMOVUPS      Z2, (BX)(SI*2)
-	LEAQ         (BX)(SI*2), BX
-	ADDQ         SI, BX
-	VMOVUPS      Z3, (BX)
-	ADDQ         $0x00000010, DX
-	CMPQ         DX, CX
-	JL           vectors1018
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z1, (DX)(BX*1)
+	VMOVUPS      Z2, (DX)(BX*2)
+	LEAQ         (DX)(BX*2), DX
+	ADDQ         BX, DX
+	VMOVUPS      Z3, (DX)
+	ADDQ         $0x00000010, AX
+	SUBQ         $0x00000010, CX
+	CMPQ         CX, $0x00000010
+	JGE          again1050
 
-skip1017:
-	CMPQ      DX, AX
-	JGE       skip1021
-	MOVQ      a_Bias+56(FP), BX
-	VMOVUPS.Z (BX)(DX*4), K1, Z0
+skip1049:
+	CMPQ      CX, $0x00000000
+	JE        skip1053
+	MOVQ      a_Bias+56(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K1, Z0
 	VMOVAPS   Z0, Z1
 	VMOVAPS   Z0, Z2
 	VMOVAPS   Z0, Z3
-	MOVQ      a_InStride+24(FP), SI
-	MOVQ      a_Taps+32(FP), DI
-	MOVQ      a_In+16(FP), BX
-	LEAQ      (BX)(DX*4), BX
-	MOVQ      a_TapCount+40(FP), R8
-	CMPQ      R8, $0x00000001
-	JL        skip1022
+	MOVQ      a_InStride+24(FP), DX
+	MOVQ      a_Taps+32(FP), BX
+	MOVQ      a_In+16(FP), CX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      a_TapCount+40(FP), SI
+	CMPQ      SI, $0x00000001
+	JL        skip1054
 
-again1023:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMOVUPS.Z   (R9)(DX*4), K1, Z4
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VMOVUPS.Z   (R9), K1, Z5
+again1055:
+	MOVQ        8(BX), DI
+	ADDQ        a_Weights+48(FP), DI
+	VMOVUPS.Z   (DI)(AX*4), K1, Z4
+	MOVQ        (BX), DI
+	ADDQ        CX, DI
+	VMOVUPS.Z   (DI), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
-	VMOVUPS.Z   (R9)(SI*1), K1, Z5
+	VMOVUPS.Z   (DI)(DX*1), K1, Z5
 	VFMADD231PS Z5, Z4, Z1
-	VMOVUPS.Z   (R9)(SI*2), K1, Z5
+	VMOVUPS.Z   (DI)(DX*2), K1, Z5
 	VFMADD231PS Z5, Z4, Z2
-	LEAQ        (R9)(SI*2), R9
-	ADDQ        SI, R9
-	VMOVUPS.Z   (R9), K1, Z5
+	LEAQ        (DI)(DX*2), DI
+	ADDQ        DX, DI
+	VMOVUPS.Z   (DI), K1, Z5
 	VFMADD231PS Z5, Z4, Z3
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again1023
+	ADDQ        $0x00000010, BX
+	SUBQ        $0x00000001, SI
+	JG          again1055
 
-skip1022:
+skip1054:
 	VBROADCASTSS a_Low+72(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -20404,222 +21239,226 @@ skip1022:
 	VMINPS       Z1, Z4, Z1
 	VMINPS       Z2, Z4, Z2
 	VMINPS       Z3, Z4, Z3
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMOVUPS      Z0, K1, (DX)
-	VMOVUPS      Z1, K1, (DX)(BX*1)
-	VMOVUPS      Z2, K1, (DX)(BX*2)
-	LEAQ         (DX)(BX*2), DX
-	ADDQ         BX, DX
-	VMOVUPS      Z3, K1, (DX)
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z0, K1, (AX)
+	VMOVUPS      Z1, K1, (AX)(CX*1)
+	VMOVUPS      Z2, K1, (AX)(CX*2)
+	LEAQ         (AX)(CX*2), AX
+	ADDQ         CX, AX
+	VMOVUPS      Z3, K1, (AX)
 
-skip1021:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000004, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000010, DX, DX
-	ADDQ   DX, a_Out+64(FP)
+skip1053:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000004, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000010, AX, AX
+	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000004, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000004
-	JGE    again1016
+	JGE    again1048
 
-skip1015:
+skip1047:
 	CMPQ a_Pixels+0(FP), $0x00000002
-	JL   skip1024
+	JL   skip1056
 
-again1025:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip1026
+again1057:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000010
+	JL   skip1058
 
-vectors1027:
-	MOVQ    a_Bias+56(FP), BX
-	VMOVUPS (BX)(DX*4), Z0
+again1059:
+	MOVQ    a_Bias+56(FP), DX
+	VMOVUPS (DX)(AX*4), Z0
 	VMOVAPS Z0, Z1
-	MOVQ    a_InStride+24(FP), SI
-	MOVQ    a_Taps+32(FP), DI
-	MOVQ    a_In+16(FP), BX
-	LEAQ    (BX)(DX*4), BX
-	MOVQ    a_TapCount+40(FP), R8
-	CMPQ    R8, $0x00000001
-	JL      skip1028
-
-again1029:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMOVUPS     (R9)(DX*4), Z2
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VFMADD231PS (R9), Z2, Z0
-	VFMADD231PS (R9)(SI*1), Z2, Z1
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again1029
-
-skip1028:
-	VBROADCASTSS a_Low+72(FP), Z2
-	VMAXPS       Z0, Z2, Z0
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS a_High+76(FP), Z2
-	VMINPS       Z0, Z2, Z0
-	VMINPS       Z1, Z2, Z1
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Z0, (BX)
-	VMOVUPS      Z1, (BX)(SI*1)
-	ADDQ         $0x00000010, DX
-	CMPQ         DX, CX
-	JL           vectors1027
-
-skip1026:
-	CMPQ      DX, AX
-	JGE       skip1030
-	MOVQ      a_Bias+56(FP), BX
-	VMOVUPS.Z (BX)(DX*4), K1, Z0
-	VMOVAPS   Z0, Z1
-	MOVQ      a_InStride+24(FP), SI
-	MOVQ      a_Taps+32(FP), DI
-	MOVQ      a_In+16(FP), BX
-	LEAQ      (BX)(DX*4), BX
-	MOVQ      a_TapCount+40(FP), R8
-	CMPQ      R8, $0x00000001
-	JL        skip1031
-
-again1032:
-	MOVQ        8(DI), R9
-	ADDQ        a_Weights+48(FP), R9
-	VMOVUPS.Z   (R9)(DX*4), K1, Z2
-	MOVQ        (DI), R9
-	ADDQ        BX, R9
-	VMOVUPS.Z   (R9), K1, Z3
-	VFMADD231PS Z3, Z2, Z0
-	VMOVUPS.Z   (R9)(SI*1), K1, Z3
-	VFMADD231PS Z3, Z2, Z1
-	ADDQ        $0x00000010, DI
-	SUBQ        $0x00000001, R8
-	JG          again1032
-
-skip1031:
-	VBROADCASTSS a_Low+72(FP), Z2
-	VMAXPS       Z0, Z2, Z0
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS a_High+76(FP), Z2
-	VMINPS       Z0, Z2, Z0
-	VMINPS       Z1, Z2, Z1
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMOVUPS      Z0, K1, (DX)
-	VMOVUPS      Z1, K1, (DX)(BX*1)
-
-skip1030:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000002, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000008, DX, DX
-	ADDQ   DX, a_Out+64(FP)
-	SUBQ   $0x00000002, a_Pixels+0(FP)
-	CMPQ   a_Pixels+0(FP), $0x00000002
-	JGE    again1025
-
-skip1024:
-	CMPQ a_Pixels+0(FP), $0x00000001
-	JL   skip1033
-
-again1034:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip1035
-
-vectors1036:
-	MOVQ    a_Bias+56(FP), BX
-	VMOVUPS (BX)(DX*4), Z0
 	MOVQ    a_InStride+24(FP), BX
 	MOVQ    a_Taps+32(FP), SI
-	MOVQ    a_In+16(FP), BX
-	LEAQ    (BX)(DX*4), BX
+	MOVQ    a_In+16(FP), DX
+	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip1037
+	JL      skip1060
 
-again1038:
+again1061:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
-	VMOVUPS     (R8)(DX*4), Z1
+	VMOVUPS     (R8)(AX*4), Z2
 	MOVQ        (SI), R8
-	ADDQ        BX, R8
-	VFMADD231PS (R8), Z1, Z0
+	ADDQ        DX, R8
+	VFMADD231PS (R8), Z2, Z0
+	VFMADD231PS (R8)(BX*1), Z2, Z1
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again1038
+	JG          again1061
 
-skip1037:
-	VBROADCASTSS a_Low+72(FP), Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS a_High+76(FP), Z1
-	VMINPS       Z0, Z1, Z0
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Z0, (BX)
-	ADDQ         $0x00000010, DX
-	CMPQ         DX, CX
-	JL           vectors1036
+skip1060:
+	VBROADCASTSS a_Low+72(FP), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS a_High+76(FP), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z1, (DX)(BX*1)
+	ADDQ         $0x00000010, AX
+	SUBQ         $0x00000010, CX
+	CMPQ         CX, $0x00000010
+	JGE          again1059
 
-skip1035:
-	CMPQ      DX, AX
-	JGE       skip1039
-	MOVQ      a_Bias+56(FP), BX
-	VMOVUPS.Z (BX)(DX*4), K1, Z0
-	MOVQ      a_InStride+24(FP), BX
-	MOVQ      a_Taps+32(FP), SI
-	MOVQ      a_In+16(FP), BX
-	LEAQ      (BX)(DX*4), BX
-	MOVQ      a_TapCount+40(FP), DI
-	CMPQ      DI, $0x00000001
-	JL        skip1040
+skip1058:
+	CMPQ      CX, $0x00000000
+	JE        skip1062
+	MOVQ      a_Bias+56(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K1, Z0
+	VMOVAPS   Z0, Z1
+	MOVQ      a_InStride+24(FP), DX
+	MOVQ      a_Taps+32(FP), BX
+	MOVQ      a_In+16(FP), CX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      a_TapCount+40(FP), SI
+	CMPQ      SI, $0x00000001
+	JL        skip1063
 
-again1041:
-	MOVQ        8(SI), R8
-	ADDQ        a_Weights+48(FP), R8
-	VMOVUPS.Z   (R8)(DX*4), K1, Z1
-	MOVQ        (SI), R8
-	ADDQ        BX, R8
-	VMOVUPS.Z   (R8), K1, Z2
-	VFMADD231PS Z2, Z1, Z0
-	ADDQ        $0x00000010, SI
-	SUBQ        $0x00000001, DI
-	JG          again1041
+again1064:
+	MOVQ        8(BX), DI
+	ADDQ        a_Weights+48(FP), DI
+	VMOVUPS.Z   (DI)(AX*4), K1, Z2
+	MOVQ        (BX), DI
+	ADDQ        CX, DI
+	VMOVUPS.Z   (DI), K1, Z3
+	VFMADD231PS Z3, Z2, Z0
+	VMOVUPS.Z   (DI)(DX*1), K1, Z3
+	VFMADD231PS Z3, Z2, Z1
+	ADDQ        $0x00000010, BX
+	SUBQ        $0x00000001, SI
+	JG          again1064
 
-skip1040:
+skip1063:
+	VBROADCASTSS a_Low+72(FP), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS a_High+76(FP), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z0, K1, (AX)
+	VMOVUPS      Z1, K1, (AX)(CX*1)
+
+skip1062:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000002, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000008, AX, AX
+	ADDQ   AX, a_Out+64(FP)
+	SUBQ   $0x00000002, a_Pixels+0(FP)
+	CMPQ   a_Pixels+0(FP), $0x00000002
+	JGE    again1057
+
+skip1056:
+	CMPQ a_Pixels+0(FP), $0x00000001
+	JL   skip1065
+
+again1066:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000010
+	JL   skip1067
+
+again1068:
+	MOVQ    a_Bias+56(FP), DX
+	VMOVUPS (DX)(AX*4), Z0
+	MOVQ    a_InStride+24(FP), DX
+	MOVQ    a_Taps+32(FP), BX
+	MOVQ    a_In+16(FP), DX
+	LEAQ    (DX)(AX*4), DX
+	MOVQ    a_TapCount+40(FP), SI
+	CMPQ    SI, $0x00000001
+	JL      skip1069
+
+again1070:
+	MOVQ        8(BX), DI
+	ADDQ        a_Weights+48(FP), DI
+	VMOVUPS     (DI)(AX*4), Z1
+	MOVQ        (BX), DI
+	ADDQ        DX, DI
+	VFMADD231PS (DI), Z1, Z0
+	ADDQ        $0x00000010, BX
+	SUBQ        $0x00000001, SI
+	JG          again1070
+
+skip1069:
 	VBROADCASTSS a_Low+72(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+76(FP), Z1
 	VMINPS       Z0, Z1, Z0
 	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
 	SHLQ         $0x02, BX
-	VMOVUPS      Z0, K1, (DX)
+	VMOVUPS      Z0, (DX)
+	ADDQ         $0x00000010, AX
+	SUBQ         $0x00000010, CX
+	CMPQ         CX, $0x00000010
+	JGE          again1068
 
-skip1039:
-	MOVQ   a_InStride+24(FP), DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000004, DX, DX
-	ADDQ   DX, a_Out+64(FP)
+skip1067:
+	CMPQ      CX, $0x00000000
+	JE        skip1071
+	MOVQ      a_Bias+56(FP), CX
+	VMOVUPS.Z (CX)(AX*4), K1, Z0
+	MOVQ      a_InStride+24(FP), CX
+	MOVQ      a_Taps+32(FP), DX
+	MOVQ      a_In+16(FP), CX
+	LEAQ      (CX)(AX*4), CX
+	MOVQ      a_TapCount+40(FP), BX
+	CMPQ      BX, $0x00000001
+	JL        skip1072
+
+again1073:
+	MOVQ        8(DX), SI
+	ADDQ        a_Weights+48(FP), SI
+	VMOVUPS.Z   (SI)(AX*4), K1, Z1
+	MOVQ        (DX), SI
+	ADDQ        CX, SI
+	VMOVUPS.Z   (SI), K1, Z2
+	VFMADD231PS Z2, Z1, Z0
+	ADDQ        $0x00000010, DX
+	SUBQ        $0x00000001, BX
+	JG          again1073
+
+skip1072:
+	VBROADCASTSS a_Low+72(FP), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS a_High+76(FP), Z1
+	VMINPS       Z0, Z1, Z0
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z0, K1, (AX)
+
+skip1071:
+	MOVQ   a_InStride+24(FP), AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000004, AX, AX
+	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000001, a_Pixels+0(FP)
-	JG     again1034
+	JG     again1066
 
-skip1033:
+skip1065:
 	VZEROUPPER
 	RET
 
@@ -20627,527 +21466,532 @@ skip1033:
 // Requires: AVX, AVX512F
 TEXT ·maxPoolAVX512(SB), $0-80
 	MOVQ         a_Channels+8(FP), AX
-	MOVQ         a_Channels+8(FP), CX
-	ANDQ         $-16, CX
-	MOVQ         AX, DX
-	SUBQ         CX, DX
-	VMOVD        DX, X0
+	ANDQ         $+15, AX
+	VMOVD        AX, X0
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Pixels+0(FP), $0x00000006
-	JL           skip1042
+	JL           skip1074
 
-again1043:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip1044
-
-vectors1045:
-	VBROADCASTSS xff800000<>+0(SB), Z0
-	VMOVAPS      Z0, Z1
-	VMOVAPS      Z0, Z2
-	VMOVAPS      Z0, Z3
-	VMOVAPS      Z0, Z4
-	VMOVAPS      Z0, Z5
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip1046
-
-again1047:
-	MOVQ      (DI), R9
-	ADDQ      BX, R9
-	VMOVUPS   (R9), Z6
-	VMAXPS    Z0, Z6, Z0
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z0, K2, Z0
-	VMOVUPS   (R9)(SI*1), Z6
-	VMAXPS    Z1, Z6, Z1
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z1, K2, Z1
-	VMOVUPS   (R9)(SI*2), Z6
-	VMAXPS    Z2, Z6, Z2
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z2, K2, Z2
-	LEAQ      (R9)(SI*2), R9
-	ADDQ      SI, R9
-	VMOVUPS   (R9), Z6
-	VMAXPS    Z3, Z6, Z3
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z3, K2, Z3
-	VMOVUPS   (R9)(SI*1), Z6
-	VMAXPS    Z4, Z6, Z4
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z4, K2, Z4
-	VMOVUPS   (R9)(SI*2), Z6
-	VMAXPS    Z5, Z6, Z5
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z5, K2, Z5
-	ADDQ      $0x00000010, DI
-	SUBQ      $0x00000001, R8
-	JG        again1047
-
-skip1046:
-	VBROADCASTSS a_Low+72(FP), Z6
-	VMAXPS       Z0, Z6, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMAXPS       Z5, Z6, Z5
-	VBROADCASTSS a_High+76(FP), Z6
-	VMINPS       Z0, Z6, Z0
-	VMINPS       Z1, Z6, Z1
-	VMINPS       Z2, Z6, Z2
-	VMINPS       Z3, Z6, Z3
-	VMINPS       Z4, Z6, Z4
-	VMINPS       Z5, Z6, Z5
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Z0, (BX)
-	VMOVUPS      Z1, (BX)(SI*1)
-	VMOVUPS      Z2, (BX)(SI*2)
-	LEAQ         (BX)(SI*2), BX
-	ADDQ         SI, BX
-	VMOVUPS      Z3, (BX)
-	VMOVUPS      Z4, (BX)(SI*1)
-	VMOVUPS      Z5, (BX)(SI*2)
-	ADDQ         $0x00000010, DX
-	CMPQ         DX, CX
-	JL           vectors1045
-
-skip1044:
-	CMPQ         DX, AX
-	JGE          skip1048
-	VBROADCASTSS xff800000<>+0(SB), Z0
-	VMOVAPS      Z0, Z1
-	VMOVAPS      Z0, Z2
-	VMOVAPS      Z0, Z3
-	VMOVAPS      Z0, Z4
-	VMOVAPS      Z0, Z5
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip1049
-
-again1050:
-	MOVQ      (DI), R9
-	ADDQ      BX, R9
-	VMOVUPS.Z (R9), K1, Z6
-	VMAXPS    Z0, Z6, Z0
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z0, K2, Z0
-	VMOVUPS.Z (R9)(SI*1), K1, Z6
-	VMAXPS    Z1, Z6, Z1
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z1, K2, Z1
-	VMOVUPS.Z (R9)(SI*2), K1, Z6
-	VMAXPS    Z2, Z6, Z2
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z2, K2, Z2
-	LEAQ      (R9)(SI*2), R9
-	ADDQ      SI, R9
-	VMOVUPS.Z (R9), K1, Z6
-	VMAXPS    Z3, Z6, Z3
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z3, K2, Z3
-	VMOVUPS.Z (R9)(SI*1), K1, Z6
-	VMAXPS    Z4, Z6, Z4
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z4, K2, Z4
-	VMOVUPS.Z (R9)(SI*2), K1, Z6
-	VMAXPS    Z5, Z6, Z5
-	VCMPPS    $0x03, Z6, Z6, K2
-	VBLENDMPS Z6, Z5, K2, Z5
-	ADDQ      $0x00000010, DI
-	SUBQ      $0x00000001, R8
-	JG        again1050
-
-skip1049:
-	VBROADCASTSS a_Low+72(FP), Z6
-	VMAXPS       Z0, Z6, Z0
-	VMAXPS       Z1, Z6, Z1
-	VMAXPS       Z2, Z6, Z2
-	VMAXPS       Z3, Z6, Z3
-	VMAXPS       Z4, Z6, Z4
-	VMAXPS       Z5, Z6, Z5
-	VBROADCASTSS a_High+76(FP), Z6
-	VMINPS       Z0, Z6, Z0
-	VMINPS       Z1, Z6, Z1
-	VMINPS       Z2, Z6, Z2
-	VMINPS       Z3, Z6, Z3
-	VMINPS       Z4, Z6, Z4
-	VMINPS       Z5, Z6, Z5
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMOVUPS      Z0, K1, (DX)
-	VMOVUPS      Z1, K1, (DX)(BX*1)
-	VMOVUPS      Z2, K1, (DX)(BX*2)
-	LEAQ         (DX)(BX*2), DX
-	ADDQ         BX, DX
-	VMOVUPS      Z3, K1, (DX)
-	VMOVUPS      Z4, K1, (DX)(BX*1)
-	VMOVUPS      Z5, K1, (DX)(BX*2)
-
-skip1048:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000006, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000018, DX, DX
-	ADDQ   DX, a_Out+64(FP)
-	SUBQ   $0x00000006, a_Pixels+0(FP)
-	CMPQ   a_Pixels+0(FP), $0x00000006
-	JGE    again1043
-
-skip1042:
-	CMPQ a_Pixels+0(FP), $0x00000004
-	JL   skip1051
-
-again1052:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip1053
-
-vectors1054:
-	VBROADCASTSS xff800000<>+0(SB), Z0
-	VMOVAPS      Z0, Z1
-	VMOVAPS      Z0, Z2
-	VMOVAPS      Z0, Z3
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip1055
-
-again1056:
-	MOVQ      (DI), R9
-	ADDQ      BX, R9
-	VMOVUPS   (R9), Z4
-	VMAXPS    Z0, Z4, Z0
-	VCMPPS    $0x03, Z4, Z4, K2
-	VBLENDMPS Z4, Z0, K2, Z0
-	VMOVUPS   (R9)(SI*1), Z4
-	VMAXPS    Z1, Z4, Z1
-	VCMPPS    $0x03, Z4, Z4, K2
-	VBLENDMPS Z4, Z1, K2, Z1
-	VMOVUPS   (R9)(SI*2), Z4
-	VMAXPS    Z2, Z4, Z2
-	VCMPPS    $0x03, Z4, Z4, K2
-	VBLENDMPS Z4, Z2, K2, Z2
-	LEAQ      (R9)(SI*2), R9
-	ADDQ      SI, R9
-	VMOVUPS   (R9), Z4
-	VMAXPS    Z3, Z4, Z3
-	VCMPPS    $0x03, Z4, Z4, K2
-	VBLENDMPS Z4, Z3, K2, Z3
-	ADDQ      $0x00000010, DI
-	SUBQ      $0x00000001, R8
-	JG        again1056
-
-skip1055:
-	VBROADCASTSS a_Low+72(FP), Z4
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
-	VBROADCASTSS a_High+76(FP), Z4
-	VMINPS       Z0, Z4, Z0
-	VMINPS       Z1, Z4, Z1
-	VMINPS       Z2, Z4, Z2
-	VMINPS       Z3, Z4, Z3
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Z0, (BX)
-	VMOVUPS      Z1, (BX)(SI*1)
-	VMOVUPS      Z2, (BX)(SI*2)
-	LEAQ         (BX)(SI*2), BX
-	ADDQ         SI, BX
-	VMOVUPS      Z3, (BX)
-	ADDQ         $0x00000010, DX
-	CMPQ         DX, CX
-	JL           vectors1054
-
-skip1053:
-	CMPQ         DX, AX
-	JGE          skip1057
-	VBROADCASTSS xff800000<>+0(SB), Z0
-	VMOVAPS      Z0, Z1
-	VMOVAPS      Z0, Z2
-	VMOVAPS      Z0, Z3
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip1058
-
-again1059:
-	MOVQ      (DI), R9
-	ADDQ      BX, R9
-	VMOVUPS.Z (R9), K1, Z4
-	VMAXPS    Z0, Z4, Z0
-	VCMPPS    $0x03, Z4, Z4, K2
-	VBLENDMPS Z4, Z0, K2, Z0
-	VMOVUPS.Z (R9)(SI*1), K1, Z4
-	VMAXPS    Z1, Z4, Z1
-	VCMPPS    $0x03, Z4, Z4, K2
-	VBLENDMPS Z4, Z1, K2, Z1
-	VMOVUPS.Z (R9)(SI*2), K1, Z4
-	VMAXPS    Z2, Z4, Z2
-	VCMPPS    $0x03, Z4, Z4, K2
-	VBLENDMPS Z4, Z2, K2, Z2
-	LEAQ      (R9)(SI*2), R9
-	ADDQ      SI, R9
-	VMOVUPS.Z (R9), K1, Z4
-	VMAXPS    Z3, Z4, Z3
-	VCMPPS    $0x03, Z4, Z4, K2
-	VBLENDMPS Z4, Z3, K2, Z3
-	ADDQ      $0x00000010, DI
-	SUBQ      $0x00000001, R8
-	JG        again1059
-
-skip1058:
-	VBROADCASTSS a_Low+72(FP), Z4
-	VMAXPS       Z0, Z4, Z0
-	VMAXPS       Z1, Z4, Z1
-	VMAXPS       Z2, Z4, Z2
-	VMAXPS       Z3, Z4, Z3
-	VBROADCASTSS a_High+76(FP), Z4
-	VMINPS       Z0, Z4, Z0
-	VMINPS       Z1, Z4, Z1
-	VMINPS       Z2, Z4, Z2
-	VMINPS       Z3, Z4, Z3
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMOVUPS      Z0, K1, (DX)
-	VMOVUPS      Z1, K1, (DX)(BX*1)
-	VMOVUPS      Z2, K1, (DX)(BX*2)
-	LEAQ         (DX)(BX*2), DX
-	ADDQ         BX, DX
-	VMOVUPS      Z3, K1, (DX)
-
-skip1057:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000004, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000010, DX, DX
-	ADDQ   DX, a_Out+64(FP)
-	SUBQ   $0x00000004, a_Pixels+0(FP)
-	CMPQ   a_Pixels+0(FP), $0x00000004
-	JGE    again1052
-
-skip1051:
-	CMPQ a_Pixels+0(FP), $0x00000002
-	JL   skip1060
-
-again1061:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip1062
-
-vectors1063:
-	VBROADCASTSS xff800000<>+0(SB), Z0
-	VMOVAPS      Z0, Z1
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip1064
-
-again1065:
-	MOVQ      (DI), R9
-	ADDQ      BX, R9
-	VMOVUPS   (R9), Z2
-	VMAXPS    Z0, Z2, Z0
-	VCMPPS    $0x03, Z2, Z2, K2
-	VBLENDMPS Z2, Z0, K2, Z0
-	VMOVUPS   (R9)(SI*1), Z2
-	VMAXPS    Z1, Z2, Z1
-	VCMPPS    $0x03, Z2, Z2, K2
-	VBLENDMPS Z2, Z1, K2, Z1
-	ADDQ      $0x00000010, DI
-	SUBQ      $0x00000001, R8
-	JG        again1065
-
-skip1064:
-	VBROADCASTSS a_Low+72(FP), Z2
-	VMAXPS       Z0, Z2, Z0
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS a_High+76(FP), Z2
-	VMINPS       Z0, Z2, Z0
-	VMINPS       Z1, Z2, Z1
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Z0, (BX)
-	VMOVUPS      Z1, (BX)(SI*1)
-	ADDQ         $0x00000010, DX
-	CMPQ         DX, CX
-	JL           vectors1063
-
-skip1062:
-	CMPQ         DX, AX
-	JGE          skip1066
-	VBROADCASTSS xff800000<>+0(SB), Z0
-	VMOVAPS      Z0, Z1
-	MOVQ         a_InStride+24(FP), SI
-	MOVQ         a_Taps+32(FP), DI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), R8
-	CMPQ         R8, $0x00000001
-	JL           skip1067
-
-again1068:
-	MOVQ      (DI), R9
-	ADDQ      BX, R9
-	VMOVUPS.Z (R9), K1, Z2
-	VMAXPS    Z0, Z2, Z0
-	VCMPPS    $0x03, Z2, Z2, K2
-	VBLENDMPS Z2, Z0, K2, Z0
-	VMOVUPS.Z (R9)(SI*1), K1, Z2
-	VMAXPS    Z1, Z2, Z1
-	VCMPPS    $0x03, Z2, Z2, K2
-	VBLENDMPS Z2, Z1, K2, Z1
-	ADDQ      $0x00000010, DI
-	SUBQ      $0x00000001, R8
-	JG        again1068
-
-skip1067:
-	VBROADCASTSS a_Low+72(FP), Z2
-	VMAXPS       Z0, Z2, Z0
-	VMAXPS       Z1, Z2, Z1
-	VBROADCASTSS a_High+76(FP), Z2
-	VMINPS       Z0, Z2, Z0
-	VMINPS       Z1, Z2, Z1
-	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
-	SHLQ         $0x02, BX
-	VMOVUPS      Z0, K1, (DX)
-	VMOVUPS      Z1, K1, (DX)(BX*1)
-
-skip1066:
-	MOVQ   a_InStride+24(FP), DX
-	IMUL3Q $0x00000002, DX, DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000008, DX, DX
-	ADDQ   DX, a_Out+64(FP)
-	SUBQ   $0x00000002, a_Pixels+0(FP)
-	CMPQ   a_Pixels+0(FP), $0x00000002
-	JGE    again1061
-
-skip1060:
-	CMPQ a_Pixels+0(FP), $0x00000001
-	JL   skip1069
-
-again1070:
-	XORQ DX, DX
-	CMPQ DX, CX
-	JGE  skip1071
-
-vectors1072:
-	VBROADCASTSS xff800000<>+0(SB), Z0
-	MOVQ         a_InStride+24(FP), BX
-	MOVQ         a_Taps+32(FP), SI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), DI
-	CMPQ         DI, $0x00000001
-	JL           skip1073
-
-again1074:
-	MOVQ      (SI), R8
-	ADDQ      BX, R8
-	VMOVUPS   (R8), Z1
-	VMAXPS    Z0, Z1, Z0
-	VCMPPS    $0x03, Z1, Z1, K2
-	VBLENDMPS Z1, Z0, K2, Z0
-	ADDQ      $0x00000010, SI
-	SUBQ      $0x00000001, DI
-	JG        again1074
-
-skip1073:
-	VBROADCASTSS a_Low+72(FP), Z1
-	VMAXPS       Z0, Z1, Z0
-	VBROADCASTSS a_High+76(FP), Z1
-	VMINPS       Z0, Z1, Z0
-	MOVQ         a_Channels+8(FP), SI
-	MOVQ         a_Out+64(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	SHLQ         $0x02, SI
-	VMOVUPS      Z0, (BX)
-	ADDQ         $0x00000010, DX
-	CMPQ         DX, CX
-	JL           vectors1072
-
-skip1071:
-	CMPQ         DX, AX
-	JGE          skip1075
-	VBROADCASTSS xff800000<>+0(SB), Z0
-	MOVQ         a_InStride+24(FP), BX
-	MOVQ         a_Taps+32(FP), SI
-	MOVQ         a_In+16(FP), BX
-	LEAQ         (BX)(DX*4), BX
-	MOVQ         a_TapCount+40(FP), DI
-	CMPQ         DI, $0x00000001
-	JL           skip1076
+again1075:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000010
+	JL   skip1076
 
 again1077:
+	VBROADCASTSS xff800000<>+0(SB), Z0
+	VMOVAPS      Z0, Z1
+	VMOVAPS      Z0, Z2
+	VMOVAPS      Z0, Z3
+	VMOVAPS      Z0, Z4
+	VMOVAPS      Z0, Z5
+	MOVQ         a_InStride+24(FP), BX
+	MOVQ         a_Taps+32(FP), SI
+	MOVQ         a_In+16(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	MOVQ         a_TapCount+40(FP), DI
+	CMPQ         DI, $0x00000001
+	JL           skip1078
+
+again1079:
 	MOVQ      (SI), R8
+	ADDQ      DX, R8
+	VMOVUPS   (R8), Z6
+	VMAXPS    Z0, Z6, Z0
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z0, K2, Z0
+	VMOVUPS   (R8)(BX*1), Z6
+	VMAXPS    Z1, Z6, Z1
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z1, K2, Z1
+	VMOVUPS   (R8)(BX*2), Z6
+	VMAXPS    Z2, Z6, Z2
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z2, K2, Z2
+	LEAQ      (R8)(BX*2), R8
 	ADDQ      BX, R8
-	VMOVUPS.Z (R8), K1, Z1
+	VMOVUPS   (R8), Z6
+	VMAXPS    Z3, Z6, Z3
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z3, K2, Z3
+	VMOVUPS   (R8)(BX*1), Z6
+	VMAXPS    Z4, Z6, Z4
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z4, K2, Z4
+	VMOVUPS   (R8)(BX*2), Z6
+	VMAXPS    Z5, Z6, Z5
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z5, K2, Z5
+	ADDQ      $0x00000010, SI
+	SUBQ      $0x00000001, DI
+	JG        again1079
+
+skip1078:
+	VBROADCASTSS a_Low+72(FP), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VBROADCASTSS a_High+76(FP), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z1, (DX)(BX*1)
+	VMOVUPS      Z2, (DX)(BX*2)
+	LEAQ         (DX)(BX*2), DX
+	ADDQ         BX, DX
+	VMOVUPS      Z3, (DX)
+	VMOVUPS      Z4, (DX)(BX*1)
+	VMOVUPS      Z5, (DX)(BX*2)
+	ADDQ         $0x00000010, AX
+	SUBQ         $0x00000010, CX
+	CMPQ         CX, $0x00000010
+	JGE          again1077
+
+skip1076:
+	CMPQ         CX, $0x00000000
+	JE           skip1080
+	VBROADCASTSS xff800000<>+0(SB), Z0
+	VMOVAPS      Z0, Z1
+	VMOVAPS      Z0, Z2
+	VMOVAPS      Z0, Z3
+	VMOVAPS      Z0, Z4
+	VMOVAPS      Z0, Z5
+	MOVQ         a_InStride+24(FP), DX
+	MOVQ         a_Taps+32(FP), BX
+	MOVQ         a_In+16(FP), CX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         a_TapCount+40(FP), SI
+	CMPQ         SI, $0x00000001
+	JL           skip1081
+
+again1082:
+	MOVQ      (BX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VMAXPS    Z0, Z6, Z0
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z0, K2, Z0
+	VMOVUPS.Z (DI)(DX*1), K1, Z6
+	VMAXPS    Z1, Z6, Z1
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z1, K2, Z1
+	VMOVUPS.Z (DI)(DX*2), K1, Z6
+	VMAXPS    Z2, Z6, Z2
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z2, K2, Z2
+	LEAQ      (DI)(DX*2), DI
+	ADDQ      DX, DI
+	VMOVUPS.Z (DI), K1, Z6
+	VMAXPS    Z3, Z6, Z3
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z3, K2, Z3
+	VMOVUPS.Z (DI)(DX*1), K1, Z6
+	VMAXPS    Z4, Z6, Z4
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z4, K2, Z4
+	VMOVUPS.Z (DI)(DX*2), K1, Z6
+	VMAXPS    Z5, Z6, Z5
+	VCMPPS    $0x03, Z6, Z6, K2
+	VBLENDMPS Z6, Z5, K2, Z5
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000001, SI
+	JG        again1082
+
+skip1081:
+	VBROADCASTSS a_Low+72(FP), Z6
+	VMAXPS       Z0, Z6, Z0
+	VMAXPS       Z1, Z6, Z1
+	VMAXPS       Z2, Z6, Z2
+	VMAXPS       Z3, Z6, Z3
+	VMAXPS       Z4, Z6, Z4
+	VMAXPS       Z5, Z6, Z5
+	VBROADCASTSS a_High+76(FP), Z6
+	VMINPS       Z0, Z6, Z0
+	VMINPS       Z1, Z6, Z1
+	VMINPS       Z2, Z6, Z2
+	VMINPS       Z3, Z6, Z3
+	VMINPS       Z4, Z6, Z4
+	VMINPS       Z5, Z6, Z5
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z0, K1, (AX)
+	VMOVUPS      Z1, K1, (AX)(CX*1)
+	VMOVUPS      Z2, K1, (AX)(CX*2)
+	LEAQ         (AX)(CX*2), AX
+	ADDQ         CX, AX
+	VMOVUPS      Z3, K1, (AX)
+	VMOVUPS      Z4, K1, (AX)(CX*1)
+	VMOVUPS      Z5, K1, (AX)(CX*2)
+
+skip1080:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000006, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000018, AX, AX
+	ADDQ   AX, a_Out+64(FP)
+	SUBQ   $0x00000006, a_Pixels+0(FP)
+	CMPQ   a_Pixels+0(FP), $0x00000006
+	JGE    again1075
+
+skip1074:
+	CMPQ a_Pixels+0(FP), $0x00000004
+	JL   skip1083
+
+again1084:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000010
+	JL   skip1085
+
+again1086:
+	VBROADCASTSS xff800000<>+0(SB), Z0
+	VMOVAPS      Z0, Z1
+	VMOVAPS      Z0, Z2
+	VMOVAPS      Z0, Z3
+	MOVQ         a_InStride+24(FP), BX
+	MOVQ         a_Taps+32(FP), SI
+	MOVQ         a_In+16(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	MOVQ         a_TapCount+40(FP), DI
+	CMPQ         DI, $0x00000001
+	JL           skip1087
+
+again1088:
+	MOVQ      (SI), R8
+	ADDQ      DX, R8
+	VMOVUPS   (R8), Z4
+	VMAXPS    Z0, Z4, Z0
+	VCMPPS    $0x03, Z4, Z4, K2
+	VBLENDMPS Z4, Z0, K2, Z0
+	VMOVUPS   (R8)(BX*1), Z4
+	VMAXPS    Z1, Z4, Z1
+	VCMPPS    $0x03, Z4, Z4, K2
+	VBLENDMPS Z4, Z1, K2, Z1
+	VMOVUPS   (R8)(BX*2), Z4
+	VMAXPS    Z2, Z4, Z2
+	VCMPPS    $0x03, Z4, Z4, K2
+	VBLENDMPS Z4, Z2, K2, Z2
+	LEAQ      (R8)(BX*2), R8
+	ADDQ      BX, R8
+	VMOVUPS   (R8), Z4
+	VMAXPS    Z3, Z4, Z3
+	VCMPPS    $0x03, Z4, Z4, K2
+	VBLENDMPS Z4, Z3, K2, Z3
+	ADDQ      $0x00000010, SI
+	SUBQ      $0x00000001, DI
+	JG        again1088
+
+skip1087:
+	VBROADCASTSS a_Low+72(FP), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS a_High+76(FP), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z1, (DX)(BX*1)
+	VMOVUPS      Z2, (DX)(BX*2)
+	LEAQ         (DX)(BX*2), DX
+	ADDQ         BX, DX
+	VMOVUPS      Z3, (DX)
+	ADDQ         $0x00000010, AX
+	SUBQ         $0x00000010, CX
+	CMPQ         CX, $0x00000010
+	JGE          again1086
+
+skip1085:
+	CMPQ         CX, $0x00000000
+	JE           skip1089
+	VBROADCASTSS xff800000<>+0(SB), Z0
+	VMOVAPS      Z0, Z1
+	VMOVAPS      Z0, Z2
+	VMOVAPS      Z0, Z3
+	MOVQ         a_InStride+24(FP), DX
+	MOVQ         a_Taps+32(FP), BX
+	MOVQ         a_In+16(FP), CX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         a_TapCount+40(FP), SI
+	CMPQ         SI, $0x00000001
+	JL           skip1090
+
+again1091:
+	MOVQ      (BX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VMAXPS    Z0, Z4, Z0
+	VCMPPS    $0x03, Z4, Z4, K2
+	VBLENDMPS Z4, Z0, K2, Z0
+	VMOVUPS.Z (DI)(DX*1), K1, Z4
+	VMAXPS    Z1, Z4, Z1
+	VCMPPS    $0x03, Z4, Z4, K2
+	VBLENDMPS Z4, Z1, K2, Z1
+	VMOVUPS.Z (DI)(DX*2), K1, Z4
+	VMAXPS    Z2, Z4, Z2
+	VCMPPS    $0x03, Z4, Z4, K2
+	VBLENDMPS Z4, Z2, K2, Z2
+	LEAQ      (DI)(DX*2), DI
+	ADDQ      DX, DI
+	VMOVUPS.Z (DI), K1, Z4
+	VMAXPS    Z3, Z4, Z3
+	VCMPPS    $0x03, Z4, Z4, K2
+	VBLENDMPS Z4, Z3, K2, Z3
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000001, SI
+	JG        again1091
+
+skip1090:
+	VBROADCASTSS a_Low+72(FP), Z4
+	VMAXPS       Z0, Z4, Z0
+	VMAXPS       Z1, Z4, Z1
+	VMAXPS       Z2, Z4, Z2
+	VMAXPS       Z3, Z4, Z3
+	VBROADCASTSS a_High+76(FP), Z4
+	VMINPS       Z0, Z4, Z0
+	VMINPS       Z1, Z4, Z1
+	VMINPS       Z2, Z4, Z2
+	VMINPS       Z3, Z4, Z3
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z0, K1, (AX)
+	VMOVUPS      Z1, K1, (AX)(CX*1)
+	VMOVUPS      Z2, K1, (AX)(CX*2)
+	LEAQ         (AX)(CX*2), AX
+	ADDQ         CX, AX
+	VMOVUPS      Z3, K1, (AX)
+
+skip1089:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000004, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000010, AX, AX
+	ADDQ   AX, a_Out+64(FP)
+	SUBQ   $0x00000004, a_Pixels+0(FP)
+	CMPQ   a_Pixels+0(FP), $0x00000004
+	JGE    again1084
+
+skip1083:
+	CMPQ a_Pixels+0(FP), $0x00000002
+	JL   skip1092
+
+again1093:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000010
+	JL   skip1094
+
+again1095:
+	VBROADCASTSS xff800000<>+0(SB), Z0
+	VMOVAPS      Z0, Z1
+	MOVQ         a_InStride+24(FP), BX
+	MOVQ         a_Taps+32(FP), SI
+	MOVQ         a_In+16(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	MOVQ         a_TapCount+40(FP), DI
+	CMPQ         DI, $0x00000001
+	JL           skip1096
+
+again1097:
+	MOVQ      (SI), R8
+	ADDQ      DX, R8
+	VMOVUPS   (R8), Z2
+	VMAXPS    Z0, Z2, Z0
+	VCMPPS    $0x03, Z2, Z2, K2
+	VBLENDMPS Z2, Z0, K2, Z0
+	VMOVUPS   (R8)(BX*1), Z2
+	VMAXPS    Z1, Z2, Z1
+	VCMPPS    $0x03, Z2, Z2, K2
+	VBLENDMPS Z2, Z1, K2, Z1
+	ADDQ      $0x00000010, SI
+	SUBQ      $0x00000001, DI
+	JG        again1097
+
+skip1096:
+	VBROADCASTSS a_Low+72(FP), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS a_High+76(FP), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+	MOVQ         a_Channels+8(FP), BX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	SHLQ         $0x02, BX
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z1, (DX)(BX*1)
+	ADDQ         $0x00000010, AX
+	SUBQ         $0x00000010, CX
+	CMPQ         CX, $0x00000010
+	JGE          again1095
+
+skip1094:
+	CMPQ         CX, $0x00000000
+	JE           skip1098
+	VBROADCASTSS xff800000<>+0(SB), Z0
+	VMOVAPS      Z0, Z1
+	MOVQ         a_InStride+24(FP), DX
+	MOVQ         a_Taps+32(FP), BX
+	MOVQ         a_In+16(FP), CX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         a_TapCount+40(FP), SI
+	CMPQ         SI, $0x00000001
+	JL           skip1099
+
+again1100:
+	MOVQ      (BX), DI
+	ADDQ      CX, DI
+	VMOVUPS.Z (DI), K1, Z2
+	VMAXPS    Z0, Z2, Z0
+	VCMPPS    $0x03, Z2, Z2, K2
+	VBLENDMPS Z2, Z0, K2, Z0
+	VMOVUPS.Z (DI)(DX*1), K1, Z2
+	VMAXPS    Z1, Z2, Z1
+	VCMPPS    $0x03, Z2, Z2, K2
+	VBLENDMPS Z2, Z1, K2, Z1
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000001, SI
+	JG        again1100
+
+skip1099:
+	VBROADCASTSS a_Low+72(FP), Z2
+	VMAXPS       Z0, Z2, Z0
+	VMAXPS       Z1, Z2, Z1
+	VBROADCASTSS a_High+76(FP), Z2
+	VMINPS       Z0, Z2, Z0
+	VMINPS       Z1, Z2, Z1
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z0, K1, (AX)
+	VMOVUPS      Z1, K1, (AX)(CX*1)
+
+skip1098:
+	MOVQ   a_InStride+24(FP), AX
+	IMUL3Q $0x00000002, AX, AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000008, AX, AX
+	ADDQ   AX, a_Out+64(FP)
+	SUBQ   $0x00000002, a_Pixels+0(FP)
+	CMPQ   a_Pixels+0(FP), $0x00000002
+	JGE    again1093
+
+skip1092:
+	CMPQ a_Pixels+0(FP), $0x00000001
+	JL   skip1101
+
+again1102:
+	MOVQ a_Channels+8(FP), CX
+	XORQ AX, AX
+	CMPQ CX, $0x00000010
+	JL   skip1103
+
+again1104:
+	VBROADCASTSS xff800000<>+0(SB), Z0
+	MOVQ         a_InStride+24(FP), DX
+	MOVQ         a_Taps+32(FP), BX
+	MOVQ         a_In+16(FP), DX
+	LEAQ         (DX)(AX*4), DX
+	MOVQ         a_TapCount+40(FP), SI
+	CMPQ         SI, $0x00000001
+	JL           skip1105
+
+again1106:
+	MOVQ      (BX), DI
+	ADDQ      DX, DI
+	VMOVUPS   (DI), Z1
 	VMAXPS    Z0, Z1, Z0
 	VCMPPS    $0x03, Z1, Z1, K2
 	VBLENDMPS Z1, Z0, K2, Z0
-	ADDQ      $0x00000010, SI
-	SUBQ      $0x00000001, DI
-	JG        again1077
+	ADDQ      $0x00000010, BX
+	SUBQ      $0x00000001, SI
+	JG        again1106
 
-skip1076:
+skip1105:
 	VBROADCASTSS a_Low+72(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+76(FP), Z1
 	VMINPS       Z0, Z1, Z0
 	MOVQ         a_Channels+8(FP), BX
-	MOVQ         a_Out+64(FP), SI
-	LEAQ         (SI)(DX*4), DX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), DX
 	SHLQ         $0x02, BX
-	VMOVUPS      Z0, K1, (DX)
+	VMOVUPS      Z0, (DX)
+	ADDQ         $0x00000010, AX
+	SUBQ         $0x00000010, CX
+	CMPQ         CX, $0x00000010
+	JGE          again1104
 
-skip1075:
-	MOVQ   a_InStride+24(FP), DX
-	ADDQ   DX, a_In+16(FP)
-	MOVQ   a_Channels+8(FP), DX
-	IMUL3Q $0x00000004, DX, DX
-	ADDQ   DX, a_Out+64(FP)
+skip1103:
+	CMPQ         CX, $0x00000000
+	JE           skip1107
+	VBROADCASTSS xff800000<>+0(SB), Z0
+	MOVQ         a_InStride+24(FP), CX
+	MOVQ         a_Taps+32(FP), DX
+	MOVQ         a_In+16(FP), CX
+	LEAQ         (CX)(AX*4), CX
+	MOVQ         a_TapCount+40(FP), BX
+	CMPQ         BX, $0x00000001
+	JL           skip1108
+
+again1109:
+	MOVQ      (DX), SI
+	ADDQ      CX, SI
+	VMOVUPS.Z (SI), K1, Z1
+	VMAXPS    Z0, Z1, Z0
+	VCMPPS    $0x03, Z1, Z1, K2
+	VBLENDMPS Z1, Z0, K2, Z0
+	ADDQ      $0x00000010, DX
+	SUBQ      $0x00000001, BX
+	JG        again1109
+
+skip1108:
+	VBROADCASTSS a_Low+72(FP), Z1
+	VMAXPS       Z0, Z1, Z0
+	VBROADCASTSS a_High+76(FP), Z1
+	VMINPS       Z0, Z1, Z0
+	MOVQ         a_Channels+8(FP), CX
+	MOVQ         a_Out+64(FP), DX
+	LEAQ         (DX)(AX*4), AX
+	SHLQ         $0x02, CX
+	VMOVUPS      Z0, K1, (AX)
+
+skip1107:
+	MOVQ   a_InStride+24(FP), AX
+	ADDQ   AX, a_In+16(FP)
+	MOVQ   a_Channels+8(FP), AX
+	IMUL3Q $0x00000004, AX, AX
+	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000001, a_Pixels+0(FP)
-	JG     again1070
+	JG     again1102
 
-skip1069:
+skip1101:
 	VZEROUPPER
 	RET
 
@@ -21160,18 +22004,18 @@ TEXT ·measureAVX512(SB), $0-32
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Count+8(FP), DX
 	CMPQ   DX, $0x00000010
-	JL     skip1078
+	JL     skip1110
 
-again1079:
+again1111:
 	VMOVUPS (AX), Z2
 	VMINPS  Z0, Z2, Z0
 	VMAXPS  Z1, Z2, Z1
 	ADDQ    $0x00000040, AX
 	SUBQ    $0x00000010, DX
 	CMPQ    DX, $0x00000010
-	JGE     again1079
+	JGE     again1111
 
-skip1078:
+skip1110:
 	VSHUFF32X4 $0x4e, Z0, Z0, Z2
 	VMINPS     Z2, Z0, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z2
@@ -21204,9 +22048,9 @@ TEXT ·quantizeAVX512(SB), $0-32
 	VBROADCASTSS x437f0000<>+0(SB), Z3
 	MOVQ         a_Count+8(FP), DX
 	CMPQ         DX, $0x00000010
-	JL           skip1080
+	JL           skip1112
 
-again1081:
+again1113:
 	VMOVUPS     (AX), Z4
 	VDIVPS      Z0, Z4, Z4
 	VRNDSCALEPS $0x08, Z4, Z4
@@ -21219,9 +22063,9 @@ again1081:
 	ADDQ        $0x00000010, CX
 	SUBQ        $0x00000010, DX
 	CMPQ        DX, $0x00000010
-	JGE         again1081
+	JGE         again1113
 
-skip1080:
+skip1112:
 	VZEROUPPER
 	RET
 
@@ -21235,9 +22079,9 @@ TEXT ·toWinograd2AVX512(SB), $1088-56
 	ANDQ $-64, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1082
+	JL   skip1114
 
-again1083:
+again1115:
 	MOVQ    (AX), DI
 	VMOVUPS (DI)(SI*1), Z0
 	MOVQ    8(AX), DI
@@ -21417,9 +22261,9 @@ again1083:
 	ADDQ    $0x00000040, SI
 	SUBQ    $0x00000010, a_Channels+0(FP)
 	CMPQ    a_Channels+0(FP), $0x00000010
-	JGE     again1083
+	JGE     again1115
 
-skip1082:
+skip1114:
 	VZEROUPPER
 	RET
 
@@ -21435,9 +22279,9 @@ TEXT ·fromWinograd2AVX512(SB), $576-56
 	ANDQ $-64, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1084
+	JL   skip1116
 
-again1085:
+again1117:
 	IMUL3Q  $0x00000000, DX, R9
 	ADDQ    CX, R9
 	VMOVUPS (R9)(R8*1), Z0
@@ -21527,11 +22371,11 @@ again1085:
 	VADDPS  Z2, Z0, Z0
 	VADDPS  (BX)(R8*1), Z0, Z0
 	TESTQ   SI, SI
-	JE      skip1086
+	JE      skip1118
 	MOVQ    (SI), R9
 	VADDPS  (R9)(R8*1), Z0, Z0
 
-skip1086:
+skip1118:
 	VBROADCASTSS a_Low+48(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VBROADCASTSS a_High+52(FP), Z4
@@ -21543,11 +22387,11 @@ skip1086:
 	VADDPS       Z3, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1087
+	JE           skip1119
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1087:
+skip1119:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -21563,11 +22407,11 @@ skip1087:
 	VADDPS       Z2, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1088
+	JE           skip1120
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1088:
+skip1120:
 	VBROADCASTSS a_Low+48(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VBROADCASTSS a_High+52(FP), Z4
@@ -21579,11 +22423,11 @@ skip1088:
 	VADDPS       Z3, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1089
+	JE           skip1121
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1089:
+skip1121:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -21593,9 +22437,9 @@ skip1089:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x00000010, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000010
-	JGE          again1085
+	JGE          again1117
 
-skip1084:
+skip1116:
 	VZEROUPPER
 	RET
 
@@ -21609,9 +22453,9 @@ TEXT ·toWinograd4AVX512(SB), $2368-56
 	ANDQ $-64, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1090
+	JL   skip1122
 
-again1091:
+again1123:
 	MOVQ         (AX), DI
 	VMOVUPS      (DI)(SI*1), Z0
 	MOVQ         8(AX), DI
@@ -22323,9 +23167,9 @@ again1091:
 	ADDQ         $0x00000040, SI
 	SUBQ         $0x00000010, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000010
-	JGE          again1091
+	JGE          again1123
 
-skip1090:
+skip1122:
 	VZEROUPPER
 	RET
 
@@ -22341,9 +23185,9 @@ TEXT ·fromWinograd4AVX512(SB), $1600-56
 	ANDQ $-64, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1092
+	JL   skip1124
 
-again1093:
+again1125:
 	IMUL3Q       $0x00000000, DX, R9
 	ADDQ         CX, R9
 	VMOVUPS      (R9)(R8*1), Z0
@@ -22681,11 +23525,11 @@ again1093:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1094
+	JE           skip1126
 	MOVQ         (SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1094:
+skip1126:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22703,11 +23547,11 @@ skip1094:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1095
+	JE           skip1127
 	MOVQ         32(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1095:
+skip1127:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22725,11 +23569,11 @@ skip1095:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1096
+	JE           skip1128
 	MOVQ         64(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1096:
+skip1128:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22747,11 +23591,11 @@ skip1096:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1097
+	JE           skip1129
 	MOVQ         96(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1097:
+skip1129:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -22771,11 +23615,11 @@ skip1097:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1098
+	JE           skip1130
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1098:
+skip1130:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22793,11 +23637,11 @@ skip1098:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1099
+	JE           skip1131
 	MOVQ         40(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1099:
+skip1131:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22815,11 +23659,11 @@ skip1099:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1100
+	JE           skip1132
 	MOVQ         72(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1100:
+skip1132:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22837,11 +23681,11 @@ skip1100:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1101
+	JE           skip1133
 	MOVQ         104(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1101:
+skip1133:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -22861,11 +23705,11 @@ skip1101:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1102
+	JE           skip1134
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1102:
+skip1134:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22883,11 +23727,11 @@ skip1102:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1103
+	JE           skip1135
 	MOVQ         48(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1103:
+skip1135:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22905,11 +23749,11 @@ skip1103:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1104
+	JE           skip1136
 	MOVQ         80(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1104:
+skip1136:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22927,11 +23771,11 @@ skip1104:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1105
+	JE           skip1137
 	MOVQ         112(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1105:
+skip1137:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -22951,11 +23795,11 @@ skip1105:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1106
+	JE           skip1138
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1106:
+skip1138:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22973,11 +23817,11 @@ skip1106:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1107
+	JE           skip1139
 	MOVQ         56(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1107:
+skip1139:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -22995,11 +23839,11 @@ skip1107:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1108
+	JE           skip1140
 	MOVQ         88(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1108:
+skip1140:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23017,11 +23861,11 @@ skip1108:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1109
+	JE           skip1141
 	MOVQ         120(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1109:
+skip1141:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -23031,9 +23875,9 @@ skip1109:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x00000010, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000010
-	JGE          again1093
+	JGE          again1125
 
-skip1092:
+skip1124:
 	VZEROUPPER
 	RET
 

@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"math"
+	"slices"
 
 	"github.com/ireerun/ireerun/plugins/ukernels/internal/simd"
 )
@@ -13,6 +14,8 @@ const (
 	strip      = simd.StripColumns
 	stripBytes = strip * floatBytes
 )
+
+var ones = slices.Repeat([]float32{1}, strip)
 
 // heads is a matrix for each head of each item of a batch. The strides count floats, and may be 0.
 type heads struct {
@@ -58,9 +61,9 @@ type attention struct {
 	blocks    division
 	blockKeys int
 
-	transposed, scores, mixed region[float32]
-	greatest, sums, factors   region[float32]
-	keyStarts, valueStarts    region[uintptr]
+	transposed, scores, mixed          region[float32]
+	greatest, sums, factors            region[float32]
+	keyStarts, valueStarts, maskStarts region[uintptr]
 }
 
 func planAttention(set *simd.Tensor, o *operands) *job {
@@ -91,6 +94,9 @@ func planAttention(set *simd.Tensor, o *operands) *job {
 	if !o.ready(len(a.out.floats) + len(a.weights.floats)) {
 		return nil
 	}
+	if a.hasFewQueries() {
+		return a.byQuery()
+	}
 
 	a.blocks = divide(a.queries, vectorFloats, max(divideUp(a.queries, strip), divideUp(o.workers, a.batch*a.heads)))
 	j := &job{parts: a.batch * a.heads * a.blocks.pieces, run: a.run}
@@ -101,6 +107,7 @@ func planAttention(set *simd.Tensor, o *operands) *job {
 	a.sums = reserve[float32](&j.scratch, strip)
 	a.factors = reserve[float32](&j.scratch, strip)
 	a.keyStarts = reserve[uintptr](&j.scratch, a.blockKeys)
+	a.maskStarts = reserve[uintptr](&j.scratch, a.blockKeys)
 	a.valueStarts = reserve[uintptr](&j.scratch, a.valueDepth)
 	return j
 }
@@ -178,7 +185,7 @@ func (a *attention) score(q *queries, first, count int) {
 	loop.Steps = a.depth
 	loop.LeftStep = floatBytes
 	if mask := a.mask.from(q.item, q.head, q.first); mask != nil {
-		transpose(a.set, scores, strip, mask[first:], a.mask.rowStride, q.count, count)
+		a.spreadMask(q, mask[first:], count)
 		loop.Addend = loop.Out
 	}
 	a.set.Floats.Multiply(loop)
@@ -190,6 +197,21 @@ func (a *attention) score(q *queries, first, count int) {
 		Sums:     addressOf(a.sums.in(q.scratch), 0),
 		Decay:    addressOf(a.factors.in(q.scratch), 0),
 	})
+}
+
+// spreadMask fills scores with the mask for some keys. If the queries share it, that is a product with a row of ones.
+func (a *attention) spreadMask(q *queries, mask []float32, count int) {
+	scores := a.scores.in(q.scratch)
+	if a.mask.rowStride != 0 {
+		transpose(a.set, scores, strip, mask, a.mask.rowStride, q.count, count)
+		return
+	}
+	starts := a.maskStarts.in(q.scratch)[:count]
+	fillTable(starts, addressOf(mask, 0), floatBytes)
+	loop := q.loop(starts, ones, scores)
+	loop.Rows = count
+	loop.Steps = 1
+	a.set.Floats.Multiply(loop)
 }
 
 // mix adds those keys' values, by their weights.

@@ -61,6 +61,9 @@ func TestAttention(t *testing.T) {
 	trials(t, 150, func(t *trial) {
 		batch, count, depth, valueDepth := t.size(2), t.size(2), t.size(24), t.size(36)
 		queries, keys := t.size(t.pick(3, 40, 90)), t.size(t.pick(20, 20, 220))
+		if t.sometimes() {
+			queries, valueDepth = t.size(fewQueries), vectorFloats*t.size(5)
+		}
 		scale, zeroesNaN, hasMask := float32(t.Float64()), t.sometimes(), !t.sometimes()
 		q, k := t.heads(batch, count, queries, depth, false), t.heads(batch, count, keys, depth, true)
 		v, mask := t.heads(batch, count, keys, valueDepth, true), t.heads(batch, count, queries, keys, true)

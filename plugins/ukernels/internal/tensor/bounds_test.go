@@ -28,7 +28,7 @@ func TestAnyConstantsAreRefusedOrSafe(t *testing.T) {
 		{"transpose_v1", []uint32{2, 17, 9, 1}, 2},
 		{"layer_norm_v1", []uint32{5, 21, 0, 1}, 4},
 		{"range_v1", []uint32{100, 3}, 2},
-		{"quantize_v1", []uint32{100}, 4},
+		{"quantize_v1", []uint32{100, 3}, 5},
 		{"quantized_matmul_v1", []uint32{7, 20, 33, 0, 1, 1, 0, 0, 0}, 10},
 	}
 	odd := []uint32{0, 0, 1, 2, 3, 4, 15, 16, 17, 32, 255, 1 << 16, 1 << 30, math.MaxInt32, 1 << 31, math.MaxUint32}

@@ -52,11 +52,12 @@ func (p *product) divideRows(workers int) division {
 	return divide(p.rows, simd.TileRows, max(divideUp(p.rows, blockRows), min(wanted, p.rows/leastRows)))
 }
 
-// job makes a part of each block of rows and each strip. Neighbouring parts share the larger operand.
+// job makes a part of each block of rows and each strip. Neighbouring parts share their weights if those
+// outweigh the rows, which otherwise stay with the worker that made them.
 func (p *product) job(rows division, scratch layout, locate locator) *job {
 	table := reserve[uintptr](&scratch, times(rows.largest(), p.runs))
 	strips := p.groups * p.strips()
-	byStrip := floatBytes*len(p.weights) > p.inputBytes
+	byStrip := floatBytes*len(p.weights) > p.inputBytes+floatBytes*len(p.out)
 	run := func(part int, scratch []byte) {
 		block, strip := part/strips, part%strips
 		if byStrip {

@@ -1,6 +1,11 @@
 package tensor
 
-import "github.com/ireerun/ireerun/plugins/ukernels/internal/simd"
+import (
+	"math"
+	"slices"
+
+	"github.com/ireerun/ireerun/plugins/ukernels/internal/simd"
+)
 
 // planRange gives a pair for each share of the input: the least and the greatest of its floats and 0.
 func planRange(set *simd.Tensor, o *operands) *job {
@@ -27,26 +32,48 @@ func planRange(set *simd.Tensor, o *operands) *job {
 	}}
 }
 
+const mostLevel = 255
+
+// levels returns the scale and the zero point with which bytes cover a range, as onnxruntime works them out.
+func levels(bounds []float32) (scale, zero float32) {
+	least, greatest := slices.Min(bounds), slices.Max(bounds)
+	if least == greatest {
+		return 1, 0
+	}
+	scale = (greatest - least) / mostLevel
+	if level := -least / scale; level > 0 {
+		zero = float32(math.RoundToEven(float64(min(level, mostLevel))))
+	}
+	return scale, zero
+}
+
+// planQuantize is ONNX's DynamicQuantizeLinear, given the pairs that [planRange] makes.
 func planQuantize(set *simd.Tensor, o *operands) *job {
-	count := o.size("element count")
+	count, pairs := o.size("element count"), o.positive("pair count")
 	input := take[float32](o, "input", count)
-	scale := take[float32](o, "scale", 1)
-	zero := take[uint8](o, "zero point", 1)
+	bounds := take[float32](o, "range", pairs, 2)
 	out := take[uint8](o, "result", count)
-	if !o.ready(len(out)) {
+	scaleOut := take[float32](o, "scale", 1)
+	zeroOut := take[uint8](o, "zero point", 1)
+	if !o.ready(len(scaleOut)) {
 		return nil
 	}
-	blocks := divideWork(count, cacheLine, 1)
+	blocks := divideWork(max(count, 1), cacheLine, 1)
 	j := &job{parts: blocks.pieces}
 	lastFloats := reserve[float32](&j.scratch, vectorFloats)
 	lastBytes := reserve[uint8](&j.scratch, vectorFloats)
 	j.run = func(part int, scratch []byte) {
+		scale, zero := levels(bounds)
+		if part == 0 {
+			scaleOut[0] = scale
+			zeroOut[0] = uint8(zero)
+		}
 		quantize := func(to []uint8, from []float32) {
-			set.Quantize(simd.Values{In: addressOf(from, 0), Count: len(from), Out: addressOf(to, 0), Scale: scale[0], Zero: float32(zero[0])})
+			set.Quantize(simd.Values{In: addressOf(from, 0), Count: len(from), Out: addressOf(to, 0), Scale: scale, Zero: zero})
 		}
 		first, size := blocks.piece(part)
-		end := first + size
-		rest := end - size%vectorFloats
+		end := min(first+size, count)
+		rest := end - end%vectorFloats
 		quantize(out[first:], input[first:rest])
 		if rest < end {
 			copy(lastFloats.in(scratch), input[rest:end])

@@ -51,10 +51,17 @@ func TestQuantize(t *testing.T) {
 	trials(t, 100, func(t *trial) {
 		x := t.floats(t.size(t.pick(40, 40, 20000)), 30)
 		copy(x, []float32{0.125, 0.375, -0.125, nan, infinity, -infinity, 1e20})
-		scale := guardedCopy(t, []float32{[]float32{0.25, 0.3}[t.IntN(2)]})
-		zero, out := guardedCopy(t, []uint8{uint8(t.IntN(256))}), guarded[uint8](t, len(x))
-		c := newCall("quantize_v1", len(x), x, scale, zero, out)
+		cases := []struct{ least, greatest, scale, zero float32 }{
+			{-10, 53.75, 0.25, 40}, {-0.625, 63.125, 0.25, 2}, {-76.5, 0, 0.3, 255}, {0, 510, 2, 0}, {0, 0, 1, 0},
+		}
+		known := cases[t.IntN(len(cases))]
+		bounds := guardedCopy(t, []float32{known.least, 0, known.least / 2, known.greatest})
+		scale, zero, out := t.result(1), guardedCopy(t, []uint8{77}), guarded[uint8](t, len(x))
+		c := newCall("quantize_v1", len(x), 2, x, bounds, out, scale, zero)
 		t.run(c)
+		if scale[0] != known.scale || float32(zero[0]) != known.zero {
+			t.Fatalf("%+v has the scale %v and the zero point %v", known, scale, zero)
+		}
 		for i, value := range x {
 			want := min(max(math.RoundToEven(float64(value/scale[0]))+float64(zero[0]), 0), 255)
 			if math.IsNaN(want) {

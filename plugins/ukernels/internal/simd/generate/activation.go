@@ -21,35 +21,83 @@ var (
 
 const tailEnd = 6
 
-// exp2 returns 2^x, for x from -127 to 127. It is 0 below -126.5, and changes x.
-func (t target) exp2(x vector) vector {
-	whole, rounded := t.vector(), t.vector()
-	VCVTPS2DQ(x, whole)
-	VCVTDQ2PS(whole, rounded)
-	VSUBPS(rounded, x, x)
-	VPADDD(t.bits(exponentBias), whole, whole)
-	VPSLLD(operand.U8(mantissaBits), whole, whole)
-	power := t.polynomial(x, powerOfTwo...)
-	VMULPS(whole, power, power)
-	return power
+// together is how many vectors take each step side by side. One alone would wait for its own results.
+func (t target) together() int {
+	if t.avx512() {
+		return 4
+	}
+	return 2
 }
 
-// falling returns e^x for x up to 0, and changes x.
-func (t target) falling(x vector) vector {
-	VMULPS(t.float(math.Log2E), x, x)
-	VMAXPS(x, t.float(-exponentBias), x)
-	return t.exp2(x)
+// withConstant applies an instruction to each vector and a constant. VMAXPS and VMINPS then keep NaN.
+func withConstant(apply func(...operand.Op), constant vector, vectors []vector) {
+	for _, v := range vectors {
+		apply(v, constant, v)
+	}
 }
 
-// inPlace writes a function that replaces each vector of a Block by what body leaves in it.
-func (t target) inPlace(name string, body func(x vector, l lanes, in position)) {
+func (t target) multiples(factor vector, vectors []vector) []vector {
+	results := t.vectors(len(vectors))
+	for i, v := range vectors {
+		VMULPS(v, factor, results[i])
+	}
+	return results
+}
+
+func (t target) polynomials(xs []vector, coefficients []float64) []vector {
+	var sums []vector
+	for range xs {
+		sums = append(sums, t.float(coefficients[0]))
+	}
+	for _, coefficient := range coefficients[1:] {
+		term := t.float(coefficient)
+		for i, x := range xs {
+			VFMADD213PS(term, x, sums[i])
+		}
+	}
+	return sums
+}
+
+// exp2 replaces each x, from -127 to 128, by 2^x. That is 0 at the one end, with denormals flushed, and infinity at the other.
+func (t target) exp2(xs []vector) {
+	wholes := t.vectors(len(xs))
+	for i, x := range xs {
+		t.round(toNearest, x, wholes[i])
+		VSUBPS(wholes[i], x, x)
+	}
+	for i, power := range t.polynomials(xs, powerOfTwo) {
+		if t.avx512() {
+			VSCALEFPS(wholes[i], power, xs[i])
+			continue
+		}
+		VCVTPS2DQ(wholes[i], wholes[i])
+		VPADDD(t.bits(exponentBias), wholes[i], wholes[i])
+		VPSLLD(operand.U8(mantissaBits), wholes[i], wholes[i])
+		VMULPS(wholes[i], power, xs[i])
+	}
+}
+
+// falling replaces each x, which is 0 at most, by e^x.
+func (t target) falling(xs ...vector) {
+	withConstant(VMULPS, t.float(math.Log2E), xs)
+	withConstant(VMAXPS, t.float(-exponentBias), xs)
+	t.exp2(xs)
+}
+
+// inPlace writes a function that replaces the vectors of a Block by what body leaves in them.
+func (t target) inPlace(name string, body func(xs []vector, l lanes, in position)) {
 	t.takes(name, "Block")
 	row, columns := loadField("Start"), t.span("Columns")
 	repeat(field("Rows"), 1, func() {
-		columns.each(func(l lanes, in position) {
-			x := l.load(in(row))
-			body(x, l, in)
-			l.store(x, in(row))
+		columns.inGroups(t.together(), func(count int, l lanes, in position) {
+			var xs []vector
+			for i := range count {
+				xs = append(xs, l.load(in(row).Offset(i*t.bytes())))
+			}
+			body(xs, l, in)
+			for i, x := range xs {
+				l.store(x, in(row).Offset(i*t.bytes()))
+			}
 		})
 		ADDQ(field("Stride"), row)
 	})
@@ -57,55 +105,67 @@ func (t target) inPlace(name string, body func(x vector, l lanes, in position)) 
 }
 
 func (t target) activations() {
-	t.inPlace("scaleColumns", func(x vector, l lanes, in position) {
-		VMULPS(l.operand(in(loadField("Factors"))), x, x)
+	t.inPlace("scaleColumns", func(xs []vector, l lanes, in position) {
+		factors := in(loadField("Factors"))
+		for i, x := range xs {
+			VMULPS(l.operand(factors.Offset(i*t.bytes())), x, x)
+		}
 	})
 	for _, activation := range []struct {
 		name  string
-		apply func(x vector)
+		apply func(xs []vector)
 	}{
 		{"leakyRelu", t.leakyRelu},
-		{"gelu", func(x vector) { t.gelu(x, erfTail) }},
-		{"tanhGelu", func(x vector) { t.gelu(x, tanhTail) }},
+		{"gelu", func(xs []vector) { t.gelu(xs, erfTail) }},
+		{"tanhGelu", func(xs []vector) { t.gelu(xs, tanhTail) }},
 		{"swish", t.swish},
 		{"hardSwish", t.hardSwish},
 	} {
-		t.inPlace(activation.name, func(x vector, _ lanes, _ position) { activation.apply(x) })
+		t.inPlace(activation.name, func(xs []vector, _ lanes, _ position) { activation.apply(xs) })
 	}
 }
 
-func (t target) leakyRelu(x vector) {
-	scaled := t.broadcast(field("Slope"))
-	VMULPS(x, scaled, scaled)
-	t.replaceWhere(x, x, less, t.zero(), scaled)
+func (t target) leakyRelu(xs []vector) {
+	zero := t.zero()
+	for i, scaled := range t.multiples(t.broadcast(field("Slope")), xs) {
+		t.replaceWhere(xs[i], xs[i], less, zero, scaled)
+	}
 }
 
 // gelu is max(x, 0) less |x| times the tail at |x|.
-func (t target) gelu(x vector, tail []float64) {
-	size := t.bits(signBit - 1)
-	VANDPS(x, size, size)
-	VMINPS(t.float(tailEnd), size, size)
-	share := t.exp2(t.polynomial(size, tail...))
-	VMAXPS(x, t.zero(), x)
-	VFNMADD231PS(size, share, x)
+func (t target) gelu(xs []vector, tail []float64) {
+	sizes, unsigned, end := t.vectors(len(xs)), t.bits(signBit-1), t.float(tailEnd)
+	for i, size := range sizes {
+		VANDPS(xs[i], unsigned, size)
+		VMINPS(end, size, size)
+	}
+	shares := t.polynomials(sizes, tail)
+	t.exp2(shares)
+	withConstant(VMAXPS, t.zero(), xs)
+	for i, x := range xs {
+		VFNMADD231PS(sizes[i], shares[i], x)
+	}
 }
 
 // swish is x over 1 + e^(-slope x).
-func (t target) swish(x vector) {
-	exponent := t.broadcast(field("Slope"))
-	VMULPS(t.float(-math.Log2E), exponent, exponent)
-	VMULPS(x, exponent, exponent)
-	VMAXPS(t.float(-exponentBias), exponent, exponent)
-	VMINPS(t.float(exponentBias+1), exponent, exponent) // That makes infinity.
-	divisor := t.exp2(exponent)
-	VADDPS(t.float(1), divisor, divisor)
-	VDIVPS(divisor, x, x)
+func (t target) swish(xs []vector) {
+	factor := t.broadcast(field("Slope"))
+	VMULPS(t.float(-math.Log2E), factor, factor)
+	divisors := t.multiples(factor, xs)
+	withConstant(VMAXPS, t.float(-exponentBias), divisors)
+	withConstant(VMINPS, t.float(exponentBias+1), divisors)
+	t.exp2(divisors)
+	withConstant(VADDPS, t.float(1), divisors)
+	for i, x := range xs {
+		VDIVPS(divisors[i], x, x)
+	}
 }
 
-func (t target) hardSwish(x vector) {
-	gate := t.float(0.5)
-	VFMADD231PS(t.float(1.0/6), x, gate)
-	VMAXPS(t.zero(), gate, gate)
-	VMINPS(t.float(1), gate, gate)
-	VMULPS(gate, x, x)
+func (t target) hardSwish(xs []vector) {
+	gates := t.polynomials(xs, []float64{1.0 / 6, 0.5})
+	withConstant(VMAXPS, t.zero(), gates)
+	withConstant(VMINPS, t.float(1), gates)
+	for i, x := range xs {
+		VMULPS(gates[i], x, x)
+	}
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	. "github.com/mmcloughlin/avo/build" //nolint:revive,staticcheck // avo is designed for it.
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -81,17 +83,14 @@ func (l lanes) clearOthers(v vector) {
 
 // span is a count of floats, as whole vectors and the lanes that are left.
 type span struct {
-	count, whole reg.GPVirtual
-	rest         lanes
+	count operand.Mem
+	rest  lanes
 }
 
 func (t target) span(name string) span {
-	s := span{count: loadField(name), whole: loadField(name)}
-	ANDQ(operand.I8(-t.lanes), s.whole)
-	left := load(s.count)
-	SUBQ(s.whole, left)
-	s.rest = t.first(left)
-	return s
+	left := loadField(name)
+	ANDQ(operand.I8(t.lanes-1), left)
+	return span{count: field(name), rest: t.first(left)}
 }
 
 // position gives the current vector of a span, in the row that starts at base.
@@ -99,20 +98,22 @@ type position func(base reg.Register) operand.Mem
 
 // each runs body for each vector.
 func (s span) each(body func(l lanes, in position)) {
-	index := GP64()
+	s.inGroups(1, func(_ int, l lanes, in position) { body(l, in) })
+}
+
+// inGroups runs body for size neighbouring vectors at a time, and then for those that are left one by one.
+func (s span) inGroups(size int, body func(count int, l lanes, in position)) {
+	index, left := GP64(), load(s.count)
 	XORQ(index, index)
 	in := func(base reg.Register) operand.Mem { return operand.Mem{Base: base, Index: index, Scale: 4} }
-	CMPQ(index, s.whole)
-	unless(JGE, func() {
-		again := newLabel("vectors")
-		place(again)
-		body(s.rest.all(), in)
-		advance(index, s.rest.lanes)
-		CMPQ(index, s.whole)
-		JL(again)
-	})
-	CMPQ(index, s.count)
-	unless(JGE, func() { body(s.rest, in) })
+	for _, count := range slices.Compact([]int{size, 1}) {
+		repeat(left, count*s.rest.lanes, func() {
+			body(count, s.rest.all(), in)
+			advance(index, count*s.rest.lanes)
+		})
+	}
+	compare(left, 0)
+	unless(JE, func() { body(1, s.rest, in) })
 }
 
 func (t target) zero() vector {

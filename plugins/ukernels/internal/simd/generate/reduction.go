@@ -13,30 +13,47 @@ func (t target) exponentiate() {
 	column := GP64()
 	XORQ(column, column)
 	of := func(name string) operand.Mem { return operand.Mem{Base: loadField(name), Index: column, Scale: 1} }
-	eachKey := func(body func(score operand.Mem)) {
-		score := GP64()
-		LEAQ(of("Start"), score)
-		repeat(loadField("Keys"), 1, func() {
-			body(at(score, 0))
-			advance(score, stripBytes)
-		})
+	inGroups := func(body func(scores []operand.Mem)) {
+		first, keys := GP64(), loadField("Keys")
+		LEAQ(of("Start"), first)
+		for _, count := range []int{t.together(), 1} {
+			repeat(keys, count, func() {
+				var scores []operand.Mem
+				for i := range count {
+					scores = append(scores, at(first, i*stripBytes))
+				}
+				body(scores)
+				advance(first, count*stripBytes)
+			})
+		}
 	}
 	repeat(field("Columns"), t.lanes, func() {
 		greatest := t.all().load(of("Greatest"))
-		eachKey(func(score operand.Mem) { VMAXPS(score, greatest, greatest) })
-		change := t.all().load(of("Greatest"))
-		VSUBPS(greatest, change, change)
-		decay := t.falling(change)
+		inGroups(func(scores []operand.Mem) {
+			most := t.all().load(scores[0])
+			for _, score := range scores[1:] {
+				VMAXPS(score, most, most)
+			}
+			VMAXPS(most, greatest, greatest)
+		})
+		decay := t.all().load(of("Greatest"))
+		VSUBPS(greatest, decay, decay)
+		t.falling(decay)
 		VMOVUPS(greatest, of("Greatest"))
 		VMOVUPS(decay, of("Decay"))
 
 		sum := t.zero()
-		eachKey(func(score operand.Mem) {
-			x := t.all().load(score)
-			VSUBPS(greatest, x, x)
-			power := t.falling(x)
-			VMOVUPS(power, score)
-			VADDPS(power, sum, sum)
+		inGroups(func(scores []operand.Mem) {
+			var powers []vector
+			for i, score := range scores {
+				powers = append(powers, t.all().load(score))
+				VSUBPS(greatest, powers[i], powers[i])
+			}
+			t.falling(powers...)
+			for i, power := range powers {
+				VMOVUPS(power, scores[i])
+				VADDPS(power, sum, sum)
+			}
 		})
 		VFMADD231PS(of("Sums"), decay, sum)
 		VMOVUPS(sum, of("Sums"))
