@@ -71,7 +71,7 @@ func (b *build) run(ctx context.Context) (*result, error) {
 }
 
 func (b *build) try(ctx context.Context, r recipe.Recipe, folder string) error {
-	if b.form == "" || b.kind.HasForms && b.form != r.Form {
+	if b.form == "" || b.kind.Forms.Differ(b.form, r.Form) {
 		b.form = r.Form
 		b.report, b.importErr = b.importModel(ctx)
 	}

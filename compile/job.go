@@ -123,7 +123,7 @@ func (j *job) chooseTarget(ctx context.Context) (recipe.Target, error) {
 	return recipe.ParseTarget(name)
 }
 
-func (j *job) allRecipes() []recipe.Recipe { return recipe.For(j.target, j.kind.HasForms) }
+func (j *job) allRecipes() []recipe.Recipe { return recipe.For(j.target, j.kind.Forms) }
 
 func namesOf(recipes []recipe.Recipe) []string {
 	var names []string

@@ -58,6 +58,13 @@ class Bench(Workshop):
         if not re.search(".*".join(rf"[( ]{re.escape(name)}: " for name in names), output):
             raise Failure(f"wanted the names {names} in:\n{output}")
 
+    def offers(self, *wanted: str) -> None:
+        """Checks that the module offers just these, each a kernel's name without its version, and its label."""
+        found = re.findall(r"offer_(\w+?)_v\d+__(\w+)_[0-9a-f]{6}, run by", self.command("inspect", "model.vmfb"))
+        names = sorted(f"{kernel} {label}" for kernel, label in found)
+        if names != sorted(wanted):
+            raise Failure(f"wanted the offers {sorted(wanted)}, got {names}")
+
     def matches(self, model: nn.Module, *args: Any, **kwargs: Any) -> None:
         self.gives(tensors_of(model(*args, **kwargs)), self.inputs_of((args, kwargs)))
 
@@ -279,6 +286,131 @@ def attention(bench: Bench) -> None:
     bench.compile()
     for batch, length in ((1, 1), (3, 17)):
         bench.matches(model, *inputs(batch, length))
+
+
+@case
+def offered_products(bench: Bench) -> None:
+    def forward(self: Any, x: torch.Tensor) -> Any:
+        batch, length, _ = x.shape
+        flat = torch.addmm(self.bias, x.view(-1, 24), self.matrix, beta=0.5, alpha=2).view(batch, length, 70)
+        gelu = 0.5 * flat * (1 + torch.tanh(0.7978845608 * (flat + 0.044715 * flat**3)))
+        summed = functional.relu(x + functional.dropout(self.down(gelu), training=False))
+        scaled = functional.silu((x @ self.matrix[:, :9] - 1) / self.bias[:9].detach())
+        rows = x.flatten(0, 1)
+        return summed, scaled, self.head(rows), rows.mm(self.down.weight).clamp(max=0.5), torch.addmm(rows, rows, self.square)
+
+    head = nn.Sequential(nn.Linear(24, 5, bias=False), nn.BatchNorm1d(5), nn.LeakyReLU(0.2))
+    head(torch.randn(8, 24) * 3 + 1)  # Gives the batch norm statistics of its own.
+    weights = {"matrix": torch.randn(24, 70) / 5, "bias": torch.rand(70) + 1, "square": torch.randn(24, 24)}
+    model = module_of(forward, down=nn.Linear(70, 24), head=head, **weights)
+    labels = ["70x24_tanh_gelu", "24x70_add_relu", "9x24_swish", "5x24_leaky_relu", "70x24_clamp", "24x24_add"]
+    bench.export(model, torch.randn(2, 3, 24), dynamic=[{0: Dim.DYNAMIC, 1: Dim.DYNAMIC}])
+    bench.compile()
+    bench.offers(*(f"matmul Dx{label}" for label in labels))
+    for batch, length in ((1, 1), (3, 17)):
+        bench.matches(model, torch.randn(batch, length, 24))
+    bench.compile("--shape=x=1x7x24")
+    bench.offers(*(f"matmul 7x{label}" for label in labels))
+    bench.matches(model, torch.randn(1, 7, 24))
+    bench.compile("--recipe=tiled")
+    bench.offers()
+
+
+@case
+def products_left_apart(bench: Bench) -> None:
+    def forward(self: Any, x: torch.Tensor, row: torch.Tensor) -> Any:
+        self.changing.add_(1)
+        shown, inner, almost = self.shown(x), self.inner(x), self.almost(x)
+        gate = inner.sigmoid()
+        return (
+            *(shown, shown.relu()),
+            *(gate, inner * gate),
+            almost * (almost * 1.1).sigmoid(),
+            self.broadcast(x) + row,
+            torch.add(self.doubled(x), x[:, :6], alpha=2),
+            1 - self.negated(x),
+            self.left(x).relu() + self.right(x) + x[:, :9],
+            x @ self.changing,
+            self.wide(x.double()),
+        )
+
+    def fresh() -> nn.Module:
+        torch.manual_seed(1)
+        columns = {"shown": 2, "inner": 3, "almost": 4, "broadcast": 5, "doubled": 6, "negated": 7, "left": 9, "right": 9}
+        layers = {name: nn.Linear(12, count) for name, count in columns.items()}
+        return module_of(forward, changing=torch.randn(12, 10), wide=nn.Linear(12, 11).double(), **layers)
+
+    inputs = (torch.randn(3, 12), torch.randn(1, 5))
+    bench.export(fresh(), *inputs)
+    bench.compile()
+    bench.offers(*(f"matmul 3x{count}x12" for count in range(2, 8)), "matmul 3x9x12_relu", "matmul 3x9x12_add")
+    bench.matches(fresh(), *inputs)
+
+
+@case
+def shared_weights(bench: Bench) -> None:
+    """Two layers store one packed weight. The table is stored twice: packed, and as it is for the embedding."""
+
+    def forward(self: Any, ids: torch.Tensor) -> Any:
+        return self.tied(self.twice(self.twice(self.words(ids)).relu()))
+
+    model = module_of(forward, words=nn.Embedding(64, 512), twice=nn.Linear(512, 512), tied=nn.Linear(512, 64))
+    model.tied.weight = model.words.weight
+    nn.init.normal_(model.words.weight, std=0.1)
+    ids = torch.tensor([3, 63])
+    bench.export(model, ids)
+    bench.compile()
+    bench.offers("matmul 2x512x512_relu", "matmul 2x512x512", "matmul 2x64x512")
+    bench.matches(model, ids)
+    needed = model.twice.weight.nbytes + 2 * model.words.weight.nbytes
+    stored = (bench.folder / "model.irpa").stat().st_size
+    if not needed <= stored < needed + model.words.weight.nbytes:
+        raise Failure(f"the weights take {stored} bytes, and need {needed}")
+
+
+@case
+def offered_norms(bench: Bench) -> None:
+    def forward(self: Any, x: torch.Tensor, scale: torch.Tensor) -> Any:
+        offered = self.norm(x).relu(), self.rms(x[..., :19]), functional.layer_norm(x[..., :7], [7], eps=0.5) * 2 + 1
+        return *offered, functional.layer_norm(x, [3, 40]), functional.layer_norm(x[..., :5], [5], scale)
+
+    model = module_of(forward, norm=nn.LayerNorm(40), rms=nn.RMSNorm(19))
+    for parameter in model.parameters():
+        nn.init.normal_(parameter)
+    bench.export(model, torch.randn(2, 3, 40), torch.randn(5), dynamic=[{0: Dim.DYNAMIC}, None])
+    bench.compile()
+    bench.offers("layer_norm Dx40", "layer_norm Dx19", "layer_norm Dx7")
+    bench.matches(model, torch.randn(5, 3, 40) + 2, torch.randn(5))
+
+
+@case
+def offered_attention(bench: Bench) -> None:
+    attend = functional.scaled_dot_product_attention
+
+    def forward(self: Any, x: torch.Tensor, memory: torch.Tensor, visible: torch.Tensor, bias: torch.Tensor) -> Any:
+        query, key = x.transpose(1, 2), memory.permute(0, 2, 1, 3)
+        return (
+            attend(query, key, key[..., :5], visible[:, None, None]).transpose(1, 2),
+            attend(query[..., :7], key[..., :7], key, is_causal=True, scale=0.7),
+            attend(query[..., :6], key[:, :1, :, :6], key[:, :1], bias, enable_gqa=True).permute(2, 0, 1, 3),
+            attend(x[:, :, 0], memory[:, :, 0], memory[:, :, 1]),
+            # These do not fit: pairs of heads share keys, a mask has one column, and the floats are wide.
+            attend(query, key[:, :2], key[:, :2], enable_gqa=True),
+            attend(query, key, key, bias[:, :1]),
+            attend(query.double(), key.double(), key.double()),
+        )
+
+    def inputs(batch: int, queries: int, keys: int) -> tuple[torch.Tensor, ...]:
+        visible = torch.arange(keys) < torch.arange(batch)[:, None] * 3  # The first item sees no key.
+        return torch.randn(batch, queries, 4, 8), torch.randn(batch, keys, 4, 8), visible, torch.randn(queries, keys)
+
+    model = module_of(forward)
+    dimensions = {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
+    bench.export(model, *inputs(2, 3, 5), dynamic=[dimensions] * 4)
+    bench.compile()
+    bench.offers(*(f"attention Dx4xDxDx{depth}_masked" for depth in (8, 7, 6)), "attention 1xDxDxDx8")
+    for sizes in ((1, 1, 1), (3, 19, 6), (2, 4, 70)):
+        bench.matches(model, *inputs(*sizes))
 
 
 @case

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ireerun/ireerun/compile/internal/recipe"
 	"github.com/ireerun/ireerun/compile/internal/tool"
 )
 
@@ -24,15 +25,15 @@ var scripts embed.FS
 type Kind struct {
 	// Modules are those that its script imports.
 	Modules []string
-	// HasForms is false if the script writes the same for every form.
-	HasForms bool
-	script   string
+	// Forms are those that its script tells apart.
+	Forms  recipe.Forms
+	script string
 }
 
 // The kinds of model. The compiler reads MLIR as it is.
 var (
-	ONNX    = &Kind{Modules: []string{"iree.compiler", "onnx", "sympy"}, HasForms: true, script: "import_onnx.py"}
-	PyTorch = &Kind{Modules: []string{"iree.compiler", "iree.turbine", "torch"}, script: "import_pytorch.py"}
+	ONNX    = &Kind{Modules: []string{"iree.compiler", "onnx", "sympy"}, Forms: recipe.AllForms, script: "import_onnx.py"}
+	PyTorch = &Kind{Modules: []string{"iree.compiler", "iree.turbine", "torch"}, Forms: recipe.OfferedOrNot, script: "import_pytorch.py"}
 	MLIR    = &Kind{}
 )
 

@@ -14,6 +14,29 @@ const (
 	formOriginal = "original"
 )
 
+// Forms says which forms a front end tells apart.
+type Forms int
+
+const (
+	// OneForm is for a front end that writes the same for every form.
+	OneForm Forms = iota
+	// OfferedOrNot is for one that can offer dispatches, and writes the same for every other form.
+	OfferedOrNot
+	// AllForms is for one that also upgrades the graph and lays out convolutions itself.
+	AllForms
+)
+
+// Differ reports whether the front end writes something else for one form than for the other.
+func (f Forms) Differ(a, b string) bool {
+	switch f {
+	case OfferedOrNot:
+		return (a == formOffered) != (b == formOffered)
+	case AllForms:
+		return a != b
+	}
+	return false
+}
+
 // Outline turns constants into globals early. Only then does the compiler pack them at compile time, or export them.
 const Outline = "--iree-preprocessing-pass-pipeline=builtin.module(iree-flow-outline-constants)"
 
@@ -29,11 +52,10 @@ type Recipe struct {
 }
 
 // For returns a target's recipes, in the order in which to try them. The last ones add no optimization.
-// hasForms says whether the model's front end lays out convolutions itself.
-func For(target Target, hasForms bool) []Recipe {
+func For(target Target, forms Forms) []Recipe {
 	generic := Recipe{Name: "generic", Form: formGeneric, Flags: level("O1")}
 	lastResorts := []Recipe{{Name: "plain", Form: formUpgraded, LastResort: true}}
-	if hasForms { // Upgrading is what most old files need, and what breaks a few.
+	if forms == AllForms { // Upgrading is what most old files need, and what breaks a few.
 		lastResorts = append(lastResorts, Recipe{Name: "original", Form: formOriginal, LastResort: true})
 	}
 	if !target.IsCPU {
@@ -41,7 +63,7 @@ func For(target Target, hasForms bool) []Recipe {
 	}
 
 	prepare := Outline
-	if !hasForms {
+	if forms != AllForms {
 		prepare = strings.Replace(Outline, "(", "(util.func(iree-preprocessing-convert-conv-to-channels-last),", 1)
 	}
 	// The later tiling of --iree-opt-data-tiling fails on dynamic shapes.
@@ -50,7 +72,7 @@ func For(target Target, hasForms bool) []Recipe {
 		{Name: "offered", Form: formOffered, Flags: level("O1", prepare, tile), OnRequest: !target.HasProvider},
 		{Name: "offered-untiled", Form: formOffered, Flags: level("O1", prepare), OnRequest: !target.HasProvider},
 	}
-	if !hasForms {
+	if forms == OneForm {
 		offered = nil
 	}
 	return slices.Concat(offered, []Recipe{

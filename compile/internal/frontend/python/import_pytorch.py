@@ -9,8 +9,10 @@ import contract
 import pytorch_archive
 import pytorch_bounds
 import pytorch_lowering
+import pytorch_recognition
 import pytorch_signature
 from contract import ModelError, Report, Request, Value
+from pytorch_offers import Offers
 from pytorch_signature import Dimensions
 
 
@@ -30,8 +32,13 @@ def convert(request: Request, report: Report) -> None:
     input_values = [describe_input(name, node, dimensions, bounds) for name, node in inputs.items()]
     output_values = [dimensions.describe(name, node) for name, node in outputs.items()]
 
+    offers = Offers()
+    if request.form == "offered":
+        pytorch_recognition.offer(program, offers)
     module = pytorch_lowering.import_program(program, report.operators)
-    contract.describe(ir.SymbolTable(module)["main"].operation, input_values, output_values)
+    function = ir.SymbolTable(module)["main"].operation
+    offers.write(function)
+    contract.describe(function, input_values, output_values)
     contract.save(module, request)
 
 

@@ -7,24 +7,11 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from offer_activations import RELU, TANH_CUBIC, TANH_SCALE, Activation, Kind
+from offer_activations import RELU, Activation, Kind
+from offer_spellings import MOST_NODES, PROBES, erf, identify, sigmoid
 from onnx_graph import Array, attribute, is_standard
 from onnx_links import Links, other_operand
 from onnx_offers import Layer, Offers
-
-# An activation that is spelled out has no more nodes than this.
-MOST_NODES = 10
-# Exporters spell activations in many ways, so they are told by their values at these points.
-PROBES = np.concatenate([np.linspace(-8, 8, 129), np.geomspace(9, 1e30, 60), -np.geomspace(9, 1e30, 60)])
-# Their constants may be rounded to six digits.
-TOLERANCE = 1e-6
-
-_erf = np.vectorize(math.erf, otypes=[float])
-
-
-def _sigmoid(x: Array) -> Array:
-    return np.asarray((1 + np.tanh(x / 2)) / 2)
-
 
 FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Add": lambda _, a, b: a + b,
@@ -32,19 +19,11 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Mul": lambda _, a, b: a * b,
     "Div": lambda _, a, b: a / b,
     "Pow": lambda _, a, b: a**b,
-    "Erf": lambda _, x: _erf(x),
+    "Erf": lambda _, x: erf(x),
     "Tanh": lambda _, x: np.tanh(x),
-    "Sigmoid": lambda _, x: _sigmoid(x),
+    "Sigmoid": lambda _, x: sigmoid(x),
     "HardSigmoid": lambda node, x: np.clip(attribute(node, "alpha", 0.2) * x + attribute(node, "beta", 0.5), 0, 1),
     "Clip": lambda _, x, low=-math.inf, high=math.inf: np.clip(x, low, high),
-}
-QUICK_GELU_SLOPE = 1.702
-SPELLED: dict[Activation, Callable[[Array], Array]] = {
-    Activation(Kind.GELU): lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2,
-    Activation(Kind.TANH_GELU): lambda x: x * (1 + np.tanh(TANH_SCALE * (x + TANH_CUBIC * x**3))) / 2,
-    Activation(Kind.SWISH, 1): lambda x: x * _sigmoid(x),
-    Activation(Kind.SWISH, QUICK_GELU_SLOPE): lambda x: x * _sigmoid(QUICK_GELU_SLOPE * x),
-    Activation(Kind.HARD_SWISH): lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
 }
 
 
@@ -142,13 +121,6 @@ class _Fuser:
             with np.errstate(all="ignore"):
                 values[result] = FUNCTIONS[node.op_type](node, *operands)
             visited.append(node)
-            if all(reader in visited for reader in waiting) and (activation := _identify(values[result])):
+            if all(reader in visited for reader in waiting) and (activation := identify(values[result])):
                 return activation, result
         return None
-
-
-def _identify(values: Array) -> Activation | None:
-    for activation, function in SPELLED.items():
-        if np.allclose(values, function(PROBES), rtol=TOLERANCE, atol=TOLERANCE):
-            return activation
-    return None

@@ -48,7 +48,7 @@ def import_program(program: ExportedProgram, operators: dict[str, str]) -> ir.Op
     _store_state_last(program)
     module = _run_turbine(program, operators)
     with module.context:
-        _keep_weights_in_globals(module)
+        keep_weights_in_globals(module)
         _hide_stored_values(module)
     return module
 
@@ -86,11 +86,11 @@ def _array(tensor: torch.Tensor, *_options: object, **_named_options: object) ->
     return tensor.numpy()
 
 
-def _keep_weights_in_globals(module: ir.Operation) -> None:
+def keep_weights_in_globals(module: ir.Operation) -> None:
     """Stops the compiler from inlining weights, after which --iree-parameter-export would leave them in the module."""
     for operation in module.regions[0].blocks[0]:
         if operation.operation.name == "util.global" and "is_mutable" not in operation.attributes:
-            operation.attributes["inlining_policy"] = ir.Attribute.parse("#util.inline.never")
+            operation.attributes["inlining_policy"] = ir.Attribute.parse("#util.inline.never", module.context)
 
 
 def _hide_stored_values(module: ir.Operation) -> None:
