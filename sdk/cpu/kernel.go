@@ -6,13 +6,14 @@ type Kernel struct {
 	// Name is lower-case letters and digits, with single underscores between them. It takes the exports offer_NAME and
 	// offer_NAME__LABEL. Stored modules rely on what a name means, so give it a version: "matmul_v1".
 	Name string
-	// Plan checks one dispatch, and divides it into parts. It is called once for each run of the dispatch, perhaps before
-	// earlier commands have run, so it must not read or write what the bindings hold. Its error fails the dispatch.
+	// Plan checks one dispatch, and divides it into parts. It may be called before earlier commands have run, and its
+	// plan may be run again for the same constants and bindings. So it must not read or write what the bindings hold.
+	// Its error fails the dispatch.
 	Plan func(offer Offer) (Plan, error)
 }
 
 // Offer is a dispatch that a [Kernel] takes over. It comes from the module, so none of it can be trusted.
-// Its slices are valid until the plan has run.
+// Its slices are valid in Plan, and whenever that plan runs.
 type Offer struct {
 	Constants []uint32
 	// Bindings are the bytes themselves. Those of a constant are mapped read-only.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/internal/offer"
+	"github.com/ireerun/ireerun/sdk/cpu/internal/native"
 )
 
 // These bound a [Plan].
@@ -122,11 +123,11 @@ func (t *takeover) nextStandIn() *standIn {
 	return t.standIns[t.used-1]
 }
 
-// reset keeps nothing of the submission.
+// reset keeps only the plans, since the next submission is mostly the same.
 func (t *takeover) reset() {
 	for _, s := range t.standIns[:t.used] {
-		clear(s.bindings)
-		*s = standIn{bindings: s.bindings[:0]}
+		s.code = executable{}
+		s.dispatch = hal.Dispatch{}
 	}
 	clear(t.commands)
 	*t = takeover{commands: t.commands[:0], standIns: t.standIns}
@@ -134,27 +135,20 @@ func (t *takeover) reset() {
 
 // standIn runs a plan as a dispatch of an added format, with a workgroup for each part. It is that format's [Executable].
 type standIn struct {
+	// The kernel made the plan for the offer. It is nil if there is no sound plan.
 	kernel   *Kernel
-	bindings [][]byte
+	offer    Offer
 	plan     Plan
 	code     executable
 	dispatch hal.Dispatch
 }
 
 // prepare plans a dispatch, and returns the command that replaces it.
-func (s *standIn) prepare(kernel *Kernel, original *hal.Dispatch, workers int) (_ hal.Command, err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer catchPanic(kernel, &err)
-	s.kernel = kernel
-	for i := range original.Bindings {
-		s.bindings = append(s.bindings, original.Bindings[i].Host)
-	}
-	s.plan, err = kernel.Plan(Offer{Constants: original.Constants, Bindings: s.bindings, Workers: workers})
-	if err != nil {
-		return nil, err
-	}
-	if err := s.checkPlan(); err != nil {
-		return nil, err
+func (s *standIn) prepare(kernel *Kernel, original *hal.Dispatch, workers int) (hal.Command, error) {
+	if s.kernel != kernel || !s.offer.matches(original) {
+		if err := s.replan(kernel, original, workers); err != nil {
+			return nil, err
+		}
 	}
 	if s.plan.Parts == 0 {
 		return &hal.Barrier{}, nil // A grid cannot be empty.
@@ -166,8 +160,33 @@ func (s *standIn) prepare(kernel *Kernel, original *hal.Dispatch, workers int) (
 	return &s.dispatch, nil
 }
 
-func (s *standIn) checkPlan() error {
-	name, plan := s.kernel.Name, &s.plan
+func (o *Offer) matches(dispatch *hal.Dispatch) bool {
+	isSame := func(binding []byte, r hal.Range) bool {
+		return len(binding) == len(r.Host) && native.Address(binding) == native.Address(r.Host)
+	}
+	return slices.Equal(o.Constants, dispatch.Constants) && slices.EqualFunc(o.Bindings, dispatch.Bindings, isSame)
+}
+
+func (s *standIn) replan(kernel *Kernel, original *hal.Dispatch, workers int) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer catchPanic(kernel, &err)
+	s.kernel = nil
+	s.offer = Offer{Constants: append(s.offer.Constants[:0], original.Constants...), Bindings: s.offer.Bindings[:0], Workers: workers}
+	for i := range original.Bindings {
+		s.offer.Bindings = append(s.offer.Bindings, original.Bindings[i].Host)
+	}
+	s.plan, err = kernel.Plan(s.offer)
+	if err != nil {
+		return err
+	}
+	if err := checkPlan(kernel.Name, &s.plan); err != nil {
+		return err
+	}
+	s.kernel = kernel
+	return nil
+}
+
+func checkPlan(name string, plan *Plan) error {
 	switch {
 	case plan.Parts < 0 || plan.Parts > maxParts:
 		return hal.Errorf(hal.Internal, "the kernel %s planned %d parts; there must be from 0 to %d", name, plan.Parts, maxParts)

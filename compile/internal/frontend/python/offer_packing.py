@@ -11,6 +11,7 @@ Array = NDArray[Any]
 
 LANES = 16
 STRIP = 64
+WORD_BYTES = 4
 # The points at which Winograd's transforms interpolate, beside infinity, by the side of a tile of results.
 POINTS = {2: [0, 1, -1], 4: [0, 0.625, -0.625, 1.5, -1.5]}
 
@@ -44,7 +45,7 @@ def place(step: Value, column: Value, steps: Size, columns: int) -> Value:
 def pack_bytes(matrix: Array) -> Array:
     """Packs each four rows of signed bytes as one of words."""
     depth, columns = matrix.shape
-    fours = np.ascontiguousarray(matrix.reshape(depth // 4, 4, columns).transpose(0, 2, 1))
+    fours = np.ascontiguousarray(matrix.reshape(depth // WORD_BYTES, WORD_BYTES, columns).transpose(0, 2, 1))
     return pack(fours.view("<i4")[..., 0])
 
 

@@ -11,7 +11,6 @@ from offer_packing import LANES, padded
 
 # A workgroup of a body takes this many rows, and one vector of columns.
 ROWS = 6
-BYTE_BITS = 8
 
 
 @dataclass(frozen=True)
@@ -117,54 +116,3 @@ def _matmul_body(body: Body) -> None:
     starts = [row * depth for row in own_rows(body, rows)]
     totals = multiply(body, depth, lambda k: [x[start + k] for start in starts], lambda k: columns.weights(weights, k, depth), zeros(body))
     store_rows(body, rows, columns, totals)
-
-
-@dataclass(frozen=True)
-class Bytes:
-    """Packed weights of signed bytes. The sums are those of the weights less their zero points."""
-
-    weights: Tensor
-    scales: Tensor
-    sums: Tensor
-    zeros: Tensor
-    columns: int
-    # Whether all the weights lie from -64 to 64, and whether any zero point is not 0.
-    is_small: bool
-    has_zeros: bool
-
-
-def quantized_matmul(x: Tensor, scale: Tensor, zero: Tensor, right: Bytes, ending: Ending) -> Offer:
-    *leading, depth = x.shape
-    rows = product(leading)
-    return Offer(
-        "quantized_matmul_v1",
-        [[rows, right.columns, depth], *ending.label()],
-        _quantized_matmul_body,
-        grid(rows, 1, right.columns),
-        [rows, depth, right.columns, int(right.is_small), int(right.has_zeros), *ending.constants()],
-        [x, scale, zero, right.weights, right.scales, right.sums, right.zeros, *ending.operands()],
-        [[*leading, right.columns]],
-    )
-
-
-def _quantized_matmul_body(body: Body) -> None:
-    rows, depth, count = body.size(), body.fixed(), body.fixed()
-    _is_small, _has_zeros = body.fixed(), body.fixed()
-    x, scale, zero = body.binding(rows, depth), body.binding(1), body.binding(1)
-    words = body.binding(depth // 4, padded(count))
-    scales, _sums, weight_zeros = (body.binding(padded(count)) for _ in range(3))
-    columns = Columns(body, rows, 1, count)
-    starts = [row * depth for row in own_rows(body, rows)]
-    x_zero, own_zeros = zero[0].convert("arith.extui", "i32"), weight_zeros.load(columns.first, LANES)
-
-    def lefts(k: Value) -> list[Value]:
-        return [x[start + k].convert("arith.extui", "i32") - x_zero for start in starts]
-
-    def right(k: Value) -> Value:
-        to_top = ((3 - k % 4) * BYTE_BITS).convert("arith.index_castui", "i32")
-        word = columns.weights(words, k // 4, depth // 4)
-        return word.apply("arith.shli", to_top).apply("arith.shrsi", 3 * BYTE_BITS) - own_zeros
-
-    totals = multiply(body, depth, lefts, right, zeros(body, "i32"))
-    factors = scales.load(columns.first, LANES) * scale[0]
-    store_rows(body, rows, columns, [total.convert("arith.sitofp", vector(LANES)) * factors for total in totals])

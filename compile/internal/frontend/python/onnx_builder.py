@@ -76,9 +76,7 @@ class Builder:
     def _name(self, operand: Operand) -> str:
         if isinstance(operand, str):
             return operand
-        name = self.graph.fresh("constant")
-        self.graph.constants[name] = operand if isinstance(operand, np.ndarray) else np.array(operand, np.int64)
-        return name
+        return self.graph.add_constant(operand if isinstance(operand, np.ndarray) else np.array(operand, np.int64))
 
 
 def rewrite(graph: Graph, rule: Callable[[Builder], None]) -> None:

@@ -199,6 +199,11 @@ class Graph:
         inner = [name for node in graph.node for name in node.output if name in self.types and name not in outputs]
         _keep(graph.value_info, [self.types[name] for name in inner])
 
+    def add_constant(self, array: Array) -> str:
+        name = self.fresh("constant")
+        self.constants[name] = array
+        return name
+
     def declare(self, name: str, dtype: Any, shape: list[Extent]) -> None:
         self.types[name] = helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 

@@ -8,6 +8,7 @@ import onnx_linalg
 from contract import Extent
 from onnx_builder import Builder, Operand, rewrite
 from onnx_graph import Array, Graph, attribute
+from onnx_quantized import is_per_tensor
 
 ELEMENTWISE = (
     *("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "PRelu", "Clip", "Identity"),
@@ -19,8 +20,10 @@ MOST_PATCH_BYTES = 64 << 20
 WIDEST_OPEN_WINDOW = 16
 
 
-# Takes a node that has a window, its operand with the channels last, and its padding. It returns the result so, or None.
-Converter = Callable[[Builder, str, list[int]], str | None]
+# Gives a tensor with its channels last.
+Twin = Callable[[str], str]
+# Takes a node that has a window or resizes, and its padding. It returns the result with its channels last, or None.
+Converter = Callable[[Builder, Twin, list[int]], str | None]
 
 
 def use_channels_last(graph: Graph, preferred: Converter | None = None) -> None:
@@ -55,11 +58,13 @@ class _Layout:
 
     def convert(self, b: Builder) -> None:
         rank = len(self.graph.shape(b.node.output[0]) or [])
-        if len(b.node.output) != 1 or rank not in (3, 4) or self.graph.dtype(b.node.output[0]) != np.float32:
+        if len(b.node.output) != 1 or rank not in (3, 4):
+            return
+        if self.graph.dtype(b.node.output[0]) != np.float32 and not (self.preferred and b.node.op_type == "QuantizeLinear"):
             return
         if b.node.op_type in ("Conv", "MaxPool"):
             result = self._prefer(b, rank) or self._window(b, rank)
-        elif b.node.op_type in ("ConvTranspose", "AveragePool"):
+        elif b.node.op_type in ("ConvTranspose", "AveragePool", "Resize"):
             result = self._prefer(b, rank)
         elif any(name in self.computed for name in b.node.input):
             result = self._follow(b, rank)
@@ -73,13 +78,13 @@ class _Layout:
 
     def _prefer(self, b: Builder, rank: int) -> str | None:
         node, constants = b.node, self.graph.constants
-        is_pool = node.op_type.endswith("Pool")
-        if self.preferred is None or node.input[0] in constants or not (is_pool or node.input[1] in constants):
+        has_weights = node.op_type.startswith("Conv")
+        if self.preferred is None or node.input[0] in constants or (has_weights and node.input[1] not in constants):
             return None
-        pads = self._pads(b, attribute(node, "kernel_shape") if is_pool else constants[node.input[1]].shape[2:])
+        pads = self._pads(b, constants[node.input[1]].shape[2:] if has_weights else attribute(node, "kernel_shape", []))
         if pads is None or len(self.graph.shape(node.input[0]) or []) != rank:
             return None
-        return self.preferred(b, str(self._twin(b, node.input[0], rank)), pads)
+        return self.preferred(b, lambda name: str(self._twin(b, name, rank)), pads)
 
     def _twin(self, b: Builder, name: str, rank: int) -> Operand:
         order = [0, *range(2, rank), 1]
@@ -101,6 +106,8 @@ class _Layout:
         image = self.computed.get(node.input[0], "")
         if node.op_type in ELEMENTWISE:
             return b.again(*(self._twin(b, name, rank) for name in node.input))
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear") and self.preferred and is_per_tensor(self.graph, node):
+            return b.again(image, *node.input[1:]) if image else None
         if node.op_type == "Concat" and attribute(node, "axis") % rank == 1:
             return b.op("Concat", *(self._twin(b, name, rank) for name in node.input), axis=rank - 1)
         if node.op_type == "BatchNormalization" and all(name in constants for name in node.input[1:]):

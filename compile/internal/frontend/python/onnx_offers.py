@@ -43,9 +43,7 @@ class Site:
         return self.operands[name]
 
     def constant(self, array: Array) -> Tensor:
-        name = self.graph.fresh("packed")
-        self.graph.constants[name] = array
-        return self.tensor(name)
+        return self.tensor(self.graph.add_constant(array))
 
     def as_declared(self, name: str, shape: list[Size]) -> list[Size]:
         """Returns a result's shape with just those sizes open that are open in the graph."""

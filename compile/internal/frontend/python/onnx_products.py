@@ -5,18 +5,21 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
+import offer_bytes
 import offer_packing
 import offer_passes
 import offer_products
 from contract import Extent
-from offer_dispatch import Offer
+from offer_bytes import SMALL_WEIGHT
+from offer_dispatch import Offer, Tensor
+from offer_packing import WORD_BYTES
 from onnx_builder import Builder
 from onnx_graph import Array, attribute
 from onnx_links import Links, other_operand
 from onnx_offers import Layer, Offers, Site, affine, is_plain
+from onnx_quantized import SIGN_SHIFT, Quantized
 
-# Pairs of weights up to this size can be multiplied by bytes and added in 16 bits.
-SMALL_WEIGHT = 64
+NO_ZEROS = np.zeros(1, np.int8)
 
 
 def float_layer(x: str, weights: Array) -> Layer:
@@ -27,26 +30,39 @@ def float_layer(x: str, weights: Array) -> Layer:
     return affine(build, (x,), weights.shape[1])
 
 
-def _byte_layer(x: str, scale: str, zero: str, weights: Array, zeros: Array) -> Layer:
-    """The weights' own scales go into the layer's."""
-    shift = 128 if weights.dtype == np.uint8 else 0
-    signed = (weights.astype(np.int16) - shift).astype(np.int8)
-    zeros = np.broadcast_to(zeros.astype(np.int32).reshape(-1) - shift, weights.shape[1])
-    sums = (signed.sum(0, np.int64) - zeros.astype(np.int64) * len(signed)).astype(np.int32)
-    is_small = bool(signed.min() >= -SMALL_WEIGHT and signed.max() <= SMALL_WEIGHT)
+def quantization(site: Site, layer: Layer, matrices: list[Array], zeros: Array) -> offer_bytes.Quantization:
+    """Takes a matrix of signed bytes for each group. The layer's inputs are bytes, their scale and their zero point."""
+
+    def by_column(values: Array) -> Tensor:
+        return site.constant(offer_packing.pad(values.reshape(len(matrices), -1)))
+
+    sums = np.concatenate([matrix.sum(0, np.int64) for matrix in matrices]) - zeros * len(matrices[0])
+    return offer_bytes.Quantization(
+        scale=site.tensor(layer.inputs[1]),
+        zero=site.tensor(layer.inputs[2]),
+        scales=by_column(layer.scaled(np.ones(len(sums), np.float32))),
+        sums=by_column(sums.astype(np.int32)),
+        zeros=by_column(np.broadcast_to(zeros, len(sums)).astype(np.int32)) if zeros.any() else None,
+        is_small=all(-SMALL_WEIGHT <= matrix.min() and matrix.max() <= SMALL_WEIGHT for matrix in matrices),
+    )
+
+
+def byte_layer(inputs: list[str], weights: Array, zeros: Array = NO_ZEROS) -> Layer:
+    """The weights' own scales are to go into the layer's."""
+    shift = SIGN_SHIFT if weights.dtype == np.uint8 else 0
 
     def build(site: Site, layer: Layer) -> Offer:
-        by_column = (site.constant(offer_packing.pad(a)) for a in (layer.scaled(np.ones(len(sums), np.float32)), sums, zeros))
-        scales, column_sums, column_zeros = by_column
+        signed = (weights.astype(np.int16) - shift).astype(np.int8)
+        right = quantization(site, layer, [signed], zeros.astype(np.int64).ravel() - shift)
         packed = site.constant(offer_packing.pack_bytes(signed))
-        right = offer_products.Bytes(packed, scales, column_sums, column_zeros, len(sums), is_small, bool(zeros.any()))
-        return offer_products.quantized_matmul(site.tensor(x), site.tensor(scale), site.tensor(zero), right, layer.ending(site))
+        return offer_bytes.matmul(site.tensor(inputs[0]), packed, weights.shape[1], right, layer.ending(site))
 
-    return affine(build, (x, scale, zero), weights.shape[1])
+    return affine(build, tuple(inputs), weights.shape[1])
 
 
 class Products:
-    def __init__(self, offers: Offers) -> None:
+    def __init__(self, offers: Offers, quantized: Quantized) -> None:
+        self.quantized = quantized
         self.offers = offers
         self.graph = offers.graph
         self.links = Links(self.graph)
@@ -77,7 +93,7 @@ class Products:
         if not self._fits(x, weights):
             return
         shape = self._result_shape(x, weights)
-        layer = float_layer(x, weights)
+        layer = self._in_bytes(node, x) or float_layer(x, weights)
         layer = replace(layer, scale=layer.scaled(np.float32(attribute(node, "alpha", 1)) * np.ones(weights.shape[1], np.float32)))
         if len(node.input) > 2 and node.input[2]:
             bias = self.links.by_column(node.input[2], [None, shape[-1]])
@@ -85,6 +101,15 @@ class Products:
                 return
             layer = replace(layer, bias=bias * np.float32(attribute(node, "beta", 1)))
         b.finish(self.offers.add(b, layer, shape))
+
+    def _in_bytes(self, node: onnx.NodeProto, x: str) -> Layer | None:
+        found = self.quantized.operands(self.links, node, x)
+        if found is None:
+            return None
+        levels, inputs = found
+        is_transposed = attribute(node, "transB")
+        weights, scales = levels.values.T if is_transposed else levels.values, levels.by_column(0 if is_transposed else 1)
+        return None if scales is None or len(weights) % WORD_BYTES else replace(byte_layer(inputs, weights), scale=scales)
 
     def _unflatten(self, b: Builder) -> None:
         """Multiplies rows where they are, if they are flattened only for that. The nodes after can then be taken in."""
@@ -98,7 +123,7 @@ class Products:
 
     def _multiply_bytes(self, b: Builder) -> None:
         """Takes the cast of an integer product to floats, with the scales that follow if there are any."""
-        scale, columns = self._one(np.float32), None
+        scale, columns = self.graph.add_constant(np.ones(1, np.float32)), None
         found = self.links.match(b.node.output[0], ("Cast", ("MatMulInteger:product",)))
         if b.node.op_type == "Mul":
             found = self.links.match(b.node.output[0], ("Mul", ("Cast", ("MatMulInteger:product",)), "scales"))
@@ -106,8 +131,8 @@ class Products:
             return
         x, weights_name, zero, zeros_name = [*self.links.producers[found["product"]].input, "", ""][:4]
         weights = self.graph.constants.get(weights_name)
-        zeros = self.graph.constants.get(zeros_name) if zeros_name else np.zeros(1, np.int8)
-        if weights is None or zeros is None or not self._fits(x, weights, np.uint8) or len(weights) % 4:
+        zeros = self.graph.constants.get(zeros_name) if zeros_name else NO_ZEROS
+        if weights is None or zeros is None or not self._fits(x, weights, np.uint8) or len(weights) % WORD_BYTES:
             return
         shape = self._result_shape(x, weights)
         if (zero and not self._is_single(zero)) or self.graph.shape(b.node.output[0]) != shape:
@@ -116,7 +141,7 @@ class Products:
             scale, columns = self._split_scales(found["scales"], shape)
             if not scale:
                 return
-        layer = _byte_layer(x, scale, zero or self._constant(np.zeros(1, np.uint8)), weights, zeros)
+        layer = byte_layer([x, scale, zero or self.graph.add_constant(np.zeros(1, np.uint8))], weights, zeros)
         b.finish(self.offers.add(b, layer if columns is None else replace(layer, scale=columns), shape))
 
     def _split_scales(self, name: str, shape: list[Extent]) -> tuple[str, Array | None]:
@@ -130,14 +155,6 @@ class Products:
 
     def _is_single(self, name: str) -> bool:
         return self.graph.shape(name) in ([], [1])
-
-    def _one(self, dtype: type) -> str:
-        return self._constant(np.ones(1, dtype))
-
-    def _constant(self, array: Array) -> str:
-        name = self.graph.fresh("constant")
-        self.graph.constants[name] = array
-        return name
 
     def _quantize_dynamically(self, b: Builder) -> None:
         x = b.node.input[0]

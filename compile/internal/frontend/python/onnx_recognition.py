@@ -9,6 +9,7 @@ from onnx_links import simplify
 from onnx_norms import Norms
 from onnx_offers import Offers
 from onnx_products import Products
+from onnx_quantized import Quantized
 from onnx_sizes import Sizes
 from onnx_windows import Windows
 
@@ -23,7 +24,9 @@ def offer(sizes: Sizes) -> Offers:
         simplify(graph)
 
     settle()
-    onnx_layout.use_channels_last(graph, Windows(offers).convert)
+    quantized = Quantized(graph)
+    settle()
+    onnx_layout.use_channels_last(graph, Windows(offers, sizes, quantized).convert)
     settle()
     attentions = Attentions(offers, sizes)
     rewrite(graph, attentions.convert)
@@ -31,7 +34,7 @@ def offer(sizes: Sizes) -> Offers:
     settle()
     rewrite(graph, Norms(offers).convert)
     settle()
-    rewrite(graph, Products(offers).convert)
+    rewrite(graph, Products(offers, quantized).convert)
     settle()
     onnx_fusion.fuse(offers)
     rewrite(graph, Copies(offers, sizes).convert)

@@ -1,28 +1,33 @@
 """Offers convolutions and pools, on images whose channels come last."""
 
 import math
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 import mlir_code
+import offer_bytes
 import offer_packing
 import offer_windows
 import onnx_products
+import onnx_resize
 from contract import Extent
 from offer_dispatch import Offer
-from offer_packing import LANES
+from offer_packing import LANES, WORD_BYTES
 from offer_windows import Axis, Window
 from onnx_arithmetic import ENDLESS
 from onnx_builder import Builder
 from onnx_graph import Array, attribute
+from onnx_layout import Twin
+from onnx_links import Links
 from onnx_offers import Layer, Offers, Site, affine, is_plain
+from onnx_quantized import Quantized
+from onnx_sizes import Sizes
 
 # The kernels take no larger window.
 MOST_TAPS = 1 << 16
 # With fewer tiles than this, Winograd's larger weights take longer to read than they save.
-LEAST_TILES = int(os.environ.get("LT", 36))
+LEAST_TILES = 36
 # Where the image's size is open, layers with more weights than this for each tap are taken to be deep, and so small.
 DEEP_LAYER = 256 * 256
 
@@ -86,13 +91,24 @@ def convolution(x: str, weights: Array, groups: int, slide: Slide, places: list[
     return affine(build, (x,), columns)
 
 
+def _in_bytes(inputs: list[str], weights: Array, groups: int, slide: Slide) -> Layer:
+    def build(site: Site, layer: Layer) -> Offer:
+        matrices = _by_group(weights, groups)
+        packed = site.constant(np.concatenate([offer_packing.pack_bytes(matrix) for matrix in matrices]))
+        count, right = len(matrices), onnx_products.quantization(site, layer, matrices, onnx_products.NO_ZEROS.astype(np.int64))
+        x, window, ending = site.tensor(inputs[0]), slide.window(site, inputs[0]), layer.ending(site, count)
+        return offer_bytes.convolution(window, x, packed, count, weights.shape[3] // count, right, ending)
+
+    return affine(build, tuple(inputs), weights.shape[3])
+
+
 def _by_group(weights: Array, groups: int) -> list[Array]:
     """Joins narrow groups, with zeros between them, until they fill a vector. Those lanes would be idle anyway."""
     depth, columns = weights.shape[2], weights.shape[3] // groups
     count = max(n for n in range(1, groups + 1) if groups % n == 0 and (n == 1 or n * columns <= LANES))
     matrices = []
     for part in np.split(weights, groups // count, axis=3):
-        joined = np.zeros((*weights.shape[:2], count * depth, count * columns), np.float32)
+        joined = np.zeros((*weights.shape[:2], count * depth, count * columns), weights.dtype)
         for i, own in enumerate(np.split(part, count, axis=3)):
             joined[:, :, i * depth : (i + 1) * depth, i * columns : (i + 1) * columns] = own
         matrices.append(joined.reshape(-1, count * columns))
@@ -129,14 +145,18 @@ def _depthwise(x: str, weights: Array, slide: Slide) -> Layer:
 
 
 class Windows:
-    """Each method takes the node's operand with its channels last, and returns its result so, or None to leave the node."""
-
-    def __init__(self, offers: Offers) -> None:
+    def __init__(self, offers: Offers, sizes: Sizes, quantized: Quantized) -> None:
+        self.sizes = sizes
+        self.quantized = quantized
+        self.links = Links(offers.graph)
         self.offers = offers
         self.graph = offers.graph
 
-    def convert(self, b: Builder, x: str, pads: list[int]) -> str | None:
+    def convert(self, b: Builder, twin: Twin, pads: list[int]) -> str | None:
+        """It is an onnx_layout.Converter."""
         node = b.node
+        if node.op_type == "Resize":
+            return onnx_resize.convert(self.offers, self.sizes, b, twin)
         if not is_plain(self.graph, node.input[0]) or not is_plain(self.graph, node.output[0]):
             return None
         batch, columns, *lengths = self.graph.shape(node.output[0]) or []
@@ -144,21 +164,31 @@ class Windows:
         if not isinstance(channels, int) or any(isinstance(length, int) and length < 0 for length in lengths):
             return None
         if node.op_type == "ConvTranspose":
-            return self._transposed(b, x, channels, pads)
-        layer = self._convolution(b, x, channels, pads) if node.op_type == "Conv" else self._pool(b, x, channels, pads)
+            return self._transposed(b, twin(node.input[0]), channels, pads)
+        if node.op_type == "Conv":
+            layer = self._convolution(b, twin, channels, pads)
+        else:
+            layer = self._pool(b, twin(node.input[0]), channels, pads)
         return layer and self._add_bias(b, self.offers.add(b, layer, [batch, *lengths, columns]))
 
     def _add_bias(self, b: Builder, y: str) -> str:
         return b.op("Add", y, b.node.input[2]) if any(b.node.input[2:]) else y
 
-    def _convolution(self, b: Builder, x: str, channels: int, pads: list[int]) -> Layer | None:
+    def _convolution(self, b: Builder, twin: Twin, channels: int, pads: list[int]) -> Layer | None:
         weights, groups = self.graph.constants[b.node.input[1]], attribute(b.node, "group", 1)
         slide = Slide.of(b, list(weights.shape[2:]), pads)
         if weights.shape[1] * groups != channels or len(weights) % groups or not slide.is_offered():
             return None
         batch, _, *lengths = self.graph.shape(b.node.output[0]) or []
-        weights = weights.reshape(*weights.shape[:2], *slide.taps).transpose(2, 3, 1, 0)
-        return convolution(x, weights, groups, slide, [batch, *[1, *lengths][-2:]])
+
+        def taps_first(array: Array) -> Array:
+            return array.reshape(*array.shape[:2], *slide.taps).transpose(2, 3, 1, 0)
+
+        found = self.quantized.operands(self.links, b.node, b.node.input[0])
+        if found and weights.shape[1] % WORD_BYTES == 0 and (scales := found[0].by_column(0)) is not None:
+            levels, (values, *others) = found
+            return replace(_in_bytes([twin(values), *others], taps_first(levels.values), groups, slide), scale=scales)
+        return convolution(twin(b.node.input[0]), taps_first(weights), groups, slide, [batch, *[1, *lengths][-2:]])
 
     def _pool(self, b: Builder, x: str, channels: int, pads: list[int]) -> Layer | None:
         slide = Slide.of(b, attribute(b.node, "kernel_shape"), pads)

@@ -80,6 +80,17 @@ type Window struct {
 	Low, High     float32
 }
 
+// Corners is four neighbouring pixels, which are blended into one.
+type Corners struct {
+	// Upper and Lower are those on the left, and Right is the offset of the others.
+	Upper, Lower uintptr
+	Right        int
+	Out          uintptr
+	Channels     int
+	// Across and Down are the shares of the right and of the lower pixels.
+	Across, Down float32
+}
+
 // Transform takes one tile of an image to Winograd's domain, or back. Channels is a multiple of 16.
 type Transform struct {
 	Channels int

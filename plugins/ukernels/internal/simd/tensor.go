@@ -14,6 +14,7 @@ type Tensor struct {
 	Exponentiate       func(Scores)
 	Normalize          func(Row)
 	Depthwise, MaxPool func(Window)
+	Blend              func(Corners)
 	Measure, Quantize  func(Values)
 	// ToWinograd and FromWinograd are by the side of a tile of results, which is 2 or 4.
 	ToWinograd, FromWinograd map[int]func(Transform)

@@ -28,6 +28,8 @@ func depthwiseAVX2(a Window)
 
 func maxPoolAVX2(a Window)
 
+func blendAVX2(a Corners)
+
 func measureAVX2(a Values)
 
 func quantizeAVX2(a Values)
@@ -63,6 +65,8 @@ func normalizeAVX512(a Row)
 func depthwiseAVX512(a Window)
 
 func maxPoolAVX512(a Window)
+
+func blendAVX512(a Corners)
 
 func measureAVX512(a Values)
 

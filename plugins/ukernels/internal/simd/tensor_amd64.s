@@ -9046,6 +9046,68 @@ skip519:
 DATA xff800000<>+0(SB)/4, $0xff800000
 GLOBL xff800000<>(SB), RODATA|NOPTR, $4
 
+// func blendAVX2(a Corners)
+// Requires: AVX, AVX2, FMA3
+TEXT ·blendAVX2(SB), $0-48
+	MOVQ         a_Upper+0(FP), AX
+	MOVQ         a_Lower+8(FP), CX
+	MOVQ         a_Out+24(FP), DX
+	MOVQ         a_Right+16(FP), BX
+	MOVQ         a_Right+16(FP), SI
+	ADDQ         AX, BX
+	ADDQ         CX, SI
+	VBROADCASTSS a_Across+40(FP), Y0
+	VBROADCASTSS x3f800000<>+0(SB), Y1
+	VSUBPS       Y0, Y1, Y1
+	VBROADCASTSS a_Down+44(FP), Y2
+	VBROADCASTSS x3f800000<>+0(SB), Y3
+	VSUBPS       Y2, Y3, Y3
+	MOVQ         a_Channels+32(FP), DI
+	ANDQ         $+7, DI
+	VMOVD        DI, X4
+	VPBROADCASTD X4, Y4
+	VPCMPGTD     laneNumbers<>+0(SB), Y4, Y4
+	MOVQ         a_Channels+32(FP), R8
+	XORQ         DI, DI
+	CMPQ         R8, $0x00000008
+	JL           skip528
+
+again529:
+	VMOVUPS     (AX)(DI*4), Y5
+	VMOVUPS     (BX)(DI*4), Y6
+	VMULPS      Y1, Y5, Y5
+	VFMADD231PS Y0, Y6, Y5
+	VMOVUPS     (CX)(DI*4), Y6
+	VMOVUPS     (SI)(DI*4), Y7
+	VMULPS      Y1, Y6, Y6
+	VFMADD231PS Y0, Y7, Y6
+	VMULPS      Y3, Y5, Y5
+	VFMADD231PS Y2, Y6, Y5
+	VMOVUPS     Y5, (DX)(DI*4)
+	ADDQ        $0x00000008, DI
+	SUBQ        $0x00000008, R8
+	CMPQ        R8, $0x00000008
+	JGE         again529
+
+skip528:
+	CMPQ        R8, $0x00000000
+	JE          skip530
+	VMASKMOVPS  (AX)(DI*4), Y4, Y5
+	VMASKMOVPS  (BX)(DI*4), Y4, Y6
+	VMULPS      Y1, Y5, Y5
+	VFMADD231PS Y0, Y6, Y5
+	VMASKMOVPS  (CX)(DI*4), Y4, Y6
+	VMASKMOVPS  (SI)(DI*4), Y4, Y7
+	VMULPS      Y1, Y6, Y6
+	VFMADD231PS Y0, Y7, Y6
+	VMULPS      Y3, Y5, Y5
+	VFMADD231PS Y2, Y6, Y5
+	VMASKMOVPS  Y5, Y4, (DX)(DI*4)
+
+skip530:
+	VZEROUPPER
+	RET
+
 // func measureAVX2(a Values)
 // Requires: AVX
 TEXT ·measureAVX2(SB), $0-32
@@ -9055,18 +9117,18 @@ TEXT ·measureAVX2(SB), $0-32
 	VXORPS Y1, Y1, Y1
 	MOVQ   a_Count+8(FP), DX
 	CMPQ   DX, $0x00000008
-	JL     skip528
+	JL     skip531
 
-again529:
+again532:
 	VMOVUPS (AX), Y2
 	VMINPS  Y0, Y2, Y0
 	VMAXPS  Y1, Y2, Y1
 	ADDQ    $0x00000020, AX
 	SUBQ    $0x00000008, DX
 	CMPQ    DX, $0x00000008
-	JGE     again529
+	JGE     again532
 
-skip528:
+skip531:
 	VPERM2F128 $0x01, Y0, Y0, Y2
 	VMINPS     Y2, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y2
@@ -9095,9 +9157,9 @@ TEXT ·quantizeAVX2(SB), $0-32
 	VBROADCASTSS x437f0000<>+0(SB), Y3
 	MOVQ         a_Count+8(FP), DX
 	CMPQ         DX, $0x00000008
-	JL           skip530
+	JL           skip533
 
-again531:
+again534:
 	VMOVUPS      (AX), Y4
 	VDIVPS       Y0, Y4, Y4
 	VROUNDPS     $0x08, Y4, Y4
@@ -9113,9 +9175,9 @@ again531:
 	ADDQ         $0x00000008, CX
 	SUBQ         $0x00000008, DX
 	CMPQ         DX, $0x00000008
-	JGE          again531
+	JGE          again534
 
-skip530:
+skip533:
 	VZEROUPPER
 	RET
 
@@ -9132,9 +9194,9 @@ TEXT ·toWinograd2AVX2(SB), $544-56
 	ANDQ $-32, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip532
+	JL   skip535
 
-again533:
+again536:
 	MOVQ    (AX), DI
 	VMOVUPS (DI)(SI*1), Y0
 	MOVQ    8(AX), DI
@@ -9314,9 +9376,9 @@ again533:
 	ADDQ    $0x00000020, SI
 	SUBQ    $0x00000008, a_Channels+0(FP)
 	CMPQ    a_Channels+0(FP), $0x00000008
-	JGE     again533
+	JGE     again536
 
-skip532:
+skip535:
 	VZEROUPPER
 	RET
 
@@ -9332,9 +9394,9 @@ TEXT ·fromWinograd2AVX2(SB), $288-56
 	ANDQ $-32, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip534
+	JL   skip537
 
-again535:
+again538:
 	IMUL3Q  $0x00000000, DX, R9
 	ADDQ    CX, R9
 	VMOVUPS (R9)(R8*1), Y0
@@ -9424,11 +9486,11 @@ again535:
 	VADDPS  Y2, Y0, Y0
 	VADDPS  (BX)(R8*1), Y0, Y0
 	TESTQ   SI, SI
-	JE      skip536
+	JE      skip539
 	MOVQ    (SI), R9
 	VADDPS  (R9)(R8*1), Y0, Y0
 
-skip536:
+skip539:
 	VBROADCASTSS a_Low+48(FP), Y4
 	VMAXPS       Y0, Y4, Y0
 	VBROADCASTSS a_High+52(FP), Y4
@@ -9440,11 +9502,11 @@ skip536:
 	VADDPS       Y3, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip537
+	JE           skip540
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip537:
+skip540:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -9460,11 +9522,11 @@ skip537:
 	VADDPS       Y2, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip538
+	JE           skip541
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip538:
+skip541:
 	VBROADCASTSS a_Low+48(FP), Y4
 	VMAXPS       Y0, Y4, Y0
 	VBROADCASTSS a_High+52(FP), Y4
@@ -9476,11 +9538,11 @@ skip538:
 	VADDPS       Y3, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip539
+	JE           skip542
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip539:
+skip542:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -9490,9 +9552,9 @@ skip539:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x00000008, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000008
-	JGE          again535
+	JGE          again538
 
-skip534:
+skip537:
 	VZEROUPPER
 	RET
 
@@ -9506,9 +9568,9 @@ TEXT ·toWinograd4AVX2(SB), $1184-56
 	ANDQ $-32, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip540
+	JL   skip543
 
-again541:
+again544:
 	MOVQ         (AX), DI
 	VMOVUPS      (DI)(SI*1), Y0
 	MOVQ         8(AX), DI
@@ -10220,9 +10282,9 @@ again541:
 	ADDQ         $0x00000020, SI
 	SUBQ         $0x00000008, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000008
-	JGE          again541
+	JGE          again544
 
-skip540:
+skip543:
 	VZEROUPPER
 	RET
 
@@ -10274,9 +10336,9 @@ TEXT ·fromWinograd4AVX2(SB), $800-56
 	ANDQ $-32, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip542
+	JL   skip545
 
-again543:
+again546:
 	IMUL3Q       $0x00000000, DX, R9
 	ADDQ         CX, R9
 	VMOVUPS      (R9)(R8*1), Y0
@@ -10614,11 +10676,11 @@ again543:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip544
+	JE           skip547
 	MOVQ         (SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip544:
+skip547:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10636,11 +10698,11 @@ skip544:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip545
+	JE           skip548
 	MOVQ         32(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip545:
+skip548:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10658,11 +10720,11 @@ skip545:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip546
+	JE           skip549
 	MOVQ         64(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip546:
+skip549:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10680,11 +10742,11 @@ skip546:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip547
+	JE           skip550
 	MOVQ         96(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip547:
+skip550:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10704,11 +10766,11 @@ skip547:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip548
+	JE           skip551
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip548:
+skip551:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10726,11 +10788,11 @@ skip548:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip549
+	JE           skip552
 	MOVQ         40(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip549:
+skip552:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10748,11 +10810,11 @@ skip549:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip550
+	JE           skip553
 	MOVQ         72(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip550:
+skip553:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10770,11 +10832,11 @@ skip550:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip551
+	JE           skip554
 	MOVQ         104(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip551:
+skip554:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10794,11 +10856,11 @@ skip551:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip552
+	JE           skip555
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip552:
+skip555:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10816,11 +10878,11 @@ skip552:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip553
+	JE           skip556
 	MOVQ         48(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip553:
+skip556:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10838,11 +10900,11 @@ skip553:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip554
+	JE           skip557
 	MOVQ         80(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip554:
+skip557:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10860,11 +10922,11 @@ skip554:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip555
+	JE           skip558
 	MOVQ         112(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip555:
+skip558:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10884,11 +10946,11 @@ skip555:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip556
+	JE           skip559
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip556:
+skip559:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10906,11 +10968,11 @@ skip556:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip557
+	JE           skip560
 	MOVQ         56(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip557:
+skip560:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10928,11 +10990,11 @@ skip557:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip558
+	JE           skip561
 	MOVQ         88(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip558:
+skip561:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10950,11 +11012,11 @@ skip558:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip559
+	JE           skip562
 	MOVQ         120(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip559:
+skip562:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10964,9 +11026,9 @@ skip559:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x00000008, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000008
-	JGE          again543
+	JGE          again546
 
-skip542:
+skip545:
 	VZEROUPPER
 	RET
 
@@ -10992,11 +11054,11 @@ GLOBL xc0580000<>(SB), RODATA|NOPTR, $4
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·floatProductAVX512(SB), $16-168
 	CMPQ a_Columns+8(FP), $0x00000030
-	JLE  skip560
+	JLE  skip563
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip561
+	JL   skip564
 
-again562:
+again565:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11031,9 +11093,9 @@ again562:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip563
+	JL     skip566
 
-again564:
+again567:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11045,9 +11107,9 @@ again564:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip565
+	JL   skip568
 
-again566:
+again569:
 	VMOVUPS      (AX), Z24
 	VMOVUPS      64(AX), Z25
 	VMOVUPS      128(AX), Z26
@@ -11088,16 +11150,16 @@ again566:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again566
+	JG           again569
 
-skip565:
+skip568:
 	SUBQ $0x00000001, 8(SP)
-	JG   again564
+	JG   again567
 
-skip563:
+skip566:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip567
+	JE      skip570
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -11128,14 +11190,14 @@ skip563:
 	VADDPS  Z24, Z19, Z19
 	VADDPS  Z24, Z23, Z23
 
-skip567:
+skip570:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X24
 	VPBROADCASTD X24, Z24
 	VPCMPGTD     laneNumbers<>+0(SB), Z24, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip568
+	JE           skip571
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11176,7 +11238,7 @@ skip567:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip568:
+skip571:
 	VBROADCASTSS a_Low+160(FP), Z24
 	VMAXPS       Z0, Z24, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -11264,13 +11326,13 @@ skip568:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again562
+	JGE          again565
 
-skip561:
+skip564:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip569
+	JL   skip572
 
-again570:
+again573:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11301,9 +11363,9 @@ again570:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip571
+	JL     skip574
 
-again572:
+again575:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11314,9 +11376,9 @@ again572:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip573
+	JL   skip576
 
-again574:
+again577:
 	VMOVUPS      (AX), Z20
 	VMOVUPS      64(AX), Z21
 	VMOVUPS      128(AX), Z22
@@ -11352,16 +11414,16 @@ again574:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again574
+	JG           again577
 
-skip573:
+skip576:
 	SUBQ $0x00000001, 8(SP)
-	JG   again572
+	JG   again575
 
-skip571:
+skip574:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip575
+	JE      skip578
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z20
 	VADDPS  Z20, Z0, Z0
@@ -11388,14 +11450,14 @@ skip571:
 	VADDPS  Z20, Z15, Z15
 	VADDPS  Z20, Z19, Z19
 
-skip575:
+skip578:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X20
 	VPBROADCASTD X20, Z20
 	VPCMPGTD     laneNumbers<>+0(SB), Z20, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip576
+	JE           skip579
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11430,7 +11492,7 @@ skip575:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip576:
+skip579:
 	VBROADCASTSS a_Low+160(FP), Z20
 	VMAXPS       Z0, Z20, Z0
 	VMAXPS       Z1, Z20, Z1
@@ -11505,13 +11567,13 @@ skip576:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again570
+	JGE          again573
 
-skip569:
+skip572:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip577
+	JL   skip580
 
-again578:
+again581:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11538,9 +11600,9 @@ again578:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip579
+	JL     skip582
 
-again580:
+again583:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11550,9 +11612,9 @@ again580:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip581
+	JL   skip584
 
-again582:
+again585:
 	VMOVUPS      (AX), Z16
 	VMOVUPS      64(AX), Z17
 	VMOVUPS      128(AX), Z18
@@ -11583,16 +11645,16 @@ again582:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again582
+	JG           again585
 
-skip581:
+skip584:
 	SUBQ $0x00000001, 8(SP)
-	JG   again580
+	JG   again583
 
-skip579:
+skip582:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip583
+	JE      skip586
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z16
 	VADDPS  Z16, Z0, Z0
@@ -11615,14 +11677,14 @@ skip579:
 	VADDPS  Z16, Z11, Z11
 	VADDPS  Z16, Z15, Z15
 
-skip583:
+skip586:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X16
 	VPBROADCASTD X16, Z16
 	VPCMPGTD     laneNumbers<>+0(SB), Z16, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip584
+	JE           skip587
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11651,7 +11713,7 @@ skip583:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip584:
+skip587:
 	VBROADCASTSS a_Low+160(FP), Z16
 	VMAXPS       Z0, Z16, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -11713,13 +11775,13 @@ skip584:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again578
+	JGE          again581
 
-skip577:
+skip580:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip585
+	JL   skip588
 
-again586:
+again589:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11742,9 +11804,9 @@ again586:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip587
+	JL     skip590
 
-again588:
+again591:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11753,9 +11815,9 @@ again588:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip589
+	JL   skip592
 
-again590:
+again593:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -11781,16 +11843,16 @@ again590:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again590
+	JG           again593
 
-skip589:
+skip592:
 	SUBQ $0x00000001, 8(SP)
-	JG   again588
+	JG   again591
 
-skip587:
+skip590:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip591
+	JE      skip594
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z12
 	VADDPS  Z12, Z0, Z0
@@ -11809,14 +11871,14 @@ skip587:
 	VADDPS  Z12, Z7, Z7
 	VADDPS  Z12, Z11, Z11
 
-skip591:
+skip594:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip592
+	JE           skip595
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11839,7 +11901,7 @@ skip591:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip592:
+skip595:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -11888,13 +11950,13 @@ skip592:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again586
+	JGE          again589
 
-skip585:
+skip588:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip593
+	JL   skip596
 
-again594:
+again597:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11913,9 +11975,9 @@ again594:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip595
+	JL     skip598
 
-again596:
+again599:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -11923,9 +11985,9 @@ again596:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip597
+	JL   skip600
 
-again598:
+again601:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VMOVUPS      128(AX), Z10
@@ -11946,16 +12008,16 @@ again598:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again598
+	JG           again601
 
-skip597:
+skip600:
 	SUBQ $0x00000001, 8(SP)
-	JG   again596
+	JG   again599
 
-skip595:
+skip598:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip599
+	JE      skip602
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z8
 	VADDPS  Z8, Z0, Z0
@@ -11970,14 +12032,14 @@ skip595:
 	VADDPS  Z8, Z3, Z3
 	VADDPS  Z8, Z7, Z7
 
-skip599:
+skip602:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip600
+	JE           skip603
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11994,7 +12056,7 @@ skip599:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip600:
+skip603:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -12030,13 +12092,13 @@ skip600:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again594
+	JGE          again597
 
-skip593:
+skip596:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip601
+	JL   skip604
 
-again602:
+again605:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12051,18 +12113,18 @@ again602:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip603
+	JL     skip606
 
-again604:
+again607:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip605
+	JL   skip608
 
-again606:
+again609:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VMOVUPS      128(AX), Z6
@@ -12078,16 +12140,16 @@ again606:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again606
+	JG           again609
 
-skip605:
+skip608:
 	SUBQ $0x00000001, 8(SP)
-	JG   again604
+	JG   again607
 
-skip603:
+skip606:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip607
+	JE      skip610
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z4
 	VADDPS  Z4, Z0, Z0
@@ -12098,14 +12160,14 @@ skip603:
 	VMOVUPS 192(AX), Z4
 	VADDPS  Z4, Z3, Z3
 
-skip607:
+skip610:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip608
+	JE           skip611
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12116,7 +12178,7 @@ skip607:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip608:
+skip611:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -12138,19 +12200,19 @@ skip608:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again602
+	JG           again605
 
-skip601:
+skip604:
 	VZEROUPPER
 	RET
 
-skip560:
+skip563:
 	CMPQ a_Columns+8(FP), $0x00000020
-	JLE  skip609
+	JLE  skip612
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip610
+	JL   skip613
 
-again611:
+again614:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12179,9 +12241,9 @@ again611:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip612
+	JL     skip615
 
-again613:
+again616:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12193,9 +12255,9 @@ again613:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip614
+	JL   skip617
 
-again615:
+again618:
 	VMOVUPS      (AX), Z18
 	VMOVUPS      64(AX), Z19
 	VMOVUPS      128(AX), Z20
@@ -12229,16 +12291,16 @@ again615:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again615
+	JG           again618
 
-skip614:
+skip617:
 	SUBQ $0x00000001, 8(SP)
-	JG   again613
+	JG   again616
 
-skip612:
+skip615:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip616
+	JE      skip619
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z18
 	VADDPS  Z18, Z0, Z0
@@ -12262,14 +12324,14 @@ skip612:
 	VADDPS  Z18, Z14, Z14
 	VADDPS  Z18, Z17, Z17
 
-skip616:
+skip619:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X18
 	VPBROADCASTD X18, Z18
 	VPCMPGTD     laneNumbers<>+0(SB), Z18, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip617
+	JE           skip620
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12304,7 +12366,7 @@ skip616:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip617:
+skip620:
 	VBROADCASTSS a_Low+160(FP), Z18
 	VMAXPS       Z0, Z18, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -12374,13 +12436,13 @@ skip617:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again611
+	JGE          again614
 
-skip610:
+skip613:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip618
+	JL   skip621
 
-again619:
+again622:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12406,9 +12468,9 @@ again619:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip620
+	JL     skip623
 
-again621:
+again624:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12419,9 +12481,9 @@ again621:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip622
+	JL   skip625
 
-again623:
+again626:
 	VMOVUPS      (AX), Z15
 	VMOVUPS      64(AX), Z16
 	VMOVUPS      128(AX), Z17
@@ -12451,16 +12513,16 @@ again623:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again623
+	JG           again626
 
-skip622:
+skip625:
 	SUBQ $0x00000001, 8(SP)
-	JG   again621
+	JG   again624
 
-skip620:
+skip623:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip624
+	JE      skip627
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z15
 	VADDPS  Z15, Z0, Z0
@@ -12481,14 +12543,14 @@ skip620:
 	VADDPS  Z15, Z11, Z11
 	VADDPS  Z15, Z14, Z14
 
-skip624:
+skip627:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X15
 	VPBROADCASTD X15, Z15
 	VPCMPGTD     laneNumbers<>+0(SB), Z15, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip625
+	JE           skip628
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12518,7 +12580,7 @@ skip624:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip625:
+skip628:
 	VBROADCASTSS a_Low+160(FP), Z15
 	VMAXPS       Z0, Z15, Z0
 	VMAXPS       Z1, Z15, Z1
@@ -12578,13 +12640,13 @@ skip625:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again619
+	JGE          again622
 
-skip618:
+skip621:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip626
+	JL   skip629
 
-again627:
+again630:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12607,9 +12669,9 @@ again627:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip628
+	JL     skip631
 
-again629:
+again632:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12619,9 +12681,9 @@ again629:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip630
+	JL   skip633
 
-again631:
+again634:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -12647,16 +12709,16 @@ again631:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again631
+	JG           again634
 
-skip630:
+skip633:
 	SUBQ $0x00000001, 8(SP)
-	JG   again629
+	JG   again632
 
-skip628:
+skip631:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip632
+	JE      skip635
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z12
 	VADDPS  Z12, Z0, Z0
@@ -12674,14 +12736,14 @@ skip628:
 	VADDPS  Z12, Z8, Z8
 	VADDPS  Z12, Z11, Z11
 
-skip632:
+skip635:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip633
+	JE           skip636
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12706,7 +12768,7 @@ skip632:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip633:
+skip636:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -12756,13 +12818,13 @@ skip633:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again627
+	JGE          again630
 
-skip626:
+skip629:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip634
+	JL   skip637
 
-again635:
+again638:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12782,9 +12844,9 @@ again635:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip636
+	JL     skip639
 
-again637:
+again640:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12793,9 +12855,9 @@ again637:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip638
+	JL   skip641
 
-again639:
+again642:
 	VMOVUPS      (AX), Z9
 	VMOVUPS      64(AX), Z10
 	VMOVUPS      128(AX), Z11
@@ -12817,16 +12879,16 @@ again639:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again639
+	JG           again642
 
-skip638:
+skip641:
 	SUBQ $0x00000001, 8(SP)
-	JG   again637
+	JG   again640
 
-skip636:
+skip639:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip640
+	JE      skip643
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z9
 	VADDPS  Z9, Z0, Z0
@@ -12841,14 +12903,14 @@ skip636:
 	VADDPS  Z9, Z5, Z5
 	VADDPS  Z9, Z8, Z8
 
-skip640:
+skip643:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X9
 	VPBROADCASTD X9, Z9
 	VPCMPGTD     laneNumbers<>+0(SB), Z9, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip641
+	JE           skip644
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12868,7 +12930,7 @@ skip640:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip641:
+skip644:
 	VBROADCASTSS a_Low+160(FP), Z9
 	VMAXPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z9, Z1
@@ -12908,13 +12970,13 @@ skip641:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again635
+	JGE          again638
 
-skip634:
+skip637:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip642
+	JL   skip645
 
-again643:
+again646:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12931,9 +12993,9 @@ again643:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip644
+	JL     skip647
 
-again645:
+again648:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -12941,9 +13003,9 @@ again645:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip646
+	JL   skip649
 
-again647:
+again650:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VMOVUPS      128(AX), Z8
@@ -12961,16 +13023,16 @@ again647:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again647
+	JG           again650
 
-skip646:
+skip649:
 	SUBQ $0x00000001, 8(SP)
-	JG   again645
+	JG   again648
 
-skip644:
+skip647:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip648
+	JE      skip651
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z6
 	VADDPS  Z6, Z0, Z0
@@ -12982,14 +13044,14 @@ skip644:
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z6, Z5, Z5
 
-skip648:
+skip651:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip649
+	JE           skip652
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13004,7 +13066,7 @@ skip648:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip649:
+skip652:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -13034,13 +13096,13 @@ skip649:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again643
+	JGE          again646
 
-skip642:
+skip645:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip650
+	JL   skip653
 
-again651:
+again654:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13054,18 +13116,18 @@ again651:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip652
+	JL     skip655
 
-again653:
+again656:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip654
+	JL   skip657
 
-again655:
+again658:
 	VMOVUPS      (AX), Z3
 	VMOVUPS      64(AX), Z4
 	VMOVUPS      128(AX), Z5
@@ -13079,16 +13141,16 @@ again655:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again655
+	JG           again658
 
-skip654:
+skip657:
 	SUBQ $0x00000001, 8(SP)
-	JG   again653
+	JG   again656
 
-skip652:
+skip655:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip656
+	JE      skip659
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z3
 	VADDPS  Z3, Z0, Z0
@@ -13097,14 +13159,14 @@ skip652:
 	VMOVUPS 128(AX), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip656:
+skip659:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip657
+	JE           skip660
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13114,7 +13176,7 @@ skip656:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip657:
+skip660:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -13133,19 +13195,19 @@ skip657:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again651
+	JG           again654
 
-skip650:
+skip653:
 	VZEROUPPER
 	RET
 
-skip609:
+skip612:
 	CMPQ a_Columns+8(FP), $0x00000010
-	JLE  skip658
+	JLE  skip661
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip659
+	JL   skip662
 
-again660:
+again663:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13168,9 +13230,9 @@ again660:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip661
+	JL     skip664
 
-again662:
+again665:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13182,9 +13244,9 @@ again662:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip663
+	JL   skip666
 
-again664:
+again667:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VBROADCASTSS (R8)(R13*1), Z14
@@ -13210,16 +13272,16 @@ again664:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again664
+	JG           again667
 
-skip663:
+skip666:
 	SUBQ $0x00000001, 8(SP)
-	JG   again662
+	JG   again665
 
-skip661:
+skip664:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip665
+	JE      skip668
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z12
 	VADDPS  Z12, Z0, Z0
@@ -13236,14 +13298,14 @@ skip661:
 	VADDPS  Z12, Z9, Z9
 	VADDPS  Z12, Z11, Z11
 
-skip665:
+skip668:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip666
+	JE           skip669
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13272,7 +13334,7 @@ skip665:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip666:
+skip669:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -13324,13 +13386,13 @@ skip666:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again660
+	JGE          again663
 
-skip659:
+skip662:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip667
+	JL   skip670
 
-again668:
+again671:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13351,9 +13413,9 @@ again668:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip669
+	JL     skip672
 
-again670:
+again673:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13364,9 +13426,9 @@ again670:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip671
+	JL   skip674
 
-again672:
+again675:
 	VMOVUPS      (AX), Z10
 	VMOVUPS      64(AX), Z11
 	VBROADCASTSS (R8)(R12*1), Z12
@@ -13389,16 +13451,16 @@ again672:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again672
+	JG           again675
 
-skip671:
+skip674:
 	SUBQ $0x00000001, 8(SP)
-	JG   again670
+	JG   again673
 
-skip669:
+skip672:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip673
+	JE      skip676
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z10
 	VADDPS  Z10, Z0, Z0
@@ -13413,14 +13475,14 @@ skip669:
 	VADDPS  Z10, Z7, Z7
 	VADDPS  Z10, Z9, Z9
 
-skip673:
+skip676:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X10
 	VPBROADCASTD X10, Z10
 	VPCMPGTD     laneNumbers<>+0(SB), Z10, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip674
+	JE           skip677
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13445,7 +13507,7 @@ skip673:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip674:
+skip677:
 	VBROADCASTSS a_Low+160(FP), Z10
 	VMAXPS       Z0, Z10, Z0
 	VMAXPS       Z1, Z10, Z1
@@ -13490,13 +13552,13 @@ skip674:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again668
+	JGE          again671
 
-skip667:
+skip670:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip675
+	JL   skip678
 
-again676:
+again679:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13515,9 +13577,9 @@ again676:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip677
+	JL     skip680
 
-again678:
+again681:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13527,9 +13589,9 @@ again678:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip679
+	JL   skip682
 
-again680:
+again683:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VBROADCASTSS (R8)(R11*1), Z10
@@ -13549,16 +13611,16 @@ again680:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again680
+	JG           again683
 
-skip679:
+skip682:
 	SUBQ $0x00000001, 8(SP)
-	JG   again678
+	JG   again681
 
-skip677:
+skip680:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip681
+	JE      skip684
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z8
 	VADDPS  Z8, Z0, Z0
@@ -13571,14 +13633,14 @@ skip677:
 	VADDPS  Z8, Z5, Z5
 	VADDPS  Z8, Z7, Z7
 
-skip681:
+skip684:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip682
+	JE           skip685
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13599,7 +13661,7 @@ skip681:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip682:
+skip685:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -13637,13 +13699,13 @@ skip682:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again676
+	JGE          again679
 
-skip675:
+skip678:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip683
+	JL   skip686
 
-again684:
+again687:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13660,9 +13722,9 @@ again684:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip685
+	JL     skip688
 
-again686:
+again689:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13671,9 +13733,9 @@ again686:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip687
+	JL   skip690
 
-again688:
+again691:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VBROADCASTSS (R8)(R10*1), Z8
@@ -13690,16 +13752,16 @@ again688:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again688
+	JG           again691
 
-skip687:
+skip690:
 	SUBQ $0x00000001, 8(SP)
-	JG   again686
+	JG   again689
 
-skip685:
+skip688:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip689
+	JE      skip692
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z6
 	VADDPS  Z6, Z0, Z0
@@ -13710,14 +13772,14 @@ skip685:
 	VADDPS  Z6, Z3, Z3
 	VADDPS  Z6, Z5, Z5
 
-skip689:
+skip692:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip690
+	JE           skip693
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13734,7 +13796,7 @@ skip689:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip690:
+skip693:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -13765,13 +13827,13 @@ skip690:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again684
+	JGE          again687
 
-skip683:
+skip686:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip691
+	JL   skip694
 
-again692:
+again695:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13786,9 +13848,9 @@ again692:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip693
+	JL     skip696
 
-again694:
+again697:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -13796,9 +13858,9 @@ again694:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip695
+	JL   skip698
 
-again696:
+again699:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VBROADCASTSS (R8)(R9*1), Z6
@@ -13812,16 +13874,16 @@ again696:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again696
+	JG           again699
 
-skip695:
+skip698:
 	SUBQ $0x00000001, 8(SP)
-	JG   again694
+	JG   again697
 
-skip693:
+skip696:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip697
+	JE      skip700
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z4
 	VADDPS  Z4, Z0, Z0
@@ -13830,14 +13892,14 @@ skip693:
 	VADDPS  Z4, Z1, Z1
 	VADDPS  Z4, Z3, Z3
 
-skip697:
+skip700:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip698
+	JE           skip701
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13850,7 +13912,7 @@ skip697:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip698:
+skip701:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -13874,13 +13936,13 @@ skip698:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again692
+	JGE          again695
 
-skip691:
+skip694:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip699
+	JL   skip702
 
-again700:
+again703:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -13893,18 +13955,18 @@ again700:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip701
+	JL     skip704
 
-again702:
+again705:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip703
+	JL   skip706
 
-again704:
+again707:
 	VMOVUPS      (AX), Z2
 	VMOVUPS      64(AX), Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -13915,30 +13977,30 @@ again704:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again704
+	JG           again707
 
-skip703:
+skip706:
 	SUBQ $0x00000001, 8(SP)
-	JG   again702
+	JG   again705
 
-skip701:
+skip704:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip705
+	JE      skip708
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z2
 	VADDPS  Z2, Z0, Z0
 	VMOVUPS 64(AX), Z2
 	VADDPS  Z2, Z1, Z1
 
-skip705:
+skip708:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip706
+	JE           skip709
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13947,7 +14009,7 @@ skip705:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip706:
+skip709:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -13963,19 +14025,19 @@ skip706:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again700
+	JG           again703
 
-skip699:
+skip702:
 	VZEROUPPER
 	RET
 
-skip658:
+skip661:
 	CMPQ a_Columns+8(FP), $0x00000000
-	JLE  skip707
+	JLE  skip710
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip708
+	JL   skip711
 
-again709:
+again712:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13992,9 +14054,9 @@ again709:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip710
+	JL     skip713
 
-again711:
+again714:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14006,9 +14068,9 @@ again711:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip712
+	JL   skip715
 
-again713:
+again716:
 	VMOVUPS      (AX), Z6
 	VBROADCASTSS (R8)(R13*1), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -14027,16 +14089,16 @@ again713:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again713
+	JG           again716
 
-skip712:
+skip715:
 	SUBQ $0x00000001, 8(SP)
-	JG   again711
+	JG   again714
 
-skip710:
+skip713:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip714
+	JE      skip717
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z6
 	VADDPS  Z6, Z0, Z0
@@ -14046,14 +14108,14 @@ skip710:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z6, Z5, Z5
 
-skip714:
+skip717:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip715
+	JE           skip718
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z6
@@ -14076,7 +14138,7 @@ skip714:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip715:
+skip718:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -14110,13 +14172,13 @@ skip715:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again709
+	JGE          again712
 
-skip708:
+skip711:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip716
+	JL   skip719
 
-again717:
+again720:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14132,9 +14194,9 @@ again717:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip718
+	JL     skip721
 
-again719:
+again722:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14145,9 +14207,9 @@ again719:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip720
+	JL   skip723
 
-again721:
+again724:
 	VMOVUPS      (AX), Z5
 	VBROADCASTSS (R8)(R12*1), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -14164,16 +14226,16 @@ again721:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again721
+	JG           again724
 
-skip720:
+skip723:
 	SUBQ $0x00000001, 8(SP)
-	JG   again719
+	JG   again722
 
-skip718:
+skip721:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip722
+	JE      skip725
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z5
 	VADDPS  Z5, Z0, Z0
@@ -14182,14 +14244,14 @@ skip718:
 	VADDPS  Z5, Z3, Z3
 	VADDPS  Z5, Z4, Z4
 
-skip722:
+skip725:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Z5
 	VPCMPGTD     laneNumbers<>+0(SB), Z5, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip723
+	JE           skip726
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z5
@@ -14209,7 +14271,7 @@ skip722:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip723:
+skip726:
 	VBROADCASTSS a_Low+160(FP), Z5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
@@ -14239,13 +14301,13 @@ skip723:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again717
+	JGE          again720
 
-skip716:
+skip719:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip724
+	JL   skip727
 
-again725:
+again728:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14260,9 +14322,9 @@ again725:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip726
+	JL     skip729
 
-again727:
+again730:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14272,9 +14334,9 @@ again727:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip728
+	JL   skip731
 
-again729:
+again732:
 	VMOVUPS      (AX), Z4
 	VBROADCASTSS (R8)(R11*1), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -14289,16 +14351,16 @@ again729:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again729
+	JG           again732
 
-skip728:
+skip731:
 	SUBQ $0x00000001, 8(SP)
-	JG   again727
+	JG   again730
 
-skip726:
+skip729:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip730
+	JE      skip733
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z4
 	VADDPS  Z4, Z0, Z0
@@ -14306,14 +14368,14 @@ skip726:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z4, Z3, Z3
 
-skip730:
+skip733:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip731
+	JE           skip734
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z4
@@ -14330,7 +14392,7 @@ skip730:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip731:
+skip734:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -14356,13 +14418,13 @@ skip731:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again725
+	JGE          again728
 
-skip724:
+skip727:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip732
+	JL   skip735
 
-again733:
+again736:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14376,9 +14438,9 @@ again733:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip734
+	JL     skip737
 
-again735:
+again738:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14387,9 +14449,9 @@ again735:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip736
+	JL   skip739
 
-again737:
+again740:
 	VMOVUPS      (AX), Z3
 	VBROADCASTSS (R8)(R10*1), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -14402,30 +14464,30 @@ again737:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again737
+	JG           again740
 
-skip736:
+skip739:
 	SUBQ $0x00000001, 8(SP)
-	JG   again735
+	JG   again738
 
-skip734:
+skip737:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip738
+	JE      skip741
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z3
 	VADDPS  Z3, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 	VADDPS  Z3, Z2, Z2
 
-skip738:
+skip741:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip739
+	JE           skip742
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z3
@@ -14439,7 +14501,7 @@ skip738:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip739:
+skip742:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -14461,13 +14523,13 @@ skip739:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again733
+	JGE          again736
 
-skip732:
+skip735:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip740
+	JL   skip743
 
-again741:
+again744:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -14480,9 +14542,9 @@ again741:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip742
+	JL     skip745
 
-again743:
+again746:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -14490,9 +14552,9 @@ again743:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip744
+	JL   skip747
 
-again745:
+again748:
 	VMOVUPS      (AX), Z2
 	VBROADCASTSS (R8)(R9*1), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -14503,29 +14565,29 @@ again745:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again745
+	JG           again748
 
-skip744:
+skip747:
 	SUBQ $0x00000001, 8(SP)
-	JG   again743
+	JG   again746
 
-skip742:
+skip745:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip746
+	JE      skip749
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z2
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z2, Z1, Z1
 
-skip746:
+skip749:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip747
+	JE           skip750
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z2
@@ -14536,7 +14598,7 @@ skip746:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip747:
+skip750:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -14554,13 +14616,13 @@ skip747:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again741
+	JGE          again744
 
-skip740:
+skip743:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip748
+	JL   skip751
 
-again749:
+again752:
 	VXORPS Z0, Z0, Z0
 	MOVQ   a_Starts+16(FP), AX
 	MOVQ   AX, (SP)
@@ -14572,18 +14634,18 @@ again749:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip750
+	JL     skip753
 
-again751:
+again754:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip752
+	JL   skip755
 
-again753:
+again756:
 	VMOVUPS      (AX), Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VFMADD231PS  Z1, Z2, Z0
@@ -14592,28 +14654,28 @@ again753:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again753
+	JG           again756
 
-skip752:
+skip755:
 	SUBQ $0x00000001, 8(SP)
-	JG   again751
+	JG   again754
 
-skip750:
+skip753:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip754
+	JE      skip757
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z1
 	VADDPS  Z1, Z0, Z0
 
-skip754:
+skip757:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Z1
 	VPCMPGTD     laneNumbers<>+0(SB), Z1, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip755
+	JE           skip758
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z1
@@ -14621,7 +14683,7 @@ skip754:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip755:
+skip758:
 	VBROADCASTSS a_Low+160(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+164(FP), Z1
@@ -14634,13 +14696,13 @@ skip755:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again749
+	JG           again752
 
-skip748:
+skip751:
 	VZEROUPPER
 	RET
 
-skip707:
+skip710:
 	VZEROUPPER
 	RET
 
@@ -14648,11 +14710,11 @@ skip707:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vnniProductAVX512(SB), $16-168
 	CMPQ a_Columns+8(FP), $0x00000030
-	JLE  skip756
+	JLE  skip759
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip757
+	JL   skip760
 
-again758:
+again761:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14687,9 +14749,9 @@ again758:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip759
+	JL     skip762
 
-again760:
+again763:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14701,9 +14763,9 @@ again760:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip761
+	JL   skip764
 
-again762:
+again765:
 	VMOVUPS      (AX), Z24
 	VMOVUPS      64(AX), Z25
 	VMOVUPS      128(AX), Z26
@@ -14744,13 +14806,13 @@ again762:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again762
+	JG           again765
 
-skip761:
+skip764:
 	SUBQ $0x00000001, 8(SP)
-	JG   again760
+	JG   again763
 
-skip759:
+skip762:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z24
@@ -14782,7 +14844,7 @@ skip759:
 	VPADDD       Z24, Z19, Z19
 	VPADDD       Z24, Z23, Z23
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip763
+	JE           skip766
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z24
@@ -14841,7 +14903,7 @@ skip759:
 	VPADDD       Z24, Z23, Z23
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip763:
+skip766:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -14896,7 +14958,7 @@ skip763:
 	VMULPS    Z24, Z19, Z19
 	VMULPS    Z24, Z23, Z23
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip764
+	JE        skip767
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -14927,14 +14989,14 @@ skip763:
 	VADDPS    Z24, Z19, Z19
 	VADDPS    Z24, Z23, Z23
 
-skip764:
+skip767:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X24
 	VPBROADCASTD X24, Z24
 	VPCMPGTD     laneNumbers<>+0(SB), Z24, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip765
+	JE           skip768
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -14975,7 +15037,7 @@ skip764:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip765:
+skip768:
 	VBROADCASTSS a_Low+160(FP), Z24
 	VMAXPS       Z0, Z24, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -15063,13 +15125,13 @@ skip765:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again758
+	JGE          again761
 
-skip757:
+skip760:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip766
+	JL   skip769
 
-again767:
+again770:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15100,9 +15162,9 @@ again767:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip768
+	JL     skip771
 
-again769:
+again772:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -15113,9 +15175,9 @@ again769:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip770
+	JL   skip773
 
-again771:
+again774:
 	VMOVUPS      (AX), Z20
 	VMOVUPS      64(AX), Z21
 	VMOVUPS      128(AX), Z22
@@ -15151,13 +15213,13 @@ again771:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again771
+	JG           again774
 
-skip770:
+skip773:
 	SUBQ $0x00000001, 8(SP)
-	JG   again769
+	JG   again772
 
-skip768:
+skip771:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z20
@@ -15185,7 +15247,7 @@ skip768:
 	VPADDD       Z20, Z15, Z15
 	VPADDD       Z20, Z19, Z19
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip772
+	JE           skip775
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z20
@@ -15235,7 +15297,7 @@ skip768:
 	VPADDD       Z20, Z19, Z19
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip772:
+skip775:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -15282,7 +15344,7 @@ skip772:
 	VMULPS    Z20, Z15, Z15
 	VMULPS    Z20, Z19, Z19
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip773
+	JE        skip776
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z20
 	VADDPS    Z20, Z0, Z0
@@ -15309,14 +15371,14 @@ skip772:
 	VADDPS    Z20, Z15, Z15
 	VADDPS    Z20, Z19, Z19
 
-skip773:
+skip776:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X20
 	VPBROADCASTD X20, Z20
 	VPCMPGTD     laneNumbers<>+0(SB), Z20, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip774
+	JE           skip777
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -15351,7 +15413,7 @@ skip773:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip774:
+skip777:
 	VBROADCASTSS a_Low+160(FP), Z20
 	VMAXPS       Z0, Z20, Z0
 	VMAXPS       Z1, Z20, Z1
@@ -15426,13 +15488,13 @@ skip774:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again767
+	JGE          again770
 
-skip766:
+skip769:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip775
+	JL   skip778
 
-again776:
+again779:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15459,9 +15521,9 @@ again776:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip777
+	JL     skip780
 
-again778:
+again781:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -15471,9 +15533,9 @@ again778:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip779
+	JL   skip782
 
-again780:
+again783:
 	VMOVUPS      (AX), Z16
 	VMOVUPS      64(AX), Z17
 	VMOVUPS      128(AX), Z18
@@ -15504,13 +15566,13 @@ again780:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again780
+	JG           again783
 
-skip779:
+skip782:
 	SUBQ $0x00000001, 8(SP)
-	JG   again778
+	JG   again781
 
-skip777:
+skip780:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z16
@@ -15534,7 +15596,7 @@ skip777:
 	VPADDD       Z16, Z11, Z11
 	VPADDD       Z16, Z15, Z15
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip781
+	JE           skip784
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z16
@@ -15575,7 +15637,7 @@ skip777:
 	VPADDD       Z16, Z15, Z15
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip781:
+skip784:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -15614,7 +15676,7 @@ skip781:
 	VMULPS    Z16, Z11, Z11
 	VMULPS    Z16, Z15, Z15
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip782
+	JE        skip785
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -15637,14 +15699,14 @@ skip781:
 	VADDPS    Z16, Z11, Z11
 	VADDPS    Z16, Z15, Z15
 
-skip782:
+skip785:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X16
 	VPBROADCASTD X16, Z16
 	VPCMPGTD     laneNumbers<>+0(SB), Z16, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip783
+	JE           skip786
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -15673,7 +15735,7 @@ skip782:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip783:
+skip786:
 	VBROADCASTSS a_Low+160(FP), Z16
 	VMAXPS       Z0, Z16, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -15735,13 +15797,13 @@ skip783:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again776
+	JGE          again779
 
-skip775:
+skip778:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip784
+	JL   skip787
 
-again785:
+again788:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15764,9 +15826,9 @@ again785:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip786
+	JL     skip789
 
-again787:
+again790:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -15775,9 +15837,9 @@ again787:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip788
+	JL   skip791
 
-again789:
+again792:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -15803,13 +15865,13 @@ again789:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again789
+	JG           again792
 
-skip788:
+skip791:
 	SUBQ $0x00000001, 8(SP)
-	JG   again787
+	JG   again790
 
-skip786:
+skip789:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z12
@@ -15829,7 +15891,7 @@ skip786:
 	VPADDD       Z12, Z7, Z7
 	VPADDD       Z12, Z11, Z11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip790
+	JE           skip793
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z12
@@ -15861,7 +15923,7 @@ skip786:
 	VPADDD       Z12, Z11, Z11
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip790:
+skip793:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -15892,7 +15954,7 @@ skip790:
 	VMULPS    Z12, Z7, Z7
 	VMULPS    Z12, Z11, Z11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip791
+	JE        skip794
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z12
 	VADDPS    Z12, Z0, Z0
@@ -15911,14 +15973,14 @@ skip790:
 	VADDPS    Z12, Z7, Z7
 	VADDPS    Z12, Z11, Z11
 
-skip791:
+skip794:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip792
+	JE           skip795
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -15941,7 +16003,7 @@ skip791:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip792:
+skip795:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -15990,13 +16052,13 @@ skip792:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again785
+	JGE          again788
 
-skip784:
+skip787:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip793
+	JL   skip796
 
-again794:
+again797:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16015,9 +16077,9 @@ again794:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip795
+	JL     skip798
 
-again796:
+again799:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -16025,9 +16087,9 @@ again796:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip797
+	JL   skip800
 
-again798:
+again801:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VMOVUPS      128(AX), Z10
@@ -16048,13 +16110,13 @@ again798:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again798
+	JG           again801
 
-skip797:
+skip800:
 	SUBQ $0x00000001, 8(SP)
-	JG   again796
+	JG   again799
 
-skip795:
+skip798:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z8
@@ -16070,7 +16132,7 @@ skip795:
 	VPADDD       Z8, Z3, Z3
 	VPADDD       Z8, Z7, Z7
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip799
+	JE           skip802
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z8
@@ -16093,7 +16155,7 @@ skip795:
 	VPADDD       Z8, Z7, Z7
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip799:
+skip802:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16116,7 +16178,7 @@ skip799:
 	VMULPS    Z8, Z3, Z3
 	VMULPS    Z8, Z7, Z7
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip800
+	JE        skip803
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z8
 	VADDPS    Z8, Z0, Z0
@@ -16131,14 +16193,14 @@ skip799:
 	VADDPS    Z8, Z3, Z3
 	VADDPS    Z8, Z7, Z7
 
-skip800:
+skip803:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip801
+	JE           skip804
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16155,7 +16217,7 @@ skip800:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip801:
+skip804:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -16191,13 +16253,13 @@ skip801:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again794
+	JGE          again797
 
-skip793:
+skip796:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip802
+	JL   skip805
 
-again803:
+again806:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16212,18 +16274,18 @@ again803:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip804
+	JL     skip807
 
-again805:
+again808:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip806
+	JL   skip809
 
-again807:
+again810:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VMOVUPS      128(AX), Z6
@@ -16239,13 +16301,13 @@ again807:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again807
+	JG           again810
 
-skip806:
+skip809:
 	SUBQ $0x00000001, 8(SP)
-	JG   again805
+	JG   again808
 
-skip804:
+skip807:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z4
@@ -16257,7 +16319,7 @@ skip804:
 	VMOVUPS      192(AX), Z4
 	VPADDD       Z4, Z3, Z3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip808
+	JE           skip811
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z4
@@ -16271,7 +16333,7 @@ skip804:
 	VPADDD       Z4, Z3, Z3
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip808:
+skip811:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16286,7 +16348,7 @@ skip808:
 	VMOVUPS   192(AX), Z4
 	VMULPS    Z4, Z3, Z3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip809
+	JE        skip812
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z4
 	VADDPS    Z4, Z0, Z0
@@ -16297,14 +16359,14 @@ skip808:
 	VMOVUPS   192(AX), Z4
 	VADDPS    Z4, Z3, Z3
 
-skip809:
+skip812:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip810
+	JE           skip813
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16315,7 +16377,7 @@ skip809:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip810:
+skip813:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -16337,19 +16399,19 @@ skip810:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again803
+	JG           again806
 
-skip802:
+skip805:
 	VZEROUPPER
 	RET
 
-skip756:
+skip759:
 	CMPQ a_Columns+8(FP), $0x00000020
-	JLE  skip811
+	JLE  skip814
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip812
+	JL   skip815
 
-again813:
+again816:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16378,9 +16440,9 @@ again813:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip814
+	JL     skip817
 
-again815:
+again818:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -16392,9 +16454,9 @@ again815:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip816
+	JL   skip819
 
-again817:
+again820:
 	VMOVUPS      (AX), Z18
 	VMOVUPS      64(AX), Z19
 	VMOVUPS      128(AX), Z20
@@ -16428,13 +16490,13 @@ again817:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again817
+	JG           again820
 
-skip816:
+skip819:
 	SUBQ $0x00000001, 8(SP)
-	JG   again815
+	JG   again818
 
-skip814:
+skip817:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z18
@@ -16459,7 +16521,7 @@ skip814:
 	VPADDD       Z18, Z14, Z14
 	VPADDD       Z18, Z17, Z17
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip818
+	JE           skip821
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z18
@@ -16506,7 +16568,7 @@ skip814:
 	VPADDD       Z18, Z17, Z17
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip818:
+skip821:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16548,7 +16610,7 @@ skip818:
 	VMULPS    Z18, Z14, Z14
 	VMULPS    Z18, Z17, Z17
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip819
+	JE        skip822
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z18
 	VADDPS    Z18, Z0, Z0
@@ -16572,14 +16634,14 @@ skip818:
 	VADDPS    Z18, Z14, Z14
 	VADDPS    Z18, Z17, Z17
 
-skip819:
+skip822:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X18
 	VPBROADCASTD X18, Z18
 	VPCMPGTD     laneNumbers<>+0(SB), Z18, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip820
+	JE           skip823
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16614,7 +16676,7 @@ skip819:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip820:
+skip823:
 	VBROADCASTSS a_Low+160(FP), Z18
 	VMAXPS       Z0, Z18, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -16684,13 +16746,13 @@ skip820:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again813
+	JGE          again816
 
-skip812:
+skip815:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip821
+	JL   skip824
 
-again822:
+again825:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16716,9 +16778,9 @@ again822:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip823
+	JL     skip826
 
-again824:
+again827:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -16729,9 +16791,9 @@ again824:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip825
+	JL   skip828
 
-again826:
+again829:
 	VMOVUPS      (AX), Z15
 	VMOVUPS      64(AX), Z16
 	VMOVUPS      128(AX), Z17
@@ -16761,13 +16823,13 @@ again826:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again826
+	JG           again829
 
-skip825:
+skip828:
 	SUBQ $0x00000001, 8(SP)
-	JG   again824
+	JG   again827
 
-skip823:
+skip826:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z15
@@ -16789,7 +16851,7 @@ skip823:
 	VPADDD       Z15, Z11, Z11
 	VPADDD       Z15, Z14, Z14
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip827
+	JE           skip830
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z15
@@ -16829,7 +16891,7 @@ skip823:
 	VPADDD       Z15, Z14, Z14
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip827:
+skip830:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16865,7 +16927,7 @@ skip827:
 	VMULPS    Z15, Z11, Z11
 	VMULPS    Z15, Z14, Z14
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip828
+	JE        skip831
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z15
 	VADDPS    Z15, Z0, Z0
@@ -16886,14 +16948,14 @@ skip827:
 	VADDPS    Z15, Z11, Z11
 	VADDPS    Z15, Z14, Z14
 
-skip828:
+skip831:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X15
 	VPBROADCASTD X15, Z15
 	VPCMPGTD     laneNumbers<>+0(SB), Z15, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip829
+	JE           skip832
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16923,7 +16985,7 @@ skip828:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip829:
+skip832:
 	VBROADCASTSS a_Low+160(FP), Z15
 	VMAXPS       Z0, Z15, Z0
 	VMAXPS       Z1, Z15, Z1
@@ -16983,13 +17045,13 @@ skip829:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again822
+	JGE          again825
 
-skip821:
+skip824:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip830
+	JL   skip833
 
-again831:
+again834:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17012,9 +17074,9 @@ again831:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip832
+	JL     skip835
 
-again833:
+again836:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -17024,9 +17086,9 @@ again833:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip834
+	JL   skip837
 
-again835:
+again838:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -17052,13 +17114,13 @@ again835:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again835
+	JG           again838
 
-skip834:
+skip837:
 	SUBQ $0x00000001, 8(SP)
-	JG   again833
+	JG   again836
 
-skip832:
+skip835:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z12
@@ -17077,7 +17139,7 @@ skip832:
 	VPADDD       Z12, Z8, Z8
 	VPADDD       Z12, Z11, Z11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip836
+	JE           skip839
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z12
@@ -17110,7 +17172,7 @@ skip832:
 	VPADDD       Z12, Z11, Z11
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip836:
+skip839:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17140,7 +17202,7 @@ skip836:
 	VMULPS    Z12, Z8, Z8
 	VMULPS    Z12, Z11, Z11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip837
+	JE        skip840
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z12
 	VADDPS    Z12, Z0, Z0
@@ -17158,14 +17220,14 @@ skip836:
 	VADDPS    Z12, Z8, Z8
 	VADDPS    Z12, Z11, Z11
 
-skip837:
+skip840:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip838
+	JE           skip841
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17190,7 +17252,7 @@ skip837:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip838:
+skip841:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -17240,13 +17302,13 @@ skip838:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again831
+	JGE          again834
 
-skip830:
+skip833:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip839
+	JL   skip842
 
-again840:
+again843:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17266,9 +17328,9 @@ again840:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip841
+	JL     skip844
 
-again842:
+again845:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -17277,9 +17339,9 @@ again842:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip843
+	JL   skip846
 
-again844:
+again847:
 	VMOVUPS      (AX), Z9
 	VMOVUPS      64(AX), Z10
 	VMOVUPS      128(AX), Z11
@@ -17301,13 +17363,13 @@ again844:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again844
+	JG           again847
 
-skip843:
+skip846:
 	SUBQ $0x00000001, 8(SP)
-	JG   again842
+	JG   again845
 
-skip841:
+skip844:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z9
@@ -17323,7 +17385,7 @@ skip841:
 	VPADDD       Z9, Z5, Z5
 	VPADDD       Z9, Z8, Z8
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip845
+	JE           skip848
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z9
@@ -17349,7 +17411,7 @@ skip841:
 	VPADDD       Z9, Z8, Z8
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip845:
+skip848:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17373,7 +17435,7 @@ skip845:
 	VMULPS    Z9, Z5, Z5
 	VMULPS    Z9, Z8, Z8
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip846
+	JE        skip849
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z9
 	VADDPS    Z9, Z0, Z0
@@ -17388,14 +17450,14 @@ skip845:
 	VADDPS    Z9, Z5, Z5
 	VADDPS    Z9, Z8, Z8
 
-skip846:
+skip849:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X9
 	VPBROADCASTD X9, Z9
 	VPCMPGTD     laneNumbers<>+0(SB), Z9, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip847
+	JE           skip850
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17415,7 +17477,7 @@ skip846:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip847:
+skip850:
 	VBROADCASTSS a_Low+160(FP), Z9
 	VMAXPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z9, Z1
@@ -17455,13 +17517,13 @@ skip847:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again840
+	JGE          again843
 
-skip839:
+skip842:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip848
+	JL   skip851
 
-again849:
+again852:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17478,9 +17540,9 @@ again849:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip850
+	JL     skip853
 
-again851:
+again854:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -17488,9 +17550,9 @@ again851:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip852
+	JL   skip855
 
-again853:
+again856:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VMOVUPS      128(AX), Z8
@@ -17508,13 +17570,13 @@ again853:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again853
+	JG           again856
 
-skip852:
+skip855:
 	SUBQ $0x00000001, 8(SP)
-	JG   again851
+	JG   again854
 
-skip850:
+skip853:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z6
@@ -17527,7 +17589,7 @@ skip850:
 	VPADDD       Z6, Z2, Z2
 	VPADDD       Z6, Z5, Z5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip854
+	JE           skip857
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z6
@@ -17546,7 +17608,7 @@ skip850:
 	VPADDD       Z6, Z5, Z5
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip854:
+skip857:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17564,7 +17626,7 @@ skip854:
 	VMULPS    Z6, Z2, Z2
 	VMULPS    Z6, Z5, Z5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip855
+	JE        skip858
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z6
 	VADDPS    Z6, Z0, Z0
@@ -17576,14 +17638,14 @@ skip854:
 	VADDPS    Z6, Z2, Z2
 	VADDPS    Z6, Z5, Z5
 
-skip855:
+skip858:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip856
+	JE           skip859
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17598,7 +17660,7 @@ skip855:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip856:
+skip859:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -17628,13 +17690,13 @@ skip856:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again849
+	JGE          again852
 
-skip848:
+skip851:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip857
+	JL   skip860
 
-again858:
+again861:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17648,18 +17710,18 @@ again858:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip859
+	JL     skip862
 
-again860:
+again863:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip861
+	JL   skip864
 
-again862:
+again865:
 	VMOVUPS      (AX), Z3
 	VMOVUPS      64(AX), Z4
 	VMOVUPS      128(AX), Z5
@@ -17673,13 +17735,13 @@ again862:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again862
+	JG           again865
 
-skip861:
+skip864:
 	SUBQ $0x00000001, 8(SP)
-	JG   again860
+	JG   again863
 
-skip859:
+skip862:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z3
@@ -17689,7 +17751,7 @@ skip859:
 	VMOVUPS      128(AX), Z3
 	VPADDD       Z3, Z2, Z2
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip863
+	JE           skip866
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z3
@@ -17701,7 +17763,7 @@ skip859:
 	VPADDD       Z3, Z2, Z2
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip863:
+skip866:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17713,7 +17775,7 @@ skip863:
 	VMOVUPS   128(AX), Z3
 	VMULPS    Z3, Z2, Z2
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip864
+	JE        skip867
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z3
 	VADDPS    Z3, Z0, Z0
@@ -17722,14 +17784,14 @@ skip863:
 	VMOVUPS   128(AX), Z3
 	VADDPS    Z3, Z2, Z2
 
-skip864:
+skip867:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip865
+	JE           skip868
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17739,7 +17801,7 @@ skip864:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip865:
+skip868:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -17758,19 +17820,19 @@ skip865:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again858
+	JG           again861
 
-skip857:
+skip860:
 	VZEROUPPER
 	RET
 
-skip811:
+skip814:
 	CMPQ a_Columns+8(FP), $0x00000010
-	JLE  skip866
+	JLE  skip869
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip867
+	JL   skip870
 
-again868:
+again871:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17793,9 +17855,9 @@ again868:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip869
+	JL     skip872
 
-again870:
+again873:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -17807,9 +17869,9 @@ again870:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip871
+	JL   skip874
 
-again872:
+again875:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VBROADCASTSS (R8)(R13*1), Z14
@@ -17835,13 +17897,13 @@ again872:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again872
+	JG           again875
 
-skip871:
+skip874:
 	SUBQ $0x00000001, 8(SP)
-	JG   again870
+	JG   again873
 
-skip869:
+skip872:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z12
@@ -17859,7 +17921,7 @@ skip869:
 	VPADDD       Z12, Z9, Z9
 	VPADDD       Z12, Z11, Z11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip873
+	JE           skip876
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z12
@@ -17894,7 +17956,7 @@ skip869:
 	VPADDD       Z12, Z11, Z11
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip873:
+skip876:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17923,7 +17985,7 @@ skip873:
 	VMULPS    Z12, Z9, Z9
 	VMULPS    Z12, Z11, Z11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip874
+	JE        skip877
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z12
 	VADDPS    Z12, Z0, Z0
@@ -17940,14 +18002,14 @@ skip873:
 	VADDPS    Z12, Z9, Z9
 	VADDPS    Z12, Z11, Z11
 
-skip874:
+skip877:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip875
+	JE           skip878
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17976,7 +18038,7 @@ skip874:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip875:
+skip878:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -18028,13 +18090,13 @@ skip875:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again868
+	JGE          again871
 
-skip867:
+skip870:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip876
+	JL   skip879
 
-again877:
+again880:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18055,9 +18117,9 @@ again877:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip878
+	JL     skip881
 
-again879:
+again882:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18068,9 +18130,9 @@ again879:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip880
+	JL   skip883
 
-again881:
+again884:
 	VMOVUPS      (AX), Z10
 	VMOVUPS      64(AX), Z11
 	VBROADCASTSS (R8)(R12*1), Z12
@@ -18093,13 +18155,13 @@ again881:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again881
+	JG           again884
 
-skip880:
+skip883:
 	SUBQ $0x00000001, 8(SP)
-	JG   again879
+	JG   again882
 
-skip878:
+skip881:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z10
@@ -18115,7 +18177,7 @@ skip878:
 	VPADDD       Z10, Z7, Z7
 	VPADDD       Z10, Z9, Z9
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip882
+	JE           skip885
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z10
@@ -18145,7 +18207,7 @@ skip878:
 	VPADDD       Z10, Z9, Z9
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip882:
+skip885:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18170,7 +18232,7 @@ skip882:
 	VMULPS    Z10, Z7, Z7
 	VMULPS    Z10, Z9, Z9
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip883
+	JE        skip886
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z10
 	VADDPS    Z10, Z0, Z0
@@ -18185,14 +18247,14 @@ skip882:
 	VADDPS    Z10, Z7, Z7
 	VADDPS    Z10, Z9, Z9
 
-skip883:
+skip886:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X10
 	VPBROADCASTD X10, Z10
 	VPCMPGTD     laneNumbers<>+0(SB), Z10, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip884
+	JE           skip887
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18217,7 +18279,7 @@ skip883:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip884:
+skip887:
 	VBROADCASTSS a_Low+160(FP), Z10
 	VMAXPS       Z0, Z10, Z0
 	VMAXPS       Z1, Z10, Z1
@@ -18262,13 +18324,13 @@ skip884:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again877
+	JGE          again880
 
-skip876:
+skip879:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip885
+	JL   skip888
 
-again886:
+again889:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18287,9 +18349,9 @@ again886:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip887
+	JL     skip890
 
-again888:
+again891:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18299,9 +18361,9 @@ again888:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip889
+	JL   skip892
 
-again890:
+again893:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VBROADCASTSS (R8)(R11*1), Z10
@@ -18321,13 +18383,13 @@ again890:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again890
+	JG           again893
 
-skip889:
+skip892:
 	SUBQ $0x00000001, 8(SP)
-	JG   again888
+	JG   again891
 
-skip887:
+skip890:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z8
@@ -18341,7 +18403,7 @@ skip887:
 	VPADDD       Z8, Z5, Z5
 	VPADDD       Z8, Z7, Z7
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip891
+	JE           skip894
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z8
@@ -18366,7 +18428,7 @@ skip887:
 	VPADDD       Z8, Z7, Z7
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip891:
+skip894:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18387,7 +18449,7 @@ skip891:
 	VMULPS    Z8, Z5, Z5
 	VMULPS    Z8, Z7, Z7
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip892
+	JE        skip895
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z8
 	VADDPS    Z8, Z0, Z0
@@ -18400,14 +18462,14 @@ skip891:
 	VADDPS    Z8, Z5, Z5
 	VADDPS    Z8, Z7, Z7
 
-skip892:
+skip895:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip893
+	JE           skip896
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18428,7 +18490,7 @@ skip892:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip893:
+skip896:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -18466,13 +18528,13 @@ skip893:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again886
+	JGE          again889
 
-skip885:
+skip888:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip894
+	JL   skip897
 
-again895:
+again898:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18489,9 +18551,9 @@ again895:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip896
+	JL     skip899
 
-again897:
+again900:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18500,9 +18562,9 @@ again897:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip898
+	JL   skip901
 
-again899:
+again902:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VBROADCASTSS (R8)(R10*1), Z8
@@ -18519,13 +18581,13 @@ again899:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again899
+	JG           again902
 
-skip898:
+skip901:
 	SUBQ $0x00000001, 8(SP)
-	JG   again897
+	JG   again900
 
-skip896:
+skip899:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z6
@@ -18537,7 +18599,7 @@ skip896:
 	VPADDD       Z6, Z3, Z3
 	VPADDD       Z6, Z5, Z5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip900
+	JE           skip903
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z6
@@ -18557,7 +18619,7 @@ skip896:
 	VPADDD       Z6, Z5, Z5
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip900:
+skip903:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18574,7 +18636,7 @@ skip900:
 	VMULPS    Z6, Z3, Z3
 	VMULPS    Z6, Z5, Z5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip901
+	JE        skip904
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z6
 	VADDPS    Z6, Z0, Z0
@@ -18585,14 +18647,14 @@ skip900:
 	VADDPS    Z6, Z3, Z3
 	VADDPS    Z6, Z5, Z5
 
-skip901:
+skip904:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip902
+	JE           skip905
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18609,7 +18671,7 @@ skip901:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip902:
+skip905:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -18640,13 +18702,13 @@ skip902:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again895
+	JGE          again898
 
-skip894:
+skip897:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip903
+	JL   skip906
 
-again904:
+again907:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18661,9 +18723,9 @@ again904:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip905
+	JL     skip908
 
-again906:
+again909:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -18671,9 +18733,9 @@ again906:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip907
+	JL   skip910
 
-again908:
+again911:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VBROADCASTSS (R8)(R9*1), Z6
@@ -18687,13 +18749,13 @@ again908:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again908
+	JG           again911
 
-skip907:
+skip910:
 	SUBQ $0x00000001, 8(SP)
-	JG   again906
+	JG   again909
 
-skip905:
+skip908:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z4
@@ -18703,7 +18765,7 @@ skip905:
 	VPADDD       Z4, Z1, Z1
 	VPADDD       Z4, Z3, Z3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip909
+	JE           skip912
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z4
@@ -18718,7 +18780,7 @@ skip905:
 	VPADDD       Z4, Z3, Z3
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip909:
+skip912:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18731,7 +18793,7 @@ skip909:
 	VMULPS    Z4, Z1, Z1
 	VMULPS    Z4, Z3, Z3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip910
+	JE        skip913
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z4
 	VADDPS    Z4, Z0, Z0
@@ -18740,14 +18802,14 @@ skip909:
 	VADDPS    Z4, Z1, Z1
 	VADDPS    Z4, Z3, Z3
 
-skip910:
+skip913:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip911
+	JE           skip914
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18760,7 +18822,7 @@ skip910:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip911:
+skip914:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -18784,13 +18846,13 @@ skip911:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again904
+	JGE          again907
 
-skip903:
+skip906:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip912
+	JL   skip915
 
-again913:
+again916:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -18803,18 +18865,18 @@ again913:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip914
+	JL     skip917
 
-again915:
+again918:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip916
+	JL   skip919
 
-again917:
+again920:
 	VMOVUPS      (AX), Z2
 	VMOVUPS      64(AX), Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -18825,13 +18887,13 @@ again917:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again917
+	JG           again920
 
-skip916:
+skip919:
 	SUBQ $0x00000001, 8(SP)
-	JG   again915
+	JG   again918
 
-skip914:
+skip917:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z2
@@ -18839,7 +18901,7 @@ skip914:
 	VMOVUPS      64(AX), Z2
 	VPADDD       Z2, Z1, Z1
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip918
+	JE           skip921
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z2
@@ -18849,7 +18911,7 @@ skip914:
 	VPADDD       Z2, Z1, Z1
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip918:
+skip921:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	MOVQ      a_Scales+120(FP), AX
@@ -18858,21 +18920,21 @@ skip918:
 	VMOVUPS   64(AX), Z2
 	VMULPS    Z2, Z1, Z1
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip919
+	JE        skip922
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z2
 	VADDPS    Z2, Z0, Z0
 	VMOVUPS   64(AX), Z2
 	VADDPS    Z2, Z1, Z1
 
-skip919:
+skip922:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip920
+	JE           skip923
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18881,7 +18943,7 @@ skip919:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip920:
+skip923:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -18897,19 +18959,19 @@ skip920:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again913
+	JG           again916
 
-skip912:
+skip915:
 	VZEROUPPER
 	RET
 
-skip866:
+skip869:
 	CMPQ a_Columns+8(FP), $0x00000000
-	JLE  skip921
+	JLE  skip924
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip922
+	JL   skip925
 
-again923:
+again926:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18926,9 +18988,9 @@ again923:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip924
+	JL     skip927
 
-again925:
+again928:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18940,9 +19002,9 @@ again925:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip926
+	JL   skip929
 
-again927:
+again930:
 	VMOVUPS      (AX), Z6
 	VBROADCASTSS (R8)(R13*1), Z7
 	VPDPBUSD     Z6, Z7, Z0
@@ -18961,13 +19023,13 @@ again927:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again927
+	JG           again930
 
-skip926:
+skip929:
 	SUBQ $0x00000001, 8(SP)
-	JG   again925
+	JG   again928
 
-skip924:
+skip927:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z6
@@ -18978,7 +19040,7 @@ skip924:
 	VPADDD       Z6, Z4, Z4
 	VPADDD       Z6, Z5, Z5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip928
+	JE           skip931
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z6
@@ -19001,7 +19063,7 @@ skip924:
 	VPADDD       Z6, Z5, Z5
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip928:
+skip931:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -19017,7 +19079,7 @@ skip928:
 	VMULPS    Z6, Z4, Z4
 	VMULPS    Z6, Z5, Z5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip929
+	JE        skip932
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z6
 	VADDPS    Z6, Z0, Z0
@@ -19027,14 +19089,14 @@ skip928:
 	VADDPS    Z6, Z4, Z4
 	VADDPS    Z6, Z5, Z5
 
-skip929:
+skip932:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip930
+	JE           skip933
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z6
@@ -19057,7 +19119,7 @@ skip929:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip930:
+skip933:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -19091,13 +19153,13 @@ skip930:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again923
+	JGE          again926
 
-skip922:
+skip925:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip931
+	JL   skip934
 
-again932:
+again935:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19113,9 +19175,9 @@ again932:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip933
+	JL     skip936
 
-again934:
+again937:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -19126,9 +19188,9 @@ again934:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip935
+	JL   skip938
 
-again936:
+again939:
 	VMOVUPS      (AX), Z5
 	VBROADCASTSS (R8)(R12*1), Z6
 	VPDPBUSD     Z5, Z6, Z0
@@ -19145,13 +19207,13 @@ again936:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again936
+	JG           again939
 
-skip935:
+skip938:
 	SUBQ $0x00000001, 8(SP)
-	JG   again934
+	JG   again937
 
-skip933:
+skip936:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z5
@@ -19161,7 +19223,7 @@ skip933:
 	VPADDD       Z5, Z3, Z3
 	VPADDD       Z5, Z4, Z4
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip937
+	JE           skip940
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z5
@@ -19181,7 +19243,7 @@ skip933:
 	VPADDD       Z5, Z4, Z4
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip937:
+skip940:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -19195,7 +19257,7 @@ skip937:
 	VMULPS    Z5, Z3, Z3
 	VMULPS    Z5, Z4, Z4
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip938
+	JE        skip941
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z5
 	VADDPS    Z5, Z0, Z0
@@ -19204,14 +19266,14 @@ skip937:
 	VADDPS    Z5, Z3, Z3
 	VADDPS    Z5, Z4, Z4
 
-skip938:
+skip941:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Z5
 	VPCMPGTD     laneNumbers<>+0(SB), Z5, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip939
+	JE           skip942
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z5
@@ -19231,7 +19293,7 @@ skip938:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip939:
+skip942:
 	VBROADCASTSS a_Low+160(FP), Z5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
@@ -19261,13 +19323,13 @@ skip939:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again932
+	JGE          again935
 
-skip931:
+skip934:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip940
+	JL   skip943
 
-again941:
+again944:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19282,9 +19344,9 @@ again941:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip942
+	JL     skip945
 
-again943:
+again946:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -19294,9 +19356,9 @@ again943:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip944
+	JL   skip947
 
-again945:
+again948:
 	VMOVUPS      (AX), Z4
 	VBROADCASTSS (R8)(R11*1), Z5
 	VPDPBUSD     Z4, Z5, Z0
@@ -19311,13 +19373,13 @@ again945:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again945
+	JG           again948
 
-skip944:
+skip947:
 	SUBQ $0x00000001, 8(SP)
-	JG   again943
+	JG   again946
 
-skip942:
+skip945:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z4
@@ -19326,7 +19388,7 @@ skip942:
 	VPADDD       Z4, Z2, Z2
 	VPADDD       Z4, Z3, Z3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip946
+	JE           skip949
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z4
@@ -19343,7 +19405,7 @@ skip942:
 	VPADDD       Z4, Z3, Z3
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip946:
+skip949:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -19355,7 +19417,7 @@ skip946:
 	VMULPS    Z4, Z2, Z2
 	VMULPS    Z4, Z3, Z3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip947
+	JE        skip950
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z4
 	VADDPS    Z4, Z0, Z0
@@ -19363,14 +19425,14 @@ skip946:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z4, Z3, Z3
 
-skip947:
+skip950:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip948
+	JE           skip951
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z4
@@ -19387,7 +19449,7 @@ skip947:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip948:
+skip951:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -19413,13 +19475,13 @@ skip948:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again941
+	JGE          again944
 
-skip940:
+skip943:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip949
+	JL   skip952
 
-again950:
+again953:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19433,9 +19495,9 @@ again950:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip951
+	JL     skip954
 
-again952:
+again955:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -19444,9 +19506,9 @@ again952:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip953
+	JL   skip956
 
-again954:
+again957:
 	VMOVUPS      (AX), Z3
 	VBROADCASTSS (R8)(R10*1), Z4
 	VPDPBUSD     Z3, Z4, Z0
@@ -19459,13 +19521,13 @@ again954:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again954
+	JG           again957
 
-skip953:
+skip956:
 	SUBQ $0x00000001, 8(SP)
-	JG   again952
+	JG   again955
 
-skip951:
+skip954:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z3
@@ -19473,7 +19535,7 @@ skip951:
 	VPADDD       Z3, Z1, Z1
 	VPADDD       Z3, Z2, Z2
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip955
+	JE           skip958
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z3
@@ -19487,7 +19549,7 @@ skip951:
 	VPADDD       Z3, Z2, Z2
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip955:
+skip958:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -19497,21 +19559,21 @@ skip955:
 	VMULPS    Z3, Z1, Z1
 	VMULPS    Z3, Z2, Z2
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip956
+	JE        skip959
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z3
 	VADDPS    Z3, Z0, Z0
 	VADDPS    Z3, Z1, Z1
 	VADDPS    Z3, Z2, Z2
 
-skip956:
+skip959:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip957
+	JE           skip960
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z3
@@ -19525,7 +19587,7 @@ skip956:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip957:
+skip960:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -19547,13 +19609,13 @@ skip957:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again950
+	JGE          again953
 
-skip949:
+skip952:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip958
+	JL   skip961
 
-again959:
+again962:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -19566,9 +19628,9 @@ again959:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip960
+	JL     skip963
 
-again961:
+again964:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -19576,9 +19638,9 @@ again961:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip962
+	JL   skip965
 
-again963:
+again966:
 	VMOVUPS      (AX), Z2
 	VBROADCASTSS (R8)(R9*1), Z3
 	VPDPBUSD     Z2, Z3, Z0
@@ -19589,20 +19651,20 @@ again963:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again963
+	JG           again966
 
-skip962:
+skip965:
 	SUBQ $0x00000001, 8(SP)
-	JG   again961
+	JG   again964
 
-skip960:
+skip963:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z2
 	VPADDD       Z2, Z0, Z0
 	VPADDD       Z2, Z1, Z1
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip964
+	JE           skip967
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z2
@@ -19613,7 +19675,7 @@ skip960:
 	VPADDD       Z2, Z1, Z1
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip964:
+skip967:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	MOVQ      a_Scales+120(FP), AX
@@ -19621,20 +19683,20 @@ skip964:
 	VMULPS    Z2, Z0, Z0
 	VMULPS    Z2, Z1, Z1
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip965
+	JE        skip968
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z2
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z2, Z1, Z1
 
-skip965:
+skip968:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip966
+	JE           skip969
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z2
@@ -19645,7 +19707,7 @@ skip965:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip966:
+skip969:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -19663,13 +19725,13 @@ skip966:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again959
+	JGE          again962
 
-skip958:
+skip961:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip967
+	JL   skip970
 
-again968:
+again971:
 	VXORPS Z0, Z0, Z0
 	MOVQ   a_Starts+16(FP), AX
 	MOVQ   AX, (SP)
@@ -19681,18 +19743,18 @@ again968:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip969
+	JL     skip972
 
-again970:
+again973:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip971
+	JL   skip974
 
-again972:
+again975:
 	VMOVUPS      (AX), Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VPDPBUSD     Z1, Z2, Z0
@@ -19701,19 +19763,19 @@ again972:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again972
+	JG           again975
 
-skip971:
+skip974:
 	SUBQ $0x00000001, 8(SP)
-	JG   again970
+	JG   again973
 
-skip969:
+skip972:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z1
 	VPADDD       Z1, Z0, Z0
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip973
+	JE           skip976
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z1
@@ -19721,25 +19783,25 @@ skip969:
 	VPADDD       Z1, Z0, Z0
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip973:
+skip976:
 	VCVTDQ2PS Z0, Z0
 	MOVQ      a_Scales+120(FP), AX
 	VMOVUPS   (AX), Z1
 	VMULPS    Z1, Z0, Z0
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip974
+	JE        skip977
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z1
 	VADDPS    Z1, Z0, Z0
 
-skip974:
+skip977:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Z1
 	VPCMPGTD     laneNumbers<>+0(SB), Z1, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip975
+	JE           skip978
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z1
@@ -19747,7 +19809,7 @@ skip974:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip975:
+skip978:
 	VBROADCASTSS a_Low+160(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+164(FP), Z1
@@ -19760,13 +19822,13 @@ skip975:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again968
+	JG           again971
 
-skip967:
+skip970:
 	VZEROUPPER
 	RET
 
-skip921:
+skip924:
 	VZEROUPPER
 	RET
 
@@ -19780,15 +19842,15 @@ TEXT ·scaleColumnsAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip976
+	JL           skip979
 
-again977:
+again980:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip978
+	JL   skip981
 
-again979:
+again982:
 	VMOVUPS (AX)(CX*4), Z0
 	VMOVUPS 64(AX)(CX*4), Z1
 	VMOVUPS 128(AX)(CX*4), Z2
@@ -19805,13 +19867,13 @@ again979:
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000040, DX
 	CMPQ    DX, $0x00000040
-	JGE     again979
+	JGE     again982
 
-skip978:
+skip981:
 	CMPQ DX, $0x00000010
-	JL   skip980
+	JL   skip983
 
-again981:
+again984:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    a_Factors+40(FP), BX
 	VMULPS  (BX)(CX*4), Z0, Z0
@@ -19819,23 +19881,23 @@ again981:
 	ADDQ    $0x00000010, CX
 	SUBQ    $0x00000010, DX
 	CMPQ    DX, $0x00000010
-	JGE     again981
+	JGE     again984
 
-skip980:
+skip983:
 	CMPQ      DX, $0x00000000
-	JE        skip982
+	JE        skip985
 	VMOVUPS.Z (AX)(CX*4), K1, Z0
 	MOVQ      a_Factors+40(FP), DX
 	VMOVUPS.Z (DX)(CX*4), K1, Z1
 	VMULPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)(CX*4)
 
-skip982:
+skip985:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again977
+	JG   again980
 
-skip976:
+skip979:
 	VZEROUPPER
 	RET
 
@@ -19849,15 +19911,15 @@ TEXT ·leakyReluAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip983
+	JL           skip986
 
-again984:
+again987:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip985
+	JL   skip988
 
-again986:
+again989:
 	VMOVUPS      (AX)(CX*4), Z0
 	VMOVUPS      64(AX)(CX*4), Z1
 	VMOVUPS      128(AX)(CX*4), Z2
@@ -19883,13 +19945,13 @@ again986:
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000040, DX
 	CMPQ         DX, $0x00000040
-	JGE          again986
+	JGE          again989
 
-skip985:
+skip988:
 	CMPQ DX, $0x00000010
-	JL   skip987
+	JL   skip990
 
-again988:
+again991:
 	VMOVUPS      (AX)(CX*4), Z0
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSS a_Slope+32(FP), Z2
@@ -19900,11 +19962,11 @@ again988:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again988
+	JGE          again991
 
-skip987:
+skip990:
 	CMPQ         DX, $0x00000000
-	JE           skip989
+	JE           skip992
 	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSS a_Slope+32(FP), Z2
@@ -19913,12 +19975,12 @@ skip987:
 	VBLENDMPS    Z2, Z0, K2, Z0
 	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip989:
+skip992:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again984
+	JG   again987
 
-skip983:
+skip986:
 	VZEROUPPER
 	RET
 
@@ -19932,15 +19994,15 @@ TEXT ·geluAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip990
+	JL           skip993
 
-again991:
+again994:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip992
+	JL   skip995
 
-again993:
+again996:
 	VMOVUPS      (AX)(CX*4), Z0
 	VMOVUPS      64(AX)(CX*4), Z1
 	VMOVUPS      128(AX)(CX*4), Z2
@@ -20046,13 +20108,13 @@ again993:
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000040, DX
 	CMPQ         DX, $0x00000040
-	JGE          again993
+	JGE          again996
 
-skip992:
+skip995:
 	CMPQ DX, $0x00000010
-	JL   skip994
+	JL   skip997
 
-again995:
+again998:
 	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
@@ -20092,11 +20154,11 @@ again995:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again995
+	JGE          again998
 
-skip994:
+skip997:
 	CMPQ         DX, $0x00000000
-	JE           skip996
+	JE           skip999
 	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
@@ -20134,12 +20196,12 @@ skip994:
 	VFNMADD231PS Z1, Z2, Z0
 	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip996:
+skip999:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again991
+	JG   again994
 
-skip990:
+skip993:
 	VZEROUPPER
 	RET
 
@@ -20153,15 +20215,15 @@ TEXT ·tanhGeluAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip997
+	JL           skip1000
 
-again998:
+again1001:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip999
+	JL   skip1002
 
-again1000:
+again1003:
 	VMOVUPS      (AX)(CX*4), Z0
 	VMOVUPS      64(AX)(CX*4), Z1
 	VMOVUPS      128(AX)(CX*4), Z2
@@ -20277,13 +20339,13 @@ again1000:
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000040, DX
 	CMPQ         DX, $0x00000040
-	JGE          again1000
+	JGE          again1003
 
-skip999:
+skip1002:
 	CMPQ DX, $0x00000010
-	JL   skip1001
+	JL   skip1004
 
-again1002:
+again1005:
 	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
@@ -20327,11 +20389,11 @@ again1002:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again1002
+	JGE          again1005
 
-skip1001:
+skip1004:
 	CMPQ         DX, $0x00000000
-	JE           skip1003
+	JE           skip1006
 	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
@@ -20373,12 +20435,12 @@ skip1001:
 	VFNMADD231PS Z1, Z2, Z0
 	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip1003:
+skip1006:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again998
+	JG   again1001
 
-skip997:
+skip1000:
 	VZEROUPPER
 	RET
 
@@ -20392,15 +20454,15 @@ TEXT ·swishAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip1004
+	JL           skip1007
 
-again1005:
+again1008:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip1006
+	JL   skip1009
 
-again1007:
+again1010:
 	VMOVUPS      (AX)(CX*4), Z0
 	VMOVUPS      64(AX)(CX*4), Z1
 	VMOVUPS      128(AX)(CX*4), Z2
@@ -20479,13 +20541,13 @@ again1007:
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000040, DX
 	CMPQ         DX, $0x00000040
-	JGE          again1007
+	JGE          again1010
 
-skip1006:
+skip1009:
 	CMPQ DX, $0x00000010
-	JL   skip1008
+	JL   skip1011
 
-again1009:
+again1012:
 	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS a_Slope+32(FP), Z1
 	VBROADCASTSS xbfb8aa3b<>+0(SB), Z2
@@ -20516,11 +20578,11 @@ again1009:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again1009
+	JGE          again1012
 
-skip1008:
+skip1011:
 	CMPQ         DX, $0x00000000
-	JE           skip1010
+	JE           skip1013
 	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS a_Slope+32(FP), Z1
 	VBROADCASTSS xbfb8aa3b<>+0(SB), Z2
@@ -20549,12 +20611,12 @@ skip1008:
 	VDIVPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip1010:
+skip1013:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again1005
+	JG   again1008
 
-skip1004:
+skip1007:
 	VZEROUPPER
 	RET
 
@@ -20568,15 +20630,15 @@ TEXT ·hardSwishAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip1011
+	JL           skip1014
 
-again1012:
+again1015:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip1013
+	JL   skip1016
 
-again1014:
+again1017:
 	VMOVUPS      (AX)(CX*4), Z0
 	VMOVUPS      64(AX)(CX*4), Z1
 	VMOVUPS      128(AX)(CX*4), Z2
@@ -20611,13 +20673,13 @@ again1014:
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000040, DX
 	CMPQ         DX, $0x00000040
-	JGE          again1014
+	JGE          again1017
 
-skip1013:
+skip1016:
 	CMPQ DX, $0x00000010
-	JL   skip1015
+	JL   skip1018
 
-again1016:
+again1019:
 	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS x3e2aaaab<>+0(SB), Z1
 	VBROADCASTSS x3f000000<>+0(SB), Z2
@@ -20631,11 +20693,11 @@ again1016:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again1016
+	JGE          again1019
 
-skip1015:
+skip1018:
 	CMPQ         DX, $0x00000000
-	JE           skip1017
+	JE           skip1020
 	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS x3e2aaaab<>+0(SB), Z1
 	VBROADCASTSS x3f000000<>+0(SB), Z2
@@ -20647,12 +20709,12 @@ skip1015:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip1017:
+skip1020:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again1012
+	JG   again1015
 
-skip1011:
+skip1014:
 	VZEROUPPER
 	RET
 
@@ -20661,18 +20723,18 @@ skip1011:
 TEXT ·exponentiateAVX512(SB), $0-48
 	XORQ AX, AX
 	CMPQ a_Columns+16(FP), $0x00000010
-	JL   skip1018
+	JL   skip1021
 
-again1019:
+again1022:
 	MOVQ    a_Greatest+24(FP), CX
 	VMOVUPS (CX)(AX*1), Z0
 	MOVQ    a_Keys+8(FP), DX
 	MOVQ    a_Start+0(FP), CX
 	LEAQ    (CX)(AX*1), CX
 	CMPQ    DX, $0x00000004
-	JL      skip1020
+	JL      skip1023
 
-again1021:
+again1024:
 	VMOVUPS (CX), Z1
 	VMAXPS  256(CX), Z1, Z1
 	VMAXPS  512(CX), Z1, Z1
@@ -20681,20 +20743,20 @@ again1021:
 	ADDQ    $0x00000400, CX
 	SUBQ    $0x00000004, DX
 	CMPQ    DX, $0x00000004
-	JGE     again1021
+	JGE     again1024
 
-skip1020:
+skip1023:
 	CMPQ DX, $0x00000001
-	JL   skip1022
+	JL   skip1025
 
-again1023:
+again1026:
 	VMOVUPS (CX), Z1
 	VMAXPS  Z1, Z0, Z0
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000001, DX
-	JG      again1023
+	JG      again1026
 
-skip1022:
+skip1025:
 	MOVQ         a_Greatest+24(FP), CX
 	VMOVUPS      (CX)(AX*1), Z1
 	VSUBPS       Z0, Z1, Z1
@@ -20725,9 +20787,9 @@ skip1022:
 	MOVQ         a_Start+0(FP), CX
 	LEAQ         (CX)(AX*1), CX
 	CMPQ         DX, $0x00000004
-	JL           skip1024
+	JL           skip1027
 
-again1025:
+again1028:
 	VMOVUPS      (CX), Z3
 	VSUBPS       Z0, Z3, Z3
 	VMOVUPS      256(CX), Z4
@@ -20798,13 +20860,13 @@ again1025:
 	ADDQ         $0x00000400, CX
 	SUBQ         $0x00000004, DX
 	CMPQ         DX, $0x00000004
-	JGE          again1025
+	JGE          again1028
 
-skip1024:
+skip1027:
 	CMPQ DX, $0x00000001
-	JL   skip1026
+	JL   skip1029
 
-again1027:
+again1030:
 	VMOVUPS      (CX), Z3
 	VSUBPS       Z0, Z3, Z3
 	VBROADCASTSS x3fb8aa3b<>+0(SB), Z4
@@ -20829,9 +20891,9 @@ again1027:
 	VADDPS       Z3, Z2, Z2
 	ADDQ         $0x00000100, CX
 	SUBQ         $0x00000001, DX
-	JG           again1027
+	JG           again1030
 
-skip1026:
+skip1029:
 	MOVQ        a_Sums+32(FP), CX
 	VFMADD231PS (CX)(AX*1), Z1, Z2
 	MOVQ        a_Sums+32(FP), CX
@@ -20839,9 +20901,9 @@ skip1026:
 	ADDQ        $0x00000040, AX
 	SUBQ        $0x00000010, a_Columns+16(FP)
 	CMPQ        a_Columns+16(FP), $0x00000010
-	JGE         again1019
+	JGE         again1022
 
-skip1018:
+skip1021:
 	VZEROUPPER
 	RET
 
@@ -20856,26 +20918,26 @@ TEXT ·normalizeAVX512(SB), $0-56
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	VXORPS       Z0, Z0, Z0
 	CMPL         a_MeanShare+44(FP), $0x00000000
-	JE           skip1028
+	JE           skip1031
 	MOVQ         a_Count+32(FP), DX
 	XORQ         CX, CX
 	CMPQ         DX, $0x00000010
-	JL           skip1029
+	JL           skip1032
 
-again1030:
+again1033:
 	VADDPS (AX)(CX*4), Z0, Z0
 	ADDQ   $0x00000010, CX
 	SUBQ   $0x00000010, DX
 	CMPQ   DX, $0x00000010
-	JGE    again1030
+	JGE    again1033
 
-skip1029:
+skip1032:
 	CMPQ      DX, $0x00000000
-	JE        skip1031
+	JE        skip1034
 	VMOVUPS.Z (AX)(CX*4), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip1031:
+skip1034:
 	VSHUFF32X4   $0x4e, Z0, Z0, Z1
 	VADDPS       Z1, Z0, Z0
 	VSHUFF32X4   $0xb1, Z0, Z0, Z1
@@ -20887,31 +20949,31 @@ skip1031:
 	VBROADCASTSS a_MeanShare+44(FP), Z1
 	VMULPS       Z1, Z0, Z0
 
-skip1028:
+skip1031:
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Count+32(FP), DX
 	XORQ   CX, CX
 	CMPQ   DX, $0x00000010
-	JL     skip1032
+	JL     skip1035
 
-again1033:
+again1036:
 	VMOVUPS     (AX)(CX*4), Z2
 	VSUBPS      Z0, Z2, Z2
 	VFMADD231PS Z2, Z2, Z1
 	ADDQ        $0x00000010, CX
 	SUBQ        $0x00000010, DX
 	CMPQ        DX, $0x00000010
-	JGE         again1033
+	JGE         again1036
 
-skip1032:
+skip1035:
 	CMPQ        DX, $0x00000000
-	JE          skip1034
+	JE          skip1037
 	VMOVUPS.Z   (AX)(CX*4), K1, Z2
 	VSUBPS      Z0, Z2, Z2
 	VMOVAPS.Z   Z2, K1, Z2
 	VFMADD231PS Z2, Z2, Z1
 
-skip1034:
+skip1037:
 	VSHUFF32X4   $0x4e, Z1, Z1, Z2
 	VADDPS       Z2, Z1, Z1
 	VSHUFF32X4   $0xb1, Z1, Z1, Z2
@@ -20932,9 +20994,9 @@ skip1034:
 	MOVQ         a_Count+32(FP), DI
 	XORQ         SI, SI
 	CMPQ         DI, $0x00000010
-	JL           skip1035
+	JL           skip1038
 
-again1036:
+again1039:
 	VMOVUPS     (AX)(SI*4), Z1
 	VSUBPS      Z0, Z1, Z1
 	VMULPS      Z2, Z1, Z1
@@ -20944,11 +21006,11 @@ again1036:
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000010, DI
 	CMPQ        DI, $0x00000010
-	JGE         again1036
+	JGE         again1039
 
-skip1035:
+skip1038:
 	CMPQ        DI, $0x00000000
-	JE          skip1037
+	JE          skip1040
 	VMOVUPS.Z   (AX)(SI*4), K1, Z1
 	VSUBPS      Z0, Z1, Z1
 	VMOVAPS.Z   Z1, K1, Z1
@@ -20958,7 +21020,7 @@ skip1035:
 	VFMADD213PS Z0, Z2, Z1
 	VMOVUPS     Z1, K1, (BX)(SI*4)
 
-skip1037:
+skip1040:
 	VZEROUPPER
 	RET
 
@@ -20971,15 +21033,15 @@ TEXT ·depthwiseAVX512(SB), $0-80
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Pixels+0(FP), $0x00000006
-	JL           skip1038
+	JL           skip1041
 
-again1039:
+again1042:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1040
+	JL   skip1043
 
-again1041:
+again1044:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Z0
 	VMOVAPS Z0, Z1
@@ -20993,9 +21055,9 @@ again1041:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip1042
+	JL      skip1045
 
-again1043:
+again1046:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
 	VMOVUPS     (R8)(AX*4), Z6
@@ -21011,9 +21073,9 @@ again1043:
 	VFMADD231PS (R8)(BX*2), Z6, Z5
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again1043
+	JG          again1046
 
-skip1042:
+skip1045:
 	VBROADCASTSS a_Low+72(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -21043,11 +21105,11 @@ skip1042:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1041
+	JGE          again1044
 
-skip1040:
+skip1043:
 	CMPQ      CX, $0x00000000
-	JE        skip1044
+	JE        skip1047
 	MOVQ      a_Bias+56(FP), CX
 	VMOVUPS.Z (CX)(AX*4), K1, Z0
 	VMOVAPS   Z0, Z1
@@ -21061,9 +21123,9 @@ skip1040:
 	LEAQ      (CX)(AX*4), CX
 	MOVQ      a_TapCount+40(FP), SI
 	CMPQ      SI, $0x00000001
-	JL        skip1045
+	JL        skip1048
 
-again1046:
+again1049:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMOVUPS.Z   (DI)(AX*4), K1, Z6
@@ -21085,9 +21147,9 @@ again1046:
 	VFMADD231PS Z7, Z6, Z5
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again1046
+	JG          again1049
 
-skip1045:
+skip1048:
 	VBROADCASTSS a_Low+72(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -21115,7 +21177,7 @@ skip1045:
 	VMOVUPS      Z4, K1, (AX)(CX*1)
 	VMOVUPS      Z5, K1, (AX)(CX*2)
 
-skip1044:
+skip1047:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000006, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21124,19 +21186,19 @@ skip1044:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000006, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000006
-	JGE    again1039
+	JGE    again1042
 
-skip1038:
+skip1041:
 	CMPQ a_Pixels+0(FP), $0x00000004
-	JL   skip1047
+	JL   skip1050
 
-again1048:
+again1051:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1049
+	JL   skip1052
 
-again1050:
+again1053:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Z0
 	VMOVAPS Z0, Z1
@@ -21148,9 +21210,9 @@ again1050:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip1051
+	JL      skip1054
 
-again1052:
+again1055:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
 	VMOVUPS     (R8)(AX*4), Z4
@@ -21164,9 +21226,9 @@ again1052:
 	VFMADD231PS (R8), Z4, Z3
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again1052
+	JG          again1055
 
-skip1051:
+skip1054:
 	VBROADCASTSS a_Low+72(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -21190,11 +21252,11 @@ skip1051:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1050
+	JGE          again1053
 
-skip1049:
+skip1052:
 	CMPQ      CX, $0x00000000
-	JE        skip1053
+	JE        skip1056
 	MOVQ      a_Bias+56(FP), CX
 	VMOVUPS.Z (CX)(AX*4), K1, Z0
 	VMOVAPS   Z0, Z1
@@ -21206,9 +21268,9 @@ skip1049:
 	LEAQ      (CX)(AX*4), CX
 	MOVQ      a_TapCount+40(FP), SI
 	CMPQ      SI, $0x00000001
-	JL        skip1054
+	JL        skip1057
 
-again1055:
+again1058:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMOVUPS.Z   (DI)(AX*4), K1, Z4
@@ -21226,9 +21288,9 @@ again1055:
 	VFMADD231PS Z5, Z4, Z3
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again1055
+	JG          again1058
 
-skip1054:
+skip1057:
 	VBROADCASTSS a_Low+72(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -21250,7 +21312,7 @@ skip1054:
 	ADDQ         CX, AX
 	VMOVUPS      Z3, K1, (AX)
 
-skip1053:
+skip1056:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21259,19 +21321,19 @@ skip1053:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000004, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000004
-	JGE    again1048
+	JGE    again1051
 
-skip1047:
+skip1050:
 	CMPQ a_Pixels+0(FP), $0x00000002
-	JL   skip1056
+	JL   skip1059
 
-again1057:
+again1060:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1058
+	JL   skip1061
 
-again1059:
+again1062:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Z0
 	VMOVAPS Z0, Z1
@@ -21281,9 +21343,9 @@ again1059:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip1060
+	JL      skip1063
 
-again1061:
+again1064:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
 	VMOVUPS     (R8)(AX*4), Z2
@@ -21293,9 +21355,9 @@ again1061:
 	VFMADD231PS (R8)(BX*1), Z2, Z1
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again1061
+	JG          again1064
 
-skip1060:
+skip1063:
 	VBROADCASTSS a_Low+72(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -21311,11 +21373,11 @@ skip1060:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1059
+	JGE          again1062
 
-skip1058:
+skip1061:
 	CMPQ      CX, $0x00000000
-	JE        skip1062
+	JE        skip1065
 	MOVQ      a_Bias+56(FP), CX
 	VMOVUPS.Z (CX)(AX*4), K1, Z0
 	VMOVAPS   Z0, Z1
@@ -21325,9 +21387,9 @@ skip1058:
 	LEAQ      (CX)(AX*4), CX
 	MOVQ      a_TapCount+40(FP), SI
 	CMPQ      SI, $0x00000001
-	JL        skip1063
+	JL        skip1066
 
-again1064:
+again1067:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMOVUPS.Z   (DI)(AX*4), K1, Z2
@@ -21339,9 +21401,9 @@ again1064:
 	VFMADD231PS Z3, Z2, Z1
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again1064
+	JG          again1067
 
-skip1063:
+skip1066:
 	VBROADCASTSS a_Low+72(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -21355,7 +21417,7 @@ skip1063:
 	VMOVUPS      Z0, K1, (AX)
 	VMOVUPS      Z1, K1, (AX)(CX*1)
 
-skip1062:
+skip1065:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000002, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21364,19 +21426,19 @@ skip1062:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000002, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000002
-	JGE    again1057
+	JGE    again1060
 
-skip1056:
+skip1059:
 	CMPQ a_Pixels+0(FP), $0x00000001
-	JL   skip1065
+	JL   skip1068
 
-again1066:
+again1069:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1067
+	JL   skip1070
 
-again1068:
+again1071:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Z0
 	MOVQ    a_InStride+24(FP), DX
@@ -21385,9 +21447,9 @@ again1068:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), SI
 	CMPQ    SI, $0x00000001
-	JL      skip1069
+	JL      skip1072
 
-again1070:
+again1073:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMOVUPS     (DI)(AX*4), Z1
@@ -21396,9 +21458,9 @@ again1070:
 	VFMADD231PS (DI), Z1, Z0
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again1070
+	JG          again1073
 
-skip1069:
+skip1072:
 	VBROADCASTSS a_Low+72(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+76(FP), Z1
@@ -21411,11 +21473,11 @@ skip1069:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1068
+	JGE          again1071
 
-skip1067:
+skip1070:
 	CMPQ      CX, $0x00000000
-	JE        skip1071
+	JE        skip1074
 	MOVQ      a_Bias+56(FP), CX
 	VMOVUPS.Z (CX)(AX*4), K1, Z0
 	MOVQ      a_InStride+24(FP), CX
@@ -21424,9 +21486,9 @@ skip1067:
 	LEAQ      (CX)(AX*4), CX
 	MOVQ      a_TapCount+40(FP), BX
 	CMPQ      BX, $0x00000001
-	JL        skip1072
+	JL        skip1075
 
-again1073:
+again1076:
 	MOVQ        8(DX), SI
 	ADDQ        a_Weights+48(FP), SI
 	VMOVUPS.Z   (SI)(AX*4), K1, Z1
@@ -21436,9 +21498,9 @@ again1073:
 	VFMADD231PS Z2, Z1, Z0
 	ADDQ        $0x00000010, DX
 	SUBQ        $0x00000001, BX
-	JG          again1073
+	JG          again1076
 
-skip1072:
+skip1075:
 	VBROADCASTSS a_Low+72(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+76(FP), Z1
@@ -21449,16 +21511,16 @@ skip1072:
 	SHLQ         $0x02, CX
 	VMOVUPS      Z0, K1, (AX)
 
-skip1071:
+skip1074:
 	MOVQ   a_InStride+24(FP), AX
 	ADDQ   AX, a_In+16(FP)
 	MOVQ   a_Channels+8(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000001, a_Pixels+0(FP)
-	JG     again1066
+	JG     again1069
 
-skip1065:
+skip1068:
 	VZEROUPPER
 	RET
 
@@ -21471,15 +21533,15 @@ TEXT ·maxPoolAVX512(SB), $0-80
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Pixels+0(FP), $0x00000006
-	JL           skip1074
+	JL           skip1077
 
-again1075:
+again1078:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1076
+	JL   skip1079
 
-again1077:
+again1080:
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	VMOVAPS      Z0, Z2
@@ -21492,9 +21554,9 @@ again1077:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), DI
 	CMPQ         DI, $0x00000001
-	JL           skip1078
+	JL           skip1081
 
-again1079:
+again1082:
 	MOVQ      (SI), R8
 	ADDQ      DX, R8
 	VMOVUPS   (R8), Z6
@@ -21525,9 +21587,9 @@ again1079:
 	VBLENDMPS Z6, Z5, K2, Z5
 	ADDQ      $0x00000010, SI
 	SUBQ      $0x00000001, DI
-	JG        again1079
+	JG        again1082
 
-skip1078:
+skip1081:
 	VBROADCASTSS a_Low+72(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -21557,11 +21619,11 @@ skip1078:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1077
+	JGE          again1080
 
-skip1076:
+skip1079:
 	CMPQ         CX, $0x00000000
-	JE           skip1080
+	JE           skip1083
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	VMOVAPS      Z0, Z2
@@ -21574,9 +21636,9 @@ skip1076:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip1081
+	JL           skip1084
 
-again1082:
+again1085:
 	MOVQ      (BX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z6
@@ -21607,9 +21669,9 @@ again1082:
 	VBLENDMPS Z6, Z5, K2, Z5
 	ADDQ      $0x00000010, BX
 	SUBQ      $0x00000001, SI
-	JG        again1082
+	JG        again1085
 
-skip1081:
+skip1084:
 	VBROADCASTSS a_Low+72(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -21637,7 +21699,7 @@ skip1081:
 	VMOVUPS      Z4, K1, (AX)(CX*1)
 	VMOVUPS      Z5, K1, (AX)(CX*2)
 
-skip1080:
+skip1083:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000006, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21646,19 +21708,19 @@ skip1080:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000006, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000006
-	JGE    again1075
+	JGE    again1078
 
-skip1074:
+skip1077:
 	CMPQ a_Pixels+0(FP), $0x00000004
-	JL   skip1083
+	JL   skip1086
 
-again1084:
+again1087:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1085
+	JL   skip1088
 
-again1086:
+again1089:
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	VMOVAPS      Z0, Z2
@@ -21669,9 +21731,9 @@ again1086:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), DI
 	CMPQ         DI, $0x00000001
-	JL           skip1087
+	JL           skip1090
 
-again1088:
+again1091:
 	MOVQ      (SI), R8
 	ADDQ      DX, R8
 	VMOVUPS   (R8), Z4
@@ -21694,9 +21756,9 @@ again1088:
 	VBLENDMPS Z4, Z3, K2, Z3
 	ADDQ      $0x00000010, SI
 	SUBQ      $0x00000001, DI
-	JG        again1088
+	JG        again1091
 
-skip1087:
+skip1090:
 	VBROADCASTSS a_Low+72(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -21720,11 +21782,11 @@ skip1087:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1086
+	JGE          again1089
 
-skip1085:
+skip1088:
 	CMPQ         CX, $0x00000000
-	JE           skip1089
+	JE           skip1092
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	VMOVAPS      Z0, Z2
@@ -21735,9 +21797,9 @@ skip1085:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip1090
+	JL           skip1093
 
-again1091:
+again1094:
 	MOVQ      (BX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z4
@@ -21760,9 +21822,9 @@ again1091:
 	VBLENDMPS Z4, Z3, K2, Z3
 	ADDQ      $0x00000010, BX
 	SUBQ      $0x00000001, SI
-	JG        again1091
+	JG        again1094
 
-skip1090:
+skip1093:
 	VBROADCASTSS a_Low+72(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -21784,7 +21846,7 @@ skip1090:
 	ADDQ         CX, AX
 	VMOVUPS      Z3, K1, (AX)
 
-skip1089:
+skip1092:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21793,19 +21855,19 @@ skip1089:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000004, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000004
-	JGE    again1084
+	JGE    again1087
 
-skip1083:
+skip1086:
 	CMPQ a_Pixels+0(FP), $0x00000002
-	JL   skip1092
+	JL   skip1095
 
-again1093:
+again1096:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1094
+	JL   skip1097
 
-again1095:
+again1098:
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	MOVQ         a_InStride+24(FP), BX
@@ -21814,9 +21876,9 @@ again1095:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), DI
 	CMPQ         DI, $0x00000001
-	JL           skip1096
+	JL           skip1099
 
-again1097:
+again1100:
 	MOVQ      (SI), R8
 	ADDQ      DX, R8
 	VMOVUPS   (R8), Z2
@@ -21829,9 +21891,9 @@ again1097:
 	VBLENDMPS Z2, Z1, K2, Z1
 	ADDQ      $0x00000010, SI
 	SUBQ      $0x00000001, DI
-	JG        again1097
+	JG        again1100
 
-skip1096:
+skip1099:
 	VBROADCASTSS a_Low+72(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -21847,11 +21909,11 @@ skip1096:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1095
+	JGE          again1098
 
-skip1094:
+skip1097:
 	CMPQ         CX, $0x00000000
-	JE           skip1098
+	JE           skip1101
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	MOVQ         a_InStride+24(FP), DX
@@ -21860,9 +21922,9 @@ skip1094:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip1099
+	JL           skip1102
 
-again1100:
+again1103:
 	MOVQ      (BX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z2
@@ -21875,9 +21937,9 @@ again1100:
 	VBLENDMPS Z2, Z1, K2, Z1
 	ADDQ      $0x00000010, BX
 	SUBQ      $0x00000001, SI
-	JG        again1100
+	JG        again1103
 
-skip1099:
+skip1102:
 	VBROADCASTSS a_Low+72(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -21891,7 +21953,7 @@ skip1099:
 	VMOVUPS      Z0, K1, (AX)
 	VMOVUPS      Z1, K1, (AX)(CX*1)
 
-skip1098:
+skip1101:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000002, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21900,19 +21962,19 @@ skip1098:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000002, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000002
-	JGE    again1093
+	JGE    again1096
 
-skip1092:
+skip1095:
 	CMPQ a_Pixels+0(FP), $0x00000001
-	JL   skip1101
+	JL   skip1104
 
-again1102:
+again1105:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1103
+	JL   skip1106
 
-again1104:
+again1107:
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	MOVQ         a_InStride+24(FP), DX
 	MOVQ         a_Taps+32(FP), BX
@@ -21920,9 +21982,9 @@ again1104:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip1105
+	JL           skip1108
 
-again1106:
+again1109:
 	MOVQ      (BX), DI
 	ADDQ      DX, DI
 	VMOVUPS   (DI), Z1
@@ -21931,9 +21993,9 @@ again1106:
 	VBLENDMPS Z1, Z0, K2, Z0
 	ADDQ      $0x00000010, BX
 	SUBQ      $0x00000001, SI
-	JG        again1106
+	JG        again1109
 
-skip1105:
+skip1108:
 	VBROADCASTSS a_Low+72(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+76(FP), Z1
@@ -21946,11 +22008,11 @@ skip1105:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1104
+	JGE          again1107
 
-skip1103:
+skip1106:
 	CMPQ         CX, $0x00000000
-	JE           skip1107
+	JE           skip1110
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	MOVQ         a_InStride+24(FP), CX
 	MOVQ         a_Taps+32(FP), DX
@@ -21958,9 +22020,9 @@ skip1103:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), BX
 	CMPQ         BX, $0x00000001
-	JL           skip1108
+	JL           skip1111
 
-again1109:
+again1112:
 	MOVQ      (DX), SI
 	ADDQ      CX, SI
 	VMOVUPS.Z (SI), K1, Z1
@@ -21969,9 +22031,9 @@ again1109:
 	VBLENDMPS Z1, Z0, K2, Z0
 	ADDQ      $0x00000010, DX
 	SUBQ      $0x00000001, BX
-	JG        again1109
+	JG        again1112
 
-skip1108:
+skip1111:
 	VBROADCASTSS a_Low+72(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+76(FP), Z1
@@ -21982,16 +22044,78 @@ skip1108:
 	SHLQ         $0x02, CX
 	VMOVUPS      Z0, K1, (AX)
 
-skip1107:
+skip1110:
 	MOVQ   a_InStride+24(FP), AX
 	ADDQ   AX, a_In+16(FP)
 	MOVQ   a_Channels+8(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000001, a_Pixels+0(FP)
-	JG     again1102
+	JG     again1105
 
-skip1101:
+skip1104:
+	VZEROUPPER
+	RET
+
+// func blendAVX512(a Corners)
+// Requires: AVX, AVX512F
+TEXT ·blendAVX512(SB), $0-48
+	MOVQ         a_Upper+0(FP), AX
+	MOVQ         a_Lower+8(FP), CX
+	MOVQ         a_Out+24(FP), DX
+	MOVQ         a_Right+16(FP), BX
+	MOVQ         a_Right+16(FP), SI
+	ADDQ         AX, BX
+	ADDQ         CX, SI
+	VBROADCASTSS a_Across+40(FP), Z0
+	VBROADCASTSS x3f800000<>+0(SB), Z1
+	VSUBPS       Z0, Z1, Z1
+	VBROADCASTSS a_Down+44(FP), Z2
+	VBROADCASTSS x3f800000<>+0(SB), Z3
+	VSUBPS       Z2, Z3, Z3
+	MOVQ         a_Channels+32(FP), DI
+	ANDQ         $+15, DI
+	VMOVD        DI, X4
+	VPBROADCASTD X4, Z4
+	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
+	MOVQ         a_Channels+32(FP), R8
+	XORQ         DI, DI
+	CMPQ         R8, $0x00000010
+	JL           skip1113
+
+again1114:
+	VMOVUPS     (AX)(DI*4), Z4
+	VMOVUPS     (BX)(DI*4), Z5
+	VMULPS      Z1, Z4, Z4
+	VFMADD231PS Z0, Z5, Z4
+	VMOVUPS     (CX)(DI*4), Z5
+	VMOVUPS     (SI)(DI*4), Z6
+	VMULPS      Z1, Z5, Z5
+	VFMADD231PS Z0, Z6, Z5
+	VMULPS      Z3, Z4, Z4
+	VFMADD231PS Z2, Z5, Z4
+	VMOVUPS     Z4, (DX)(DI*4)
+	ADDQ        $0x00000010, DI
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000010
+	JGE         again1114
+
+skip1113:
+	CMPQ        R8, $0x00000000
+	JE          skip1115
+	VMOVUPS.Z   (AX)(DI*4), K1, Z4
+	VMOVUPS.Z   (BX)(DI*4), K1, Z5
+	VMULPS      Z1, Z4, Z4
+	VFMADD231PS Z0, Z5, Z4
+	VMOVUPS.Z   (CX)(DI*4), K1, Z5
+	VMOVUPS.Z   (SI)(DI*4), K1, Z6
+	VMULPS      Z1, Z5, Z5
+	VFMADD231PS Z0, Z6, Z5
+	VMULPS      Z3, Z4, Z4
+	VFMADD231PS Z2, Z5, Z4
+	VMOVUPS     Z4, K1, (DX)(DI*4)
+
+skip1115:
 	VZEROUPPER
 	RET
 
@@ -22004,18 +22128,18 @@ TEXT ·measureAVX512(SB), $0-32
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Count+8(FP), DX
 	CMPQ   DX, $0x00000010
-	JL     skip1110
+	JL     skip1116
 
-again1111:
+again1117:
 	VMOVUPS (AX), Z2
 	VMINPS  Z0, Z2, Z0
 	VMAXPS  Z1, Z2, Z1
 	ADDQ    $0x00000040, AX
 	SUBQ    $0x00000010, DX
 	CMPQ    DX, $0x00000010
-	JGE     again1111
+	JGE     again1117
 
-skip1110:
+skip1116:
 	VSHUFF32X4 $0x4e, Z0, Z0, Z2
 	VMINPS     Z2, Z0, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z2
@@ -22048,9 +22172,9 @@ TEXT ·quantizeAVX512(SB), $0-32
 	VBROADCASTSS x437f0000<>+0(SB), Z3
 	MOVQ         a_Count+8(FP), DX
 	CMPQ         DX, $0x00000010
-	JL           skip1112
+	JL           skip1118
 
-again1113:
+again1119:
 	VMOVUPS     (AX), Z4
 	VDIVPS      Z0, Z4, Z4
 	VRNDSCALEPS $0x08, Z4, Z4
@@ -22063,9 +22187,9 @@ again1113:
 	ADDQ        $0x00000010, CX
 	SUBQ        $0x00000010, DX
 	CMPQ        DX, $0x00000010
-	JGE         again1113
+	JGE         again1119
 
-skip1112:
+skip1118:
 	VZEROUPPER
 	RET
 
@@ -22079,9 +22203,9 @@ TEXT ·toWinograd2AVX512(SB), $1088-56
 	ANDQ $-64, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1114
+	JL   skip1120
 
-again1115:
+again1121:
 	MOVQ    (AX), DI
 	VMOVUPS (DI)(SI*1), Z0
 	MOVQ    8(AX), DI
@@ -22261,9 +22385,9 @@ again1115:
 	ADDQ    $0x00000040, SI
 	SUBQ    $0x00000010, a_Channels+0(FP)
 	CMPQ    a_Channels+0(FP), $0x00000010
-	JGE     again1115
+	JGE     again1121
 
-skip1114:
+skip1120:
 	VZEROUPPER
 	RET
 
@@ -22279,9 +22403,9 @@ TEXT ·fromWinograd2AVX512(SB), $576-56
 	ANDQ $-64, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1116
+	JL   skip1122
 
-again1117:
+again1123:
 	IMUL3Q  $0x00000000, DX, R9
 	ADDQ    CX, R9
 	VMOVUPS (R9)(R8*1), Z0
@@ -22371,11 +22495,11 @@ again1117:
 	VADDPS  Z2, Z0, Z0
 	VADDPS  (BX)(R8*1), Z0, Z0
 	TESTQ   SI, SI
-	JE      skip1118
+	JE      skip1124
 	MOVQ    (SI), R9
 	VADDPS  (R9)(R8*1), Z0, Z0
 
-skip1118:
+skip1124:
 	VBROADCASTSS a_Low+48(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VBROADCASTSS a_High+52(FP), Z4
@@ -22387,11 +22511,11 @@ skip1118:
 	VADDPS       Z3, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1119
+	JE           skip1125
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1119:
+skip1125:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -22407,11 +22531,11 @@ skip1119:
 	VADDPS       Z2, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1120
+	JE           skip1126
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1120:
+skip1126:
 	VBROADCASTSS a_Low+48(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VBROADCASTSS a_High+52(FP), Z4
@@ -22423,11 +22547,11 @@ skip1120:
 	VADDPS       Z3, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1121
+	JE           skip1127
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1121:
+skip1127:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -22437,9 +22561,9 @@ skip1121:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x00000010, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000010
-	JGE          again1117
+	JGE          again1123
 
-skip1116:
+skip1122:
 	VZEROUPPER
 	RET
 
@@ -22453,9 +22577,9 @@ TEXT ·toWinograd4AVX512(SB), $2368-56
 	ANDQ $-64, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1122
+	JL   skip1128
 
-again1123:
+again1129:
 	MOVQ         (AX), DI
 	VMOVUPS      (DI)(SI*1), Z0
 	MOVQ         8(AX), DI
@@ -23167,9 +23291,9 @@ again1123:
 	ADDQ         $0x00000040, SI
 	SUBQ         $0x00000010, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000010
-	JGE          again1123
+	JGE          again1129
 
-skip1122:
+skip1128:
 	VZEROUPPER
 	RET
 
@@ -23185,9 +23309,9 @@ TEXT ·fromWinograd4AVX512(SB), $1600-56
 	ANDQ $-64, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1124
+	JL   skip1130
 
-again1125:
+again1131:
 	IMUL3Q       $0x00000000, DX, R9
 	ADDQ         CX, R9
 	VMOVUPS      (R9)(R8*1), Z0
@@ -23525,11 +23649,11 @@ again1125:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1126
+	JE           skip1132
 	MOVQ         (SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1126:
+skip1132:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23547,11 +23671,11 @@ skip1126:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1127
+	JE           skip1133
 	MOVQ         32(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1127:
+skip1133:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23569,11 +23693,11 @@ skip1127:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1128
+	JE           skip1134
 	MOVQ         64(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1128:
+skip1134:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23591,11 +23715,11 @@ skip1128:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1129
+	JE           skip1135
 	MOVQ         96(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1129:
+skip1135:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -23615,11 +23739,11 @@ skip1129:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1130
+	JE           skip1136
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1130:
+skip1136:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23637,11 +23761,11 @@ skip1130:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1131
+	JE           skip1137
 	MOVQ         40(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1131:
+skip1137:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23659,11 +23783,11 @@ skip1131:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1132
+	JE           skip1138
 	MOVQ         72(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1132:
+skip1138:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23681,11 +23805,11 @@ skip1132:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1133
+	JE           skip1139
 	MOVQ         104(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1133:
+skip1139:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -23705,11 +23829,11 @@ skip1133:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1134
+	JE           skip1140
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1134:
+skip1140:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23727,11 +23851,11 @@ skip1134:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1135
+	JE           skip1141
 	MOVQ         48(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1135:
+skip1141:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23749,11 +23873,11 @@ skip1135:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1136
+	JE           skip1142
 	MOVQ         80(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1136:
+skip1142:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23771,11 +23895,11 @@ skip1136:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1137
+	JE           skip1143
 	MOVQ         112(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1137:
+skip1143:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -23795,11 +23919,11 @@ skip1137:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1138
+	JE           skip1144
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1138:
+skip1144:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23817,11 +23941,11 @@ skip1138:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1139
+	JE           skip1145
 	MOVQ         56(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1139:
+skip1145:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23839,11 +23963,11 @@ skip1139:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1140
+	JE           skip1146
 	MOVQ         88(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1140:
+skip1146:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23861,11 +23985,11 @@ skip1140:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1141
+	JE           skip1147
 	MOVQ         120(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1141:
+skip1147:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -23875,9 +23999,9 @@ skip1141:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x00000010, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000010
-	JGE          again1125
+	JGE          again1131
 
-skip1124:
+skip1130:
 	VZEROUPPER
 	RET
 

@@ -32,8 +32,7 @@ func matmulLoad(rows, columns, depth, kind int) func(*trial) (*call, int) {
 func bytesLoad(rows, columns, depth int) func(*trial) (*call, int) {
 	return func(t *trial) (*call, int) {
 		c := newCall("quantized_matmul_v1", rows, depth, columns, true, false, bytesOf(t.floats(rows*depth/4, 1)))
-		c.add(t.floats(1, 1), guarded[uint8](t, 1), t.floats(depth*columns/4, 1), t.floats(columns, 1))
-		c.add(guarded[int32](t, columns), guarded[int32](t, columns))
+		c.add(t.floats(depth*columns/4, 1), t.floats(1, 1), guarded[uint8](t, 1), t.floats(columns, 1), guarded[int32](t, columns))
 		return t.plain(c, rows, columns, clampKind), rows * depth * columns
 	}
 }

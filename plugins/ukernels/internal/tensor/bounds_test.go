@@ -26,6 +26,8 @@ func TestAnyConstantsAreRefusedOrSafe(t *testing.T) {
 		{"attention_v1", []uint32{2, 2, 5, 7, 4, 4, 0, 0, 1, 1, 64, 32, 4, 64, 32, 4, 64, 32, 4, 0, 0, 7, 64, 32, 4, 70, 35, 7}, 6},
 		{"concatenate_v1", []uint32{9, 2, 17, 30}, 3},
 		{"transpose_v1", []uint32{2, 17, 9, 1}, 2},
+		{"quantized_convolution_v1", with(window, 1, 16, 0, 0, 1, 0, 0, 0), 9},
+		{"resize_v1", []uint32{2, 1, 5, 3, 7, 4, 9}, 2},
 		{"layer_norm_v1", []uint32{5, 21, 0, 1}, 4},
 		{"range_v1", []uint32{100, 3}, 2},
 		{"quantize_v1", []uint32{100, 3}, 5},

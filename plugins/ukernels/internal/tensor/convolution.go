@@ -10,20 +10,21 @@ type convolution struct {
 	joined int
 	// offsets has that of each run from its window's corner.
 	offsets []uintptr
-	zeros   region[float32]
+	// zero is the zero point, if the input is bytes. Padding is filled with that.
+	zero    []uint8
+	padding region[float32]
 	// copies has the runs that lie partly in the padding.
 	copies region[float32]
 }
 
-func planConvolution(set *simd.Tensor, o *operands) *job {
-	c := &convolution{window: readWindow(o), joined: 1}
+func readConvolution(o *operands, w window) *convolution {
+	c := &convolution{window: w, joined: 1}
 	groups, columns := o.positive("group count"), o.size("channel count of a group's result")
-	o.require(c.channels%groups == 0, "its %d channels do not divide into %d groups", c.channels, groups)
+	o.require(c.channels%groups == 0, "its channels do not divide into %d groups", groups)
 	if groups == 1 && c.x.dilation == 1 && c.channels < vectorFloats {
 		c.joined = c.x.taps
 	}
 	c.product = product{
-		multiplier: set.Floats,
 		rows:       c.places(),
 		groups:     groups,
 		columns:    columns,
@@ -32,40 +33,56 @@ func planConvolution(set *simd.Tensor, o *operands) *job {
 		weights:    take[uint32](o, "weights", c.taps(), c.channels, roundUp(columns, vectorFloats)),
 		inputBytes: len(c.input) * floatBytes,
 	}
-	c.epilogue = readEpilogue(set, o, c.rows, groups, columns)
+	return c
+}
+
+func planConvolution(set *simd.Tensor, o *operands) *job {
+	c := readConvolution(o, readWindow(o, 1))
+	c.multiplier = set.Floats
+	c.epilogue = readEpilogue(set, o, c.rows, c.groups, c.columns)
 	if !o.ready(len(c.out)) {
 		return nil
 	}
+	rows := c.divideRows(o.workers)
+	return c.job(rows, o.workers, c.prepare(rows), c)
+}
+
+// prepare returns the scratch memory that locate needs.
+func (c *convolution) prepare(rows division) (scratch layout) {
 	for tap := 0; tap < c.taps(); tap += c.joined {
 		y, x := tap/c.x.taps*c.y.dilation, tap%c.x.taps*c.x.dilation
 		c.offsets = append(c.offsets, uintptr(c.index(0, y, x)*floatBytes))
 	}
-	rows := c.divideRows(o.workers)
-	var scratch layout
-	c.zeros = reserve[float32](&scratch, c.steps)
+	c.padding = reserve[float32](&scratch, c.joined*c.channels)
 	if c.joined > 1 {
 		c.copies = reserve[float32](&scratch, rows.largest()*c.runs*c.steps)
 	}
-	return c.job(rows, scratch, c.locate)
+	return scratch
 }
 
-func (c *convolution) locate(at piece, table []uintptr, loop simd.Product, scratch []byte) simd.Product {
-	zeros, copies := c.zeros.in(scratch), c.copies.in(scratch)
-	clear(zeros)
-	input := addressOf(c.input, at.group*(c.channels/c.groups))
-	p := c.place(at.row)
-	for row := 0; row < at.rows; {
-		count := min(c.x.inside(p.x), c.x.out-p.x, at.rows-row)
+func (c *convolution) adjust(at piece, loop simd.Product, _ []byte) simd.Product {
+	loop.Offset = at.group * (c.channels / c.groups) * floatBytes
+	return loop
+}
+
+func (c *convolution) locate(first, rows int, table []uintptr, scratch []byte) {
+	padding, copies := c.padding.in(scratch), c.copies.in(scratch)
+	clear(padding)
+	if c.zero != nil {
+		fillBytes(padding, c.zero[0])
+	}
+	p := c.place(first)
+	for row := 0; row < rows; {
+		count := min(c.x.inside(p.x), c.x.out-p.x, rows-row)
 		if count > 0 && c.y.inside(p.y) > 0 {
-			c.locateWhole(table, row, count, input, p)
+			c.locateWhole(table, row, count, p)
 		} else {
 			count = 1
-			copies = c.locateEdge(c.entries(table, row), input, p, zeros, copies)
+			copies = c.locateEdge(c.entries(table, row), p, padding, copies)
 		}
 		row += count
 		p = c.after(p, count)
 	}
-	return loop
 }
 
 // entries returns the table from a row's first run on. Its runs are a tile's rows apart.
@@ -74,8 +91,8 @@ func (c *convolution) entries(table []uintptr, row int) []uintptr {
 }
 
 // locateWhole takes neighbouring windows that lie inside the image.
-func (c *convolution) locateWhole(table []uintptr, first, count int, input uintptr, p point) {
-	corner := input + uintptr(c.index(p.image, c.y.source(p.y, 0), c.x.source(p.x, 0))*floatBytes)
+func (c *convolution) locateWhole(table []uintptr, first, count int, p point) {
+	corner := addressOf(c.input, c.index(p.image, c.y.source(p.y, 0), c.x.source(p.x, 0)))
 	for row := first; row < first+count; row++ {
 		entries := c.entries(table, row)
 		for run, offset := range c.offsets {
@@ -86,7 +103,7 @@ func (c *convolution) locateWhole(table []uintptr, first, count int, input uintp
 }
 
 // locateEdge takes any one window, and returns the room for copies that is left.
-func (c *convolution) locateEdge(entries []uintptr, input uintptr, p point, zeros, copies []float32) []float32 {
+func (c *convolution) locateEdge(entries []uintptr, p point, padding, copies []float32) []float32 {
 	entry := 0
 	for i := range c.y.taps {
 		y := c.y.source(p.y, i)
@@ -95,11 +112,11 @@ func (c *convolution) locateEdge(entries []uintptr, input uintptr, p point, zero
 			first, end := max(x, 0), min(x+c.joined, c.x.in)
 			switch {
 			case !c.y.has(y) || first >= end:
-				entries[entry] = addressOf(zeros, 0)
+				entries[entry] = addressOf(padding, 0)
 			case end-first == c.joined:
-				entries[entry] = input + uintptr(c.index(p.image, y, x)*floatBytes)
+				entries[entry] = addressOf(c.input, c.index(p.image, y, x))
 			default:
-				clear(copies[:c.steps])
+				copy(copies[:c.steps], padding)
 				copy(copies[(first-x)*c.channels:], c.input[c.index(p.image, y, first):c.index(p.image, y, end)])
 				entries[entry] = addressOf(copies, 0)
 				copies = copies[c.steps:]

@@ -12,14 +12,14 @@ type channelwise struct {
 }
 
 func planDepthwise(set *simd.Tensor, o *operands) *job {
-	c := &channelwise{window: readWindow(o), activation: readActivation(set, o), loop: set.Depthwise}
+	c := &channelwise{window: readWindow(o, 1), activation: readActivation(set, o), loop: set.Depthwise}
 	c.weights = take[float32](o, "weights", c.taps(), c.channels)
 	c.bias = take[float32](o, "bias", c.channels)
 	return c.plan(o)
 }
 
 func planMaxPool(set *simd.Tensor, o *operands) *job {
-	c := &channelwise{window: readWindow(o), activation: activation{low: -infinity, high: infinity}, loop: set.MaxPool}
+	c := &channelwise{window: readWindow(o, 1), activation: activation{low: -infinity, high: infinity}, loop: set.MaxPool}
 	return c.plan(o)
 }
 

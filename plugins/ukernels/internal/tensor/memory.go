@@ -1,9 +1,14 @@
 package tensor
 
-import "unsafe"
+import (
+	"math"
+	"unsafe"
+)
 
 const (
-	floatBytes   = 4
+	floatBytes = 4
+	// A word is a float, or four bytes that are multiplied together.
+	wordBytes    = 4
 	addressBytes = 8
 	cacheLine    = 64
 	// vectorFloats is the widest vector. Packed weights and biases are padded to a multiple of it.
@@ -33,6 +38,13 @@ func (r region[T]) in(scratch []byte) []T {
 	}
 	bytes := scratch[r.offset : r.offset+r.count*int(unsafe.Sizeof(*new(T)))]
 	return unsafe.Slice((*T)(unsafe.Pointer(&bytes[0])), r.count)
+}
+
+func fillBytes(words []float32, value uint8) {
+	word := math.Float32frombits(uint32(value) * 0x01010101)
+	for i := range words {
+		words[i] = word
+	}
 }
 
 // fillTable lists addresses that lie stride bytes apart.

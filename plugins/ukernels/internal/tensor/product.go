@@ -8,6 +8,8 @@ const (
 	// leastRows is the fewest to which parts are cut so that each worker has partsPerWorker.
 	leastRows      = 24
 	partsPerWorker = 4
+	// partProducts take about 10 µs.
+	partProducts = 1 << 19
 	// blockSteps of a strip stay in the second cache, beside those that are being prefetched.
 	blockSteps = 512
 	// mostAhead is how many bytes a step of the loop can prefetch.
@@ -32,15 +34,20 @@ type product struct {
 	whole bool
 }
 
-// piece is the rows and the columns of one part.
+// piece is the rows and the columns of one strip of a part.
 type piece struct {
 	row, rows       int
 	group           int
 	column, columns int
 }
 
-// locator fills in a piece's table of starts, and whatever else is particular to its kind of product.
-type locator func(at piece, table []uintptr, loop simd.Product, scratch []byte) simd.Product
+// source is where a kind of product finds its rows.
+type source interface {
+	// locate fills in the table of starts for some rows.
+	locate(first, count int, table []uintptr, scratch []byte)
+	// adjust adds to a loop what is particular to the kind.
+	adjust(at piece, loop simd.Product, scratch []byte) simd.Product
+}
 
 func (p *product) strips() int { return divideUp(p.columns, simd.StripColumns) }
 
@@ -52,24 +59,37 @@ func (p *product) divideRows(workers int) division {
 	return divide(p.rows, simd.TileRows, max(divideUp(p.rows, blockRows), min(wanted, p.rows/leastRows)))
 }
 
-// job makes a part of each block of rows and each strip. Neighbouring parts share their weights if those
-// outweigh the rows, which otherwise stay with the worker that made them.
-func (p *product) job(rows division, scratch layout, locate locator) *job {
-	table := reserve[uintptr](&scratch, times(rows.largest(), p.runs))
+// divideStrips gives a part several strips if one is little work, since they share its table.
+func (p *product) divideStrips(rows division, workers int) division {
 	strips := p.groups * p.strips()
+	worthwhile := times(rows.largest(), p.runs, p.steps, p.groups, p.columns) / partProducts
+	return divide(strips, 1, max(worthwhile, divideUp(partsPerWorker*workers, rows.pieces)))
+}
+
+// job makes a part of each block of rows and each run of strips. Neighbouring parts share their weights if those
+// outweigh the rows, which otherwise stay with the worker that made them.
+func (p *product) job(rows division, workers int, scratch layout, from source) *job {
+	table := reserve[uintptr](&scratch, times(rows.largest(), p.runs))
+	strips := p.divideStrips(rows, workers)
 	byStrip := floatBytes*len(p.weights) > p.inputBytes+floatBytes*len(p.out)
 	run := func(part int, scratch []byte) {
-		block, strip := part/strips, part%strips
+		block, share := part/strips.pieces, part%strips.pieces
 		if byStrip {
-			block, strip = part%rows.pieces, part/rows.pieces
+			block, share = part%rows.pieces, part/rows.pieces
 		}
-		at := piece{group: strip / p.strips(), column: strip % p.strips() * simd.StripColumns}
+		var at piece
 		at.row, at.rows = rows.piece(block)
-		at.columns = min(simd.StripColumns, p.columns-at.column)
 		starts := table.in(scratch)
-		p.multiply(locate(at, starts, p.loopFor(at, starts), scratch))
+		from.locate(at.row, at.rows, starts, scratch)
+		first, count := strips.piece(share)
+		for strip := first; strip < first+count; strip++ {
+			at.group = strip / p.strips()
+			at.column = strip % p.strips() * simd.StripColumns
+			at.columns = min(simd.StripColumns, p.columns-at.column)
+			p.multiply(from.adjust(at, p.loopFor(at, starts), scratch))
+		}
 	}
-	return &job{parts: rows.pieces * strips, scratch: scratch, run: run}
+	return &job{parts: rows.pieces * strips.pieces, scratch: scratch, run: run}
 }
 
 func (p *product) loopFor(at piece, table []uintptr) simd.Product {

@@ -41,7 +41,7 @@ func TestMatmul(t *testing.T) {
 func TestQuantizedMatmul(t *testing.T) {
 	trials(t, 200, func(t *trial) {
 		rows, depth, columns := t.productSizes()
-		depth = roundUp(depth, stepBytes)
+		depth = roundUp(depth, wordBytes)
 		isSmall, hasZeros, isExtreme := t.sometimes(), t.sometimes(), t.sometimes()
 		least, greatest := -128, 127
 		if isSmall {
@@ -69,11 +69,14 @@ func TestQuantizedMatmul(t *testing.T) {
 				sums[column] += int32(weight) - zeros[column]
 			}
 		}
-		words := guardedCopy(t, pack(depth/stepBytes, columns, func(step, column int) int32 {
-			return *(*int32)(unsafe.Pointer(&w[column][step*stepBytes]))
+		words := guardedCopy(t, pack(depth/wordBytes, columns, func(step, column int) int32 {
+			return *(*int32)(unsafe.Pointer(&w[column][step*wordBytes]))
 		}))
 		scale, zero := t.floats(1, 0.001), guardedCopy(t, []uint8{uint8(draw(0, 255))})
-		c := newCall("quantized_matmul_v1", rows, depth, columns, isSmall, hasZeros, x, scale, zero, words, scales, sums, zeros)
+		c := newCall("quantized_matmul_v1", rows, depth, columns, isSmall, hasZeros, x, words, scale, zero, scales, sums)
+		if hasZeros {
+			c.add(zeros)
+		}
 		t.finish(c, rows, 1, columns, 1e-6, func(row, column int) float64 {
 			sum := 0
 			for k, weight := range w[column] {

@@ -27,6 +27,7 @@ func kernelsFor(set *simd.Tensor) []cpu.Kernel {
 		kernel("winograd_v1", set, planWinograd),
 		kernel("depthwise_v1", set, planDepthwise),
 		kernel("max_pool_v1", set, planMaxPool),
+		kernel("resize_v1", set, planResize),
 		kernel("attention_v1", set, planAttention),
 		kernel("layer_norm_v1", set, planLayerNorm),
 		kernel("concatenate_v1", set, planConcatenate),
@@ -34,6 +35,7 @@ func kernelsFor(set *simd.Tensor) []cpu.Kernel {
 		kernel("range_v1", set, planRange),
 		kernel("quantize_v1", set, planQuantize),
 		kernel("quantized_matmul_v1", set, planQuantizedMatmul),
+		kernel("quantized_convolution_v1", set, planQuantizedConvolution),
 	}
 }
 

@@ -48,8 +48,19 @@ func transpose(set *simd.Tensor, to []float32, toStride int, from []float32, fro
 		if row < wholeRows {
 			first = wholeColumns
 		}
-		for column := first; column < columns; column++ {
-			to[column*toStride+row] = from[row*fromStride+column]
+		if first < columns {
+			scatter(to[first*toStride+row:], toStride, from[row*fromStride:][first:columns])
 		}
+	}
+}
+
+// scatter is a function of its own, so that its few variables stay in registers.
+//
+//go:noinline
+func scatter(to []float32, stride int, from []float32) {
+	at := 0
+	for _, value := range from {
+		to[at] = value
+		at += stride
 	}
 }

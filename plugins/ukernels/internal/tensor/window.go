@@ -42,8 +42,11 @@ type window struct {
 	input           []float32
 }
 
-func readWindow(o *operands) window {
-	w := window{batch: o.size("batch"), channels: o.size("channel count"), y: readAxis(o), x: readAxis(o)}
+// readWindow takes so many channels for one: a word of bytes is moved as a float is.
+func readWindow(o *operands, perWord int) window {
+	batch, channels := o.size("batch"), o.size("channel count")
+	o.require(channels%perWord == 0, "its %d channels are not a multiple of %d", channels, perWord)
+	w := window{batch: batch, channels: channels / perWord, y: readAxis(o), x: readAxis(o)}
 	o.require(w.taps() <= mostTaps, "its window has %d taps, and the most is %d", w.taps(), mostTaps)
 	w.input = take[float32](o, "input", w.batch, w.y.in, w.x.in, w.channels)
 	return w

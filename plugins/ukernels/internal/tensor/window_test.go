@@ -77,6 +77,72 @@ func TestConvolution(t *testing.T) {
 	})
 }
 
+func TestQuantizedConvolution(t *testing.T) {
+	trials(t, 100, func(t *trial) {
+		groups, depth, columns := t.pick(1, 1, 2), wordBytes*t.size(t.pick(4, 20)), t.size(t.pick(20, 80))
+		w := t.window(groups * depth)
+		x, zero := guarded[uint8](t, len(w.input)), guardedCopy(t, []uint8{uint8(t.IntN(256))})
+		for i := range x {
+			x[i] = uint8(t.IntN(256))
+			w.input[i] = float32(x[i]) - float32(zero[0])
+		}
+		steps, padded := w.taps()*depth, roundUp(columns, vectorFloats)
+		weights, sums := make([]float32, groups*columns*steps), guarded[int32](t, groups*padded)
+		for i := range weights {
+			weights[i] = float32(t.IntN(256) - 128)
+			sums[i/steps/columns*padded+i/steps%columns] += int32(weights[i])
+		}
+		var packed []int32
+		for group := range groups {
+			packed = append(packed, pack(steps/wordBytes, columns, func(step, column int) (word int32) {
+				for i, weight := range weights[(group*columns+column)*steps+step*wordBytes:][:wordBytes] {
+					word |= int32(uint8(int8(weight))) << (8 * i)
+				}
+				return word
+			})...)
+		}
+		scale, scales := t.floats(1, 0.001), t.floats(groups*padded, 0.01)
+		c := w.call("quantized_convolution_v1")
+		c.Bindings[0] = x
+		c.add(groups, columns, false, false, guardedCopy(t, packed), scale, zero, scales, sums)
+		sum := w.convolve(weights, groups, columns)
+		t.finish(c, w.places(), groups, columns, 1e-6, func(place, column int) float64 {
+			return sum(place, column) * float64(scale[0]) * float64(scales[column/columns*padded+column%columns])
+		})
+	})
+}
+
+func TestResize(t *testing.T) {
+	trials(t, 200, func(t *trial) {
+		mode, batch, channels := t.IntN(4), t.size(2), t.size(40)
+		height, width, outHeight, outWidth := 1+t.IntN(9), 1+t.IntN(9), t.size(20), t.size(30)
+		x, out := t.floats(batch*height*width*channels, 1), t.result(batch*outHeight*outWidth*channels)
+		c := newCall("resize_v1", mode, batch, channels, height, outHeight, width, outWidth, x, out)
+		t.run(c)
+		weight := func(pixel, place, in, out int) float64 {
+			at := float64(place*in) / float64(out)
+			switch mode {
+			case nearestFloor:
+				at = math.Floor(at)
+			case linearHalfPixel:
+				at = (float64(place)+0.5)*float64(in)/float64(out) - 0.5
+			case linearCorners:
+				at = float64(place*(in-1)) / float64(max(out-1, 1))
+			}
+			return max(1-math.Abs(min(max(at, 0), float64(in-1))-float64(pixel)), 0)
+		}
+		for i, got := range out {
+			image, row, column := i/channels/outWidth/outHeight, i/channels/outWidth%outHeight, i/channels%outWidth
+			want := 0.0
+			for pixel := range height * width {
+				share := weight(pixel/width, row, height, outHeight) * weight(pixel%width, column, width, outWidth)
+				want += share * float64(x[(image*height*width+pixel)*channels+i%channels])
+			}
+			t.near(c, i, got, want, 1e-6)
+		}
+	})
+}
+
 // weightMatrix has the powers of each of Winograd's points, over its distances to the others, and then infinity's.
 func weightMatrix(side int) (rows [][3]float64) {
 	points := map[int][]float64{2: {0, 1, -1}, 4: {0, 0.625, -0.625, 1.5, -1.5}}[side]

@@ -32,7 +32,7 @@ type winograd struct {
 }
 
 func planWinograd(set *simd.Tensor, o *operands) *job {
-	w := &winograd{window: readWindow(o), set: set, side: o.positive("tile side"), columns: o.size("channel count of the result")}
+	w := &winograd{window: readWindow(o, 1), set: set, side: o.positive("tile side"), columns: o.size("channel count of the result")}
 	o.require(set.ToWinograd[w.side] != nil, "its tiles have a side of %d, not 2 or 4", w.side)
 	o.require(w.channels%vectorFloats == 0 && w.columns%vectorFloats == 0, "its channel counts are not multiples of %d", vectorFloats)
 	for _, a := range [...]axis{w.y, w.x} {

@@ -54,6 +54,7 @@ func writeTensor() {
 		t.exponentiate()
 		t.normalize()
 		t.windows()
+		t.blend()
 		t.measure()
 		t.quantize()
 		t.winograd(0, 1, -1)

@@ -90,3 +90,27 @@ func strided(base, stride reg.Register, i int) operand.Mem {
 	}
 	return operand.Mem{Base: base, Index: stride, Scale: uint8(i % 3)}
 }
+
+func (t target) blend() {
+	t.takes("blend", "Corners")
+	upper, lower, out := loadField("Upper"), loadField("Lower"), loadField("Out")
+	upperRight, lowerRight := loadField("Right"), loadField("Right")
+	ADDQ(upper, upperRight)
+	ADDQ(lower, lowerRight)
+	mixer := func(name string) func(first, second vector) vector {
+		share, rest := t.broadcast(field(name)), t.float(1)
+		VSUBPS(share, rest, rest)
+		return func(first, second vector) vector {
+			VMULPS(rest, first, first)
+			VFMADD231PS(share, second, first)
+			return first
+		}
+	}
+	across, down := mixer("Across"), mixer("Down")
+	t.span("Channels").each(func(l lanes, in position) {
+		top := across(l.load(in(upper)), l.load(in(upperRight)))
+		bottom := across(l.load(in(lower)), l.load(in(lowerRight)))
+		l.store(down(top, bottom), in(out))
+	})
+	finish()
+}
