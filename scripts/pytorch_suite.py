@@ -266,7 +266,93 @@ def convolutions(bench: Bench) -> None:
     model.eval()
     bench.export(model, torch.randn(2, 3, 20, 20), dynamic=[{0: Dim("batch")}])
     bench.compile()
+    windows = ["convolution Dx10x10x16x3_3x3_s2_relu", "depthwise Dx8x8x16_3x3_hard_swish", "max_pool Dx4x4x16_2x2_s2"]
+    bench.offers(*windows, "matmul Dx5x16")
     bench.matches(model, torch.randn(3, 3, 20, 20))
+    bench.compile("--recipe=tiled")
+    bench.matches(model, torch.randn(3, 3, 20, 20))
+
+
+@case
+def residual_blocks(bench: Bench) -> None:
+    def forward(self: Any, x: torch.Tensor) -> Any:
+        x = functional.max_pool2d(self.stem(x), 3, 1, 1)
+        x = (self.norm(self.dense(x)) + x).relu()
+        gated = x * self.gate(x.mean((2, 3), keepdim=True)).sigmoid()
+        return self.grouped(torch.cat([gated, x], 1)) * self.scale + self.shortcut(x)
+
+    model = module_of(
+        forward,
+        stem=nn.Conv2d(3, 16, (2, 5), padding="same"),
+        dense=nn.Conv2d(16, 16, 3, padding=1, bias=False),
+        norm=nn.BatchNorm2d(16),
+        gate=nn.Conv2d(16, 16, 1),
+        grouped=nn.Conv2d(32, 6, 3, stride=(1, 2), padding=(2, 1), dilation=(2, 1), groups=2),
+        shortcut=nn.Conv2d(16, 6, 1, stride=(1, 2)),
+        scale=torch.randn(6, 1, 1),
+    )
+    for tensor in (model.norm.weight, model.norm.bias, model.norm.running_mean, model.norm.running_var):
+        nn.init.uniform_(tensor, 0.5, 2)
+    bench.export(model, torch.randn(2, 3, 10, 12), dynamic=[{0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC}])
+    bench.compile()
+    bench.offers(
+        "convolution DxDxDx16x3_2x5",
+        "max_pool DxDxDx16_3x3",
+        "winograd DxDxDx16x16_3x3_tile4_add_relu",
+        "matmul Dx16x16",
+        "convolution DxDxDx6x32_3x3_s2_add",  # The two narrow groups are joined.
+        "convolution DxDxDx6x16_1x1_s2",
+    )
+    for shape in ((1, 3, 1, 1), (2, 3, 13, 7)):
+        bench.matches(model, torch.randn(shape))
+
+
+@case
+def convolutions_along_a_line(bench: Bench) -> None:
+    layers = [nn.Conv1d(5, 20, 3, padding=1), nn.GELU(), nn.Conv1d(20, 20, 4, 2, groups=20), nn.ReLU6(), nn.MaxPool1d(2, 1, 1, 1)]
+    model = nn.Sequential(*layers).eval()
+    bench.export(model, torch.randn(1, 5, 30), dynamic=[{2: Dim.DYNAMIC}])
+    bench.compile()
+    bench.offers("convolution 1x1xDx20x5_1x3_gelu", "depthwise 1x1xDx20_1x4_s2_clamp", "max_pool 1x1xDx20_1x2")
+    bench.matches(model, torch.randn(1, 5, 37) * 20)
+    bench.refuses(model, torch.randn(1, 5, 3), naming=["is 3", "at least 4"])
+
+
+@case
+def convolutions_left_apart(bench: Bench) -> None:
+    """Each image has as many channels as columns, so that a wrong axis would fit."""
+
+    def forward(self: Any, x: torch.Tensor, weight: torch.Tensor) -> Any:
+        shown = self.shown(x)
+        return (
+            *(shown, self.norm(shown)),
+            self.by_column(x) * self.row,
+            self.broadcast(x) + x[:, :, :1],
+            self.norm(self.linear(x)),
+            self.depthwise(x) + x,
+            functional.conv2d(x, weight),
+            functional.max_pool2d(x, 3, ceil_mode=True),
+            self.transposed(x),
+        )
+
+    model = module_of(
+        forward,
+        shown=nn.Conv2d(4, 4, 2),
+        norm=nn.BatchNorm2d(4),
+        by_column=nn.Conv2d(4, 4, (2, 1)),
+        row=torch.randn(4),
+        broadcast=nn.Conv2d(4, 4, (3, 1)),
+        linear=nn.Linear(4, 4),
+        depthwise=nn.Conv2d(4, 4, 3, padding=1, groups=4),
+        transposed=nn.ConvTranspose2d(4, 4, 2),
+    )
+    nn.init.normal_(model.norm.weight)
+    inputs = (torch.randn(1, 4, 4, 4), torch.randn(2, 4, 3, 3))
+    bench.export(model, *inputs)
+    bench.compile()
+    convolutions = ["convolution 1x3x3x4x4_2x2", "convolution 1x3x4x4x4_2x1", "convolution 1x2x4x4x4_3x1"]
+    bench.offers(*convolutions, "matmul 16x4x4", "depthwise 1x4x4x4_3x3")
+    bench.matches(model, *inputs)
 
 
 @case

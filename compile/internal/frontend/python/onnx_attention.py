@@ -14,11 +14,12 @@ import onnx_guards
 import onnx_views
 from offer_attention import Strides
 from offer_dispatch import Offer, Tensor
+from offer_layers import Layer, Site
 from onnx_arithmetic import Shape
 from onnx_builder import Builder
 from onnx_graph import attribute, is_standard
 from onnx_links import Links, other_operand
-from onnx_offers import Layer, Offers, Site, is_plain
+from onnx_offers import Offers, is_plain
 from onnx_sizes import Sizes
 from onnx_views import REARRANGING, Factor, View
 
@@ -307,7 +308,7 @@ def _compare_sizes(site: Site, operands: list[Operand]) -> None:
     pairs = [(value[2], key[2]), *(pair for own in mask for pair in zip(own, [*query[:3], key[2]], strict=True))]
     for (size, measured), (other, other_measured) in pairs:
         if size not in (1, other):
-            message = onnx_guards.unequal(site.node.name, "attention", [size, other])
+            message = onnx_guards.unequal(site.place, "attention", [size, other])
             site.require(f"{size} == {other}", measured, "eq", other_measured, message)
 
 

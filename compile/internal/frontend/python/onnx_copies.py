@@ -7,11 +7,12 @@ import sympy
 import offer_copies
 import onnx_guards
 from offer_dispatch import Offer
+from offer_layers import Layer, Site
 from onnx_arithmetic import Shape
 from onnx_builder import Builder
 from onnx_graph import attribute
 from onnx_links import permutation
-from onnx_offers import Layer, Offers, Site, is_plain
+from onnx_offers import Offers, is_plain
 from onnx_sizes import Sizes
 
 # Shorter runs of floats are left to the compiler, which can also join them to the nodes around them.
@@ -42,7 +43,7 @@ class Copies:
             pieces = [site.tensor(name) for name in names]
             for (piece, shape), i in itertools.product(zip(pieces, shapes, strict=True), range(rank)):
                 if i != axis and shape[i] != shapes[0][i]:
-                    message = onnx_guards.unequal(site.node.name, "Concat", [shapes[0][i], shape[i]])
+                    message = onnx_guards.unequal(site.place, "Concat", [shapes[0][i], shape[i]])
                     site.require(f"{shape[i]} == {shapes[0][i]}", piece.shape[i], "eq", pieces[0].shape[i], message)
             return offer_copies.concatenate(pieces, axis)
 

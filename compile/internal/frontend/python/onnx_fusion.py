@@ -8,10 +8,11 @@ import numpy as np
 import onnx
 
 from offer_activations import RELU, Activation, Kind
+from offer_layers import Layer
 from offer_spellings import MOST_NODES, PROBES, erf, identify, sigmoid
 from onnx_graph import Array, attribute, is_standard
 from onnx_links import Links, other_operand
-from onnx_offers import Layer, Offers
+from onnx_offers import Offers
 
 FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Add": lambda _, a, b: a + b,

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-import offer_passes
-from offer_dispatch import Offer
+from offer_layers import Layer, norm_layer
 from onnx_builder import Builder
 from onnx_graph import attribute
 from onnx_links import Links, Pattern
-from onnx_offers import Layer, Offers, Site, affine, is_plain
+from onnx_offers import Offers, is_plain
 
 SQUARES: list[Pattern] = [("Pow", "deviation", "two"), ("Mul", "deviation", "deviation")]
 SPREADS: list[Pattern] = [("Sqrt", ("Add", ("ReduceMean:variance", square), "epsilon")) for square in SQUARES]
@@ -18,14 +17,6 @@ PATTERNS: list[Pattern] = [
     *(("Mul", "deviation", ("Reciprocal", spread)) for spread in SPREADS),
     *(("Mul", "deviation", ("Div", "one", spread)) for spread in SPREADS),
 ]
-
-
-def _layer(x: str, width: int, epsilon: float, is_centred: bool) -> Layer:
-    def build(site: Site, layer: Layer) -> Offer:
-        scale, bias = site.constant(layer.scaled(np.ones(width, np.float32))), site.constant(layer.biases())
-        return offer_passes.layer_norm(site.tensor(x), scale, bias, epsilon, is_centred)
-
-    return affine(build, (x,), width, takes_addend=False, takes_activation=False)
 
 
 class Norms:
@@ -50,7 +41,7 @@ class Norms:
         bias = self.links.by_column(bias_name, shape) if bias_name else np.zeros(width, np.float32)
         if scale is None or bias is None or any(b.node.output[1:]) or attribute(b.node, "axis", -1) not in (-1, len(shape) - 1):
             return None
-        return replace(_layer(x, width, attribute(b.node, "epsilon", 1e-5), is_centred=True), scale=scale, bias=bias)
+        return replace(norm_layer(x, width, attribute(b.node, "epsilon", 1e-5), is_centred=True), scale=scale, bias=bias)
 
     def _spelled(self, name: str, width: int) -> Layer | None:
         found = next(filter(None, (self.links.match(name, pattern) for pattern in PATTERNS)), None)
@@ -61,8 +52,8 @@ class Norms:
             return None
         centring = self.links.match(found["deviation"], ("Sub", "x", ("ReduceMean:mean", "x")))
         if centring and self._is_over_last_axis(centring["mean"]):
-            return _layer(centring["x"], width, epsilon, is_centred=True)
-        return _layer(found["deviation"], width, epsilon, is_centred=False)
+            return norm_layer(centring["x"], width, epsilon, is_centred=True)
+        return norm_layer(found["deviation"], width, epsilon, is_centred=False)
 
     def _is_over_last_axis(self, mean: str) -> bool:
         node = self.links.producers[mean]

@@ -1,38 +1,30 @@
 """Nodes that will be dispatches for a provider's kernels. They can take in the nodes after them until they are written."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper
 
-import offer_activations
 import offer_dispatch
-import offer_packing
 import onnx_mlir
 from contract import Extent
-from mlir_code import Code, Size
-from offer_activations import Activation
-from offer_dispatch import Offer, Tensor
-from offer_products import Ending
+from offer_dispatch import Tensor
+from offer_layers import Layer, Site
 from onnx_builder import Builder
 from onnx_graph import DOMAIN, Array, Graph, attribute
 
 OPERATOR = "offer"
 
 
-class Site:
+class _Site(Site):
     """The code that stands for one node."""
 
-    def __init__(self, graph: Graph, node: onnx.NodeProto, layer: "Layer", checked: set[str]) -> None:
+    def __init__(self, graph: Graph, node: onnx.NodeProto, layer: Layer, checked: set[str]) -> None:
+        super().__init__(node.name, checked)
         self.graph = graph
         # The node's operands may have been renamed since the layer was made.
         self.renamed = dict(zip(layer.names(), node.input, strict=True))
-        self.checked = checked
-        self.node = node
-        self.code = Code()
         self.operands: dict[str, Tensor] = {}
 
     def tensor(self, name: str) -> Tensor:
@@ -45,53 +37,8 @@ class Site:
     def constant(self, array: Array) -> Tensor:
         return self.tensor(self.graph.add_constant(array))
 
-    def as_declared(self, name: str, shape: list[Size]) -> list[Size]:
-        """Returns a result's shape with just those sizes open that are open in the graph."""
-        sizes: list[Size] = []
-        for size, extent in zip(shape, self.graph.shape(name) or [], strict=True):
-            if isinstance(extent, int) and size != extent:
-                self.code.require(size, "eq", extent, f"the result of {self.node.name} must have the size {extent}")
-            sizes.append(extent if isinstance(extent, int) else self.code.value(size))
-        return sizes
-
-    def require(self, claim: str, size: Size, predicate: str, other: Size, message: str) -> None:
-        """Checks a claim about the model's open sizes, unless an earlier node has."""
-        if claim not in self.checked:
-            self.checked.add(claim)
-            self.code.require(size, predicate, other, message)
-
-
-@dataclass(frozen=True)
-class Layer:
-    """Its result is the activation of a sum: what its kernel works out times `scale`, the bias, and the addend."""
-
-    build: Callable[[Site, "Layer"], Offer]
-    inputs: tuple[str, ...]
-    # These have a float for each column. Without them it takes in no other node.
-    scale: Array | None = None
-    bias: Array | None = None
-    addend: str = ""
-    activation: Activation = offer_activations.NONE
-    takes_addend: bool = True
-    takes_activation: bool = True
-
-    def names(self) -> list[str]:
-        return [*self.inputs, self.addend] if self.addend else [*self.inputs]
-
-    def scaled(self, weights: Array) -> Array:
-        return weights if self.scale is None or (self.scale == 1).all() else weights * self.scale
-
-    def biases(self) -> Array:
-        assert self.bias is not None
-        return self.bias
-
-    def ending(self, site: Site, groups: int = 1) -> Ending:
-        bias = site.constant(offer_packing.pad(self.biases().reshape(groups, -1)))
-        return Ending(bias, site.tensor(self.addend) if self.addend else None, self.activation)
-
-
-def affine(build: Callable[[Site, Layer], Offer], inputs: tuple[str, ...], columns: int, **limits: Any) -> Layer:
-    return Layer(build, inputs, np.ones(columns, np.float32), np.zeros(columns, np.float32), **limits)
+    def extents(self, name: str) -> list[Extent]:
+        return self.graph.shape(name) or []
 
 
 class Offers:
@@ -128,9 +75,10 @@ class Offers:
             self._write(*pending.pop())
 
     def _write(self, node: onnx.NodeProto, layer: Layer) -> None:
-        site = Site(self.graph, node, layer, self.checked)
+        site = _Site(self.graph, node, layer, self.checked)
         offer = layer.build(site, layer)
-        offer.shapes = [site.as_declared(name, shape) for name, shape in zip(node.output, offer.shapes, strict=True)]
+        results = zip(node.output, offer.shapes, strict=True)
+        offer.shapes = [site.as_declared(site.extents(name), shape) for name, shape in results]
         executable = offer_dispatch.dispatch(site.code, offer, node.name)
         node.input[:] = list(site.operands)
         onnx_mlir.attach(self.graph, node, str(site.code), executable)

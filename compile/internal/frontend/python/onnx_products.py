@@ -8,26 +8,18 @@ import onnx
 import offer_bytes
 import offer_packing
 import offer_passes
-import offer_products
 from contract import Extent
 from offer_bytes import SMALL_WEIGHT
 from offer_dispatch import Offer, Tensor
+from offer_layers import Layer, Site, affine, float_layer
 from offer_packing import WORD_BYTES
 from onnx_builder import Builder
 from onnx_graph import Array, attribute
 from onnx_links import Links, other_operand
-from onnx_offers import Layer, Offers, Site, affine, is_plain
+from onnx_offers import Offers, is_plain
 from onnx_quantized import SIGN_SHIFT, Quantized
 
 NO_ZEROS = np.zeros(1, np.int8)
-
-
-def float_layer(x: str, weights: Array) -> Layer:
-    def build(site: Site, layer: Layer) -> Offer:
-        packed = site.constant(offer_packing.pack(layer.scaled(weights)))
-        return offer_products.matmul(site.tensor(x), packed, weights.shape[1], layer.ending(site))
-
-    return affine(build, (x,), weights.shape[1])
 
 
 def quantization(site: Site, layer: Layer, matrices: list[Array], zeros: Array) -> offer_bytes.Quantization:

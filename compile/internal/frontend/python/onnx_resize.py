@@ -5,11 +5,12 @@ import sympy
 
 import offer_resize
 from offer_dispatch import Offer
+from offer_layers import Layer, Site
 from offer_resize import Mode
 from onnx_builder import Builder
 from onnx_graph import attribute
 from onnx_layout import Twin
-from onnx_offers import Layer, Offers, Site, is_plain
+from onnx_offers import Offers, is_plain
 from onnx_sizes import Sizes
 
 LINEAR = {

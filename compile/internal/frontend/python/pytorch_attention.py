@@ -13,7 +13,7 @@ from offer_dispatch import Offer
 from offer_layers import Layer, Site
 from pytorch_bounds import operator_name
 from pytorch_fusion import Match
-from pytorch_graph import COPIES, Constants, add, after_copies, arguments, aten, is_plain, only_reader
+from pytorch_graph import Constants, add, after_copies, arguments, aten, is_copy, is_plain, only_reader
 from pytorch_signature import sizes
 
 # The kernel's axes are the batch, the head, the row and the column. A tensor may lack the first ones.
@@ -83,7 +83,7 @@ def _positions(beside: Node, tensor: Node) -> Node:
 def _permutation(node: Node) -> list[int] | None:
     """Returns the operand's axis for each of the node's, if the node only reorders those before the last."""
     name = operator_name(node)
-    if name not in (*COPIES, "permute", "transpose"):
+    if name not in ("permute", "transpose") and not is_copy(node):
         return None
     given = arguments(node)
     rank = len(sizes(node))

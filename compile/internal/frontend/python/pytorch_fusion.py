@@ -15,6 +15,8 @@ from pytorch_bounds import operator_name
 from pytorch_graph import COPIES, Constants, after_copies, arguments, is_plain, only_reader
 from pytorch_signature import sizes
 
+# The axis of an image that has its channels.
+CHANNELS = 1
 # The operators in which an activation may be spelled out.
 SPELLING = (*COPIES, "add", "div", "erf", "gelu", "hardsigmoid", "hardswish", "mul", "pow", "relu6", "sigmoid", "silu", "tanh")
 
@@ -25,7 +27,7 @@ class Match:
 
     layer: Layer
     result: Node
-    # The axis of the nodes that has the layer's columns: 1 for channels, or the last.
+    # The axis of the nodes that has the layer's columns: the last, or CHANNELS if the layer works on their channels-last twins.
     axis: int = -1
 
 
@@ -78,7 +80,7 @@ class Fuser:
     def _batch_norm(self, match: Match, node: Node) -> Match | None:
         given = arguments(node)
         result = only_reader(node)
-        if match.axis % len(sizes(match.result)) != 1 or result is None or result.args[1:] != (0,):
+        if match.axis % len(sizes(match.result)) != CHANNELS or result is None or result.args[1:] != (0,):
             return None
         count = len(match.layer.biases())
         scale, variance = (self.constants.vector(given[name], count, 1) for name in ("weight", "running_var"))

@@ -16,6 +16,7 @@ aten = torch.ops.aten
 
 # Each gives its operand as it is. Dropout becomes a clone.
 COPIES = ("alias", "clone", "detach")
+VIEWS = ("_unsafe_view", "reshape", "view")
 # What these make of a constant is taken for a constant, and is no larger.
 FOLDED = MOVES - {"_to_copy", "to", "expand", "repeat"} | {"chunk", "numpy_T", "split", "split_with_sizes"}
 
@@ -38,9 +39,16 @@ def only_reader(node: Node) -> Node | None:
     return next(iter(node.users)) if len(node.users) == 1 else None
 
 
+def is_copy(node: Node) -> bool:
+    """Reports whether a node gives its operand of floats as it is."""
+    if operator_name(node) not in (*COPIES, *VIEWS):
+        return False
+    return is_plain(node) and is_plain(node.args[0]) and sizes(node) == sizes(node.args[0])
+
+
 def after_copies(node: Node) -> Node:
     """Returns the last of the copies that alone read a tensor, or else the tensor."""
-    while (reader := only_reader(node)) and operator_name(reader) in COPIES:
+    while (reader := only_reader(node)) and is_copy(reader):
         node = reader
     return node
 

@@ -8,7 +8,7 @@ from torch.fx import Node
 import offer_layers
 from pytorch_bounds import operator_name
 from pytorch_fusion import Match
-from pytorch_graph import Constants, arguments, is_plain, only_reader
+from pytorch_graph import VIEWS, Constants, arguments, is_plain, only_reader
 from pytorch_signature import sizes
 
 # The names of each operator's rows, weights and bias.
@@ -18,7 +18,6 @@ OPERANDS = {
     "mm": ("self", "mat2", ""),
     "matmul": ("self", "other", ""),
 }
-VIEWS = ("view", "_unsafe_view", "reshape")
 
 
 def find(node: Node, constants: Constants) -> Match | None:

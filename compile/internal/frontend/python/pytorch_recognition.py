@@ -7,12 +7,14 @@ import pytorch_attention
 import pytorch_graph
 import pytorch_norms
 import pytorch_products
+import pytorch_windows
 from pytorch_bounds import operator_name
-from pytorch_fusion import Fuser, Match
+from pytorch_fusion import CHANNELS, Fuser, Match
 from pytorch_graph import Constants
+from pytorch_layout import Layout, channels_last
 from pytorch_offers import Offers
 
-FINDERS = (pytorch_products.find, pytorch_norms.find, pytorch_attention.find)
+FINDERS = (pytorch_products.find, pytorch_norms.find, pytorch_attention.find, pytorch_windows.find)
 
 
 def offer(program: ExportedProgram, offers: Offers) -> None:
@@ -27,10 +29,19 @@ def offer(program: ExportedProgram, offers: Offers) -> None:
 
     matches = _find(graph, Constants(program))
     nodes = {node.name: node for node in graph.nodes}
+    layout = Layout()
     for node in nodes.values():
-        if match := matches.get(node):
-            operands = [nodes[name] for name in match.layer.names()]
-            pytorch_graph.replace(node, offers.add(node, match.layer, operands, node.meta["val"].shape))
+        match = matches.get(node)
+        if match is None:
+            layout.follow(node)
+            continue
+        operands = [nodes[name] for name in match.layer.names()]
+        shape = node.meta["val"].shape
+        if match.axis == CHANNELS:
+            twins = [layout.twin(operand, node) for operand in operands]
+            layout.replace(node, offers.add(node, match.layer, twins, channels_last(shape)))
+        else:
+            pytorch_graph.replace(node, offers.add(node, match.layer, operands, shape))
     graph.eliminate_dead_code()
 
 
