@@ -165,6 +165,9 @@ func (s *Session) loadInCandidateLocked(ctx context.Context, c *candidate, sourc
 	}
 	code, err := s.loadOnTrial(ctx, l, source)
 	if err != nil {
+		if ctx.Err() == nil { // The driver could load it, so another executable would likely fare no better.
+			s.providers.listed[c.name] = nil
+		}
 		discard(l, err)
 		return nil, err
 	}

@@ -62,6 +62,10 @@ func (g *graph) describeBlocker(o *op) string {
 		if o.state == sent || o.state == ready {
 			return o.queue.transport.Describe(o.id)
 		}
+		if o.ahead != nil {
+			o = o.ahead
+			continue
+		}
 		wait := o.firstPendingWait()
 		if wait == nil {
 			break

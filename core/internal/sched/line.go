@@ -72,6 +72,29 @@ func (o *op) reserveTurn() {
 	}
 }
 
+// wouldPileUp reports whether a step had better wait for its fence before it is queued. Work that follows another
+// plugin's stays on the host, where no window holds its caller back, and so does all that follows it in turn.
+// A detached caller may run ahead by a window.
+func (s Step) wouldPileUp(q *Queue) bool {
+	g := s.Call.lock(s.Wait, nil)
+	defer g.unlock()
+	if q.line == nil || s.Wait.awaitedQueue() == q || s.Call.detached && q.line.ops.Len() < len(q.window) {
+		return false
+	}
+	pending := false
+	for _, p := range s.Wait {
+		if p.reached() {
+			continue
+		}
+		debt := p.exactDebt()
+		if debt == nil || debt.Value.op == nil || debt.Value.op.line != q.line {
+			return false
+		}
+		pending = true
+	}
+	return pending
+}
+
 // takeTurn reports whether work may be sent. If not, it is due again when the work ahead of it has moved on.
 func (g *graph) takeTurn(o *op) bool {
 	if o.queue.line == nil {

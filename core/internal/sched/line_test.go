@@ -2,7 +2,9 @@ package sched_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/sched"
@@ -109,4 +111,61 @@ func TestAStatefulModulesWorkKeepsItsOrderAcrossPlugins(t *testing.T) {
 	w.wantJobs(provider, "")
 	w.plugin.Drain()
 	w.wantJobs(provider, "b")
+}
+
+func TestHeldWorkCountsAsProgressAndNamesThePluginAheadOfIt(t *testing.T) {
+	w := newWorld(t)
+	provider := w.addProvider()
+	first := w.detach(t.Context(), w.plugin, "a", nil)
+	held := w.detach(t.Context(), provider, "a", nil)
+	w.detach(t.Context(), provider, "b", held)
+
+	shown := 0
+	w.domain.VisitProgress(func(sched.Work, bool) bool {
+		shown++
+		return true
+	})
+	if shown != 3 {
+		t.Errorf("%d of 3 submissions are shown", shown)
+	}
+	timedOut := func(fence sched.Points) string {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		return w.scheduler.Wait(ctx, fence).Error()
+	}
+	if got, want := timedOut(held), timedOut(first); got != want {
+		t.Errorf("a wait for the held work ends with %q, want %q", got, want)
+	}
+}
+
+func TestAChainThatChangesPluginDoesNotPileUp(t *testing.T) {
+	for _, detached := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t)
+			provider := w.addProvider()
+			fence := w.detach(t.Context(), w.plugin, "a", nil)
+			call := new(sched.Call)
+			w.check(w.domain.Begin(call, sched.Request{Context: t.Context(), Name: "loop", Detached: detached}))
+			const steps = 10 * window
+			var queued atomic.Int32
+			go func() {
+				for range steps {
+					step := sched.Step{Call: call, Wait: fence, Signal: call.MakeFence(new(sched.Timeline), nil)}
+					w.check(step.Submit(provider.Queue, &workOn{tensor: "b"}))
+					fence = step.Signal
+					queued.Add(1)
+				}
+			}()
+			synctest.Wait()
+			if got := queued.Load(); got > window || (got > 0) != detached {
+				t.Errorf("with detached %v, %d steps are queued behind the first plugin", detached, got)
+			}
+			for queued.Load() < steps || len(provider.Jobs()) > 0 {
+				w.plugin.Drain()
+				provider.Drain()
+				synctest.Wait()
+			}
+			w.check(call.End(nil))
+		})
+	}
 }

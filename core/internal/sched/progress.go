@@ -25,6 +25,17 @@ func (d *Domain) VisitProgress(visit func(work Work, callRunning bool) bool) {
 			}
 		}
 	}
+	for _, q := range g.queues {
+		if q.line == nil {
+			continue
+		}
+		for o := range q.line.ops.All {
+			isHeld := o.queue == q && o.ahead != nil && o.pending == 0
+			if isHeld && !show(o) {
+				return
+			}
+		}
+	}
 	for i := 0; i < len(found); i++ {
 		for wait := range found[i].dependents {
 			g.steps++

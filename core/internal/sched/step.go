@@ -7,10 +7,13 @@ type Step struct {
 	Origin       Origin
 }
 
-// Submit queues work for a plugin. It blocks while the queue is full.
+// Submit queues work for a plugin. It blocks while the queue is full, or the work would pile up on the host.
 func (s Step) Submit(q *Queue, work Work) error {
 	c, wait, signal := s.Call, s.Wait, s.Signal
 	c.domain.merge(q.domain)
+	if c.domain.scheduler.hasLines.Load() && s.wouldPileUp(q) {
+		_ = c.Wait(wait, Forever, s.Origin) // A failure travels on from the wait, as any other does.
+	}
 	g := c.lock(wait, signal)
 	reached, _ := wait.state()
 	g, err := q.awaitRoomLocked(c.Context, g, !reached)

@@ -74,7 +74,7 @@ func planAttention(set *simd.Tensor, o *operands) *job {
 		heads:      o.size("head count"),
 		queries:    o.size("query count"),
 		keys:       o.size("key count"),
-		depth:      o.size("depth"),
+		depth:      o.positive("depth"),
 		valueDepth: o.size("depth of values"),
 		scale:      o.float(),
 		zeroesNaN:  o.flag(),
@@ -83,6 +83,8 @@ func planAttention(set *simd.Tensor, o *operands) *job {
 	a.query = a.readHeads(o, "queries", a.queries, a.depth)
 	a.key = a.readHeads(o, "keys", a.keys, a.depth)
 	a.value = a.readHeads(o, "values", a.keys, a.valueDepth)
+	// The binding then bounds the work of a part.
+	o.require(a.key.floats == nil || a.keys == 1 || a.key.rowStride >= a.depth, "the rows of its keys overlap")
 	if hasMask {
 		a.mask = a.readHeads(o, "mask", a.queries, a.keys)
 	}

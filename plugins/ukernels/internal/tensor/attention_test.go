@@ -59,7 +59,7 @@ func softmax(scores []float64) {
 
 func TestAttention(t *testing.T) {
 	trials(t, 150, func(t *trial) {
-		batch, count, depth, valueDepth := t.size(2), t.size(2), t.size(24), t.size(36)
+		batch, count, depth, valueDepth := t.size(2), t.size(2), 1+t.IntN(24), t.size(36)
 		queries, keys := t.size(t.pick(3, 40, 90)), t.size(t.pick(20, 20, 220))
 		if t.sometimes() {
 			queries, valueDepth = t.size(fewQueries), vectorFloats*t.size(5)
@@ -69,6 +69,9 @@ func TestAttention(t *testing.T) {
 		v, mask := t.heads(batch, count, keys, valueDepth, true), t.heads(batch, count, queries, keys, true)
 		out := t.heads(batch, count, queries, valueDepth, false)
 		keeps, kept := t.sometimes(), t.heads(batch, count, queries, keys, false)
+		if k.rowStride == 0 {
+			k = t.heads(batch, count, keys, depth, false)
+		}
 		t.spoil(q.floats)
 		t.hide(mask.floats)
 		c := newCall("attention_v1", batch, count, queries, keys, depth, valueDepth, scale, zeroesNaN, hasMask, keeps).addHeads(q, k, v)

@@ -12,9 +12,9 @@ const fewQueries = 3
 // oneQuery is attention in which a part takes a single query, with a key in each lane.
 type oneQuery struct {
 	*attention
-	// transposed has one strip of keys, and scores has all of them.
-	transposed, scores    region[float32]
-	greatest, sums, spare region[float32]
+	// keyStrip has one strip of keys, transposed, and products has the query's with all of them.
+	keyStrip, products    region[float32]
+	bounds, totals, spare region[float32]
 	start                 region[uintptr]
 }
 
@@ -25,19 +25,19 @@ func (a *attention) hasFewQueries() bool {
 
 func (a *attention) byQuery() *job {
 	q := &oneQuery{attention: a}
-	j := &job{parts: a.batch * a.heads * a.queries, run: q.run}
-	q.transposed = reserve[float32](&j.scratch, a.depth*strip)
-	q.scores = reserve[float32](&j.scratch, roundUp(a.keys, strip))
-	q.greatest = reserve[float32](&j.scratch, strip)
-	q.sums = reserve[float32](&j.scratch, strip)
+	j := &job{parts: a.batch * a.heads * a.queries, run: q.runQuery}
+	q.keyStrip = reserve[float32](&j.scratch, a.depth*strip)
+	q.products = reserve[float32](&j.scratch, roundUp(a.keys, strip))
+	q.bounds = reserve[float32](&j.scratch, strip)
+	q.totals = reserve[float32](&j.scratch, strip)
 	q.spare = reserve[float32](&j.scratch, strip)
 	q.start = reserve[uintptr](&j.scratch, 1)
 	return j
 }
 
-func (q *oneQuery) run(part int, scratch []byte) {
+func (q *oneQuery) runQuery(part int, scratch []byte) {
 	item, head, row := part/q.queries/q.heads, part/q.queries%q.heads, part%q.queries
-	scores, transposed := q.scores.in(scratch), q.transposed.in(scratch)
+	scores, transposed := q.products.in(scratch), q.keyStrip.in(scratch)
 	for first := 0; first < q.keys; first += strip {
 		count := min(strip, q.keys-first)
 		transpose(q.set, transposed, strip, q.key.from(item, head, first), q.key.rowStride, count, q.depth)
@@ -93,7 +93,7 @@ func (q *oneQuery) exponentiate(scores, mask []float32, scratch []byte) (sum flo
 	for i := q.keys; i < len(scores); i++ {
 		scores[i] = -infinity
 	}
-	greatest, sums := q.greatest.in(scratch), q.sums.in(scratch)
+	greatest, sums := q.bounds.in(scratch), q.totals.in(scratch)
 	for i := range greatest {
 		greatest[i] = most
 	}

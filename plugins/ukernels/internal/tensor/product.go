@@ -30,7 +30,7 @@ type product struct {
 	weights []uint32
 	// inputBytes is the size of all that the rows are read from.
 	inputBytes int
-	// whole is set if the steps must not be cut into blocks.
+	// whole is set if the steps must not be cut into blocks. Sums of bytes are scaled as they are stored.
 	whole bool
 }
 
@@ -56,13 +56,14 @@ func (p *product) divideRows(workers int) division {
 	if workers == 1 {
 		wanted = 1
 	}
-	return divide(p.rows, simd.TileRows, max(divideUp(p.rows, blockRows), min(wanted, p.rows/leastRows)))
+	needed := divideUp(workers, p.groups*p.strips()) // Fewer would leave workers idle.
+	return divide(p.rows, simd.TileRows, max(divideUp(p.rows, blockRows), min(wanted, p.rows/leastRows), needed))
 }
 
 // divideStrips gives a part several strips if one is little work, since they share its table.
 func (p *product) divideStrips(rows division, workers int) division {
 	strips := p.groups * p.strips()
-	worthwhile := times(rows.largest(), p.runs, p.steps, p.groups, p.columns) / partProducts
+	worthwhile := times(rows.largest(), p.runs, max(p.steps, 1), p.groups, p.columns) / partProducts
 	return divide(strips, 1, max(worthwhile, divideUp(partsPerWorker*workers, rows.pieces)))
 }
 

@@ -1,7 +1,7 @@
 // Package tensor has the kernels that take over the dispatches which `ireerun compile` offers.
 //
-// Stored modules rely on each kernel's constants and bindings, which docs/kernels.md lists. To change them, add a kernel
-// with the next version. A plan checks every size against the bindings, so the loops that it runs check nothing.
+// Stored modules rely on each kernel's constants and bindings, which docs/stock-kernels.md lists. To change them, add a
+// kernel with the next version. A plan checks every size against the bindings, so the loops that it runs check nothing.
 package tensor
 
 import (
