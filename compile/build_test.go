@@ -11,17 +11,33 @@ import (
 	"github.com/ireerun/ireerun/core"
 )
 
+// crashIn is a model whose import crashes in the forms that match a shell pattern.
+func crashIn(forms string) string {
+	return `import() { case $form in ` + forms + `) echo '{"error": "KeyError", "crashed": true}' >"$folder/report.json" ;; esac; }; `
+}
+
 func TestRecipesFallBackInOrder(t *testing.T) {
 	c := setUp(t)
-	for want, script := range map[string]string{
-		"tiled":   works,
-		"untiled": "compile() { has data-tiling && fail 'error: no'; " + emit + "; }",
-		"generic": `import() { [ $form != cpu ] || echo '{"error": "KeyError", "crashed": true}' >"$folder/report.json"; }; ` + works,
-		"plain":   "compile() { has opt-level && kill -SEGV $$; " + emit + "; }",
+	refusesTiling := "compile() { has data-tiling && fail 'error: no'; " + emit + "; }"
+	refusesLevels := "compile() { has opt-level && kill -SEGV $$; " + emit + "; }"
+	for _, test := range []struct{ model, target, script, want string }{
+		{"m.onnx", "x86-64-v3", works, "offered"},
+		{"m.onnx", "x86-64-v3", refusesTiling, "offered-untiled"},
+		{"m.onnx", "x86-64-v3", crashIn("offered") + works, "tiled"},
+		{"m.onnx", "x86-64-v3", crashIn("offered") + refusesTiling, "untiled"},
+		{"m.onnx", "x86-64-v3", crashIn("offered|cpu") + works, "generic"},
+		{"m.onnx", "x86-64-v3", refusesLevels, "plain"},
+		{"m.onnx", "aarch64", works, "tiled"},
+		{"m.pt2", "x86-64-v3", works, "offered"},
+		{"m.pt2", "x86-64-v3", crashIn("offered") + works, "tiled"},
+		// A program is imported only once for all the forms that offer nothing.
+		{"m.pt2", "x86-64-v3", crashIn("generic|upgraded") + refusesLevels, "plain"},
+		{"m.mlir", "x86-64-v3", works, "tiled"},
 	} {
-		got, err := compile.File(t.Context(), c.Model("m.onnx", script), filepath.Join(t.TempDir(), "m.vmfb"), compile.Options{})
-		if err != nil || got != want {
-			t.Errorf("got %q, %v; want %q", got, err, want)
+		output := filepath.Join(t.TempDir(), "m.vmfb")
+		got, err := compile.File(t.Context(), c.Model(test.model, test.script), output, compile.Options{Target: test.target})
+		if err != nil || got != test.want {
+			t.Errorf("%s for %s: got %q, %v; want %q", test.model, test.target, got, err, test.want)
 		}
 	}
 }

@@ -208,8 +208,9 @@ func TestAFallbackThatALimitForcedIsTriedAgainUnderOtherLimits(t *testing.T) {
 		limit  int64
 		recipe string
 		runs   int
-	}{{64 << 20, "plain", 2}, {64 << 20, "plain", 2}, {128 << 20, "tiled", 3}, {64 << 20, "tiled", 3}} {
-		if got, err := compile.File(t.Context(), model, output, compile.Options{MemoryLimit: step.limit}); err != nil || got != step.recipe {
+	}{{64 << 20, "plain", 2}, {64 << 20, "plain", 2}, {128 << 20, "offered", 3}, {64 << 20, "offered", 3}} {
+		options := compile.Options{Target: "x86-64-v3", MemoryLimit: step.limit}
+		if got, err := compile.File(t.Context(), model, output, options); err != nil || got != step.recipe {
 			t.Errorf("got %q, %v; want %q", got, err, step.recipe)
 		}
 		expectRuns(t, c, step.runs)
