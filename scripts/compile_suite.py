@@ -6,7 +6,17 @@ The cases are in scripts/compile_cases.
 """
 
 import case_runner
-from compile_cases import files, interface, operators, rewrites, sizes  # noqa: F401
+from compile_cases import (  # noqa: F401
+    files,
+    interface,
+    offered_attention,
+    offered_bytes,
+    offered_products,
+    offered_windows,
+    operators,
+    rewrites,
+    sizes,
+)
 from compile_cases.bench import CASES, Bench
 
 if __name__ == "__main__":

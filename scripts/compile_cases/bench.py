@@ -80,15 +80,24 @@ class Bench(Workshop):
         self.gives(self.expected(*inputs), *inputs, module=module, tolerance=tolerance)
 
     def gives(self, expected: dict[str, Array], *inputs: Array, module: str = "model.vmfb", tolerance: float = 1e-4) -> None:
-        files = [self.folder / f"output{index}.npy" for index in range(len(expected))]
-        self.command("run", module, *self.inputs(inputs), *(f"--output=@{file}" for file in files))
+        self.command("run", module, *self.inputs(inputs), *self.outputs(expected))
+        self.compare(expected, f"for shapes {[array.shape for array in inputs]}", tolerance)
+
+    def outputs(self, expected: dict[str, Array]) -> list[str]:
+        """Returns the flags that save the results for `compare`."""
+        return [f"--output=@output{index}.npy" for index in range(len(expected))]
+
+    def compare(self, expected: dict[str, Array], call: str, tolerance: float) -> None:
+        """Checks the saved results and deletes them. A failure describes the call with the given words."""
         faults = []
-        for file, (name, wanted) in zip(files, expected.items(), strict=True):
+        for index, (name, wanted) in enumerate(expected.items()):
+            file = self.folder / f"output{index}.npy"
             slack = tolerance if wanted.dtype.kind == "f" else 0
             try:
                 np.testing.assert_allclose(np.load(file), wanted, rtol=slack, atol=slack, strict=True)
             except AssertionError as error:
-                faults.append(f"the output {name}, for shapes {[array.shape for array in inputs]}: {error}")
+                faults.append(f"the output {name}, {call}: {error}")
+            file.unlink()
         if faults:
             raise Failure("\n".join(faults))
 

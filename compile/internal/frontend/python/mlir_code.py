@@ -1,6 +1,5 @@
 """Writes MLIR from Python expressions. Arithmetic on plain integers is done at once."""
 
-import functools
 import math
 import re
 import struct
@@ -101,7 +100,10 @@ Size = Value | int
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    return functools.reduce(lambda a, b: a * b, sizes, 1)
+    result: Size = 1
+    for size in sizes:
+        result = result * size
+    return result
 
 
 def divide_up(size: Size, unit: int) -> Size:

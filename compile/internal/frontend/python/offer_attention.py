@@ -37,6 +37,19 @@ class Attention:
     # Whether a query whose weights are NaN, as when all its keys are masked, gets weights of 0.
     zeroes_nan: bool
 
+    @classmethod
+    def read(cls, body: Body) -> "Attention":
+        return cls(
+            batch=body.size(),
+            heads=body.size(),
+            queries=body.size(),
+            keys=body.size(),
+            depth=body.fixed(),
+            value_depth=body.fixed(),
+            scale=body.number(),
+            zeroes_nan=bool(body.fixed()),
+        )
+
 
 def attention(a: Attention, operands: list[tuple[Tensor, Strides]], results: list[tuple[list[Size], Strides]]) -> Offer:
     """The operands are the queries, the keys, the values and any mask. A second result gets the softmax itself."""
@@ -70,7 +83,7 @@ class _Head:
 
 def _body(body: Body) -> None:
     code = body.code
-    a = Attention(body.size(), body.size(), body.size(), body.size(), body.fixed(), body.fixed(), body.number(), bool(body.fixed()))
+    a = Attention.read(body)
     has_mask, keeps_weights = body.fixed(), body.fixed()
     queries, keys = _Head(body, a, a.queries, a.depth), _Head(body, a, a.keys, a.depth)
     values = _Head(body, a, a.keys, a.value_depth)

@@ -89,7 +89,7 @@ class Offer:
 
 
 def dispatch(code: Code, offer: Offer, place: str) -> str:
-    """Defines the results as %result, and returns the executable that this needs. The place is what an error calls the operation."""
+    """Defines the results as %result, and returns the executable that this needs. Errors name the place."""
     name, executable = _executable(offer)
     words = [_word(code, constant, place) for constant in offer.constants]
     grid = ", ".join(str(code.value(size)) for size in offer.grid)
@@ -119,7 +119,9 @@ def _executable(offer: Offer) -> tuple[str, str]:
     offer.body(body)
     digest = hashlib.sha256(f"{body.layout}{body.code}".encode()).hexdigest()[:6]
     name = f"offer_{offer.kernel}__{'_'.join(map(_spell, [*filter(None, offer.label), digest]))}"
-    return name, f"""
+    return (
+        name,
+        f"""
         hal.executable.source private @{name} {{
           hal.executable.export public @{name} ordinal(0) {body.layout}
           count(%device: !hal.device, %x: index, %y: index) -> (index, index, index) {{
@@ -132,7 +134,8 @@ def _executable(offer: Offer) -> tuple[str, str]:
               return
             }}
           }}
-        }}"""
+        }}""",
+    )
 
 
 def _spell(part: object) -> str:

@@ -13,7 +13,7 @@ LANES = 16
 STRIP = 64
 WORD_BYTES = 4
 # The points at which Winograd's transforms interpolate, beside infinity, by the side of a tile of results.
-POINTS = {2: [0, 1, -1], 4: [0, 0.625, -0.625, 1.5, -1.5]}
+POINTS: dict[int, list[float]] = {2: [0, 1, -1], 4: [0, 0.625, -0.625, 1.5, -1.5]}
 
 
 def padded(columns: int) -> int:

@@ -63,7 +63,9 @@ def quantize(x: Tensor, pairs: Tensor) -> Offer:
     """Gives the bytes, the scale and the zero point of ONNX's DynamicQuantizeLinear."""
     count = product(x.shape)
     grid = (count // BLOCK + 1, 1)
-    return Offer("quantize_v1", [x.shape], _quantize_body, grid, [count, PAIRS], [x, pairs], [x.shape, [], []], ("i8", FLOAT, "i8"))
+    shapes = [x.shape, [], []]
+    elements = ("i8", FLOAT, "i8")
+    return Offer("quantize_v1", [x.shape], _quantize_body, grid, [count, PAIRS], [x, pairs], shapes, elements)
 
 
 def _quantize_body(body: Body) -> None:

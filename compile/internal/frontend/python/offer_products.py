@@ -114,5 +114,11 @@ def _matmul_body(body: Body) -> None:
     x, weights = body.binding(rows, depth), body.binding(depth, padded(count))
     columns = Columns(body, rows, 1, count)
     starts = [row * depth for row in own_rows(body, rows)]
-    totals = multiply(body, depth, lambda k: [x[start + k] for start in starts], lambda k: columns.weights(weights, k, depth), zeros(body))
+    totals = multiply(
+        body,
+        depth,
+        lambda k: [x[start + k] for start in starts],
+        lambda k: columns.weights(weights, k, depth),
+        zeros(body),
+    )
     store_rows(body, rows, columns, totals)

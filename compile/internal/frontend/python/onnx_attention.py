@@ -1,7 +1,7 @@
 """Offers attention: a softmax between two products, with any scales and masks, and the transposes around it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import onnx
@@ -17,7 +17,7 @@ from offer_dispatch import Offer, Tensor
 from offer_layers import Layer, Site
 from onnx_arithmetic import Shape
 from onnx_builder import Builder
-from onnx_graph import attribute, is_standard
+from onnx_graph import Array, attribute, is_standard, subgraphs
 from onnx_links import Links, other_operand
 from onnx_offers import Offers, is_plain
 from onnx_sizes import Sizes
@@ -45,14 +45,24 @@ class Operand:
         return [factor.size for factor in (*self.factors, self.columns)]
 
 
+@dataclass(frozen=True)
+class Mask:
+    """A node that adds a tensor to the scores, or chooses between them and a filler."""
+
+    node: onnx.NodeProto
+    # Its operand that is the scores.
+    scores: str
+    # What its result is multiplied by, before the next mask or the softmax.
+    scale: float = 1
+
+
 @dataclass
 class Scores:
     """What lies between the first product and the softmax."""
 
     product: onnx.NodeProto
     scale: float = 1
-    # Each is a node that adds a tensor or chooses a filler, its operand that is the scores, and the scale that follows it.
-    masks: list[tuple[onnx.NodeProto, str, float]] = field(default_factory=list)
+    masks: list[Mask] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -130,8 +140,13 @@ class Attentions:
         if softmax is None or attribute(softmax, "axis", -1) not in (-1, len(self.graph.shape(name) or []) - 1):
             return None
         copies = [r.output[0] for own in names for r in self.links.readers[own] if is_standard(r, "Identity")]
-        kept = sorted(self.links.outputs.intersection([*names, *copies]))
-        return Weights(softmax, zeroes_nan, kept[0] if kept else "")
+        returned = self.links.outputs.intersection([*names, *copies])
+        kept = min((output for output in returned if not self._is_borrowed(output)), default="")
+        return Weights(softmax, zeroes_nan, kept)
+
+    def _is_borrowed(self, name: str) -> bool:
+        """Reports whether a branch or a loop's body may read the tensor. `hand_over_weights` cannot rename it there."""
+        return any(any(subgraphs(reader)) for reader in self.links.readers[name])
 
     def _scores(self, name: str, steps: int = MOST_STEPS) -> Scores | None:
         node = self._sole_source(name, "MatMul", "Reshape", "Mul", "Div", "Add", "Where")
@@ -152,14 +167,15 @@ class Attentions:
             factor = self._factor(node, operand)
             if factor is None or (scores.masks and factor < 0):
                 return None
-            return Scores(scores.product, scores.scale * factor, [(n, own, scale * factor) for n, own, scale in scores.masks])
+            scaled = [replace(last, scale=last.scale * factor) for last in scores.masks[-1:]]
+            return Scores(scores.product, scores.scale * factor, [*scores.masks[:-1], *scaled])
         if node.op_type == "Where":
             filler = self.links.scalar(node.input[2 if node.input[1] == operand else 1])
             if filler is None or not filler <= ABSORBING:
                 return None
         elif other_operand(node, operand) == operand:
             return None
-        return Scores(scores.product, scores.scale, [*scores.masks, (node, operand, 1)])
+        return Scores(scores.product, scores.scale, [*scores.masks, Mask(node, operand)])
 
     def _factor(self, node: onnx.NodeProto, operand: str) -> float | None:
         """Returns the constant by which a Mul or a Div multiplies its operand."""
@@ -170,7 +186,9 @@ class Attentions:
 
     def _readings(self, name: str, is_transposed: bool = False) -> list[Operand]:
         """Returns the ways to read a tensor, from the one that leaves out the most nodes."""
-        readings, between, scale = [], [], 1.0
+        readings: list[Operand] = []
+        between: list[onnx.NodeProto] = []
+        scale = 1.0
         while True:
             shape = self.sizes.shape(name) or []
             view: View | None = onnx_views.whole(shape)
@@ -202,7 +220,9 @@ class Attentions:
         last = _operands(b.op("Transpose", name, perm=order), onnx_views.whole(upright), upright, 1)
         return [*self._readings(name, is_transposed=True), *last]
 
-    def _layer(self, b: Builder, scores: Scores, weights: Weights, mix: onnx.NodeProto, after: list[onnx.NodeProto]) -> Layer | None:
+    def _layer(
+        self, b: Builder, scores: Scores, weights: Weights, mix: onnx.NodeProto, after: list[onnx.NodeProto]
+    ) -> Layer | None:
         all_keys = self._keys(b, scores.product.input[1])
         all_values = [reading for reading in self._readings(mix.input[1]) if reading.scale == 1]
         for query in self._readings(scores.product.input[0]):
@@ -212,6 +232,8 @@ class Attentions:
             value = next((v for v in all_values if _fits(v.sizes(), [batch, heads, keys, None], may_share=2)), None)
             if key is None or value is None or not all(map(_is_shallow, (depth, value.columns.size))):
                 continue
+            if not self._meets_own_item(mix, value, heads):
+                continue
             results = [self._result(mix.output[0], after, [batch, heads, queries, value.columns.size])]
             if weights.kept:
                 results.append(self._result(weights.kept, [], [batch, heads, queries, keys]))
@@ -220,6 +242,13 @@ class Attentions:
                 operands = [query, key, value, *([mask] if mask else [])]
                 return _layer(operands, results, scores.scale * query.scale * key.scale, weights.zeroes_nan)
         return None
+
+    def _meets_own_item(self, mix: onnx.NodeProto, value: Operand, heads: sympy.Expr) -> bool:
+        """Values that an item's heads share are broadcast along the weights' last leading axis, which must be the heads."""
+        value_batch, value_heads, *_ = value.sizes()
+        if value_batch == 1 or value_heads == heads:
+            return True
+        return (self.sizes.shape(mix.input[0]) or [])[-3:-2] == [heads]
 
     def _result(self, name: str, after: list[onnx.NodeProto], sizes: Shape) -> Order:
         """Returns the order of a tensor after those nodes. It is empty if the kernel cannot write that."""
@@ -232,26 +261,38 @@ class Attentions:
         return [[factor.axis for factor in axis] for axis in view]
 
     def _mask(self, b: Builder, scores: Scores, sizes: Shape) -> Operand | None:
-        """Adds the masks up, each as large as it is, and gives the sum a column for each key."""
-        terms, shapes = [], []
-        for node, own, scale in scores.masks:
-            term = source = other_operand(node, own)
-            if node.op_type == "Where":
-                source = node.input[0]
-                choices = [np.array(0 if name == own else self.links.scalar(name), np.float32) for name in node.input[1:]]
-                term = b.op("Where", source, *choices)
-            terms.append(term if scale == 1 else b.op("Mul", term, np.array(scale, np.float32)))
-            shapes.append(self.sizes.shape(source))
-        whole_shapes = [self.sizes.shape(node.output[0]) or [] for node, _, _ in scores.masks]
+        """Returns one mask for all. It is only as large as they are, and must have a column for each key."""
+        shapes = [self.sizes.shape(_source(mask)) for mask in scores.masks]
+        whole_shapes = [self.sizes.shape(mask.node.output[0]) or [] for mask in scores.masks]
         if any(shape is None for shape in shapes) or any(shape != whole_shapes[0] for shape in whole_shapes):
             return None
-        total = terms[0]
-        for term in terms[1:]:
-            total = b.op("Add", total, term)
+        total = self._mask_zeros(b, scores.masks)
         rank = max(len(shape or []) for shape in shapes)
         padded = [[sympy.S.One] * (rank - len(shape or [])) + (shape or []) for shape in shapes]
         shape = [next((size for size in column if size != 1), sympy.S.One) for column in zip(*padded, strict=True)]
         return _mask_operand(total, shape, whole_shapes[0], sizes)
+
+    def _mask_zeros(self, b: Builder, masks: list[Mask]) -> str:
+        """Returns what the masks make of scores of 0. Their order matters, since a filler replaces the masks before it."""
+        total = ""
+        for mask in masks:
+            if mask.node.op_type == "Where":
+                kept = total or np.array(0, np.float32)
+                choices = [kept if name == mask.scores else self._filler(name) for name in mask.node.input[1:]]
+                total = b.op("Where", _source(mask), *choices)
+            else:
+                total = b.op("Add", total, _source(mask)) if total else _source(mask)
+            if mask.scale != 1:
+                total = b.op("Mul", total, np.array(mask.scale, np.float32))
+        return total
+
+    def _filler(self, name: str) -> Array:
+        return self.graph.constants[name].reshape(())
+
+
+def _source(mask: Mask) -> str:
+    """Returns the condition, or the tensor that is added."""
+    return str(mask.node.input[0]) if mask.node.op_type == "Where" else other_operand(mask.node, mask.scores)
 
 
 def _is_shallow(depth: sympy.Expr) -> bool:

@@ -76,7 +76,8 @@ class Builder:
     def _name(self, operand: Operand) -> str:
         if isinstance(operand, str):
             return operand
-        return self.graph.add_constant(operand if isinstance(operand, np.ndarray) else np.array(operand, np.int64))
+        is_typed = isinstance(operand, np.ndarray | np.generic)  # Arithmetic on an array of no axes gives the latter.
+        return self.graph.add_constant(np.asarray(operand, None if is_typed else np.int64))
 
 
 def rewrite(graph: Graph, rule: Callable[[Builder], None]) -> None:

@@ -35,7 +35,7 @@ def quantization(site: Site, layer: Layer, matrices: list[Array], zeros: Array) 
         scales=by_column(layer.scaled(np.ones(len(sums), np.float32))),
         sums=by_column(sums.astype(np.int32)),
         zeros=by_column(np.broadcast_to(zeros, len(sums)).astype(np.int32)) if zeros.any() else None,
-        is_small=all(-SMALL_WEIGHT <= matrix.min() and matrix.max() <= SMALL_WEIGHT for matrix in matrices),
+        is_small=all(matrix.min() >= -SMALL_WEIGHT and matrix.max() <= SMALL_WEIGHT for matrix in matrices),
     )
 
 
@@ -71,8 +71,10 @@ class Products:
                 self._quantize_dynamically(b)
 
     def _fits(self, x: str, weights: Array | None, dtype: type = np.float32) -> bool:
+        if weights is None or weights.ndim != 2 or weights.size == 0:
+            return False
         shape = self.graph.shape(x) or [None]
-        return is_plain(self.graph, x, dtype) and weights is not None and weights.ndim == 2 and weights.size > 0 and shape[-1] == len(weights)
+        return is_plain(self.graph, x, dtype) and shape[-1] == len(weights)
 
     def _result_shape(self, x: str, weights: Array) -> list[Extent]:
         return [*(self.graph.shape(x) or [])[:-1], weights.shape[1]]
@@ -86,12 +88,14 @@ class Products:
             return
         shape = self._result_shape(x, weights)
         layer = self._in_bytes(node, x) or float_layer(x, weights)
-        layer = replace(layer, scale=layer.scaled(np.float32(attribute(node, "alpha", 1)) * np.ones(weights.shape[1], np.float32)))
-        if len(node.input) > 2 and node.input[2]:
+        alphas = np.full(weights.shape[1], attribute(node, "alpha", 1), np.float32)
+        layer = replace(layer, scale=layer.scaled(alphas))
+        beta = np.float32(attribute(node, "beta", 1))
+        if any(node.input[2:]) and beta != 0:  # With 0 the bias is not read, and may be infinite.
             bias = self.links.by_column(node.input[2], [None, shape[-1]])
             if bias is None:
                 return
-            layer = replace(layer, bias=bias * np.float32(attribute(node, "beta", 1)))
+            layer = replace(layer, bias=bias * beta)
         b.finish(self.offers.add(b, layer, shape))
 
     def _in_bytes(self, node: onnx.NodeProto, x: str) -> Layer | None:

@@ -31,6 +31,14 @@ def is_per_tensor(graph: Graph, node: onnx.NodeProto) -> bool:
     return all(graph.shape(name) in ([], [1]) for name in node.input[1:] if name)
 
 
+def _along(array: Array, axis: int, rank: int) -> Array:
+    """Gives the rank to a single element, or to a vector that is to lie along the axis."""
+    shape = [1] * rank
+    if array.size > 1:
+        shape[axis] = array.size
+    return array.reshape(shape)
+
+
 class Quantized:
     """Turns quantized weights into floats, which always works, and remembers their bytes for the nodes that can use those."""
 
@@ -54,13 +62,12 @@ class Quantized:
         is_weight = all(reader.op_type in WEIGHTED and reader.input[0] != name for reader in self.links.readers[name])
         if not is_weight or attribute(node, "block_size") or any(operand is None for operand in operands):
             return
-        values, *rest = (operand for operand in operands if operand is not None)
+        values, scales, *rest = (operand for operand in operands if operand is not None)
         if values.dtype.kind not in "iu" or values.size == 0:
             return
-        shape = [1] * values.ndim
-        if rest[0].size > 1:
-            shape[attribute(node, "axis", 1)] = rest[0].size
-        scales, zeros = (array.reshape(shape if array.size > 1 else [1] * values.ndim) for array in [*rest, np.zeros(1, np.int8)][:2])
+        axis = attribute(node, "axis", 1)
+        scales = _along(scales, axis, values.ndim)
+        zeros = _along(rest[0], axis, values.ndim) if rest else 0
         centred = values.astype(np.int32) - zeros
         result = b.op("Identity", centred.astype(np.float32) * scales)
         if centred.min() >= -SIGN_SHIFT and centred.max() < SIGN_SHIFT:

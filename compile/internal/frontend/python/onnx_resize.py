@@ -1,5 +1,6 @@
 """Offers the resizing of images whose channels come last."""
 
+import numpy as np
 import onnx
 import sympy
 
@@ -8,7 +9,7 @@ from offer_dispatch import Offer
 from offer_layers import Layer, Site
 from offer_resize import Mode
 from onnx_builder import Builder
-from onnx_graph import attribute
+from onnx_graph import Graph, attribute
 from onnx_layout import Twin
 from onnx_offers import Offers, is_plain
 from onnx_sizes import Sizes
@@ -34,21 +35,26 @@ def convert(offers: Offers, sizes: Sizes, b: Builder, twin: Twin) -> str | None:
         return None
     factors = [sympy.cancel(after / before) for before, after in zip(old[2:], new[2:], strict=True)]
     is_whole = all(factor.is_Integer for factor in factors)
-    scales = graph.constants.get([*node.input, "", ""][2])
-    # A result's length is rounded down, and the places still follow the scale.
-    is_exact = any(node.input[3:]) or (scales is not None and not any(scales % 1))
     is_fixed = all(size.is_Integer for size in old[2:]) and all(size.is_Integer and size > 1 for size in new[2:])
     mode = _mode(node, is_whole)
-    if mode is None or not is_exact or not (is_whole or is_fixed):
+    if mode is None or not _is_exact(graph, node) or not (is_whole or is_fixed):
         return None
     x = twin(node.input[0])
 
     def build(site: Site, _: Layer) -> Offer:
         pairs = zip(site.tensor(x).shape[1:-1], factors, new[2:], strict=True)
-        return offer_resize.resize(site.tensor(x), mode, [length * int(f) if is_whole else int(size) for length, f, size in pairs])
+        lengths = [length * int(factor) if is_whole else int(size) for length, factor, size in pairs]
+        return offer_resize.resize(site.tensor(x), mode, lengths)
 
     batch, channels, *lengths = graph.shape(node.output[0]) or []
     return offers.add(b, Layer(build, (x,)), [batch, *lengths, channels])
+
+
+def _is_exact(graph: Graph, node: onnx.NodeProto) -> bool:
+    """With a scale that is not whole, a result's length is rounded down, and the places still follow the scale."""
+    name = [*node.input, "", ""][2]
+    scales = graph.constants.get(name) if name else np.zeros(0)
+    return scales is not None and not any(scales % 1)
 
 
 def _mode(node: onnx.NodeProto, is_whole: bool) -> Mode | None:

@@ -1,5 +1,6 @@
 """Follows reshapes and transposes, so that a kernel with strides can do without them."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -70,7 +71,7 @@ def joined(factors: list[Factor], shape: Shape) -> Factor | None:
         return Factor(sympy.S.One, len(shape) - 1)
     if len(factors) == 1:
         return factors[0]
-    for outer, inner in zip(factors, factors[1:], strict=False):
+    for outer, inner in itertools.pairwise(factors):
         if not (outer.size.is_Integer and inner.size.is_Integer) or stride(outer, shape) != stride(inner, shape) * inner.size:
             return None
     return Factor(math.prod(factor.size for factor in factors), factors[-1].axis, factors[-1].step)

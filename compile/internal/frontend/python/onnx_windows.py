@@ -65,7 +65,9 @@ class Windows:
             layer = self._convolution(b, twin, channels, pads)
         else:
             layer = self._pool(b, twin(node.input[0]), channels, pads)
-        return layer and self._add_bias(b, self.offers.add(b, layer, [batch, *lengths, columns]))
+        if layer is None:
+            return None
+        return self._add_bias(b, self.offers.add(b, layer, [batch, *lengths, columns]))
 
     def _add_bias(self, b: Builder, y: str) -> str:
         return b.op("Add", y, b.node.input[2]) if any(b.node.input[2:]) else y
@@ -135,5 +137,6 @@ def _interleave(b: Builder, x: str, strides: list[int], channels: int) -> str:
     """Takes each pixel's channels for a block of pixels."""
     outer = b.op("Shape", x, end=-1)
     if len(strides) == 2:
-        x = b.op("Transpose", b.op("Reshape", x, b.op("Concat", outer, [strides[0], strides[1] * channels], axis=0)), perm=[0, 1, 3, 2, 4])
+        by_line = b.op("Concat", outer, [strides[0], strides[1] * channels], axis=0)
+        x = b.op("Transpose", b.op("Reshape", x, by_line), perm=[0, 1, 3, 2, 4])
     return b.op("Reshape", x, b.op("Concat", b.op("Mul", outer, [1, *strides]), [channels], axis=0))
