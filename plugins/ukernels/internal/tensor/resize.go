@@ -20,12 +20,15 @@ func readStretch(o *operands, mode int) stretch {
 	in, out := o.size("input length"), o.size("result length")
 	o.require(in > 0 || out == 0, "its input is empty, and its result is not")
 	switch mode {
+	case nearestFloor, linearAsymmetric:
+		return stretch{in: in, out: out, step: in, unit: out}
 	case linearHalfPixel:
 		return stretch{in: in, out: out, step: 2 * in, start: in - out, unit: 2 * out}
 	case linearCorners:
 		return stretch{in: in, out: out, step: in - 1, unit: max(out-1, 1)}
 	}
-	return stretch{in: in, out: out, step: in, unit: out}
+	o.require(false, "there is no mode number %d", mode)
+	return stretch{}
 }
 
 // around returns the pixels on either side of a place, and the share of the second.
@@ -37,7 +40,6 @@ func (s *stretch) around(i int) (first, second int, share float32) {
 
 func planResize(set *simd.Tensor, o *operands) *job {
 	mode, batch, channels := o.size("mode"), o.size("batch"), o.size("channel count")
-	o.require(mode <= linearCorners, "there is no mode number %d", mode)
 	y, x := readStretch(o, mode), readStretch(o, mode)
 	input := take[float32](o, "input", batch, y.in, x.in, channels)
 	out := take[float32](o, "result", batch, y.out, x.out, channels)
@@ -52,8 +54,8 @@ func planResize(set *simd.Tensor, o *operands) *job {
 			top, bottom, down := y.around(line % y.out)
 			image := input[line/y.out*y.in*x.in*channels:]
 			upper, lower := image[top*x.in*channels:], image[bottom*x.in*channels:]
-			for column := pixel % x.out; column < x.out && pixel < end; column, pixel = column+1, pixel+1 {
-				left, right, across := x.around(column)
+			for stop := min(end, (line+1)*x.out); pixel < stop; pixel++ {
+				left, right, across := x.around(pixel - line*x.out)
 				if mode == nearestFloor {
 					copy(out[pixel*channels:][:channels], upper[left*channels:])
 					continue
