@@ -78,6 +78,9 @@ func (b *build) try(ctx context.Context, r recipe.Recipe, folder string) error {
 	if b.importErr != nil {
 		return b.importErr
 	}
+	if b.report.HasOpenRow {
+		r = r.Untiled()
+	}
 	b.progress(fmt.Sprintf("compiling %s for %s, with the recipe %s", filepath.Base(b.model), b.target.Name, r.Name))
 	for {
 		err := b.compile(ctx, r, folder)

@@ -256,3 +256,18 @@ def size_declared_for_one_example(bench: Bench) -> None:
     bench.save(model)
     bench.compile()
     bench.matches(bench.floats(5))
+
+
+@case
+def product_of_one_open_row(bench: Bench) -> None:
+    bench.model(
+        "float[1, 8] query, float[8, length] keys, float[length, 4] values",
+        """scores = MatMul(query, keys)
+        weights = Softmax(scores)
+        mixed = MatMul(weights, values)
+        copy = Identity(scores)""",
+    )
+    for flags in ([], [REWRITTEN]):
+        bench.compile(*flags)
+        for length in (1, 37):
+            bench.matches(bench.floats(1, 8), bench.floats(8, length), bench.floats(length, 4))

@@ -84,6 +84,8 @@ type Report struct {
 	// Error says why there is no input. Crashed is set if that is a failure of the script, which another form may avoid.
 	Error   string `json:"error"`
 	Crashed bool   `json:"crashed"`
+	// HasOpenRow is set if a product gives one row of an open length, which early data tiling gets wrong.
+	HasOpenRow bool `json:"has_open_row"`
 }
 
 // Import runs the kind's script. Its errors are those of [tool.Command.Run] and of the folder.

@@ -40,6 +40,9 @@ func (f Forms) Differ(a, b string) bool {
 // Outline turns constants into globals early. Only then does the compiler pack them at compile time, or export them.
 const Outline = "--iree-preprocessing-pass-pipeline=builtin.module(iree-flow-outline-constants)"
 
+// The later tiling of --iree-opt-data-tiling fails on dynamic shapes.
+const tile = "--iree-opt-experimental-early-data-tiling"
+
 // Recipe is one way to compile a model.
 type Recipe struct {
 	Name  string
@@ -66,8 +69,6 @@ func For(target Target, forms Forms) []Recipe {
 	if forms != AllForms {
 		prepare = strings.Replace(Outline, "(", "(util.func(iree-preprocessing-convert-conv-to-channels-last),", 1)
 	}
-	// The later tiling of --iree-opt-data-tiling fails on dynamic shapes.
-	const tile = "--iree-opt-experimental-early-data-tiling"
 	offered := []Recipe{
 		{Name: "offered", Form: formOffered, Flags: level("O1", prepare, tile), OnRequest: !target.HasProvider},
 		{Name: "offered-untiled", Form: formOffered, Flags: level("O1", prepare), OnRequest: !target.HasProvider},
@@ -85,6 +86,12 @@ func For(target Target, forms Forms) []Recipe {
 		{Name: "untiled-o3", Form: formCPU, Flags: level("O3", prepare), OnRequest: true},
 		generic,
 	}, lastResorts)
+}
+
+// Untiled returns the recipe without early data tiling.
+func (r Recipe) Untiled() Recipe {
+	r.Flags = slices.DeleteFunc(slices.Clone(r.Flags), func(flag string) bool { return flag == tile })
+	return r
 }
 
 // level keeps the module's checks of shapes, which every level above O0 would drop.

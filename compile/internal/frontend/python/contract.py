@@ -61,6 +61,12 @@ class Report:
     error: str | None = None
     # Whether the error is a failure of the front end or its libraries, which another form may avoid.
     crashed: bool = False
+    # Whether a product gives one row of an open length. With early data tiling, the compiler leaves the padding in that.
+    has_open_row: bool = False
+
+
+def is_open_row(shape: Sequence[object]) -> bool:
+    return bool(shape) and not isinstance(shape[-1], int) and all(isinstance(size, int) and size == 1 for size in shape[:-1])
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import onnx
 import onnx.inliner
@@ -30,6 +30,7 @@ from onnx_sizes import Sizes
 PLACEHOLDERS = ("?", "None", "none", "-1", "*")
 # The size that a model declares for their results is that of one example.
 SIZED_BY_DATA = ("NonZero", "Unique", "Compress", "NonMaxSuppression")
+PRODUCTS = ("MatMul", "MatMulInteger", "Gemm", "Einsum")
 
 
 def convert(request: Request, report: Report) -> None:
@@ -58,6 +59,7 @@ def convert(request: Request, report: Report) -> None:
     if any(any(subgraphs(node)) for node in graph.nodes):
         graph.adopt(onnx.shape_inference.infer_shapes(graph.outline(), data_prop=True))  # It types the loops' inputs.
         _secure_bodies(sizes)
+    report.has_open_row = any(map(contract.is_open_row, _product_shapes(graph)))
     for output in outputs:
         _match_result(output, graph.shape(output.name) or [])
 
@@ -193,6 +195,15 @@ def _secure_bodies(outer: Sizes) -> None:
             _secure(sizes)
             _secure_bodies(sizes)
             sizes.graph.store_in(body)
+
+
+def _product_shapes(graph: Graph) -> Iterator[list[Extent]]:
+    """Includes those in branches and loop bodies."""
+    bodies = [body for node in all_nodes(graph.nodes) for body in subgraphs(node)]
+    inner = {value.name: extents(value) for body in bodies for value in [*body.value_info, *body.output]}
+    for node in all_nodes(graph.nodes):
+        if is_standard(node, *PRODUCTS):
+            yield inner.get(node.output[0]) or graph.shape(node.output[0]) or []
 
 
 def _describe(value: onnx.ValueInfoProto, shape: list[Extent]) -> Value:

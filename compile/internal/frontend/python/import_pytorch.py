@@ -1,5 +1,7 @@
 """The front end for programs saved by torch.export.save. contract.py describes how it is run."""
 
+from collections.abc import Iterator
+
 from iree.compiler import ir
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
@@ -14,6 +16,8 @@ import pytorch_signature
 from contract import ModelError, Report, Request, Value
 from pytorch_offers import Offers
 from pytorch_signature import Dimensions
+
+PRODUCTS = ("addmm", "baddbmm", "bmm", "einsum", "linear", "matmul", "mm", "tensordot")
 
 
 def convert(request: Request, report: Report) -> None:
@@ -35,11 +39,25 @@ def convert(request: Request, report: Report) -> None:
     offers = Offers()
     if request.form == "offered":
         pytorch_recognition.offer(program, offers)
+    report.has_open_row = any(map(contract.is_open_row, product_shapes(program)))
     module = pytorch_lowering.import_program(program, report.operators)
     function = ir.SymbolTable(module)["main"].operation
     offers.write(function)
     contract.describe(function, input_values, output_values)
     contract.save(module, request)
+
+
+def product_shapes(program: ExportedProgram) -> Iterator[list[object]]:
+    """Attention counts by its scores."""
+    for node in program.graph.nodes:
+        name = pytorch_bounds.operator_name(node)
+        if name in PRODUCTS:
+            sizes = pytorch_signature.sizes(node)
+        elif name == "scaled_dot_product_attention":
+            sizes = [*pytorch_signature.sizes(node)[:-1], pytorch_signature.sizes(node.args[1])[-2]]
+        else:
+            continue
+        yield [int(size) if size.is_Integer else size for size in sizes]
 
 
 def check_mutations(program: ExportedProgram, inputs: dict[str, Node]) -> None:

@@ -11,7 +11,7 @@ import (
 	"github.com/ireerun/ireerun/plugins/ukernels/internal/simd"
 )
 
-// workload is a call, and how many multiplications its plain definition takes.
+// workload is a call, and how many multiplications its plain definition takes. That is 0 if it mostly moves memory.
 type workload struct {
 	name string
 	make func(t *trial) (c *call, products int)
@@ -48,6 +48,25 @@ func convolutionLoad(side, columns, channels, taps, stride int) func(*trial) (*c
 		w := t.square(side, channels, taps, stride)
 		c := w.call("convolution_v1").add(1, columns, t.floats(w.taps()*channels*columns, 0.05))
 		return t.plain(c, w.places(), columns, clampKind), w.places() * w.taps() * channels * columns
+	}
+}
+
+func byteConvolutionLoad(t *trial) (*call, int) {
+	const side, channels = 28, 128
+	w := t.square(side, channels, 3, 1)
+	c := w.call("quantized_convolution_v1").add(1, channels, true, false, t.floats(9*channels*channels/wordBytes, 1))
+	c.add(t.floats(1, 1), guarded[uint8](t, 1), t.floats(channels, 1), guarded[int32](t, channels))
+	return t.plain(c, w.places(), channels, clampKind), w.places() * 9 * channels * channels
+}
+
+// passLoad takes the constants, and how many floats each binding has.
+func passLoad(name string, constants []any, bindings ...int) func(*trial) (*call, int) {
+	return func(t *trial) (*call, int) {
+		c := newCall(name, constants...)
+		for _, count := range bindings {
+			c.add(t.floats(count, 1))
+		}
+		return c, 0
 	}
 }
 
@@ -90,6 +109,7 @@ var workloads = []workload{
 	{"matmul/2048x2048x2048", matmulLoad(2048, 2048, 2048, clampKind)},
 	{"matmul/3136x144x24", matmulLoad(3136, 144, 24, clampKind)},
 	{"quantized_matmul/128x1536x384", bytesLoad(128, 1536, 384)},
+	{"quantized_convolution/28x28x128x128_3x3", byteConvolutionLoad},
 	{"convolution/112x112x64x3_7x7_s2", convolutionLoad(112, 64, 3, 7, 2)},
 	{"convolution/112x112x32x3_3x3_s2", convolutionLoad(112, 32, 3, 3, 2)},
 	{"convolution/28x28x128x64_3x3_s2", convolutionLoad(28, 128, 64, 3, 2)},
@@ -102,6 +122,13 @@ var workloads = []workload{
 	{"attention/12x1x128x64_masked", attentionLoad(12, 1, 128, 64, true)},
 	{"attention/12x128x128x32_masked", attentionLoad(12, 128, 128, 32, true)},
 	{"attention/6x1500x1500x64", attentionLoad(6, 1500, 1500, 64, false)},
+	{"layer_norm/128x384", passLoad("layer_norm_v1", []any{128, 384, float32(1e-5), true}, 128*384, 384, 384, 128*384)},
+	{"max_pool/56x56x64_3x3_s2", passLoad("max_pool_v1", []any{1, 64, 112, 56, 3, 2, 1, 1, 112, 56, 3, 2, 1, 1}, 112*112*64, 56*56*64)},
+	{"resize/128x128x64", passLoad("resize_v1", []any{linearHalfPixel, 1, 64, 64, 128, 64, 128}, 64*64*64, 128*128*64)},
+	{"concatenate/16384x128", passLoad("concatenate_v1", []any{16384, 2, 64, 64}, 16384*64, 16384*64, 16384*128)},
+	{"transpose/64x3136", passLoad("transpose_v1", []any{1, 64, 3136, 1}, 64*3136, 64*3136)},
+	{"range/128x1536", passLoad("range_v1", []any{128 * 1536, 16}, 128*1536, 32)},
+	{"quantize/128x1536", passLoad("quantize_v1", []any{128 * 1536, 16}, 128*1536, 32, 128*1536/wordBytes, 1, 1)},
 }
 
 // peakLoop returns a function that times the widest tile of floats on operands that never move, in products a second.
@@ -127,8 +154,19 @@ func peakLoop(t *trial) func() float64 {
 	}
 }
 
+// copyLoop returns a function that times a copy which reads and writes so many bytes in all, in bytes a second.
+func copyLoop(t *trial, bytes int) func() float64 {
+	from, to := t.floats(bytes/2/floatBytes, 1), t.result(bytes/2/floatBytes)
+	return func() float64 {
+		copy(to, from) // The kernel has pushed them out of the cache.
+		start := time.Now()
+		copy(to, from)
+		return float64(bytes) / time.Since(start).Seconds()
+	}
+}
+
 // BenchmarkKernels runs each kernel on one thread, in turns with a loop that only multiplies floats, and gives its share
-// of that peak. Winograd's transforms and products of bytes can pass 100%.
+// of that peak. Winograd's transforms and products of bytes can pass 100%. For a kernel that moves memory, the peak is a copy.
 func BenchmarkKernels(b *testing.B) {
 	for _, set := range simd.Tensors() {
 		for _, load := range workloads {
@@ -148,7 +186,14 @@ func measure(b *testing.B, t *trial, c *call, products int) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	scratch, peak := guarded[byte](t, plan.Scratch), peakLoop(t)
+	scratch := guarded[byte](t, plan.Scratch)
+	work, peak, unit, each := products, peakLoop(t), "GFLOP/s", 2.0
+	if products == 0 {
+		work = len(slices.Concat(c.Bindings...))
+		peak = copyLoop(t, work)
+		unit = "GB/s"
+		each = 1
+	}
 	var rates, peaks []float64
 	for b.Loop() {
 		start := time.Now()
@@ -157,12 +202,12 @@ func measure(b *testing.B, t *trial, c *call, products int) {
 				b.Fatal(err)
 			}
 		}
-		rates = append(rates, float64(products)/time.Since(start).Seconds())
+		rates = append(rates, float64(work)/time.Since(start).Seconds())
 		peaks = append(peaks, peak())
 	}
 	// Other programs can only slow a run down.
 	nearBest := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)*9/10] }
 	b.ReportMetric(0, "ns/op") // It would count the peak's loop too.
-	b.ReportMetric(2*nearBest(rates)/1e9, "GFLOP/s")
+	b.ReportMetric(each*nearBest(rates)/1e9, unit)
 	b.ReportMetric(100*nearBest(rates)/nearBest(peaks), "%peak")
 }

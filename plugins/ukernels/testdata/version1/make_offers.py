@@ -15,7 +15,8 @@ from onnx import numpy_helper
 
 MODEL = """
 <ir_version: 10, opset_import: ["" : 20]>
-offers (float[batch, 16, height, width] image, float[1, 16, 14, 14] tile, float[batch, length, 32] rows, float[length, length] mask)
+offers (float[batch, 16, height, width] image, float[1, 16, 14, 14] tile,
+        float[batch, length, 32] rows, float[length, length] mask)
     => (float[?, ?, ?, ?] pictures, float[?, ?, ?, ?] tiles, float[?, ?, ?, ?] levels,
         float[?, ?, ?] mixed, float[?, ?, ?, ?] weights, float[?, ?, ?] counted)
 <float step = {0.03125}, uint8 middle = {120}, float fine = {0.001}, uint8 centre = {131}, float[4] twice = {1, 1, 2, 2},
@@ -69,9 +70,11 @@ def main() -> None:
     shapes = {"square": (16, 16, 3, 3), "groups": (20, 8, 3, 3), "filters": (20, 1, 3, 3), "matrix": (32, 32)}
     weights = {name: random.normal(0, math.prod(shape[1:]) ** -0.5, shape).astype(np.float32) for name, shape in shapes.items()}
     weights |= {name: random.standard_normal(count, np.float32) for name, count in {"bias": 16, "gains": 32}.items()}
-    levels = {"signed": random.integers(-127, 128, (7, 16, 3, 3), np.int8), "unsigned": random.integers(0, 256, (32, 70), np.uint8)}
+    signed = random.integers(-127, 128, (7, 16, 3, 3), np.int8)
+    unsigned = random.integers(0, 256, (32, 70), np.uint8)
     model = onnx.parser.parse_model(MODEL)
-    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in {**weights, **levels}.items())
+    for name, array in [*weights.items(), ("signed", signed), ("unsigned", unsigned)]:
+        model.graph.initializer.append(numpy_helper.from_array(array, name))
     onnx.save(model, sys.argv[1])
 
 
