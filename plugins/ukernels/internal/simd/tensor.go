@@ -28,10 +28,18 @@ type Tensor struct {
 type Multiplier struct {
 	Columns int
 	Loop    func(Product)
+	// Row, if it is set, takes all the columns of a single row, and so reads the weights in their order.
+	Row func(Product)
 }
+
+func (m Multiplier) takesWhole(p *Product) bool { return p.Rows == 1 && m.Row != nil }
 
 // Multiply takes up to [StripColumns] columns.
 func (m Multiplier) Multiply(p Product) {
+	if m.takesWhole(&p) {
+		m.Row(p)
+		return
+	}
 	for p.Columns > m.Columns {
 		part := p
 		part.Columns = m.Columns
@@ -51,8 +59,13 @@ func (p *Product) skipColumns(count int) {
 	p.Ahead += uintptr(p.AheadStep * p.Runs * p.Steps * ((p.Rows + TileRows - 1) / TileRows))
 }
 
-// Calls returns how many times Multiply runs the loop.
-func (m Multiplier) Calls(columns int) int { return (columns + m.Columns - 1) / m.Columns }
+// Tiles returns how many tiles Multiply works out.
+func (m Multiplier) Tiles(p *Product) int {
+	if m.takesWhole(p) {
+		return 1
+	}
+	return (p.Columns + m.Columns - 1) / m.Columns * ((p.Rows + TileRows - 1) / TileRows)
+}
 
 // Tensors returns those that this CPU can run, with the best last. There may be none.
 func Tensors() []*Tensor { return tensorSets() }

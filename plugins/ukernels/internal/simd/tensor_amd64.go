@@ -4,6 +4,8 @@ package simd
 
 func floatProductAVX2(a Product)
 
+func floatRowAVX2(a Product)
+
 func smallByteProductAVX2(a Product)
 
 func byteProductAVX2(a Product)

@@ -885,11 +885,9 @@ again55:
 	JL   skip56
 
 again57:
-	VMOVUPS      (AX), Y2
-	VMOVUPS      32(AX), Y3
-	VBROADCASTSS (DI)(R8*1), Y4
-	VFMADD231PS  Y2, Y4, Y0
-	VFMADD231PS  Y3, Y4, Y1
+	VBROADCASTSS (DI)(R8*1), Y2
+	VFMADD231PS  (AX), Y2, Y0
+	VFMADD231PS  32(AX), Y2, Y1
 	PREFETCHT1   (DX)
 	ADDQ         SI, R8
 	ADDQ         CX, AX
@@ -1673,9 +1671,8 @@ again116:
 	JL   skip117
 
 again118:
-	VMOVUPS      (AX), Y1
-	VBROADCASTSS (DI)(R8*1), Y2
-	VFMADD231PS  Y1, Y2, Y0
+	VBROADCASTSS (DI)(R8*1), Y1
+	VFMADD231PS  (AX), Y1, Y0
 	PREFETCHT1   (DX)
 	ADDQ         SI, R8
 	ADDQ         CX, AX
@@ -1764,25 +1761,1073 @@ DATA laneNumbers<>+56(SB)/4, $0x0000000e
 DATA laneNumbers<>+60(SB)/4, $0x0000000f
 GLOBL laneNumbers<>(SB), RODATA|NOPTR, $64
 
-DATA repeated123<>+0(SB)/4, $0x00010001
-DATA repeated123<>+4(SB)/4, $0x00010001
-DATA repeated123<>+8(SB)/4, $0x00010001
-DATA repeated123<>+12(SB)/4, $0x00010001
-DATA repeated123<>+16(SB)/4, $0x00010001
-DATA repeated123<>+20(SB)/4, $0x00010001
-DATA repeated123<>+24(SB)/4, $0x00010001
-DATA repeated123<>+28(SB)/4, $0x00010001
-GLOBL repeated123<>(SB), RODATA|NOPTR, $32
+// func floatRowAVX2(a Product)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·floatRowAVX2(SB), $16-168
+	CMPQ a_Columns+8(FP), $0x00000038
+	JLE  skip123
+	CMPQ a_Rows+0(FP), $0x00000001
+	JL   skip124
+
+again125:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_Starts+16(FP), AX
+	MOVQ   AX, (SP)
+	MOVQ   a_Runs+40(FP), AX
+	MOVQ   AX, 8(SP)
+	MOVQ   a_Right+64(FP), AX
+	MOVQ   a_RightStep+72(FP), CX
+	MOVQ   a_Ahead+80(FP), DX
+	MOVQ   a_AheadStep+88(FP), BX
+	MOVQ   a_LeftStep+56(FP), SI
+	CMPQ   8(SP), $0x00000001
+	JL     skip126
+
+again127:
+	MOVQ (SP), DI
+	MOVQ (DI), DI
+	ADDQ $0x00000030, (SP)
+	MOVQ a_Offset+32(FP), R8
+	MOVQ a_Steps+48(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip128
+
+again129:
+	VBROADCASTSS (DI)(R8*1), Y8
+	VFMADD231PS  (AX), Y8, Y0
+	VFMADD231PS  32(AX), Y8, Y1
+	VFMADD231PS  64(AX), Y8, Y2
+	VFMADD231PS  96(AX), Y8, Y3
+	VFMADD231PS  128(AX), Y8, Y4
+	VFMADD231PS  160(AX), Y8, Y5
+	VFMADD231PS  192(AX), Y8, Y6
+	VFMADD231PS  224(AX), Y8, Y7
+	PREFETCHT1   (DX)
+	PREFETCHT1   64(DX)
+	ADDQ         SI, R8
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	SUBQ         $0x00000001, R9
+	JG           again129
+
+skip128:
+	SUBQ $0x00000001, 8(SP)
+	JG   again127
+
+skip126:
+	MOVQ    DX, a_Ahead+80(FP)
+	CMPQ    a_Bias+128(FP), $0x00000000
+	JE      skip130
+	MOVQ    a_Bias+128(FP), AX
+	VMOVUPS (AX), Y8
+	VADDPS  Y8, Y0, Y0
+	VMOVUPS 32(AX), Y8
+	VADDPS  Y8, Y1, Y1
+	VMOVUPS 64(AX), Y8
+	VADDPS  Y8, Y2, Y2
+	VMOVUPS 96(AX), Y8
+	VADDPS  Y8, Y3, Y3
+	VMOVUPS 128(AX), Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS 160(AX), Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS 192(AX), Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS 224(AX), Y8
+	VADDPS  Y8, Y7, Y7
+
+skip130:
+	MOVQ         a_Columns+8(FP), AX
+	SUBQ         $0x00000038, AX
+	VMOVD        AX, X8
+	VPBROADCASTD X8, Y8
+	VPCMPGTD     laneNumbers<>+0(SB), Y8, Y8
+	CMPQ         a_Addend+136(FP), $0x00000000
+	JE           skip131
+	MOVQ         a_Addend+136(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VADDPS       (CX), Y0, Y0
+	VADDPS       32(CX), Y1, Y1
+	VADDPS       64(CX), Y2, Y2
+	VADDPS       96(CX), Y3, Y3
+	VADDPS       128(CX), Y4, Y4
+	VADDPS       160(CX), Y5, Y5
+	VADDPS       192(CX), Y6, Y6
+	VMASKMOVPS   224(CX), Y8, Y9
+	VADDPS       Y9, Y7, Y7
+	ADDQ         DX, CX
+	MOVQ         CX, a_Addend+136(FP)
+
+skip131:
+	VBROADCASTSS a_Low+160(FP), Y9
+	VMAXPS       Y0, Y9, Y0
+	VMAXPS       Y1, Y9, Y1
+	VMAXPS       Y2, Y9, Y2
+	VMAXPS       Y3, Y9, Y3
+	VMAXPS       Y4, Y9, Y4
+	VMAXPS       Y5, Y9, Y5
+	VMAXPS       Y6, Y9, Y6
+	VMAXPS       Y7, Y9, Y7
+	VBROADCASTSS a_High+164(FP), Y9
+	VMINPS       Y0, Y9, Y0
+	VMINPS       Y1, Y9, Y1
+	VMINPS       Y2, Y9, Y2
+	VMINPS       Y3, Y9, Y3
+	VMINPS       Y4, Y9, Y4
+	VMINPS       Y5, Y9, Y5
+	VMINPS       Y6, Y9, Y6
+	VMINPS       Y7, Y9, Y7
+	CMPQ         AX, $0x00000008
+	JL           skip132
+	MOVQ         a_Out+144(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	VMOVUPS      Y2, 64(CX)
+	VMOVUPS      Y3, 96(CX)
+	VMOVUPS      Y4, 128(CX)
+	VMOVUPS      Y5, 160(CX)
+	VMOVUPS      Y6, 192(CX)
+	VMOVUPS      Y7, 224(CX)
+	ADDQ         DX, CX
+	MOVQ         CX, a_Out+144(FP)
+
+skip132:
+	CMPQ       AX, $0x00000008
+	JGE        skip133
+	MOVQ       a_Out+144(FP), AX
+	MOVQ       a_OutStride+152(FP), CX
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    Y1, 32(AX)
+	VMOVUPS    Y2, 64(AX)
+	VMOVUPS    Y3, 96(AX)
+	VMOVUPS    Y4, 128(AX)
+	VMOVUPS    Y5, 160(AX)
+	VMOVUPS    Y6, 192(AX)
+	VMASKMOVPS Y7, Y8, 224(AX)
+	ADDQ       CX, AX
+	MOVQ       AX, a_Out+144(FP)
+
+skip133:
+	MOVQ a_TileStride+24(FP), AX
+	ADDQ AX, a_Starts+16(FP)
+	SUBQ $0x00000001, a_Rows+0(FP)
+	JG   again125
+
+skip124:
+	VZEROUPPER
+	RET
+
+skip123:
+	CMPQ a_Columns+8(FP), $0x00000030
+	JLE  skip134
+	CMPQ a_Rows+0(FP), $0x00000001
+	JL   skip135
+
+again136:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	MOVQ   a_Starts+16(FP), AX
+	MOVQ   AX, (SP)
+	MOVQ   a_Runs+40(FP), AX
+	MOVQ   AX, 8(SP)
+	MOVQ   a_Right+64(FP), AX
+	MOVQ   a_RightStep+72(FP), CX
+	MOVQ   a_Ahead+80(FP), DX
+	MOVQ   a_AheadStep+88(FP), BX
+	MOVQ   a_LeftStep+56(FP), SI
+	CMPQ   8(SP), $0x00000001
+	JL     skip137
+
+again138:
+	MOVQ (SP), DI
+	MOVQ (DI), DI
+	ADDQ $0x00000030, (SP)
+	MOVQ a_Offset+32(FP), R8
+	MOVQ a_Steps+48(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip139
+
+again140:
+	VBROADCASTSS (DI)(R8*1), Y7
+	VFMADD231PS  (AX), Y7, Y0
+	VFMADD231PS  32(AX), Y7, Y1
+	VFMADD231PS  64(AX), Y7, Y2
+	VFMADD231PS  96(AX), Y7, Y3
+	VFMADD231PS  128(AX), Y7, Y4
+	VFMADD231PS  160(AX), Y7, Y5
+	VFMADD231PS  192(AX), Y7, Y6
+	PREFETCHT1   (DX)
+	PREFETCHT1   64(DX)
+	ADDQ         SI, R8
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	SUBQ         $0x00000001, R9
+	JG           again140
+
+skip139:
+	SUBQ $0x00000001, 8(SP)
+	JG   again138
+
+skip137:
+	MOVQ    DX, a_Ahead+80(FP)
+	CMPQ    a_Bias+128(FP), $0x00000000
+	JE      skip141
+	MOVQ    a_Bias+128(FP), AX
+	VMOVUPS (AX), Y7
+	VADDPS  Y7, Y0, Y0
+	VMOVUPS 32(AX), Y7
+	VADDPS  Y7, Y1, Y1
+	VMOVUPS 64(AX), Y7
+	VADDPS  Y7, Y2, Y2
+	VMOVUPS 96(AX), Y7
+	VADDPS  Y7, Y3, Y3
+	VMOVUPS 128(AX), Y7
+	VADDPS  Y7, Y4, Y4
+	VMOVUPS 160(AX), Y7
+	VADDPS  Y7, Y5, Y5
+	VMOVUPS 192(AX), Y7
+	VADDPS  Y7, Y6, Y6
+
+skip141:
+	MOVQ         a_Columns+8(FP), AX
+	SUBQ         $0x00000030, AX
+	VMOVD        AX, X7
+	VPBROADCASTD X7, Y7
+	VPCMPGTD     laneNumbers<>+0(SB), Y7, Y7
+	CMPQ         a_Addend+136(FP), $0x00000000
+	JE           skip142
+	MOVQ         a_Addend+136(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VADDPS       (CX), Y0, Y0
+	VADDPS       32(CX), Y1, Y1
+	VADDPS       64(CX), Y2, Y2
+	VADDPS       96(CX), Y3, Y3
+	VADDPS       128(CX), Y4, Y4
+	VADDPS       160(CX), Y5, Y5
+	VMASKMOVPS   192(CX), Y7, Y8
+	VADDPS       Y8, Y6, Y6
+	ADDQ         DX, CX
+	MOVQ         CX, a_Addend+136(FP)
+
+skip142:
+	VBROADCASTSS a_Low+160(FP), Y8
+	VMAXPS       Y0, Y8, Y0
+	VMAXPS       Y1, Y8, Y1
+	VMAXPS       Y2, Y8, Y2
+	VMAXPS       Y3, Y8, Y3
+	VMAXPS       Y4, Y8, Y4
+	VMAXPS       Y5, Y8, Y5
+	VMAXPS       Y6, Y8, Y6
+	VBROADCASTSS a_High+164(FP), Y8
+	VMINPS       Y0, Y8, Y0
+	VMINPS       Y1, Y8, Y1
+	VMINPS       Y2, Y8, Y2
+	VMINPS       Y3, Y8, Y3
+	VMINPS       Y4, Y8, Y4
+	VMINPS       Y5, Y8, Y5
+	VMINPS       Y6, Y8, Y6
+	CMPQ         AX, $0x00000008
+	JL           skip143
+	MOVQ         a_Out+144(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	VMOVUPS      Y2, 64(CX)
+	VMOVUPS      Y3, 96(CX)
+	VMOVUPS      Y4, 128(CX)
+	VMOVUPS      Y5, 160(CX)
+	VMOVUPS      Y6, 192(CX)
+	ADDQ         DX, CX
+	MOVQ         CX, a_Out+144(FP)
+
+skip143:
+	CMPQ       AX, $0x00000008
+	JGE        skip144
+	MOVQ       a_Out+144(FP), AX
+	MOVQ       a_OutStride+152(FP), CX
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    Y1, 32(AX)
+	VMOVUPS    Y2, 64(AX)
+	VMOVUPS    Y3, 96(AX)
+	VMOVUPS    Y4, 128(AX)
+	VMOVUPS    Y5, 160(AX)
+	VMASKMOVPS Y6, Y7, 192(AX)
+	ADDQ       CX, AX
+	MOVQ       AX, a_Out+144(FP)
+
+skip144:
+	MOVQ a_TileStride+24(FP), AX
+	ADDQ AX, a_Starts+16(FP)
+	SUBQ $0x00000001, a_Rows+0(FP)
+	JG   again136
+
+skip135:
+	VZEROUPPER
+	RET
+
+skip134:
+	CMPQ a_Columns+8(FP), $0x00000028
+	JLE  skip145
+	CMPQ a_Rows+0(FP), $0x00000001
+	JL   skip146
+
+again147:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   a_Starts+16(FP), AX
+	MOVQ   AX, (SP)
+	MOVQ   a_Runs+40(FP), AX
+	MOVQ   AX, 8(SP)
+	MOVQ   a_Right+64(FP), AX
+	MOVQ   a_RightStep+72(FP), CX
+	MOVQ   a_Ahead+80(FP), DX
+	MOVQ   a_AheadStep+88(FP), BX
+	MOVQ   a_LeftStep+56(FP), SI
+	CMPQ   8(SP), $0x00000001
+	JL     skip148
+
+again149:
+	MOVQ (SP), DI
+	MOVQ (DI), DI
+	ADDQ $0x00000030, (SP)
+	MOVQ a_Offset+32(FP), R8
+	MOVQ a_Steps+48(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip150
+
+again151:
+	VBROADCASTSS (DI)(R8*1), Y6
+	VFMADD231PS  (AX), Y6, Y0
+	VFMADD231PS  32(AX), Y6, Y1
+	VFMADD231PS  64(AX), Y6, Y2
+	VFMADD231PS  96(AX), Y6, Y3
+	VFMADD231PS  128(AX), Y6, Y4
+	VFMADD231PS  160(AX), Y6, Y5
+	PREFETCHT1   (DX)
+	PREFETCHT1   64(DX)
+	ADDQ         SI, R8
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	SUBQ         $0x00000001, R9
+	JG           again151
+
+skip150:
+	SUBQ $0x00000001, 8(SP)
+	JG   again149
+
+skip148:
+	MOVQ    DX, a_Ahead+80(FP)
+	CMPQ    a_Bias+128(FP), $0x00000000
+	JE      skip152
+	MOVQ    a_Bias+128(FP), AX
+	VMOVUPS (AX), Y6
+	VADDPS  Y6, Y0, Y0
+	VMOVUPS 32(AX), Y6
+	VADDPS  Y6, Y1, Y1
+	VMOVUPS 64(AX), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS 96(AX), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS 128(AX), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS 160(AX), Y6
+	VADDPS  Y6, Y5, Y5
+
+skip152:
+	MOVQ         a_Columns+8(FP), AX
+	SUBQ         $0x00000028, AX
+	VMOVD        AX, X6
+	VPBROADCASTD X6, Y6
+	VPCMPGTD     laneNumbers<>+0(SB), Y6, Y6
+	CMPQ         a_Addend+136(FP), $0x00000000
+	JE           skip153
+	MOVQ         a_Addend+136(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VADDPS       (CX), Y0, Y0
+	VADDPS       32(CX), Y1, Y1
+	VADDPS       64(CX), Y2, Y2
+	VADDPS       96(CX), Y3, Y3
+	VADDPS       128(CX), Y4, Y4
+	VMASKMOVPS   160(CX), Y6, Y7
+	VADDPS       Y7, Y5, Y5
+	ADDQ         DX, CX
+	MOVQ         CX, a_Addend+136(FP)
+
+skip153:
+	VBROADCASTSS a_Low+160(FP), Y7
+	VMAXPS       Y0, Y7, Y0
+	VMAXPS       Y1, Y7, Y1
+	VMAXPS       Y2, Y7, Y2
+	VMAXPS       Y3, Y7, Y3
+	VMAXPS       Y4, Y7, Y4
+	VMAXPS       Y5, Y7, Y5
+	VBROADCASTSS a_High+164(FP), Y7
+	VMINPS       Y0, Y7, Y0
+	VMINPS       Y1, Y7, Y1
+	VMINPS       Y2, Y7, Y2
+	VMINPS       Y3, Y7, Y3
+	VMINPS       Y4, Y7, Y4
+	VMINPS       Y5, Y7, Y5
+	CMPQ         AX, $0x00000008
+	JL           skip154
+	MOVQ         a_Out+144(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	VMOVUPS      Y2, 64(CX)
+	VMOVUPS      Y3, 96(CX)
+	VMOVUPS      Y4, 128(CX)
+	VMOVUPS      Y5, 160(CX)
+	ADDQ         DX, CX
+	MOVQ         CX, a_Out+144(FP)
+
+skip154:
+	CMPQ       AX, $0x00000008
+	JGE        skip155
+	MOVQ       a_Out+144(FP), AX
+	MOVQ       a_OutStride+152(FP), CX
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    Y1, 32(AX)
+	VMOVUPS    Y2, 64(AX)
+	VMOVUPS    Y3, 96(AX)
+	VMOVUPS    Y4, 128(AX)
+	VMASKMOVPS Y5, Y6, 160(AX)
+	ADDQ       CX, AX
+	MOVQ       AX, a_Out+144(FP)
+
+skip155:
+	MOVQ a_TileStride+24(FP), AX
+	ADDQ AX, a_Starts+16(FP)
+	SUBQ $0x00000001, a_Rows+0(FP)
+	JG   again147
+
+skip146:
+	VZEROUPPER
+	RET
+
+skip145:
+	CMPQ a_Columns+8(FP), $0x00000020
+	JLE  skip156
+	CMPQ a_Rows+0(FP), $0x00000001
+	JL   skip157
+
+again158:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   a_Starts+16(FP), AX
+	MOVQ   AX, (SP)
+	MOVQ   a_Runs+40(FP), AX
+	MOVQ   AX, 8(SP)
+	MOVQ   a_Right+64(FP), AX
+	MOVQ   a_RightStep+72(FP), CX
+	MOVQ   a_Ahead+80(FP), DX
+	MOVQ   a_AheadStep+88(FP), BX
+	MOVQ   a_LeftStep+56(FP), SI
+	CMPQ   8(SP), $0x00000001
+	JL     skip159
+
+again160:
+	MOVQ (SP), DI
+	MOVQ (DI), DI
+	ADDQ $0x00000030, (SP)
+	MOVQ a_Offset+32(FP), R8
+	MOVQ a_Steps+48(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip161
+
+again162:
+	VBROADCASTSS (DI)(R8*1), Y5
+	VFMADD231PS  (AX), Y5, Y0
+	VFMADD231PS  32(AX), Y5, Y1
+	VFMADD231PS  64(AX), Y5, Y2
+	VFMADD231PS  96(AX), Y5, Y3
+	VFMADD231PS  128(AX), Y5, Y4
+	PREFETCHT1   (DX)
+	PREFETCHT1   64(DX)
+	ADDQ         SI, R8
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	SUBQ         $0x00000001, R9
+	JG           again162
+
+skip161:
+	SUBQ $0x00000001, 8(SP)
+	JG   again160
+
+skip159:
+	MOVQ    DX, a_Ahead+80(FP)
+	CMPQ    a_Bias+128(FP), $0x00000000
+	JE      skip163
+	MOVQ    a_Bias+128(FP), AX
+	VMOVUPS (AX), Y5
+	VADDPS  Y5, Y0, Y0
+	VMOVUPS 32(AX), Y5
+	VADDPS  Y5, Y1, Y1
+	VMOVUPS 64(AX), Y5
+	VADDPS  Y5, Y2, Y2
+	VMOVUPS 96(AX), Y5
+	VADDPS  Y5, Y3, Y3
+	VMOVUPS 128(AX), Y5
+	VADDPS  Y5, Y4, Y4
+
+skip163:
+	MOVQ         a_Columns+8(FP), AX
+	SUBQ         $0x00000020, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	VPCMPGTD     laneNumbers<>+0(SB), Y5, Y5
+	CMPQ         a_Addend+136(FP), $0x00000000
+	JE           skip164
+	MOVQ         a_Addend+136(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VADDPS       (CX), Y0, Y0
+	VADDPS       32(CX), Y1, Y1
+	VADDPS       64(CX), Y2, Y2
+	VADDPS       96(CX), Y3, Y3
+	VMASKMOVPS   128(CX), Y5, Y6
+	VADDPS       Y6, Y4, Y4
+	ADDQ         DX, CX
+	MOVQ         CX, a_Addend+136(FP)
+
+skip164:
+	VBROADCASTSS a_Low+160(FP), Y6
+	VMAXPS       Y0, Y6, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y6, Y2
+	VMAXPS       Y3, Y6, Y3
+	VMAXPS       Y4, Y6, Y4
+	VBROADCASTSS a_High+164(FP), Y6
+	VMINPS       Y0, Y6, Y0
+	VMINPS       Y1, Y6, Y1
+	VMINPS       Y2, Y6, Y2
+	VMINPS       Y3, Y6, Y3
+	VMINPS       Y4, Y6, Y4
+	CMPQ         AX, $0x00000008
+	JL           skip165
+	MOVQ         a_Out+144(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	VMOVUPS      Y2, 64(CX)
+	VMOVUPS      Y3, 96(CX)
+	VMOVUPS      Y4, 128(CX)
+	ADDQ         DX, CX
+	MOVQ         CX, a_Out+144(FP)
+
+skip165:
+	CMPQ       AX, $0x00000008
+	JGE        skip166
+	MOVQ       a_Out+144(FP), AX
+	MOVQ       a_OutStride+152(FP), CX
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    Y1, 32(AX)
+	VMOVUPS    Y2, 64(AX)
+	VMOVUPS    Y3, 96(AX)
+	VMASKMOVPS Y4, Y5, 128(AX)
+	ADDQ       CX, AX
+	MOVQ       AX, a_Out+144(FP)
+
+skip166:
+	MOVQ a_TileStride+24(FP), AX
+	ADDQ AX, a_Starts+16(FP)
+	SUBQ $0x00000001, a_Rows+0(FP)
+	JG   again158
+
+skip157:
+	VZEROUPPER
+	RET
+
+skip156:
+	CMPQ a_Columns+8(FP), $0x00000018
+	JLE  skip167
+	CMPQ a_Rows+0(FP), $0x00000001
+	JL   skip168
+
+again169:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   a_Starts+16(FP), AX
+	MOVQ   AX, (SP)
+	MOVQ   a_Runs+40(FP), AX
+	MOVQ   AX, 8(SP)
+	MOVQ   a_Right+64(FP), AX
+	MOVQ   a_RightStep+72(FP), CX
+	MOVQ   a_Ahead+80(FP), DX
+	MOVQ   a_AheadStep+88(FP), BX
+	MOVQ   a_LeftStep+56(FP), SI
+	CMPQ   8(SP), $0x00000001
+	JL     skip170
+
+again171:
+	MOVQ (SP), DI
+	MOVQ (DI), DI
+	ADDQ $0x00000030, (SP)
+	MOVQ a_Offset+32(FP), R8
+	MOVQ a_Steps+48(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip172
+
+again173:
+	VBROADCASTSS (DI)(R8*1), Y4
+	VFMADD231PS  (AX), Y4, Y0
+	VFMADD231PS  32(AX), Y4, Y1
+	VFMADD231PS  64(AX), Y4, Y2
+	VFMADD231PS  96(AX), Y4, Y3
+	PREFETCHT1   (DX)
+	PREFETCHT1   64(DX)
+	ADDQ         SI, R8
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	SUBQ         $0x00000001, R9
+	JG           again173
+
+skip172:
+	SUBQ $0x00000001, 8(SP)
+	JG   again171
+
+skip170:
+	MOVQ    DX, a_Ahead+80(FP)
+	CMPQ    a_Bias+128(FP), $0x00000000
+	JE      skip174
+	MOVQ    a_Bias+128(FP), AX
+	VMOVUPS (AX), Y4
+	VADDPS  Y4, Y0, Y0
+	VMOVUPS 32(AX), Y4
+	VADDPS  Y4, Y1, Y1
+	VMOVUPS 64(AX), Y4
+	VADDPS  Y4, Y2, Y2
+	VMOVUPS 96(AX), Y4
+	VADDPS  Y4, Y3, Y3
+
+skip174:
+	MOVQ         a_Columns+8(FP), AX
+	SUBQ         $0x00000018, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VPCMPGTD     laneNumbers<>+0(SB), Y4, Y4
+	CMPQ         a_Addend+136(FP), $0x00000000
+	JE           skip175
+	MOVQ         a_Addend+136(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VADDPS       (CX), Y0, Y0
+	VADDPS       32(CX), Y1, Y1
+	VADDPS       64(CX), Y2, Y2
+	VMASKMOVPS   96(CX), Y4, Y5
+	VADDPS       Y5, Y3, Y3
+	ADDQ         DX, CX
+	MOVQ         CX, a_Addend+136(FP)
+
+skip175:
+	VBROADCASTSS a_Low+160(FP), Y5
+	VMAXPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y5, Y1
+	VMAXPS       Y2, Y5, Y2
+	VMAXPS       Y3, Y5, Y3
+	VBROADCASTSS a_High+164(FP), Y5
+	VMINPS       Y0, Y5, Y0
+	VMINPS       Y1, Y5, Y1
+	VMINPS       Y2, Y5, Y2
+	VMINPS       Y3, Y5, Y3
+	CMPQ         AX, $0x00000008
+	JL           skip176
+	MOVQ         a_Out+144(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	VMOVUPS      Y2, 64(CX)
+	VMOVUPS      Y3, 96(CX)
+	ADDQ         DX, CX
+	MOVQ         CX, a_Out+144(FP)
+
+skip176:
+	CMPQ       AX, $0x00000008
+	JGE        skip177
+	MOVQ       a_Out+144(FP), AX
+	MOVQ       a_OutStride+152(FP), CX
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    Y1, 32(AX)
+	VMOVUPS    Y2, 64(AX)
+	VMASKMOVPS Y3, Y4, 96(AX)
+	ADDQ       CX, AX
+	MOVQ       AX, a_Out+144(FP)
+
+skip177:
+	MOVQ a_TileStride+24(FP), AX
+	ADDQ AX, a_Starts+16(FP)
+	SUBQ $0x00000001, a_Rows+0(FP)
+	JG   again169
+
+skip168:
+	VZEROUPPER
+	RET
+
+skip167:
+	CMPQ a_Columns+8(FP), $0x00000010
+	JLE  skip178
+	CMPQ a_Rows+0(FP), $0x00000001
+	JL   skip179
+
+again180:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   a_Starts+16(FP), AX
+	MOVQ   AX, (SP)
+	MOVQ   a_Runs+40(FP), AX
+	MOVQ   AX, 8(SP)
+	MOVQ   a_Right+64(FP), AX
+	MOVQ   a_RightStep+72(FP), CX
+	MOVQ   a_Ahead+80(FP), DX
+	MOVQ   a_AheadStep+88(FP), BX
+	MOVQ   a_LeftStep+56(FP), SI
+	CMPQ   8(SP), $0x00000001
+	JL     skip181
+
+again182:
+	MOVQ (SP), DI
+	MOVQ (DI), DI
+	ADDQ $0x00000030, (SP)
+	MOVQ a_Offset+32(FP), R8
+	MOVQ a_Steps+48(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip183
+
+again184:
+	VBROADCASTSS (DI)(R8*1), Y3
+	VFMADD231PS  (AX), Y3, Y0
+	VFMADD231PS  32(AX), Y3, Y1
+	VFMADD231PS  64(AX), Y3, Y2
+	PREFETCHT1   (DX)
+	PREFETCHT1   64(DX)
+	ADDQ         SI, R8
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	SUBQ         $0x00000001, R9
+	JG           again184
+
+skip183:
+	SUBQ $0x00000001, 8(SP)
+	JG   again182
+
+skip181:
+	MOVQ    DX, a_Ahead+80(FP)
+	CMPQ    a_Bias+128(FP), $0x00000000
+	JE      skip185
+	MOVQ    a_Bias+128(FP), AX
+	VMOVUPS (AX), Y3
+	VADDPS  Y3, Y0, Y0
+	VMOVUPS 32(AX), Y3
+	VADDPS  Y3, Y1, Y1
+	VMOVUPS 64(AX), Y3
+	VADDPS  Y3, Y2, Y2
+
+skip185:
+	MOVQ         a_Columns+8(FP), AX
+	SUBQ         $0x00000010, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VPCMPGTD     laneNumbers<>+0(SB), Y3, Y3
+	CMPQ         a_Addend+136(FP), $0x00000000
+	JE           skip186
+	MOVQ         a_Addend+136(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VADDPS       (CX), Y0, Y0
+	VADDPS       32(CX), Y1, Y1
+	VMASKMOVPS   64(CX), Y3, Y4
+	VADDPS       Y4, Y2, Y2
+	ADDQ         DX, CX
+	MOVQ         CX, a_Addend+136(FP)
+
+skip186:
+	VBROADCASTSS a_Low+160(FP), Y4
+	VMAXPS       Y0, Y4, Y0
+	VMAXPS       Y1, Y4, Y1
+	VMAXPS       Y2, Y4, Y2
+	VBROADCASTSS a_High+164(FP), Y4
+	VMINPS       Y0, Y4, Y0
+	VMINPS       Y1, Y4, Y1
+	VMINPS       Y2, Y4, Y2
+	CMPQ         AX, $0x00000008
+	JL           skip187
+	MOVQ         a_Out+144(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	VMOVUPS      Y2, 64(CX)
+	ADDQ         DX, CX
+	MOVQ         CX, a_Out+144(FP)
+
+skip187:
+	CMPQ       AX, $0x00000008
+	JGE        skip188
+	MOVQ       a_Out+144(FP), AX
+	MOVQ       a_OutStride+152(FP), CX
+	VMOVUPS    Y0, (AX)
+	VMOVUPS    Y1, 32(AX)
+	VMASKMOVPS Y2, Y3, 64(AX)
+	ADDQ       CX, AX
+	MOVQ       AX, a_Out+144(FP)
+
+skip188:
+	MOVQ a_TileStride+24(FP), AX
+	ADDQ AX, a_Starts+16(FP)
+	SUBQ $0x00000001, a_Rows+0(FP)
+	JG   again180
+
+skip179:
+	VZEROUPPER
+	RET
+
+skip178:
+	CMPQ a_Columns+8(FP), $0x00000008
+	JLE  skip189
+	CMPQ a_Rows+0(FP), $0x00000001
+	JL   skip190
+
+again191:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   a_Starts+16(FP), AX
+	MOVQ   AX, (SP)
+	MOVQ   a_Runs+40(FP), AX
+	MOVQ   AX, 8(SP)
+	MOVQ   a_Right+64(FP), AX
+	MOVQ   a_RightStep+72(FP), CX
+	MOVQ   a_Ahead+80(FP), DX
+	MOVQ   a_AheadStep+88(FP), BX
+	MOVQ   a_LeftStep+56(FP), SI
+	CMPQ   8(SP), $0x00000001
+	JL     skip192
+
+again193:
+	MOVQ (SP), DI
+	MOVQ (DI), DI
+	ADDQ $0x00000030, (SP)
+	MOVQ a_Offset+32(FP), R8
+	MOVQ a_Steps+48(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip194
+
+again195:
+	VBROADCASTSS (DI)(R8*1), Y2
+	VFMADD231PS  (AX), Y2, Y0
+	VFMADD231PS  32(AX), Y2, Y1
+	PREFETCHT1   (DX)
+	ADDQ         SI, R8
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	SUBQ         $0x00000001, R9
+	JG           again195
+
+skip194:
+	SUBQ $0x00000001, 8(SP)
+	JG   again193
+
+skip192:
+	MOVQ    DX, a_Ahead+80(FP)
+	CMPQ    a_Bias+128(FP), $0x00000000
+	JE      skip196
+	MOVQ    a_Bias+128(FP), AX
+	VMOVUPS (AX), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS 32(AX), Y2
+	VADDPS  Y2, Y1, Y1
+
+skip196:
+	MOVQ         a_Columns+8(FP), AX
+	SUBQ         $0x00000008, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	VPCMPGTD     laneNumbers<>+0(SB), Y2, Y2
+	CMPQ         a_Addend+136(FP), $0x00000000
+	JE           skip197
+	MOVQ         a_Addend+136(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VADDPS       (CX), Y0, Y0
+	VMASKMOVPS   32(CX), Y2, Y3
+	VADDPS       Y3, Y1, Y1
+	ADDQ         DX, CX
+	MOVQ         CX, a_Addend+136(FP)
+
+skip197:
+	VBROADCASTSS a_Low+160(FP), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VBROADCASTSS a_High+164(FP), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	CMPQ         AX, $0x00000008
+	JL           skip198
+	MOVQ         a_Out+144(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y1, 32(CX)
+	ADDQ         DX, CX
+	MOVQ         CX, a_Out+144(FP)
+
+skip198:
+	CMPQ       AX, $0x00000008
+	JGE        skip199
+	MOVQ       a_Out+144(FP), AX
+	MOVQ       a_OutStride+152(FP), CX
+	VMOVUPS    Y0, (AX)
+	VMASKMOVPS Y1, Y2, 32(AX)
+	ADDQ       CX, AX
+	MOVQ       AX, a_Out+144(FP)
+
+skip199:
+	MOVQ a_TileStride+24(FP), AX
+	ADDQ AX, a_Starts+16(FP)
+	SUBQ $0x00000001, a_Rows+0(FP)
+	JG   again191
+
+skip190:
+	VZEROUPPER
+	RET
+
+skip189:
+	CMPQ a_Columns+8(FP), $0x00000000
+	JLE  skip200
+	CMPQ a_Rows+0(FP), $0x00000001
+	JL   skip201
+
+again202:
+	VXORPS Y0, Y0, Y0
+	MOVQ   a_Starts+16(FP), AX
+	MOVQ   AX, (SP)
+	MOVQ   a_Runs+40(FP), AX
+	MOVQ   AX, 8(SP)
+	MOVQ   a_Right+64(FP), AX
+	MOVQ   a_RightStep+72(FP), CX
+	MOVQ   a_Ahead+80(FP), DX
+	MOVQ   a_AheadStep+88(FP), BX
+	MOVQ   a_LeftStep+56(FP), SI
+	CMPQ   8(SP), $0x00000001
+	JL     skip203
+
+again204:
+	MOVQ (SP), DI
+	MOVQ (DI), DI
+	ADDQ $0x00000030, (SP)
+	MOVQ a_Offset+32(FP), R8
+	MOVQ a_Steps+48(FP), R9
+	CMPQ R9, $0x00000001
+	JL   skip205
+
+again206:
+	VBROADCASTSS (DI)(R8*1), Y1
+	VFMADD231PS  (AX), Y1, Y0
+	PREFETCHT1   (DX)
+	ADDQ         SI, R8
+	ADDQ         CX, AX
+	ADDQ         BX, DX
+	SUBQ         $0x00000001, R9
+	JG           again206
+
+skip205:
+	SUBQ $0x00000001, 8(SP)
+	JG   again204
+
+skip203:
+	MOVQ    DX, a_Ahead+80(FP)
+	CMPQ    a_Bias+128(FP), $0x00000000
+	JE      skip207
+	MOVQ    a_Bias+128(FP), AX
+	VMOVUPS (AX), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip207:
+	MOVQ         a_Columns+8(FP), AX
+	SUBQ         $0x00000000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     laneNumbers<>+0(SB), Y1, Y1
+	CMPQ         a_Addend+136(FP), $0x00000000
+	JE           skip208
+	MOVQ         a_Addend+136(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VMASKMOVPS   (CX), Y1, Y2
+	VADDPS       Y2, Y0, Y0
+	ADDQ         DX, CX
+	MOVQ         CX, a_Addend+136(FP)
+
+skip208:
+	VBROADCASTSS a_Low+160(FP), Y2
+	VMAXPS       Y0, Y2, Y0
+	VBROADCASTSS a_High+164(FP), Y2
+	VMINPS       Y0, Y2, Y0
+	CMPQ         AX, $0x00000008
+	JL           skip209
+	MOVQ         a_Out+144(FP), CX
+	MOVQ         a_OutStride+152(FP), DX
+	VMOVUPS      Y0, (CX)
+	ADDQ         DX, CX
+	MOVQ         CX, a_Out+144(FP)
+
+skip209:
+	CMPQ       AX, $0x00000008
+	JGE        skip210
+	MOVQ       a_Out+144(FP), AX
+	MOVQ       a_OutStride+152(FP), CX
+	VMASKMOVPS Y0, Y1, (AX)
+	ADDQ       CX, AX
+	MOVQ       AX, a_Out+144(FP)
+
+skip210:
+	MOVQ a_TileStride+24(FP), AX
+	ADDQ AX, a_Starts+16(FP)
+	SUBQ $0x00000001, a_Rows+0(FP)
+	JG   again202
+
+skip201:
+	VZEROUPPER
+	RET
+
+skip200:
+	VZEROUPPER
+	RET
+
+DATA repeated211<>+0(SB)/4, $0x00010001
+DATA repeated211<>+4(SB)/4, $0x00010001
+DATA repeated211<>+8(SB)/4, $0x00010001
+DATA repeated211<>+12(SB)/4, $0x00010001
+DATA repeated211<>+16(SB)/4, $0x00010001
+DATA repeated211<>+20(SB)/4, $0x00010001
+DATA repeated211<>+24(SB)/4, $0x00010001
+DATA repeated211<>+28(SB)/4, $0x00010001
+GLOBL repeated211<>(SB), RODATA|NOPTR, $32
 
 // func smallByteProductAVX2(a Product)
 // Requires: AVX, AVX2, MMX+
 TEXT ·smallByteProductAVX2(SB), $16-168
 	CMPQ a_Columns+8(FP), $0x00000008
-	JLE  skip124
+	JLE  skip212
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip125
+	JL   skip213
 
-again126:
+again214:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1805,9 +2850,9 @@ again126:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip127
+	JL     skip215
 
-again128:
+again216:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -1819,65 +2864,65 @@ again128:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip129
+	JL   skip217
 
-again130:
+again218:
 	VMOVUPS      (AX), Y12
 	VMOVUPS      32(AX), Y13
 	VBROADCASTSS (R8)(R13*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y1, Y1
 	VBROADCASTSS (R9)(R13*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y3, Y3
 	VBROADCASTSS (R10)(R13*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y5, Y5
 	VBROADCASTSS (R11)(R13*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y7, Y7
 	VBROADCASTSS (R12)(R13*1), Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y9, Y9
 	VBROADCASTSS (DI)(R13*1), Y14
 	VPMADDUBSW   Y12, Y14, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y10, Y10
 	VPMADDUBSW   Y13, Y14, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y11, Y11
 	PREFETCHT1   (DX)
 	ADDQ         SI, R13
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again130
+	JG           again218
 
-skip129:
+skip217:
 	SUBQ $0x00000001, 8(SP)
-	JG   again128
+	JG   again216
 
-skip127:
+skip215:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y12
@@ -1895,7 +2940,7 @@ skip127:
 	VPADDD       Y12, Y9, Y9
 	VPADDD       Y12, Y11, Y11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip131
+	JE           skip219
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y12
@@ -1930,7 +2975,7 @@ skip127:
 	VPADDD       Y12, Y11, Y11
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip131:
+skip219:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -1959,7 +3004,7 @@ skip131:
 	VMULPS    Y12, Y9, Y9
 	VMULPS    Y12, Y11, Y11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip132
+	JE        skip220
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y12
 	VADDPS    Y12, Y0, Y0
@@ -1976,14 +3021,14 @@ skip131:
 	VADDPS    Y12, Y9, Y9
 	VADDPS    Y12, Y11, Y11
 
-skip132:
+skip220:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Y12
 	VPCMPGTD     laneNumbers<>+0(SB), Y12, Y12
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip133
+	JE           skip221
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -2012,7 +3057,7 @@ skip132:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip133:
+skip221:
 	VBROADCASTSS a_Low+160(FP), Y13
 	VMAXPS       Y0, Y13, Y0
 	VMAXPS       Y1, Y13, Y1
@@ -2040,7 +3085,7 @@ skip133:
 	VMINPS       Y10, Y13, Y10
 	VMINPS       Y11, Y13, Y11
 	CMPQ         AX, $0x00000008
-	JL           skip134
+	JL           skip222
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -2063,9 +3108,9 @@ skip133:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip134:
+skip222:
 	CMPQ       AX, $0x00000008
-	JGE        skip135
+	JGE        skip223
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -2088,18 +3133,18 @@ skip134:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip135:
+skip223:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000006, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000006
-	JGE  again126
+	JGE  again214
 
-skip125:
+skip213:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip136
+	JL   skip224
 
-again137:
+again225:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2120,9 +3165,9 @@ again137:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip138
+	JL     skip226
 
-again139:
+again227:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -2133,58 +3178,58 @@ again139:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip140
+	JL   skip228
 
-again141:
+again229:
 	VMOVUPS      (AX), Y10
 	VMOVUPS      32(AX), Y11
 	VBROADCASTSS (R8)(R12*1), Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y0, Y0
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y1, Y1
 	VBROADCASTSS (R9)(R12*1), Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y2, Y2
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y3, Y3
 	VBROADCASTSS (R10)(R12*1), Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y4, Y4
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y5, Y5
 	VBROADCASTSS (R11)(R12*1), Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y6, Y6
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y7, Y7
 	VBROADCASTSS (DI)(R12*1), Y12
 	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y8, Y8
 	VPMADDUBSW   Y11, Y12, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y9, Y9
 	PREFETCHT1   (DX)
 	ADDQ         SI, R12
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again141
+	JG           again229
 
-skip140:
+skip228:
 	SUBQ $0x00000001, 8(SP)
-	JG   again139
+	JG   again227
 
-skip138:
+skip226:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y10
@@ -2200,7 +3245,7 @@ skip138:
 	VPADDD       Y10, Y7, Y7
 	VPADDD       Y10, Y9, Y9
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip142
+	JE           skip230
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y10
@@ -2230,7 +3275,7 @@ skip138:
 	VPADDD       Y10, Y9, Y9
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip142:
+skip230:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2255,7 +3300,7 @@ skip142:
 	VMULPS    Y10, Y7, Y7
 	VMULPS    Y10, Y9, Y9
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip143
+	JE        skip231
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y10
 	VADDPS    Y10, Y0, Y0
@@ -2270,14 +3315,14 @@ skip142:
 	VADDPS    Y10, Y7, Y7
 	VADDPS    Y10, Y9, Y9
 
-skip143:
+skip231:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X10
 	VPBROADCASTD X10, Y10
 	VPCMPGTD     laneNumbers<>+0(SB), Y10, Y10
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip144
+	JE           skip232
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -2302,7 +3347,7 @@ skip143:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip144:
+skip232:
 	VBROADCASTSS a_Low+160(FP), Y11
 	VMAXPS       Y0, Y11, Y0
 	VMAXPS       Y1, Y11, Y1
@@ -2326,7 +3371,7 @@ skip144:
 	VMINPS       Y8, Y11, Y8
 	VMINPS       Y9, Y11, Y9
 	CMPQ         AX, $0x00000008
-	JL           skip145
+	JL           skip233
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -2346,9 +3391,9 @@ skip144:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip145:
+skip233:
 	CMPQ       AX, $0x00000008
-	JGE        skip146
+	JGE        skip234
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -2368,18 +3413,18 @@ skip145:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip146:
+skip234:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000005, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000005
-	JGE  again137
+	JGE  again225
 
-skip136:
+skip224:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip147
+	JL   skip235
 
-again148:
+again236:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2398,9 +3443,9 @@ again148:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip149
+	JL     skip237
 
-again150:
+again238:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -2410,51 +3455,51 @@ again150:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip151
+	JL   skip239
 
-again152:
+again240:
 	VMOVUPS      (AX), Y8
 	VMOVUPS      32(AX), Y9
 	VBROADCASTSS (R8)(R11*1), Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPMADDWD     repeated123<>+0(SB), Y11, Y11
+	VPMADDWD     repeated211<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y0, Y0
 	VPMADDUBSW   Y9, Y10, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
 	VBROADCASTSS (R9)(R11*1), Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPMADDWD     repeated123<>+0(SB), Y11, Y11
+	VPMADDWD     repeated211<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y2, Y2
 	VPMADDUBSW   Y9, Y10, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y3, Y3
 	VBROADCASTSS (R10)(R11*1), Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPMADDWD     repeated123<>+0(SB), Y11, Y11
+	VPMADDWD     repeated211<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y4, Y4
 	VPMADDUBSW   Y9, Y10, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y5, Y5
 	VBROADCASTSS (DI)(R11*1), Y10
 	VPMADDUBSW   Y8, Y10, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y6, Y6
 	VPMADDUBSW   Y9, Y10, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y7, Y7
 	PREFETCHT1   (DX)
 	ADDQ         SI, R11
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again152
+	JG           again240
 
-skip151:
+skip239:
 	SUBQ $0x00000001, 8(SP)
-	JG   again150
+	JG   again238
 
-skip149:
+skip237:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y8
@@ -2468,7 +3513,7 @@ skip149:
 	VPADDD       Y8, Y5, Y5
 	VPADDD       Y8, Y7, Y7
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip153
+	JE           skip241
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y8
@@ -2493,7 +3538,7 @@ skip149:
 	VPADDD       Y8, Y7, Y7
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip153:
+skip241:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2514,7 +3559,7 @@ skip153:
 	VMULPS    Y8, Y5, Y5
 	VMULPS    Y8, Y7, Y7
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip154
+	JE        skip242
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y8
 	VADDPS    Y8, Y0, Y0
@@ -2527,14 +3572,14 @@ skip153:
 	VADDPS    Y8, Y5, Y5
 	VADDPS    Y8, Y7, Y7
 
-skip154:
+skip242:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Y8
 	VPCMPGTD     laneNumbers<>+0(SB), Y8, Y8
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip155
+	JE           skip243
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -2555,7 +3600,7 @@ skip154:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip155:
+skip243:
 	VBROADCASTSS a_Low+160(FP), Y9
 	VMAXPS       Y0, Y9, Y0
 	VMAXPS       Y1, Y9, Y1
@@ -2575,7 +3620,7 @@ skip155:
 	VMINPS       Y6, Y9, Y6
 	VMINPS       Y7, Y9, Y7
 	CMPQ         AX, $0x00000008
-	JL           skip156
+	JL           skip244
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -2592,9 +3637,9 @@ skip155:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip156:
+skip244:
 	CMPQ       AX, $0x00000008
-	JGE        skip157
+	JGE        skip245
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -2611,18 +3656,18 @@ skip156:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip157:
+skip245:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000004, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000004
-	JGE  again148
+	JGE  again236
 
-skip147:
+skip235:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip158
+	JL   skip246
 
-again159:
+again247:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2639,9 +3684,9 @@ again159:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip160
+	JL     skip248
 
-again161:
+again249:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -2650,44 +3695,44 @@ again161:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip162
+	JL   skip250
 
-again163:
+again251:
 	VMOVUPS      (AX), Y6
 	VMOVUPS      32(AX), Y7
 	VBROADCASTSS (R8)(R10*1), Y8
 	VPMADDUBSW   Y6, Y8, Y9
-	VPMADDWD     repeated123<>+0(SB), Y9, Y9
+	VPMADDWD     repeated211<>+0(SB), Y9, Y9
 	VPADDD       Y9, Y0, Y0
 	VPMADDUBSW   Y7, Y8, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS (R9)(R10*1), Y8
 	VPMADDUBSW   Y6, Y8, Y9
-	VPMADDWD     repeated123<>+0(SB), Y9, Y9
+	VPMADDWD     repeated211<>+0(SB), Y9, Y9
 	VPADDD       Y9, Y2, Y2
 	VPMADDUBSW   Y7, Y8, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS (DI)(R10*1), Y8
 	VPMADDUBSW   Y6, Y8, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y4, Y4
 	VPMADDUBSW   Y7, Y8, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y5, Y5
 	PREFETCHT1   (DX)
 	ADDQ         SI, R10
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again163
+	JG           again251
 
-skip162:
+skip250:
 	SUBQ $0x00000001, 8(SP)
-	JG   again161
+	JG   again249
 
-skip160:
+skip248:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y6
@@ -2699,7 +3744,7 @@ skip160:
 	VPADDD       Y6, Y3, Y3
 	VPADDD       Y6, Y5, Y5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip164
+	JE           skip252
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y6
@@ -2719,7 +3764,7 @@ skip160:
 	VPADDD       Y6, Y5, Y5
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip164:
+skip252:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2736,7 +3781,7 @@ skip164:
 	VMULPS    Y6, Y3, Y3
 	VMULPS    Y6, Y5, Y5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip165
+	JE        skip253
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y6
 	VADDPS    Y6, Y0, Y0
@@ -2747,14 +3792,14 @@ skip164:
 	VADDPS    Y6, Y3, Y3
 	VADDPS    Y6, Y5, Y5
 
-skip165:
+skip253:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
 	VPCMPGTD     laneNumbers<>+0(SB), Y6, Y6
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip166
+	JE           skip254
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -2771,7 +3816,7 @@ skip165:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip166:
+skip254:
 	VBROADCASTSS a_Low+160(FP), Y7
 	VMAXPS       Y0, Y7, Y0
 	VMAXPS       Y1, Y7, Y1
@@ -2787,7 +3832,7 @@ skip166:
 	VMINPS       Y4, Y7, Y4
 	VMINPS       Y5, Y7, Y5
 	CMPQ         AX, $0x00000008
-	JL           skip167
+	JL           skip255
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -2801,9 +3846,9 @@ skip166:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip167:
+skip255:
 	CMPQ       AX, $0x00000008
-	JGE        skip168
+	JGE        skip256
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -2817,18 +3862,18 @@ skip167:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip168:
+skip256:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000003, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000003
-	JGE  again159
+	JGE  again247
 
-skip158:
+skip246:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip169
+	JL   skip257
 
-again170:
+again258:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2843,9 +3888,9 @@ again170:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip171
+	JL     skip259
 
-again172:
+again260:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -2853,37 +3898,37 @@ again172:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip173
+	JL   skip261
 
-again174:
+again262:
 	VMOVUPS      (AX), Y4
 	VMOVUPS      32(AX), Y5
 	VBROADCASTSS (R8)(R9*1), Y6
 	VPMADDUBSW   Y4, Y6, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y0, Y0
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
 	VBROADCASTSS (DI)(R9*1), Y6
 	VPMADDUBSW   Y4, Y6, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y2, Y2
 	VPMADDUBSW   Y5, Y6, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y3, Y3
 	PREFETCHT1   (DX)
 	ADDQ         SI, R9
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again174
+	JG           again262
 
-skip173:
+skip261:
 	SUBQ $0x00000001, 8(SP)
-	JG   again172
+	JG   again260
 
-skip171:
+skip259:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y4
@@ -2893,7 +3938,7 @@ skip171:
 	VPADDD       Y4, Y1, Y1
 	VPADDD       Y4, Y3, Y3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip175
+	JE           skip263
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y4
@@ -2908,7 +3953,7 @@ skip171:
 	VPADDD       Y4, Y3, Y3
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip175:
+skip263:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -2921,7 +3966,7 @@ skip175:
 	VMULPS    Y4, Y1, Y1
 	VMULPS    Y4, Y3, Y3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip176
+	JE        skip264
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y4
 	VADDPS    Y4, Y0, Y0
@@ -2930,14 +3975,14 @@ skip175:
 	VADDPS    Y4, Y1, Y1
 	VADDPS    Y4, Y3, Y3
 
-skip176:
+skip264:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
 	VPCMPGTD     laneNumbers<>+0(SB), Y4, Y4
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip177
+	JE           skip265
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -2950,7 +3995,7 @@ skip176:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip177:
+skip265:
 	VBROADCASTSS a_Low+160(FP), Y5
 	VMAXPS       Y0, Y5, Y0
 	VMAXPS       Y1, Y5, Y1
@@ -2962,7 +4007,7 @@ skip177:
 	VMINPS       Y2, Y5, Y2
 	VMINPS       Y3, Y5, Y3
 	CMPQ         AX, $0x00000008
-	JL           skip178
+	JL           skip266
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -2973,9 +4018,9 @@ skip177:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip178:
+skip266:
 	CMPQ       AX, $0x00000008
-	JGE        skip179
+	JGE        skip267
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -2986,18 +4031,18 @@ skip178:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip179:
+skip267:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000002, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000002
-	JGE  again170
+	JGE  again258
 
-skip169:
+skip257:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip180
+	JL   skip268
 
-again181:
+again269:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   a_Starts+16(FP), AX
@@ -3010,39 +4055,39 @@ again181:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip182
+	JL     skip270
 
-again183:
+again271:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip184
+	JL   skip272
 
-again185:
+again273:
 	VMOVUPS      (AX), Y2
 	VMOVUPS      32(AX), Y3
 	VBROADCASTSS (DI)(R8*1), Y4
 	VPMADDUBSW   Y2, Y4, Y2
-	VPMADDWD     repeated123<>+0(SB), Y2, Y2
+	VPMADDWD     repeated211<>+0(SB), Y2, Y2
 	VPADDD       Y2, Y0, Y0
 	VPMADDUBSW   Y3, Y4, Y2
-	VPMADDWD     repeated123<>+0(SB), Y2, Y2
+	VPMADDWD     repeated211<>+0(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
 	PREFETCHT1   (DX)
 	ADDQ         SI, R8
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again185
+	JG           again273
 
-skip184:
+skip272:
 	SUBQ $0x00000001, 8(SP)
-	JG   again183
+	JG   again271
 
-skip182:
+skip270:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y2
@@ -3050,7 +4095,7 @@ skip182:
 	VMOVUPS      32(AX), Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip186
+	JE           skip274
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y2
@@ -3060,7 +4105,7 @@ skip182:
 	VPADDD       Y2, Y1, Y1
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip186:
+skip274:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	MOVQ      a_Scales+120(FP), AX
@@ -3069,21 +4114,21 @@ skip186:
 	VMOVUPS   32(AX), Y2
 	VMULPS    Y2, Y1, Y1
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip187
+	JE        skip275
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y2
 	VADDPS    Y2, Y0, Y0
 	VMOVUPS   32(AX), Y2
 	VADDPS    Y2, Y1, Y1
 
-skip187:
+skip275:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	VPCMPGTD     laneNumbers<>+0(SB), Y2, Y2
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip188
+	JE           skip276
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -3092,7 +4137,7 @@ skip187:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip188:
+skip276:
 	VBROADCASTSS a_Low+160(FP), Y3
 	VMAXPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y3, Y1
@@ -3100,7 +4145,7 @@ skip188:
 	VMINPS       Y0, Y3, Y0
 	VMINPS       Y1, Y3, Y1
 	CMPQ         AX, $0x00000008
-	JL           skip189
+	JL           skip277
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -3108,9 +4153,9 @@ skip188:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip189:
+skip277:
 	CMPQ       AX, $0x00000008
-	JGE        skip190
+	JGE        skip278
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -3118,23 +4163,23 @@ skip189:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip190:
+skip278:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000001, a_Rows+0(FP)
-	JG   again181
+	JG   again269
 
-skip180:
+skip268:
 	VZEROUPPER
 	RET
 
-skip124:
+skip212:
 	CMPQ a_Columns+8(FP), $0x00000000
-	JLE  skip191
+	JLE  skip279
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip192
+	JL   skip280
 
-again193:
+again281:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3151,9 +4196,9 @@ again193:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip194
+	JL     skip282
 
-again195:
+again283:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -3165,46 +4210,46 @@ again195:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip196
+	JL   skip284
 
-again197:
+again285:
 	VMOVUPS      (AX), Y6
 	VBROADCASTSS (R8)(R13*1), Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y0, Y0
 	VBROADCASTSS (R9)(R13*1), Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y1, Y1
 	VBROADCASTSS (R10)(R13*1), Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y2, Y2
 	VBROADCASTSS (R11)(R13*1), Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y3, Y3
 	VBROADCASTSS (R12)(R13*1), Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y4, Y4
 	VBROADCASTSS (DI)(R13*1), Y7
 	VPMADDUBSW   Y6, Y7, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y5, Y5
 	PREFETCHT1   (DX)
 	ADDQ         SI, R13
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again197
+	JG           again285
 
-skip196:
+skip284:
 	SUBQ $0x00000001, 8(SP)
-	JG   again195
+	JG   again283
 
-skip194:
+skip282:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y6
@@ -3215,7 +4260,7 @@ skip194:
 	VPADDD       Y6, Y4, Y4
 	VPADDD       Y6, Y5, Y5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip198
+	JE           skip286
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y6
@@ -3238,7 +4283,7 @@ skip194:
 	VPADDD       Y6, Y5, Y5
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip198:
+skip286:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3254,7 +4299,7 @@ skip198:
 	VMULPS    Y6, Y4, Y4
 	VMULPS    Y6, Y5, Y5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip199
+	JE        skip287
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y6
 	VADDPS    Y6, Y0, Y0
@@ -3264,14 +4309,14 @@ skip198:
 	VADDPS    Y6, Y4, Y4
 	VADDPS    Y6, Y5, Y5
 
-skip199:
+skip287:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
 	VPCMPGTD     laneNumbers<>+0(SB), Y6, Y6
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip200
+	JE           skip288
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y6, Y7
@@ -3294,7 +4339,7 @@ skip199:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip200:
+skip288:
 	VBROADCASTSS a_Low+160(FP), Y7
 	VMAXPS       Y0, Y7, Y0
 	VMAXPS       Y1, Y7, Y1
@@ -3310,7 +4355,7 @@ skip200:
 	VMINPS       Y4, Y7, Y4
 	VMINPS       Y5, Y7, Y5
 	CMPQ         AX, $0x00000008
-	JL           skip201
+	JL           skip289
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -3327,9 +4372,9 @@ skip200:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip201:
+skip289:
 	CMPQ       AX, $0x00000008
-	JGE        skip202
+	JGE        skip290
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y6, (AX)
@@ -3346,18 +4391,18 @@ skip201:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip202:
+skip290:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000006, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000006
-	JGE  again193
+	JGE  again281
 
-skip192:
+skip280:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip203
+	JL   skip291
 
-again204:
+again292:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3373,9 +4418,9 @@ again204:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip205
+	JL     skip293
 
-again206:
+again294:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -3386,42 +4431,42 @@ again206:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip207
+	JL   skip295
 
-again208:
+again296:
 	VMOVUPS      (AX), Y5
 	VBROADCASTSS (R8)(R12*1), Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y0, Y0
 	VBROADCASTSS (R9)(R12*1), Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
 	VBROADCASTSS (R10)(R12*1), Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y2, Y2
 	VBROADCASTSS (R11)(R12*1), Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y3, Y3
 	VBROADCASTSS (DI)(R12*1), Y6
 	VPMADDUBSW   Y5, Y6, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y4, Y4
 	PREFETCHT1   (DX)
 	ADDQ         SI, R12
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again208
+	JG           again296
 
-skip207:
+skip295:
 	SUBQ $0x00000001, 8(SP)
-	JG   again206
+	JG   again294
 
-skip205:
+skip293:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y5
@@ -3431,7 +4476,7 @@ skip205:
 	VPADDD       Y5, Y3, Y3
 	VPADDD       Y5, Y4, Y4
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip209
+	JE           skip297
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y5
@@ -3451,7 +4496,7 @@ skip205:
 	VPADDD       Y5, Y4, Y4
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip209:
+skip297:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3465,7 +4510,7 @@ skip209:
 	VMULPS    Y5, Y3, Y3
 	VMULPS    Y5, Y4, Y4
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip210
+	JE        skip298
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y5
 	VADDPS    Y5, Y0, Y0
@@ -3474,14 +4519,14 @@ skip209:
 	VADDPS    Y5, Y3, Y3
 	VADDPS    Y5, Y4, Y4
 
-skip210:
+skip298:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
 	VPCMPGTD     laneNumbers<>+0(SB), Y5, Y5
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip211
+	JE           skip299
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y5, Y6
@@ -3501,7 +4546,7 @@ skip210:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip211:
+skip299:
 	VBROADCASTSS a_Low+160(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
@@ -3515,7 +4560,7 @@ skip211:
 	VMINPS       Y3, Y6, Y3
 	VMINPS       Y4, Y6, Y4
 	CMPQ         AX, $0x00000008
-	JL           skip212
+	JL           skip300
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -3530,9 +4575,9 @@ skip211:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip212:
+skip300:
 	CMPQ       AX, $0x00000008
-	JGE        skip213
+	JGE        skip301
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y5, (AX)
@@ -3547,18 +4592,18 @@ skip212:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip213:
+skip301:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000005, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000005
-	JGE  again204
+	JGE  again292
 
-skip203:
+skip291:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip214
+	JL   skip302
 
-again215:
+again303:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3573,9 +4618,9 @@ again215:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip216
+	JL     skip304
 
-again217:
+again305:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -3585,38 +4630,38 @@ again217:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip218
+	JL   skip306
 
-again219:
+again307:
 	VMOVUPS      (AX), Y4
 	VBROADCASTSS (R8)(R11*1), Y5
 	VPMADDUBSW   Y4, Y5, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y0, Y0
 	VBROADCASTSS (R9)(R11*1), Y5
 	VPMADDUBSW   Y4, Y5, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y1, Y1
 	VBROADCASTSS (R10)(R11*1), Y5
 	VPMADDUBSW   Y4, Y5, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y2, Y2
 	VBROADCASTSS (DI)(R11*1), Y5
 	VPMADDUBSW   Y4, Y5, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y3, Y3
 	PREFETCHT1   (DX)
 	ADDQ         SI, R11
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again219
+	JG           again307
 
-skip218:
+skip306:
 	SUBQ $0x00000001, 8(SP)
-	JG   again217
+	JG   again305
 
-skip216:
+skip304:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y4
@@ -3625,7 +4670,7 @@ skip216:
 	VPADDD       Y4, Y2, Y2
 	VPADDD       Y4, Y3, Y3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip220
+	JE           skip308
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y4
@@ -3642,7 +4687,7 @@ skip216:
 	VPADDD       Y4, Y3, Y3
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip220:
+skip308:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3654,7 +4699,7 @@ skip220:
 	VMULPS    Y4, Y2, Y2
 	VMULPS    Y4, Y3, Y3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip221
+	JE        skip309
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y4
 	VADDPS    Y4, Y0, Y0
@@ -3662,14 +4707,14 @@ skip220:
 	VADDPS    Y4, Y2, Y2
 	VADDPS    Y4, Y3, Y3
 
-skip221:
+skip309:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
 	VPCMPGTD     laneNumbers<>+0(SB), Y4, Y4
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip222
+	JE           skip310
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y4, Y5
@@ -3686,7 +4731,7 @@ skip221:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip222:
+skip310:
 	VBROADCASTSS a_Low+160(FP), Y5
 	VMAXPS       Y0, Y5, Y0
 	VMAXPS       Y1, Y5, Y1
@@ -3698,7 +4743,7 @@ skip222:
 	VMINPS       Y2, Y5, Y2
 	VMINPS       Y3, Y5, Y3
 	CMPQ         AX, $0x00000008
-	JL           skip223
+	JL           skip311
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -3711,9 +4756,9 @@ skip222:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip223:
+skip311:
 	CMPQ       AX, $0x00000008
-	JGE        skip224
+	JGE        skip312
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y4, (AX)
@@ -3726,18 +4771,18 @@ skip223:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip224:
+skip312:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000004, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000004
-	JGE  again215
+	JGE  again303
 
-skip214:
+skip302:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip225
+	JL   skip313
 
-again226:
+again314:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3751,9 +4796,9 @@ again226:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip227
+	JL     skip315
 
-again228:
+again316:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -3762,34 +4807,34 @@ again228:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip229
+	JL   skip317
 
-again230:
+again318:
 	VMOVUPS      (AX), Y3
 	VBROADCASTSS (R8)(R10*1), Y4
 	VPMADDUBSW   Y3, Y4, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y0, Y0
 	VBROADCASTSS (R9)(R10*1), Y4
 	VPMADDUBSW   Y3, Y4, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
 	VBROADCASTSS (DI)(R10*1), Y4
 	VPMADDUBSW   Y3, Y4, Y3
-	VPMADDWD     repeated123<>+0(SB), Y3, Y3
+	VPMADDWD     repeated211<>+0(SB), Y3, Y3
 	VPADDD       Y3, Y2, Y2
 	PREFETCHT1   (DX)
 	ADDQ         SI, R10
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again230
+	JG           again318
 
-skip229:
+skip317:
 	SUBQ $0x00000001, 8(SP)
-	JG   again228
+	JG   again316
 
-skip227:
+skip315:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y3
@@ -3797,7 +4842,7 @@ skip227:
 	VPADDD       Y3, Y1, Y1
 	VPADDD       Y3, Y2, Y2
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip231
+	JE           skip319
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y3
@@ -3811,7 +4856,7 @@ skip227:
 	VPADDD       Y3, Y2, Y2
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip231:
+skip319:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -3821,21 +4866,21 @@ skip231:
 	VMULPS    Y3, Y1, Y1
 	VMULPS    Y3, Y2, Y2
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip232
+	JE        skip320
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y3
 	VADDPS    Y3, Y0, Y0
 	VADDPS    Y3, Y1, Y1
 	VADDPS    Y3, Y2, Y2
 
-skip232:
+skip320:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 	VPCMPGTD     laneNumbers<>+0(SB), Y3, Y3
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip233
+	JE           skip321
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y3, Y4
@@ -3849,7 +4894,7 @@ skip232:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip233:
+skip321:
 	VBROADCASTSS a_Low+160(FP), Y4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
@@ -3859,7 +4904,7 @@ skip233:
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	CMPQ         AX, $0x00000008
-	JL           skip234
+	JL           skip322
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -3870,9 +4915,9 @@ skip233:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip234:
+skip322:
 	CMPQ       AX, $0x00000008
-	JGE        skip235
+	JGE        skip323
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y3, (AX)
@@ -3883,18 +4928,18 @@ skip234:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip235:
+skip323:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000003, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000003
-	JGE  again226
+	JGE  again314
 
-skip225:
+skip313:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip236
+	JL   skip324
 
-again237:
+again325:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   a_Starts+16(FP), AX
@@ -3907,9 +4952,9 @@ again237:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip238
+	JL     skip326
 
-again239:
+again327:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -3917,37 +4962,37 @@ again239:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip240
+	JL   skip328
 
-again241:
+again329:
 	VMOVUPS      (AX), Y2
 	VBROADCASTSS (R8)(R9*1), Y3
 	VPMADDUBSW   Y2, Y3, Y3
-	VPMADDWD     repeated123<>+0(SB), Y3, Y3
+	VPMADDWD     repeated211<>+0(SB), Y3, Y3
 	VPADDD       Y3, Y0, Y0
 	VBROADCASTSS (DI)(R9*1), Y3
 	VPMADDUBSW   Y2, Y3, Y2
-	VPMADDWD     repeated123<>+0(SB), Y2, Y2
+	VPMADDWD     repeated211<>+0(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
 	PREFETCHT1   (DX)
 	ADDQ         SI, R9
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again241
+	JG           again329
 
-skip240:
+skip328:
 	SUBQ $0x00000001, 8(SP)
-	JG   again239
+	JG   again327
 
-skip238:
+skip326:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y2
 	VPADDD       Y2, Y0, Y0
 	VPADDD       Y2, Y1, Y1
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip242
+	JE           skip330
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y2
@@ -3958,7 +5003,7 @@ skip238:
 	VPADDD       Y2, Y1, Y1
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip242:
+skip330:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	MOVQ      a_Scales+120(FP), AX
@@ -3966,20 +5011,20 @@ skip242:
 	VMULPS    Y2, Y0, Y0
 	VMULPS    Y2, Y1, Y1
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip243
+	JE        skip331
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y2
 	VADDPS    Y2, Y0, Y0
 	VADDPS    Y2, Y1, Y1
 
-skip243:
+skip331:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	VPCMPGTD     laneNumbers<>+0(SB), Y2, Y2
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip244
+	JE           skip332
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y2, Y3
@@ -3990,7 +5035,7 @@ skip243:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip244:
+skip332:
 	VBROADCASTSS a_Low+160(FP), Y3
 	VMAXPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y3, Y1
@@ -3998,7 +5043,7 @@ skip244:
 	VMINPS       Y0, Y3, Y0
 	VMINPS       Y1, Y3, Y1
 	CMPQ         AX, $0x00000008
-	JL           skip245
+	JL           skip333
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -4007,9 +5052,9 @@ skip244:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip245:
+skip333:
 	CMPQ       AX, $0x00000008
-	JGE        skip246
+	JGE        skip334
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y2, (AX)
@@ -4018,18 +5063,18 @@ skip245:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip246:
+skip334:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000002, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000002
-	JGE  again237
+	JGE  again325
 
-skip236:
+skip324:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip247
+	JL   skip335
 
-again248:
+again336:
 	VXORPS Y0, Y0, Y0
 	MOVQ   a_Starts+16(FP), AX
 	MOVQ   AX, (SP)
@@ -4041,41 +5086,41 @@ again248:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip249
+	JL     skip337
 
-again250:
+again338:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip251
+	JL   skip339
 
-again252:
+again340:
 	VMOVUPS      (AX), Y1
 	VBROADCASTSS (DI)(R8*1), Y2
 	VPMADDUBSW   Y1, Y2, Y1
-	VPMADDWD     repeated123<>+0(SB), Y1, Y1
+	VPMADDWD     repeated211<>+0(SB), Y1, Y1
 	VPADDD       Y1, Y0, Y0
 	PREFETCHT1   (DX)
 	ADDQ         SI, R8
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again252
+	JG           again340
 
-skip251:
+skip339:
 	SUBQ $0x00000001, 8(SP)
-	JG   again250
+	JG   again338
 
-skip249:
+skip337:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y1
 	VPADDD       Y1, Y0, Y0
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip253
+	JE           skip341
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y1
@@ -4083,25 +5128,25 @@ skip249:
 	VPADDD       Y1, Y0, Y0
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip253:
+skip341:
 	VCVTDQ2PS Y0, Y0
 	MOVQ      a_Scales+120(FP), AX
 	VMOVUPS   (AX), Y1
 	VMULPS    Y1, Y0, Y0
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip254
+	JE        skip342
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y1
 	VADDPS    Y1, Y0, Y0
 
-skip254:
+skip342:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	VPCMPGTD     laneNumbers<>+0(SB), Y1, Y1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip255
+	JE           skip343
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y1, Y2
@@ -4109,39 +5154,39 @@ skip254:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip255:
+skip343:
 	VBROADCASTSS a_Low+160(FP), Y2
 	VMAXPS       Y0, Y2, Y0
 	VBROADCASTSS a_High+164(FP), Y2
 	VMINPS       Y0, Y2, Y0
 	CMPQ         AX, $0x00000008
-	JL           skip256
+	JL           skip344
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip256:
+skip344:
 	CMPQ       AX, $0x00000008
-	JGE        skip257
+	JGE        skip345
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y1, (AX)
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip257:
+skip345:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000001, a_Rows+0(FP)
-	JG   again248
+	JG   again336
 
-skip247:
+skip335:
 	VZEROUPPER
 	RET
 
-skip191:
+skip279:
 	VZEROUPPER
 	RET
 
@@ -4149,11 +5194,11 @@ skip191:
 // Requires: AVX, AVX2, MMX+
 TEXT ·byteProductAVX2(SB), $16-168
 	CMPQ a_Columns+8(FP), $0x00000008
-	JLE  skip258
+	JLE  skip346
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip259
+	JL   skip347
 
-again260:
+again348:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -4176,9 +5221,9 @@ again260:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip261
+	JL     skip349
 
-again262:
+again350:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -4190,119 +5235,119 @@ again262:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip263
+	JL   skip351
 
-again264:
+again352:
 	VMOVUPS      (AX), Y12
 	VMOVUPS      32(AX), Y13
 	VBROADCASTSS (R8)(R13*1), Y14
-	VPAND        repeated265<>+0(SB), Y14, Y14
+	VPAND        repeated353<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y1, Y1
 	VBROADCASTSS (R8)(R13*1), Y14
-	VPAND        repeated266<>+0(SB), Y14, Y14
+	VPAND        repeated354<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y1, Y1
 	VBROADCASTSS (R9)(R13*1), Y14
-	VPAND        repeated265<>+0(SB), Y14, Y14
+	VPAND        repeated353<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y3, Y3
 	VBROADCASTSS (R9)(R13*1), Y14
-	VPAND        repeated266<>+0(SB), Y14, Y14
+	VPAND        repeated354<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y3, Y3
 	VBROADCASTSS (R10)(R13*1), Y14
-	VPAND        repeated265<>+0(SB), Y14, Y14
+	VPAND        repeated353<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y5, Y5
 	VBROADCASTSS (R10)(R13*1), Y14
-	VPAND        repeated266<>+0(SB), Y14, Y14
+	VPAND        repeated354<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y5, Y5
 	VBROADCASTSS (R11)(R13*1), Y14
-	VPAND        repeated265<>+0(SB), Y14, Y14
+	VPAND        repeated353<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y7, Y7
 	VBROADCASTSS (R11)(R13*1), Y14
-	VPAND        repeated266<>+0(SB), Y14, Y14
+	VPAND        repeated354<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y7, Y7
 	VBROADCASTSS (R12)(R13*1), Y14
-	VPAND        repeated265<>+0(SB), Y14, Y14
+	VPAND        repeated353<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y9, Y9
 	VBROADCASTSS (R12)(R13*1), Y14
-	VPAND        repeated266<>+0(SB), Y14, Y14
+	VPAND        repeated354<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y9, Y9
 	VBROADCASTSS (DI)(R13*1), Y14
-	VPAND        repeated265<>+0(SB), Y14, Y14
+	VPAND        repeated353<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y15
-	VPMADDWD     repeated123<>+0(SB), Y15, Y15
+	VPMADDWD     repeated211<>+0(SB), Y15, Y15
 	VPADDD       Y15, Y10, Y10
 	VPMADDUBSW   Y13, Y14, Y14
-	VPMADDWD     repeated123<>+0(SB), Y14, Y14
+	VPMADDWD     repeated211<>+0(SB), Y14, Y14
 	VPADDD       Y14, Y11, Y11
 	VBROADCASTSS (DI)(R13*1), Y14
-	VPAND        repeated266<>+0(SB), Y14, Y14
+	VPAND        repeated354<>+0(SB), Y14, Y14
 	VPMADDUBSW   Y12, Y14, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y10, Y10
 	VPMADDUBSW   Y13, Y14, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y11, Y11
 	PREFETCHT1   (DX)
 	ADDQ         SI, R13
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again264
+	JG           again352
 
-skip263:
+skip351:
 	SUBQ $0x00000001, 8(SP)
-	JG   again262
+	JG   again350
 
-skip261:
+skip349:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y12
@@ -4320,7 +5365,7 @@ skip261:
 	VPADDD       Y12, Y9, Y9
 	VPADDD       Y12, Y11, Y11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip267
+	JE           skip355
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y12
@@ -4355,7 +5400,7 @@ skip261:
 	VPADDD       Y12, Y11, Y11
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip267:
+skip355:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -4384,7 +5429,7 @@ skip267:
 	VMULPS    Y12, Y9, Y9
 	VMULPS    Y12, Y11, Y11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip268
+	JE        skip356
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y12
 	VADDPS    Y12, Y0, Y0
@@ -4401,14 +5446,14 @@ skip267:
 	VADDPS    Y12, Y9, Y9
 	VADDPS    Y12, Y11, Y11
 
-skip268:
+skip356:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Y12
 	VPCMPGTD     laneNumbers<>+0(SB), Y12, Y12
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip269
+	JE           skip357
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -4437,7 +5482,7 @@ skip268:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip269:
+skip357:
 	VBROADCASTSS a_Low+160(FP), Y13
 	VMAXPS       Y0, Y13, Y0
 	VMAXPS       Y1, Y13, Y1
@@ -4465,7 +5510,7 @@ skip269:
 	VMINPS       Y10, Y13, Y10
 	VMINPS       Y11, Y13, Y11
 	CMPQ         AX, $0x00000008
-	JL           skip270
+	JL           skip358
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -4488,9 +5533,9 @@ skip269:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip270:
+skip358:
 	CMPQ       AX, $0x00000008
-	JGE        skip271
+	JGE        skip359
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -4513,18 +5558,18 @@ skip270:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip271:
+skip359:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000006, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000006
-	JGE  again260
+	JGE  again348
 
-skip259:
+skip347:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip272
+	JL   skip360
 
-again273:
+again361:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -4545,9 +5590,9 @@ again273:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip274
+	JL     skip362
 
-again275:
+again363:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -4558,103 +5603,103 @@ again275:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip276
+	JL   skip364
 
-again277:
+again365:
 	VMOVUPS      (AX), Y10
 	VMOVUPS      32(AX), Y11
 	VBROADCASTSS (R8)(R12*1), Y12
-	VPAND        repeated265<>+0(SB), Y12, Y12
+	VPAND        repeated353<>+0(SB), Y12, Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y0, Y0
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y1, Y1
 	VBROADCASTSS (R8)(R12*1), Y12
-	VPAND        repeated266<>+0(SB), Y12, Y12
+	VPAND        repeated354<>+0(SB), Y12, Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y0, Y0
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y1, Y1
 	VBROADCASTSS (R9)(R12*1), Y12
-	VPAND        repeated265<>+0(SB), Y12, Y12
+	VPAND        repeated353<>+0(SB), Y12, Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y2, Y2
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y3, Y3
 	VBROADCASTSS (R9)(R12*1), Y12
-	VPAND        repeated266<>+0(SB), Y12, Y12
+	VPAND        repeated354<>+0(SB), Y12, Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y2, Y2
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y3, Y3
 	VBROADCASTSS (R10)(R12*1), Y12
-	VPAND        repeated265<>+0(SB), Y12, Y12
+	VPAND        repeated353<>+0(SB), Y12, Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y4, Y4
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y5, Y5
 	VBROADCASTSS (R10)(R12*1), Y12
-	VPAND        repeated266<>+0(SB), Y12, Y12
+	VPAND        repeated354<>+0(SB), Y12, Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y4, Y4
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y5, Y5
 	VBROADCASTSS (R11)(R12*1), Y12
-	VPAND        repeated265<>+0(SB), Y12, Y12
+	VPAND        repeated353<>+0(SB), Y12, Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y6, Y6
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y7, Y7
 	VBROADCASTSS (R11)(R12*1), Y12
-	VPAND        repeated266<>+0(SB), Y12, Y12
+	VPAND        repeated354<>+0(SB), Y12, Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y6, Y6
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y7, Y7
 	VBROADCASTSS (DI)(R12*1), Y12
-	VPAND        repeated265<>+0(SB), Y12, Y12
+	VPAND        repeated353<>+0(SB), Y12, Y12
 	VPMADDUBSW   Y10, Y12, Y13
-	VPMADDWD     repeated123<>+0(SB), Y13, Y13
+	VPMADDWD     repeated211<>+0(SB), Y13, Y13
 	VPADDD       Y13, Y8, Y8
 	VPMADDUBSW   Y11, Y12, Y12
-	VPMADDWD     repeated123<>+0(SB), Y12, Y12
+	VPMADDWD     repeated211<>+0(SB), Y12, Y12
 	VPADDD       Y12, Y9, Y9
 	VBROADCASTSS (DI)(R12*1), Y12
-	VPAND        repeated266<>+0(SB), Y12, Y12
+	VPAND        repeated354<>+0(SB), Y12, Y12
 	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y8, Y8
 	VPMADDUBSW   Y11, Y12, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y9, Y9
 	PREFETCHT1   (DX)
 	ADDQ         SI, R12
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again277
+	JG           again365
 
-skip276:
+skip364:
 	SUBQ $0x00000001, 8(SP)
-	JG   again275
+	JG   again363
 
-skip274:
+skip362:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y10
@@ -4670,7 +5715,7 @@ skip274:
 	VPADDD       Y10, Y7, Y7
 	VPADDD       Y10, Y9, Y9
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip278
+	JE           skip366
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y10
@@ -4700,7 +5745,7 @@ skip274:
 	VPADDD       Y10, Y9, Y9
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip278:
+skip366:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -4725,7 +5770,7 @@ skip278:
 	VMULPS    Y10, Y7, Y7
 	VMULPS    Y10, Y9, Y9
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip279
+	JE        skip367
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y10
 	VADDPS    Y10, Y0, Y0
@@ -4740,14 +5785,14 @@ skip278:
 	VADDPS    Y10, Y7, Y7
 	VADDPS    Y10, Y9, Y9
 
-skip279:
+skip367:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X10
 	VPBROADCASTD X10, Y10
 	VPCMPGTD     laneNumbers<>+0(SB), Y10, Y10
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip280
+	JE           skip368
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -4772,7 +5817,7 @@ skip279:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip280:
+skip368:
 	VBROADCASTSS a_Low+160(FP), Y11
 	VMAXPS       Y0, Y11, Y0
 	VMAXPS       Y1, Y11, Y1
@@ -4796,7 +5841,7 @@ skip280:
 	VMINPS       Y8, Y11, Y8
 	VMINPS       Y9, Y11, Y9
 	CMPQ         AX, $0x00000008
-	JL           skip281
+	JL           skip369
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -4816,9 +5861,9 @@ skip280:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip281:
+skip369:
 	CMPQ       AX, $0x00000008
-	JGE        skip282
+	JGE        skip370
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -4838,18 +5883,18 @@ skip281:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip282:
+skip370:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000005, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000005
-	JGE  again273
+	JGE  again361
 
-skip272:
+skip360:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip283
+	JL   skip371
 
-again284:
+again372:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -4868,9 +5913,9 @@ again284:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip285
+	JL     skip373
 
-again286:
+again374:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -4880,87 +5925,87 @@ again286:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip287
+	JL   skip375
 
-again288:
+again376:
 	VMOVUPS      (AX), Y8
 	VMOVUPS      32(AX), Y9
 	VBROADCASTSS (R8)(R11*1), Y10
-	VPAND        repeated265<>+0(SB), Y10, Y10
+	VPAND        repeated353<>+0(SB), Y10, Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPMADDWD     repeated123<>+0(SB), Y11, Y11
+	VPMADDWD     repeated211<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y0, Y0
 	VPMADDUBSW   Y9, Y10, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
 	VBROADCASTSS (R8)(R11*1), Y10
-	VPAND        repeated266<>+0(SB), Y10, Y10
+	VPAND        repeated354<>+0(SB), Y10, Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPMADDWD     repeated123<>+0(SB), Y11, Y11
+	VPMADDWD     repeated211<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y0, Y0
 	VPMADDUBSW   Y9, Y10, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y1, Y1
 	VBROADCASTSS (R9)(R11*1), Y10
-	VPAND        repeated265<>+0(SB), Y10, Y10
+	VPAND        repeated353<>+0(SB), Y10, Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPMADDWD     repeated123<>+0(SB), Y11, Y11
+	VPMADDWD     repeated211<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y2, Y2
 	VPMADDUBSW   Y9, Y10, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y3, Y3
 	VBROADCASTSS (R9)(R11*1), Y10
-	VPAND        repeated266<>+0(SB), Y10, Y10
+	VPAND        repeated354<>+0(SB), Y10, Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPMADDWD     repeated123<>+0(SB), Y11, Y11
+	VPMADDWD     repeated211<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y2, Y2
 	VPMADDUBSW   Y9, Y10, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y3, Y3
 	VBROADCASTSS (R10)(R11*1), Y10
-	VPAND        repeated265<>+0(SB), Y10, Y10
+	VPAND        repeated353<>+0(SB), Y10, Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPMADDWD     repeated123<>+0(SB), Y11, Y11
+	VPMADDWD     repeated211<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y4, Y4
 	VPMADDUBSW   Y9, Y10, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y5, Y5
 	VBROADCASTSS (R10)(R11*1), Y10
-	VPAND        repeated266<>+0(SB), Y10, Y10
+	VPAND        repeated354<>+0(SB), Y10, Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPMADDWD     repeated123<>+0(SB), Y11, Y11
+	VPMADDWD     repeated211<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y4, Y4
 	VPMADDUBSW   Y9, Y10, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y5, Y5
 	VBROADCASTSS (DI)(R11*1), Y10
-	VPAND        repeated265<>+0(SB), Y10, Y10
+	VPAND        repeated353<>+0(SB), Y10, Y10
 	VPMADDUBSW   Y8, Y10, Y11
-	VPMADDWD     repeated123<>+0(SB), Y11, Y11
+	VPMADDWD     repeated211<>+0(SB), Y11, Y11
 	VPADDD       Y11, Y6, Y6
 	VPMADDUBSW   Y9, Y10, Y10
-	VPMADDWD     repeated123<>+0(SB), Y10, Y10
+	VPMADDWD     repeated211<>+0(SB), Y10, Y10
 	VPADDD       Y10, Y7, Y7
 	VBROADCASTSS (DI)(R11*1), Y10
-	VPAND        repeated266<>+0(SB), Y10, Y10
+	VPAND        repeated354<>+0(SB), Y10, Y10
 	VPMADDUBSW   Y8, Y10, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y6, Y6
 	VPMADDUBSW   Y9, Y10, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y7, Y7
 	PREFETCHT1   (DX)
 	ADDQ         SI, R11
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again288
+	JG           again376
 
-skip287:
+skip375:
 	SUBQ $0x00000001, 8(SP)
-	JG   again286
+	JG   again374
 
-skip285:
+skip373:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y8
@@ -4974,7 +6019,7 @@ skip285:
 	VPADDD       Y8, Y5, Y5
 	VPADDD       Y8, Y7, Y7
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip289
+	JE           skip377
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y8
@@ -4999,7 +6044,7 @@ skip285:
 	VPADDD       Y8, Y7, Y7
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip289:
+skip377:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -5020,7 +6065,7 @@ skip289:
 	VMULPS    Y8, Y5, Y5
 	VMULPS    Y8, Y7, Y7
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip290
+	JE        skip378
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y8
 	VADDPS    Y8, Y0, Y0
@@ -5033,14 +6078,14 @@ skip289:
 	VADDPS    Y8, Y5, Y5
 	VADDPS    Y8, Y7, Y7
 
-skip290:
+skip378:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Y8
 	VPCMPGTD     laneNumbers<>+0(SB), Y8, Y8
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip291
+	JE           skip379
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -5061,7 +6106,7 @@ skip290:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip291:
+skip379:
 	VBROADCASTSS a_Low+160(FP), Y9
 	VMAXPS       Y0, Y9, Y0
 	VMAXPS       Y1, Y9, Y1
@@ -5081,7 +6126,7 @@ skip291:
 	VMINPS       Y6, Y9, Y6
 	VMINPS       Y7, Y9, Y7
 	CMPQ         AX, $0x00000008
-	JL           skip292
+	JL           skip380
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -5098,9 +6143,9 @@ skip291:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip292:
+skip380:
 	CMPQ       AX, $0x00000008
-	JGE        skip293
+	JGE        skip381
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -5117,18 +6162,18 @@ skip292:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip293:
+skip381:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000004, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000004
-	JGE  again284
+	JGE  again372
 
-skip283:
+skip371:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip294
+	JL   skip382
 
-again295:
+again383:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -5145,9 +6190,9 @@ again295:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip296
+	JL     skip384
 
-again297:
+again385:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -5156,71 +6201,71 @@ again297:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip298
+	JL   skip386
 
-again299:
+again387:
 	VMOVUPS      (AX), Y6
 	VMOVUPS      32(AX), Y7
 	VBROADCASTSS (R8)(R10*1), Y8
-	VPAND        repeated265<>+0(SB), Y8, Y8
+	VPAND        repeated353<>+0(SB), Y8, Y8
 	VPMADDUBSW   Y6, Y8, Y9
-	VPMADDWD     repeated123<>+0(SB), Y9, Y9
+	VPMADDWD     repeated211<>+0(SB), Y9, Y9
 	VPADDD       Y9, Y0, Y0
 	VPMADDUBSW   Y7, Y8, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS (R8)(R10*1), Y8
-	VPAND        repeated266<>+0(SB), Y8, Y8
+	VPAND        repeated354<>+0(SB), Y8, Y8
 	VPMADDUBSW   Y6, Y8, Y9
-	VPMADDWD     repeated123<>+0(SB), Y9, Y9
+	VPMADDWD     repeated211<>+0(SB), Y9, Y9
 	VPADDD       Y9, Y0, Y0
 	VPMADDUBSW   Y7, Y8, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y1, Y1
 	VBROADCASTSS (R9)(R10*1), Y8
-	VPAND        repeated265<>+0(SB), Y8, Y8
+	VPAND        repeated353<>+0(SB), Y8, Y8
 	VPMADDUBSW   Y6, Y8, Y9
-	VPMADDWD     repeated123<>+0(SB), Y9, Y9
+	VPMADDWD     repeated211<>+0(SB), Y9, Y9
 	VPADDD       Y9, Y2, Y2
 	VPMADDUBSW   Y7, Y8, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS (R9)(R10*1), Y8
-	VPAND        repeated266<>+0(SB), Y8, Y8
+	VPAND        repeated354<>+0(SB), Y8, Y8
 	VPMADDUBSW   Y6, Y8, Y9
-	VPMADDWD     repeated123<>+0(SB), Y9, Y9
+	VPMADDWD     repeated211<>+0(SB), Y9, Y9
 	VPADDD       Y9, Y2, Y2
 	VPMADDUBSW   Y7, Y8, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y3, Y3
 	VBROADCASTSS (DI)(R10*1), Y8
-	VPAND        repeated265<>+0(SB), Y8, Y8
+	VPAND        repeated353<>+0(SB), Y8, Y8
 	VPMADDUBSW   Y6, Y8, Y9
-	VPMADDWD     repeated123<>+0(SB), Y9, Y9
+	VPMADDWD     repeated211<>+0(SB), Y9, Y9
 	VPADDD       Y9, Y4, Y4
 	VPMADDUBSW   Y7, Y8, Y8
-	VPMADDWD     repeated123<>+0(SB), Y8, Y8
+	VPMADDWD     repeated211<>+0(SB), Y8, Y8
 	VPADDD       Y8, Y5, Y5
 	VBROADCASTSS (DI)(R10*1), Y8
-	VPAND        repeated266<>+0(SB), Y8, Y8
+	VPAND        repeated354<>+0(SB), Y8, Y8
 	VPMADDUBSW   Y6, Y8, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y4, Y4
 	VPMADDUBSW   Y7, Y8, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y5, Y5
 	PREFETCHT1   (DX)
 	ADDQ         SI, R10
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again299
+	JG           again387
 
-skip298:
+skip386:
 	SUBQ $0x00000001, 8(SP)
-	JG   again297
+	JG   again385
 
-skip296:
+skip384:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y6
@@ -5232,7 +6277,7 @@ skip296:
 	VPADDD       Y6, Y3, Y3
 	VPADDD       Y6, Y5, Y5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip300
+	JE           skip388
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y6
@@ -5252,7 +6297,7 @@ skip296:
 	VPADDD       Y6, Y5, Y5
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip300:
+skip388:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -5269,7 +6314,7 @@ skip300:
 	VMULPS    Y6, Y3, Y3
 	VMULPS    Y6, Y5, Y5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip301
+	JE        skip389
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y6
 	VADDPS    Y6, Y0, Y0
@@ -5280,14 +6325,14 @@ skip300:
 	VADDPS    Y6, Y3, Y3
 	VADDPS    Y6, Y5, Y5
 
-skip301:
+skip389:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
 	VPCMPGTD     laneNumbers<>+0(SB), Y6, Y6
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip302
+	JE           skip390
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -5304,7 +6349,7 @@ skip301:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip302:
+skip390:
 	VBROADCASTSS a_Low+160(FP), Y7
 	VMAXPS       Y0, Y7, Y0
 	VMAXPS       Y1, Y7, Y1
@@ -5320,7 +6365,7 @@ skip302:
 	VMINPS       Y4, Y7, Y4
 	VMINPS       Y5, Y7, Y5
 	CMPQ         AX, $0x00000008
-	JL           skip303
+	JL           skip391
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -5334,9 +6379,9 @@ skip302:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip303:
+skip391:
 	CMPQ       AX, $0x00000008
-	JGE        skip304
+	JGE        skip392
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -5350,18 +6395,18 @@ skip303:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip304:
+skip392:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000003, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000003
-	JGE  again295
+	JGE  again383
 
-skip294:
+skip382:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip305
+	JL   skip393
 
-again306:
+again394:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -5376,9 +6421,9 @@ again306:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip307
+	JL     skip395
 
-again308:
+again396:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -5386,55 +6431,55 @@ again308:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip309
+	JL   skip397
 
-again310:
+again398:
 	VMOVUPS      (AX), Y4
 	VMOVUPS      32(AX), Y5
 	VBROADCASTSS (R8)(R9*1), Y6
-	VPAND        repeated265<>+0(SB), Y6, Y6
+	VPAND        repeated353<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y4, Y6, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y0, Y0
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
 	VBROADCASTSS (R8)(R9*1), Y6
-	VPAND        repeated266<>+0(SB), Y6, Y6
+	VPAND        repeated354<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y4, Y6, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y0, Y0
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
 	VBROADCASTSS (DI)(R9*1), Y6
-	VPAND        repeated265<>+0(SB), Y6, Y6
+	VPAND        repeated353<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y4, Y6, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y2, Y2
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y3, Y3
 	VBROADCASTSS (DI)(R9*1), Y6
-	VPAND        repeated266<>+0(SB), Y6, Y6
+	VPAND        repeated354<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y4, Y6, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y2, Y2
 	VPMADDUBSW   Y5, Y6, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y3, Y3
 	PREFETCHT1   (DX)
 	ADDQ         SI, R9
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again310
+	JG           again398
 
-skip309:
+skip397:
 	SUBQ $0x00000001, 8(SP)
-	JG   again308
+	JG   again396
 
-skip307:
+skip395:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y4
@@ -5444,7 +6489,7 @@ skip307:
 	VPADDD       Y4, Y1, Y1
 	VPADDD       Y4, Y3, Y3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip311
+	JE           skip399
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y4
@@ -5459,7 +6504,7 @@ skip307:
 	VPADDD       Y4, Y3, Y3
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip311:
+skip399:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -5472,7 +6517,7 @@ skip311:
 	VMULPS    Y4, Y1, Y1
 	VMULPS    Y4, Y3, Y3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip312
+	JE        skip400
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y4
 	VADDPS    Y4, Y0, Y0
@@ -5481,14 +6526,14 @@ skip311:
 	VADDPS    Y4, Y1, Y1
 	VADDPS    Y4, Y3, Y3
 
-skip312:
+skip400:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
 	VPCMPGTD     laneNumbers<>+0(SB), Y4, Y4
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip313
+	JE           skip401
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -5501,7 +6546,7 @@ skip312:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip313:
+skip401:
 	VBROADCASTSS a_Low+160(FP), Y5
 	VMAXPS       Y0, Y5, Y0
 	VMAXPS       Y1, Y5, Y1
@@ -5513,7 +6558,7 @@ skip313:
 	VMINPS       Y2, Y5, Y2
 	VMINPS       Y3, Y5, Y3
 	CMPQ         AX, $0x00000008
-	JL           skip314
+	JL           skip402
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -5524,9 +6569,9 @@ skip313:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip314:
+skip402:
 	CMPQ       AX, $0x00000008
-	JGE        skip315
+	JGE        skip403
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -5537,18 +6582,18 @@ skip314:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip315:
+skip403:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000002, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000002
-	JGE  again306
+	JGE  again394
 
-skip305:
+skip393:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip316
+	JL   skip404
 
-again317:
+again405:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   a_Starts+16(FP), AX
@@ -5561,48 +6606,48 @@ again317:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip318
+	JL     skip406
 
-again319:
+again407:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip320
+	JL   skip408
 
-again321:
+again409:
 	VMOVUPS      (AX), Y2
 	VMOVUPS      32(AX), Y3
 	VBROADCASTSS (DI)(R8*1), Y4
-	VPAND        repeated265<>+0(SB), Y4, Y4
+	VPAND        repeated353<>+0(SB), Y4, Y4
 	VPMADDUBSW   Y2, Y4, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y0, Y0
 	VPMADDUBSW   Y3, Y4, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
 	VBROADCASTSS (DI)(R8*1), Y4
-	VPAND        repeated266<>+0(SB), Y4, Y4
+	VPAND        repeated354<>+0(SB), Y4, Y4
 	VPMADDUBSW   Y2, Y4, Y2
-	VPMADDWD     repeated123<>+0(SB), Y2, Y2
+	VPMADDWD     repeated211<>+0(SB), Y2, Y2
 	VPADDD       Y2, Y0, Y0
 	VPMADDUBSW   Y3, Y4, Y2
-	VPMADDWD     repeated123<>+0(SB), Y2, Y2
+	VPMADDWD     repeated211<>+0(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
 	PREFETCHT1   (DX)
 	ADDQ         SI, R8
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again321
+	JG           again409
 
-skip320:
+skip408:
 	SUBQ $0x00000001, 8(SP)
-	JG   again319
+	JG   again407
 
-skip318:
+skip406:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y2
@@ -5610,7 +6655,7 @@ skip318:
 	VMOVUPS      32(AX), Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip322
+	JE           skip410
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y2
@@ -5620,7 +6665,7 @@ skip318:
 	VPADDD       Y2, Y1, Y1
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip322:
+skip410:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	MOVQ      a_Scales+120(FP), AX
@@ -5629,21 +6674,21 @@ skip322:
 	VMOVUPS   32(AX), Y2
 	VMULPS    Y2, Y1, Y1
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip323
+	JE        skip411
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y2
 	VADDPS    Y2, Y0, Y0
 	VMOVUPS   32(AX), Y2
 	VADDPS    Y2, Y1, Y1
 
-skip323:
+skip411:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000008, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	VPCMPGTD     laneNumbers<>+0(SB), Y2, Y2
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip324
+	JE           skip412
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VADDPS       (CX), Y0, Y0
@@ -5652,7 +6697,7 @@ skip323:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip324:
+skip412:
 	VBROADCASTSS a_Low+160(FP), Y3
 	VMAXPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y3, Y1
@@ -5660,7 +6705,7 @@ skip324:
 	VMINPS       Y0, Y3, Y0
 	VMINPS       Y1, Y3, Y1
 	CMPQ         AX, $0x00000008
-	JL           skip325
+	JL           skip413
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -5668,9 +6713,9 @@ skip324:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip325:
+skip413:
 	CMPQ       AX, $0x00000008
-	JGE        skip326
+	JGE        skip414
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMOVUPS    Y0, (AX)
@@ -5678,23 +6723,23 @@ skip325:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip326:
+skip414:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000001, a_Rows+0(FP)
-	JG   again317
+	JG   again405
 
-skip316:
+skip404:
 	VZEROUPPER
 	RET
 
-skip258:
+skip346:
 	CMPQ a_Columns+8(FP), $0x00000000
-	JLE  skip327
+	JLE  skip415
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip328
+	JL   skip416
 
-again329:
+again417:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -5711,9 +6756,9 @@ again329:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip330
+	JL     skip418
 
-again331:
+again419:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -5725,82 +6770,82 @@ again331:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip332
+	JL   skip420
 
-again333:
+again421:
 	VMOVUPS      (AX), Y6
 	VBROADCASTSS (R8)(R13*1), Y7
-	VPAND        repeated265<>+0(SB), Y7, Y7
+	VPAND        repeated353<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y0, Y0
 	VBROADCASTSS (R8)(R13*1), Y7
-	VPAND        repeated266<>+0(SB), Y7, Y7
+	VPAND        repeated354<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y0, Y0
 	VBROADCASTSS (R9)(R13*1), Y7
-	VPAND        repeated265<>+0(SB), Y7, Y7
+	VPAND        repeated353<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y1, Y1
 	VBROADCASTSS (R9)(R13*1), Y7
-	VPAND        repeated266<>+0(SB), Y7, Y7
+	VPAND        repeated354<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y1, Y1
 	VBROADCASTSS (R10)(R13*1), Y7
-	VPAND        repeated265<>+0(SB), Y7, Y7
+	VPAND        repeated353<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y2, Y2
 	VBROADCASTSS (R10)(R13*1), Y7
-	VPAND        repeated266<>+0(SB), Y7, Y7
+	VPAND        repeated354<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y2, Y2
 	VBROADCASTSS (R11)(R13*1), Y7
-	VPAND        repeated265<>+0(SB), Y7, Y7
+	VPAND        repeated353<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y3, Y3
 	VBROADCASTSS (R11)(R13*1), Y7
-	VPAND        repeated266<>+0(SB), Y7, Y7
+	VPAND        repeated354<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y3, Y3
 	VBROADCASTSS (R12)(R13*1), Y7
-	VPAND        repeated265<>+0(SB), Y7, Y7
+	VPAND        repeated353<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y4, Y4
 	VBROADCASTSS (R12)(R13*1), Y7
-	VPAND        repeated266<>+0(SB), Y7, Y7
+	VPAND        repeated354<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y4, Y4
 	VBROADCASTSS (DI)(R13*1), Y7
-	VPAND        repeated265<>+0(SB), Y7, Y7
+	VPAND        repeated353<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y7
-	VPMADDWD     repeated123<>+0(SB), Y7, Y7
+	VPMADDWD     repeated211<>+0(SB), Y7, Y7
 	VPADDD       Y7, Y5, Y5
 	VBROADCASTSS (DI)(R13*1), Y7
-	VPAND        repeated266<>+0(SB), Y7, Y7
+	VPAND        repeated354<>+0(SB), Y7, Y7
 	VPMADDUBSW   Y6, Y7, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y5, Y5
 	PREFETCHT1   (DX)
 	ADDQ         SI, R13
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again333
+	JG           again421
 
-skip332:
+skip420:
 	SUBQ $0x00000001, 8(SP)
-	JG   again331
+	JG   again419
 
-skip330:
+skip418:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y6
@@ -5811,7 +6856,7 @@ skip330:
 	VPADDD       Y6, Y4, Y4
 	VPADDD       Y6, Y5, Y5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip334
+	JE           skip422
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y6
@@ -5834,7 +6879,7 @@ skip330:
 	VPADDD       Y6, Y5, Y5
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip334:
+skip422:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -5850,7 +6895,7 @@ skip334:
 	VMULPS    Y6, Y4, Y4
 	VMULPS    Y6, Y5, Y5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip335
+	JE        skip423
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y6
 	VADDPS    Y6, Y0, Y0
@@ -5860,14 +6905,14 @@ skip334:
 	VADDPS    Y6, Y4, Y4
 	VADDPS    Y6, Y5, Y5
 
-skip335:
+skip423:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
 	VPCMPGTD     laneNumbers<>+0(SB), Y6, Y6
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip336
+	JE           skip424
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y6, Y7
@@ -5890,7 +6935,7 @@ skip335:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip336:
+skip424:
 	VBROADCASTSS a_Low+160(FP), Y7
 	VMAXPS       Y0, Y7, Y0
 	VMAXPS       Y1, Y7, Y1
@@ -5906,7 +6951,7 @@ skip336:
 	VMINPS       Y4, Y7, Y4
 	VMINPS       Y5, Y7, Y5
 	CMPQ         AX, $0x00000008
-	JL           skip337
+	JL           skip425
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -5923,9 +6968,9 @@ skip336:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip337:
+skip425:
 	CMPQ       AX, $0x00000008
-	JGE        skip338
+	JGE        skip426
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y6, (AX)
@@ -5942,18 +6987,18 @@ skip337:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip338:
+skip426:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000006, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000006
-	JGE  again329
+	JGE  again417
 
-skip328:
+skip416:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip339
+	JL   skip427
 
-again340:
+again428:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -5969,9 +7014,9 @@ again340:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip341
+	JL     skip429
 
-again342:
+again430:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -5982,72 +7027,72 @@ again342:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip343
+	JL   skip431
 
-again344:
+again432:
 	VMOVUPS      (AX), Y5
 	VBROADCASTSS (R8)(R12*1), Y6
-	VPAND        repeated265<>+0(SB), Y6, Y6
+	VPAND        repeated353<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y0, Y0
 	VBROADCASTSS (R8)(R12*1), Y6
-	VPAND        repeated266<>+0(SB), Y6, Y6
+	VPAND        repeated354<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y0, Y0
 	VBROADCASTSS (R9)(R12*1), Y6
-	VPAND        repeated265<>+0(SB), Y6, Y6
+	VPAND        repeated353<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
 	VBROADCASTSS (R9)(R12*1), Y6
-	VPAND        repeated266<>+0(SB), Y6, Y6
+	VPAND        repeated354<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y1, Y1
 	VBROADCASTSS (R10)(R12*1), Y6
-	VPAND        repeated265<>+0(SB), Y6, Y6
+	VPAND        repeated353<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y2, Y2
 	VBROADCASTSS (R10)(R12*1), Y6
-	VPAND        repeated266<>+0(SB), Y6, Y6
+	VPAND        repeated354<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y2, Y2
 	VBROADCASTSS (R11)(R12*1), Y6
-	VPAND        repeated265<>+0(SB), Y6, Y6
+	VPAND        repeated353<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y3, Y3
 	VBROADCASTSS (R11)(R12*1), Y6
-	VPAND        repeated266<>+0(SB), Y6, Y6
+	VPAND        repeated354<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y3, Y3
 	VBROADCASTSS (DI)(R12*1), Y6
-	VPAND        repeated265<>+0(SB), Y6, Y6
+	VPAND        repeated353<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y5, Y6, Y6
-	VPMADDWD     repeated123<>+0(SB), Y6, Y6
+	VPMADDWD     repeated211<>+0(SB), Y6, Y6
 	VPADDD       Y6, Y4, Y4
 	VBROADCASTSS (DI)(R12*1), Y6
-	VPAND        repeated266<>+0(SB), Y6, Y6
+	VPAND        repeated354<>+0(SB), Y6, Y6
 	VPMADDUBSW   Y5, Y6, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y4, Y4
 	PREFETCHT1   (DX)
 	ADDQ         SI, R12
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again344
+	JG           again432
 
-skip343:
+skip431:
 	SUBQ $0x00000001, 8(SP)
-	JG   again342
+	JG   again430
 
-skip341:
+skip429:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y5
@@ -6057,7 +7102,7 @@ skip341:
 	VPADDD       Y5, Y3, Y3
 	VPADDD       Y5, Y4, Y4
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip345
+	JE           skip433
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y5
@@ -6077,7 +7122,7 @@ skip341:
 	VPADDD       Y5, Y4, Y4
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip345:
+skip433:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -6091,7 +7136,7 @@ skip345:
 	VMULPS    Y5, Y3, Y3
 	VMULPS    Y5, Y4, Y4
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip346
+	JE        skip434
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y5
 	VADDPS    Y5, Y0, Y0
@@ -6100,14 +7145,14 @@ skip345:
 	VADDPS    Y5, Y3, Y3
 	VADDPS    Y5, Y4, Y4
 
-skip346:
+skip434:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
 	VPCMPGTD     laneNumbers<>+0(SB), Y5, Y5
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip347
+	JE           skip435
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y5, Y6
@@ -6127,7 +7172,7 @@ skip346:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip347:
+skip435:
 	VBROADCASTSS a_Low+160(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VMAXPS       Y1, Y6, Y1
@@ -6141,7 +7186,7 @@ skip347:
 	VMINPS       Y3, Y6, Y3
 	VMINPS       Y4, Y6, Y4
 	CMPQ         AX, $0x00000008
-	JL           skip348
+	JL           skip436
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -6156,9 +7201,9 @@ skip347:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip348:
+skip436:
 	CMPQ       AX, $0x00000008
-	JGE        skip349
+	JGE        skip437
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y5, (AX)
@@ -6173,18 +7218,18 @@ skip348:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip349:
+skip437:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000005, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000005
-	JGE  again340
+	JGE  again428
 
-skip339:
+skip427:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip350
+	JL   skip438
 
-again351:
+again439:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -6199,9 +7244,9 @@ again351:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip352
+	JL     skip440
 
-again353:
+again441:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -6211,62 +7256,62 @@ again353:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip354
+	JL   skip442
 
-again355:
+again443:
 	VMOVUPS      (AX), Y4
 	VBROADCASTSS (R8)(R11*1), Y5
-	VPAND        repeated265<>+0(SB), Y5, Y5
+	VPAND        repeated353<>+0(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y5, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y0, Y0
 	VBROADCASTSS (R8)(R11*1), Y5
-	VPAND        repeated266<>+0(SB), Y5, Y5
+	VPAND        repeated354<>+0(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y5, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y0, Y0
 	VBROADCASTSS (R9)(R11*1), Y5
-	VPAND        repeated265<>+0(SB), Y5, Y5
+	VPAND        repeated353<>+0(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y5, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y1, Y1
 	VBROADCASTSS (R9)(R11*1), Y5
-	VPAND        repeated266<>+0(SB), Y5, Y5
+	VPAND        repeated354<>+0(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y5, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y1, Y1
 	VBROADCASTSS (R10)(R11*1), Y5
-	VPAND        repeated265<>+0(SB), Y5, Y5
+	VPAND        repeated353<>+0(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y5, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y2, Y2
 	VBROADCASTSS (R10)(R11*1), Y5
-	VPAND        repeated266<>+0(SB), Y5, Y5
+	VPAND        repeated354<>+0(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y5, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y2, Y2
 	VBROADCASTSS (DI)(R11*1), Y5
-	VPAND        repeated265<>+0(SB), Y5, Y5
+	VPAND        repeated353<>+0(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y5, Y5
-	VPMADDWD     repeated123<>+0(SB), Y5, Y5
+	VPMADDWD     repeated211<>+0(SB), Y5, Y5
 	VPADDD       Y5, Y3, Y3
 	VBROADCASTSS (DI)(R11*1), Y5
-	VPAND        repeated266<>+0(SB), Y5, Y5
+	VPAND        repeated354<>+0(SB), Y5, Y5
 	VPMADDUBSW   Y4, Y5, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y3, Y3
 	PREFETCHT1   (DX)
 	ADDQ         SI, R11
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again355
+	JG           again443
 
-skip354:
+skip442:
 	SUBQ $0x00000001, 8(SP)
-	JG   again353
+	JG   again441
 
-skip352:
+skip440:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y4
@@ -6275,7 +7320,7 @@ skip352:
 	VPADDD       Y4, Y2, Y2
 	VPADDD       Y4, Y3, Y3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip356
+	JE           skip444
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y4
@@ -6292,7 +7337,7 @@ skip352:
 	VPADDD       Y4, Y3, Y3
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip356:
+skip444:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -6304,7 +7349,7 @@ skip356:
 	VMULPS    Y4, Y2, Y2
 	VMULPS    Y4, Y3, Y3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip357
+	JE        skip445
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y4
 	VADDPS    Y4, Y0, Y0
@@ -6312,14 +7357,14 @@ skip356:
 	VADDPS    Y4, Y2, Y2
 	VADDPS    Y4, Y3, Y3
 
-skip357:
+skip445:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
 	VPCMPGTD     laneNumbers<>+0(SB), Y4, Y4
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip358
+	JE           skip446
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y4, Y5
@@ -6336,7 +7381,7 @@ skip357:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip358:
+skip446:
 	VBROADCASTSS a_Low+160(FP), Y5
 	VMAXPS       Y0, Y5, Y0
 	VMAXPS       Y1, Y5, Y1
@@ -6348,7 +7393,7 @@ skip358:
 	VMINPS       Y2, Y5, Y2
 	VMINPS       Y3, Y5, Y3
 	CMPQ         AX, $0x00000008
-	JL           skip359
+	JL           skip447
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -6361,9 +7406,9 @@ skip358:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip359:
+skip447:
 	CMPQ       AX, $0x00000008
-	JGE        skip360
+	JGE        skip448
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y4, (AX)
@@ -6376,18 +7421,18 @@ skip359:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip360:
+skip448:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000004, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000004
-	JGE  again351
+	JGE  again439
 
-skip350:
+skip438:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip361
+	JL   skip449
 
-again362:
+again450:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -6401,9 +7446,9 @@ again362:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip363
+	JL     skip451
 
-again364:
+again452:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -6412,52 +7457,52 @@ again364:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip365
+	JL   skip453
 
-again366:
+again454:
 	VMOVUPS      (AX), Y3
 	VBROADCASTSS (R8)(R10*1), Y4
-	VPAND        repeated265<>+0(SB), Y4, Y4
+	VPAND        repeated353<>+0(SB), Y4, Y4
 	VPMADDUBSW   Y3, Y4, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y0, Y0
 	VBROADCASTSS (R8)(R10*1), Y4
-	VPAND        repeated266<>+0(SB), Y4, Y4
+	VPAND        repeated354<>+0(SB), Y4, Y4
 	VPMADDUBSW   Y3, Y4, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y0, Y0
 	VBROADCASTSS (R9)(R10*1), Y4
-	VPAND        repeated265<>+0(SB), Y4, Y4
+	VPAND        repeated353<>+0(SB), Y4, Y4
 	VPMADDUBSW   Y3, Y4, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
 	VBROADCASTSS (R9)(R10*1), Y4
-	VPAND        repeated266<>+0(SB), Y4, Y4
+	VPAND        repeated354<>+0(SB), Y4, Y4
 	VPMADDUBSW   Y3, Y4, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y1, Y1
 	VBROADCASTSS (DI)(R10*1), Y4
-	VPAND        repeated265<>+0(SB), Y4, Y4
+	VPAND        repeated353<>+0(SB), Y4, Y4
 	VPMADDUBSW   Y3, Y4, Y4
-	VPMADDWD     repeated123<>+0(SB), Y4, Y4
+	VPMADDWD     repeated211<>+0(SB), Y4, Y4
 	VPADDD       Y4, Y2, Y2
 	VBROADCASTSS (DI)(R10*1), Y4
-	VPAND        repeated266<>+0(SB), Y4, Y4
+	VPAND        repeated354<>+0(SB), Y4, Y4
 	VPMADDUBSW   Y3, Y4, Y3
-	VPMADDWD     repeated123<>+0(SB), Y3, Y3
+	VPMADDWD     repeated211<>+0(SB), Y3, Y3
 	VPADDD       Y3, Y2, Y2
 	PREFETCHT1   (DX)
 	ADDQ         SI, R10
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again366
+	JG           again454
 
-skip365:
+skip453:
 	SUBQ $0x00000001, 8(SP)
-	JG   again364
+	JG   again452
 
-skip363:
+skip451:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y3
@@ -6465,7 +7510,7 @@ skip363:
 	VPADDD       Y3, Y1, Y1
 	VPADDD       Y3, Y2, Y2
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip367
+	JE           skip455
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y3
@@ -6479,7 +7524,7 @@ skip363:
 	VPADDD       Y3, Y2, Y2
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip367:
+skip455:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	VCVTDQ2PS Y2, Y2
@@ -6489,21 +7534,21 @@ skip367:
 	VMULPS    Y3, Y1, Y1
 	VMULPS    Y3, Y2, Y2
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip368
+	JE        skip456
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y3
 	VADDPS    Y3, Y0, Y0
 	VADDPS    Y3, Y1, Y1
 	VADDPS    Y3, Y2, Y2
 
-skip368:
+skip456:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 	VPCMPGTD     laneNumbers<>+0(SB), Y3, Y3
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip369
+	JE           skip457
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y3, Y4
@@ -6517,7 +7562,7 @@ skip368:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip369:
+skip457:
 	VBROADCASTSS a_Low+160(FP), Y4
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y4, Y1
@@ -6527,7 +7572,7 @@ skip369:
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	CMPQ         AX, $0x00000008
-	JL           skip370
+	JL           skip458
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -6538,9 +7583,9 @@ skip369:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip370:
+skip458:
 	CMPQ       AX, $0x00000008
-	JGE        skip371
+	JGE        skip459
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y3, (AX)
@@ -6551,18 +7596,18 @@ skip370:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip371:
+skip459:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000003, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000003
-	JGE  again362
+	JGE  again450
 
-skip361:
+skip449:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip372
+	JL   skip460
 
-again373:
+again461:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   a_Starts+16(FP), AX
@@ -6575,9 +7620,9 @@ again373:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip374
+	JL     skip462
 
-again375:
+again463:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -6585,49 +7630,49 @@ again375:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip376
+	JL   skip464
 
-again377:
+again465:
 	VMOVUPS      (AX), Y2
 	VBROADCASTSS (R8)(R9*1), Y3
-	VPAND        repeated265<>+0(SB), Y3, Y3
+	VPAND        repeated353<>+0(SB), Y3, Y3
 	VPMADDUBSW   Y2, Y3, Y3
-	VPMADDWD     repeated123<>+0(SB), Y3, Y3
+	VPMADDWD     repeated211<>+0(SB), Y3, Y3
 	VPADDD       Y3, Y0, Y0
 	VBROADCASTSS (R8)(R9*1), Y3
-	VPAND        repeated266<>+0(SB), Y3, Y3
+	VPAND        repeated354<>+0(SB), Y3, Y3
 	VPMADDUBSW   Y2, Y3, Y3
-	VPMADDWD     repeated123<>+0(SB), Y3, Y3
+	VPMADDWD     repeated211<>+0(SB), Y3, Y3
 	VPADDD       Y3, Y0, Y0
 	VBROADCASTSS (DI)(R9*1), Y3
-	VPAND        repeated265<>+0(SB), Y3, Y3
+	VPAND        repeated353<>+0(SB), Y3, Y3
 	VPMADDUBSW   Y2, Y3, Y3
-	VPMADDWD     repeated123<>+0(SB), Y3, Y3
+	VPMADDWD     repeated211<>+0(SB), Y3, Y3
 	VPADDD       Y3, Y1, Y1
 	VBROADCASTSS (DI)(R9*1), Y3
-	VPAND        repeated266<>+0(SB), Y3, Y3
+	VPAND        repeated354<>+0(SB), Y3, Y3
 	VPMADDUBSW   Y2, Y3, Y2
-	VPMADDWD     repeated123<>+0(SB), Y2, Y2
+	VPMADDWD     repeated211<>+0(SB), Y2, Y2
 	VPADDD       Y2, Y1, Y1
 	PREFETCHT1   (DX)
 	ADDQ         SI, R9
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again377
+	JG           again465
 
-skip376:
+skip464:
 	SUBQ $0x00000001, 8(SP)
-	JG   again375
+	JG   again463
 
-skip374:
+skip462:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y2
 	VPADDD       Y2, Y0, Y0
 	VPADDD       Y2, Y1, Y1
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip378
+	JE           skip466
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y2
@@ -6638,7 +7683,7 @@ skip374:
 	VPADDD       Y2, Y1, Y1
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip378:
+skip466:
 	VCVTDQ2PS Y0, Y0
 	VCVTDQ2PS Y1, Y1
 	MOVQ      a_Scales+120(FP), AX
@@ -6646,20 +7691,20 @@ skip378:
 	VMULPS    Y2, Y0, Y0
 	VMULPS    Y2, Y1, Y1
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip379
+	JE        skip467
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y2
 	VADDPS    Y2, Y0, Y0
 	VADDPS    Y2, Y1, Y1
 
-skip379:
+skip467:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	VPCMPGTD     laneNumbers<>+0(SB), Y2, Y2
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip380
+	JE           skip468
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y2, Y3
@@ -6670,7 +7715,7 @@ skip379:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip380:
+skip468:
 	VBROADCASTSS a_Low+160(FP), Y3
 	VMAXPS       Y0, Y3, Y0
 	VMAXPS       Y1, Y3, Y1
@@ -6678,7 +7723,7 @@ skip380:
 	VMINPS       Y0, Y3, Y0
 	VMINPS       Y1, Y3, Y1
 	CMPQ         AX, $0x00000008
-	JL           skip381
+	JL           skip469
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
@@ -6687,9 +7732,9 @@ skip380:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip381:
+skip469:
 	CMPQ       AX, $0x00000008
-	JGE        skip382
+	JGE        skip470
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y2, (AX)
@@ -6698,18 +7743,18 @@ skip381:
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip382:
+skip470:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000002, a_Rows+0(FP)
 	CMPQ a_Rows+0(FP), $0x00000002
-	JGE  again373
+	JGE  again461
 
-skip372:
+skip460:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip383
+	JL   skip471
 
-again384:
+again472:
 	VXORPS Y0, Y0, Y0
 	MOVQ   a_Starts+16(FP), AX
 	MOVQ   AX, (SP)
@@ -6721,47 +7766,47 @@ again384:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip385
+	JL     skip473
 
-again386:
+again474:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip387
+	JL   skip475
 
-again388:
+again476:
 	VMOVUPS      (AX), Y1
 	VBROADCASTSS (DI)(R8*1), Y2
-	VPAND        repeated265<>+0(SB), Y2, Y2
+	VPAND        repeated353<>+0(SB), Y2, Y2
 	VPMADDUBSW   Y1, Y2, Y2
-	VPMADDWD     repeated123<>+0(SB), Y2, Y2
+	VPMADDWD     repeated211<>+0(SB), Y2, Y2
 	VPADDD       Y2, Y0, Y0
 	VBROADCASTSS (DI)(R8*1), Y2
-	VPAND        repeated266<>+0(SB), Y2, Y2
+	VPAND        repeated354<>+0(SB), Y2, Y2
 	VPMADDUBSW   Y1, Y2, Y1
-	VPMADDWD     repeated123<>+0(SB), Y1, Y1
+	VPMADDWD     repeated211<>+0(SB), Y1, Y1
 	VPADDD       Y1, Y0, Y0
 	PREFETCHT1   (DX)
 	ADDQ         SI, R8
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again388
+	JG           again476
 
-skip387:
+skip475:
 	SUBQ $0x00000001, 8(SP)
-	JG   again386
+	JG   again474
 
-skip385:
+skip473:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Y1
 	VPADDD       Y1, Y0, Y0
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip389
+	JE           skip477
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Y1
@@ -6769,25 +7814,25 @@ skip385:
 	VPADDD       Y1, Y0, Y0
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip389:
+skip477:
 	VCVTDQ2PS Y0, Y0
 	MOVQ      a_Scales+120(FP), AX
 	VMOVUPS   (AX), Y1
 	VMULPS    Y1, Y0, Y0
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip390
+	JE        skip478
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Y1
 	VADDPS    Y1, Y0, Y0
 
-skip390:
+skip478:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	VPCMPGTD     laneNumbers<>+0(SB), Y1, Y1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip391
+	JE           skip479
 	MOVQ         a_Addend+136(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMASKMOVPS   (CX), Y1, Y2
@@ -6795,61 +7840,61 @@ skip390:
 	ADDQ         DX, CX
 	MOVQ         CX, a_Addend+136(FP)
 
-skip391:
+skip479:
 	VBROADCASTSS a_Low+160(FP), Y2
 	VMAXPS       Y0, Y2, Y0
 	VBROADCASTSS a_High+164(FP), Y2
 	VMINPS       Y0, Y2, Y0
 	CMPQ         AX, $0x00000008
-	JL           skip392
+	JL           skip480
 	MOVQ         a_Out+144(FP), CX
 	MOVQ         a_OutStride+152(FP), DX
 	VMOVUPS      Y0, (CX)
 	ADDQ         DX, CX
 	MOVQ         CX, a_Out+144(FP)
 
-skip392:
+skip480:
 	CMPQ       AX, $0x00000008
-	JGE        skip393
+	JGE        skip481
 	MOVQ       a_Out+144(FP), AX
 	MOVQ       a_OutStride+152(FP), CX
 	VMASKMOVPS Y0, Y1, (AX)
 	ADDQ       CX, AX
 	MOVQ       AX, a_Out+144(FP)
 
-skip393:
+skip481:
 	MOVQ a_TileStride+24(FP), AX
 	ADDQ AX, a_Starts+16(FP)
 	SUBQ $0x00000001, a_Rows+0(FP)
-	JG   again384
+	JG   again472
 
-skip383:
+skip471:
 	VZEROUPPER
 	RET
 
-skip327:
+skip415:
 	VZEROUPPER
 	RET
 
-DATA repeated265<>+0(SB)/4, $0x00ff00ff
-DATA repeated265<>+4(SB)/4, $0x00ff00ff
-DATA repeated265<>+8(SB)/4, $0x00ff00ff
-DATA repeated265<>+12(SB)/4, $0x00ff00ff
-DATA repeated265<>+16(SB)/4, $0x00ff00ff
-DATA repeated265<>+20(SB)/4, $0x00ff00ff
-DATA repeated265<>+24(SB)/4, $0x00ff00ff
-DATA repeated265<>+28(SB)/4, $0x00ff00ff
-GLOBL repeated265<>(SB), RODATA|NOPTR, $32
+DATA repeated353<>+0(SB)/4, $0x00ff00ff
+DATA repeated353<>+4(SB)/4, $0x00ff00ff
+DATA repeated353<>+8(SB)/4, $0x00ff00ff
+DATA repeated353<>+12(SB)/4, $0x00ff00ff
+DATA repeated353<>+16(SB)/4, $0x00ff00ff
+DATA repeated353<>+20(SB)/4, $0x00ff00ff
+DATA repeated353<>+24(SB)/4, $0x00ff00ff
+DATA repeated353<>+28(SB)/4, $0x00ff00ff
+GLOBL repeated353<>(SB), RODATA|NOPTR, $32
 
-DATA repeated266<>+0(SB)/4, $0xff00ff00
-DATA repeated266<>+4(SB)/4, $0xff00ff00
-DATA repeated266<>+8(SB)/4, $0xff00ff00
-DATA repeated266<>+12(SB)/4, $0xff00ff00
-DATA repeated266<>+16(SB)/4, $0xff00ff00
-DATA repeated266<>+20(SB)/4, $0xff00ff00
-DATA repeated266<>+24(SB)/4, $0xff00ff00
-DATA repeated266<>+28(SB)/4, $0xff00ff00
-GLOBL repeated266<>(SB), RODATA|NOPTR, $32
+DATA repeated354<>+0(SB)/4, $0xff00ff00
+DATA repeated354<>+4(SB)/4, $0xff00ff00
+DATA repeated354<>+8(SB)/4, $0xff00ff00
+DATA repeated354<>+12(SB)/4, $0xff00ff00
+DATA repeated354<>+16(SB)/4, $0xff00ff00
+DATA repeated354<>+20(SB)/4, $0xff00ff00
+DATA repeated354<>+24(SB)/4, $0xff00ff00
+DATA repeated354<>+28(SB)/4, $0xff00ff00
+GLOBL repeated354<>(SB), RODATA|NOPTR, $32
 
 // func scaleColumnsAVX2(a Block)
 // Requires: AVX, AVX2
@@ -6861,15 +7906,15 @@ TEXT ·scaleColumnsAVX2(SB), $0-48
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip394
+	JL           skip482
 
-again395:
+again483:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000010
-	JL   skip396
+	JL   skip484
 
-again397:
+again485:
 	VMOVUPS (AX)(CX*4), Y1
 	VMOVUPS 32(AX)(CX*4), Y2
 	MOVQ    a_Factors+40(FP), BX
@@ -6880,13 +7925,13 @@ again397:
 	ADDQ    $0x00000010, CX
 	SUBQ    $0x00000010, DX
 	CMPQ    DX, $0x00000010
-	JGE     again397
+	JGE     again485
 
-skip396:
+skip484:
 	CMPQ DX, $0x00000008
-	JL   skip398
+	JL   skip486
 
-again399:
+again487:
 	VMOVUPS (AX)(CX*4), Y1
 	MOVQ    a_Factors+40(FP), BX
 	VMULPS  (BX)(CX*4), Y1, Y1
@@ -6894,23 +7939,23 @@ again399:
 	ADDQ    $0x00000008, CX
 	SUBQ    $0x00000008, DX
 	CMPQ    DX, $0x00000008
-	JGE     again399
+	JGE     again487
 
-skip398:
+skip486:
 	CMPQ       DX, $0x00000000
-	JE         skip400
+	JE         skip488
 	VMASKMOVPS (AX)(CX*4), Y0, Y1
 	MOVQ       a_Factors+40(FP), DX
 	VMASKMOVPS (DX)(CX*4), Y0, Y2
 	VMULPS     Y2, Y1, Y1
 	VMASKMOVPS Y1, Y0, (AX)(CX*4)
 
-skip400:
+skip488:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again395
+	JG   again483
 
-skip394:
+skip482:
 	VZEROUPPER
 	RET
 
@@ -6924,15 +7969,15 @@ TEXT ·leakyReluAVX2(SB), $0-48
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip401
+	JL           skip489
 
-again402:
+again490:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000010
-	JL   skip403
+	JL   skip491
 
-again404:
+again492:
 	VMOVUPS      (AX)(CX*4), Y1
 	VMOVUPS      32(AX)(CX*4), Y2
 	VXORPS       Y3, Y3, Y3
@@ -6948,13 +7993,13 @@ again404:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again404
+	JGE          again492
 
-skip403:
+skip491:
 	CMPQ DX, $0x00000008
-	JL   skip405
+	JL   skip493
 
-again406:
+again494:
 	VMOVUPS      (AX)(CX*4), Y1
 	VXORPS       Y2, Y2, Y2
 	VBROADCASTSS a_Slope+32(FP), Y3
@@ -6965,11 +8010,11 @@ again406:
 	ADDQ         $0x00000008, CX
 	SUBQ         $0x00000008, DX
 	CMPQ         DX, $0x00000008
-	JGE          again406
+	JGE          again494
 
-skip405:
+skip493:
 	CMPQ         DX, $0x00000000
-	JE           skip407
+	JE           skip495
 	VMASKMOVPS   (AX)(CX*4), Y0, Y1
 	VXORPS       Y2, Y2, Y2
 	VBROADCASTSS a_Slope+32(FP), Y3
@@ -6978,12 +8023,12 @@ skip405:
 	VBLENDVPS    Y2, Y3, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(CX*4)
 
-skip407:
+skip495:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again402
+	JG   again490
 
-skip401:
+skip489:
 	VZEROUPPER
 	RET
 
@@ -6997,15 +8042,15 @@ TEXT ·geluAVX2(SB), $0-48
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip408
+	JL           skip496
 
-again409:
+again497:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000010
-	JL   skip410
+	JL   skip498
 
-again411:
+again499:
 	VMOVUPS      (AX)(CX*4), Y1
 	VMOVUPS      32(AX)(CX*4), Y2
 	VBROADCASTSS x7fffffff<>+0(SB), Y4
@@ -7075,13 +8120,13 @@ again411:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again411
+	JGE          again499
 
-skip410:
+skip498:
 	CMPQ DX, $0x00000008
-	JL   skip412
+	JL   skip500
 
-again413:
+again501:
 	VMOVUPS      (AX)(CX*4), Y1
 	VBROADCASTSS x7fffffff<>+0(SB), Y2
 	VBROADCASTSS x40c00000<>+0(SB), Y3
@@ -7125,11 +8170,11 @@ again413:
 	ADDQ         $0x00000008, CX
 	SUBQ         $0x00000008, DX
 	CMPQ         DX, $0x00000008
-	JGE          again413
+	JGE          again501
 
-skip412:
+skip500:
 	CMPQ         DX, $0x00000000
-	JE           skip414
+	JE           skip502
 	VMASKMOVPS   (AX)(CX*4), Y0, Y1
 	VBROADCASTSS x7fffffff<>+0(SB), Y2
 	VBROADCASTSS x40c00000<>+0(SB), Y3
@@ -7171,12 +8216,12 @@ skip412:
 	VFNMADD231PS Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(CX*4)
 
-skip414:
+skip502:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again409
+	JG   again497
 
-skip408:
+skip496:
 	VZEROUPPER
 	RET
 
@@ -7238,15 +8283,15 @@ TEXT ·tanhGeluAVX2(SB), $0-48
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip415
+	JL           skip503
 
-again416:
+again504:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000010
-	JL   skip417
+	JL   skip505
 
-again418:
+again506:
 	VMOVUPS      (AX)(CX*4), Y1
 	VMOVUPS      32(AX)(CX*4), Y2
 	VBROADCASTSS x7fffffff<>+0(SB), Y4
@@ -7322,13 +8367,13 @@ again418:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again418
+	JGE          again506
 
-skip417:
+skip505:
 	CMPQ DX, $0x00000008
-	JL   skip419
+	JL   skip507
 
-again420:
+again508:
 	VMOVUPS      (AX)(CX*4), Y1
 	VBROADCASTSS x7fffffff<>+0(SB), Y2
 	VBROADCASTSS x40c00000<>+0(SB), Y3
@@ -7376,11 +8421,11 @@ again420:
 	ADDQ         $0x00000008, CX
 	SUBQ         $0x00000008, DX
 	CMPQ         DX, $0x00000008
-	JGE          again420
+	JGE          again508
 
-skip419:
+skip507:
 	CMPQ         DX, $0x00000000
-	JE           skip421
+	JE           skip509
 	VMASKMOVPS   (AX)(CX*4), Y0, Y1
 	VBROADCASTSS x7fffffff<>+0(SB), Y2
 	VBROADCASTSS x40c00000<>+0(SB), Y3
@@ -7426,12 +8471,12 @@ skip419:
 	VFNMADD231PS Y2, Y3, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(CX*4)
 
-skip421:
+skip509:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again416
+	JG   again504
 
-skip415:
+skip503:
 	VZEROUPPER
 	RET
 
@@ -7472,15 +8517,15 @@ TEXT ·swishAVX2(SB), $0-48
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip422
+	JL           skip510
 
-again423:
+again511:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000010
-	JL   skip424
+	JL   skip512
 
-again425:
+again513:
 	VMOVUPS      (AX)(CX*4), Y1
 	VMOVUPS      32(AX)(CX*4), Y2
 	VBROADCASTSS a_Slope+32(FP), Y3
@@ -7535,13 +8580,13 @@ again425:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again425
+	JGE          again513
 
-skip424:
+skip512:
 	CMPQ DX, $0x00000008
-	JL   skip426
+	JL   skip514
 
-again427:
+again515:
 	VMOVUPS      (AX)(CX*4), Y1
 	VBROADCASTSS a_Slope+32(FP), Y2
 	VBROADCASTSS xbfb8aa3b<>+0(SB), Y3
@@ -7576,11 +8621,11 @@ again427:
 	ADDQ         $0x00000008, CX
 	SUBQ         $0x00000008, DX
 	CMPQ         DX, $0x00000008
-	JGE          again427
+	JGE          again515
 
-skip426:
+skip514:
 	CMPQ         DX, $0x00000000
-	JE           skip428
+	JE           skip516
 	VMASKMOVPS   (AX)(CX*4), Y0, Y1
 	VBROADCASTSS a_Slope+32(FP), Y2
 	VBROADCASTSS xbfb8aa3b<>+0(SB), Y3
@@ -7613,12 +8658,12 @@ skip426:
 	VDIVPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(CX*4)
 
-skip428:
+skip516:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again423
+	JG   again511
 
-skip422:
+skip510:
 	VZEROUPPER
 	RET
 
@@ -7641,15 +8686,15 @@ TEXT ·hardSwishAVX2(SB), $0-48
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip429
+	JL           skip517
 
-again430:
+again518:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000010
-	JL   skip431
+	JL   skip519
 
-again432:
+again520:
 	VMOVUPS      (AX)(CX*4), Y1
 	VMOVUPS      32(AX)(CX*4), Y2
 	VBROADCASTSS x3e2aaaab<>+0(SB), Y3
@@ -7670,13 +8715,13 @@ again432:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again432
+	JGE          again520
 
-skip431:
+skip519:
 	CMPQ DX, $0x00000008
-	JL   skip433
+	JL   skip521
 
-again434:
+again522:
 	VMOVUPS      (AX)(CX*4), Y1
 	VBROADCASTSS x3e2aaaab<>+0(SB), Y2
 	VBROADCASTSS x3f000000<>+0(SB), Y3
@@ -7690,11 +8735,11 @@ again434:
 	ADDQ         $0x00000008, CX
 	SUBQ         $0x00000008, DX
 	CMPQ         DX, $0x00000008
-	JGE          again434
+	JGE          again522
 
-skip433:
+skip521:
 	CMPQ         DX, $0x00000000
-	JE           skip435
+	JE           skip523
 	VMASKMOVPS   (AX)(CX*4), Y0, Y1
 	VBROADCASTSS x3e2aaaab<>+0(SB), Y2
 	VBROADCASTSS x3f000000<>+0(SB), Y3
@@ -7706,12 +8751,12 @@ skip433:
 	VMULPS       Y2, Y1, Y1
 	VMASKMOVPS   Y1, Y0, (AX)(CX*4)
 
-skip435:
+skip523:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again430
+	JG   again518
 
-skip429:
+skip517:
 	VZEROUPPER
 	RET
 
@@ -7726,38 +8771,38 @@ GLOBL x3f000000<>(SB), RODATA|NOPTR, $4
 TEXT ·exponentiateAVX2(SB), $0-48
 	XORQ AX, AX
 	CMPQ a_Columns+16(FP), $0x00000008
-	JL   skip436
+	JL   skip524
 
-again437:
+again525:
 	MOVQ    a_Greatest+24(FP), CX
 	VMOVUPS (CX)(AX*1), Y0
 	MOVQ    a_Keys+8(FP), DX
 	MOVQ    a_Start+0(FP), CX
 	LEAQ    (CX)(AX*1), CX
 	CMPQ    DX, $0x00000002
-	JL      skip438
+	JL      skip526
 
-again439:
+again527:
 	VMOVUPS (CX), Y1
 	VMAXPS  256(CX), Y1, Y1
 	VMAXPS  Y1, Y0, Y0
 	ADDQ    $0x00000200, CX
 	SUBQ    $0x00000002, DX
 	CMPQ    DX, $0x00000002
-	JGE     again439
+	JGE     again527
 
-skip438:
+skip526:
 	CMPQ DX, $0x00000001
-	JL   skip440
+	JL   skip528
 
-again441:
+again529:
 	VMOVUPS (CX), Y1
 	VMAXPS  Y1, Y0, Y0
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000001, DX
-	JG      again441
+	JG      again529
 
-skip440:
+skip528:
 	MOVQ         a_Greatest+24(FP), CX
 	VMOVUPS      (CX)(AX*1), Y1
 	VSUBPS       Y0, Y1, Y1
@@ -7792,9 +8837,9 @@ skip440:
 	MOVQ         a_Start+0(FP), CX
 	LEAQ         (CX)(AX*1), CX
 	CMPQ         DX, $0x00000002
-	JL           skip442
+	JL           skip530
 
-again443:
+again531:
 	VMOVUPS      (CX), Y3
 	VSUBPS       Y0, Y3, Y3
 	VMOVUPS      256(CX), Y4
@@ -7843,13 +8888,13 @@ again443:
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000002, DX
 	CMPQ         DX, $0x00000002
-	JGE          again443
+	JGE          again531
 
-skip442:
+skip530:
 	CMPQ DX, $0x00000001
-	JL   skip444
+	JL   skip532
 
-again445:
+again533:
 	VMOVUPS      (CX), Y3
 	VSUBPS       Y0, Y3, Y3
 	VBROADCASTSS x3fb8aa3b<>+0(SB), Y4
@@ -7878,9 +8923,9 @@ again445:
 	VADDPS       Y3, Y2, Y2
 	ADDQ         $0x00000100, CX
 	SUBQ         $0x00000001, DX
-	JG           again445
+	JG           again533
 
-skip444:
+skip532:
 	MOVQ        a_Sums+32(FP), CX
 	VFMADD231PS (CX)(AX*1), Y1, Y2
 	MOVQ        a_Sums+32(FP), CX
@@ -7888,9 +8933,9 @@ skip444:
 	ADDQ        $0x00000020, AX
 	SUBQ        $0x00000008, a_Columns+16(FP)
 	CMPQ        a_Columns+16(FP), $0x00000008
-	JGE         again437
+	JGE         again525
 
-skip436:
+skip524:
 	VZEROUPPER
 	RET
 
@@ -7908,26 +8953,26 @@ TEXT ·normalizeAVX2(SB), $0-56
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	VXORPS       Y1, Y1, Y1
 	CMPL         a_MeanShare+44(FP), $0x00000000
-	JE           skip446
+	JE           skip534
 	MOVQ         a_Count+32(FP), DX
 	XORQ         CX, CX
 	CMPQ         DX, $0x00000008
-	JL           skip447
+	JL           skip535
 
-again448:
+again536:
 	VADDPS (AX)(CX*4), Y1, Y1
 	ADDQ   $0x00000008, CX
 	SUBQ   $0x00000008, DX
 	CMPQ   DX, $0x00000008
-	JGE    again448
+	JGE    again536
 
-skip447:
+skip535:
 	CMPQ       DX, $0x00000000
-	JE         skip449
+	JE         skip537
 	VMASKMOVPS (AX)(CX*4), Y0, Y2
 	VADDPS     Y2, Y1, Y1
 
-skip449:
+skip537:
 	VPERM2F128   $0x01, Y1, Y1, Y2
 	VADDPS       Y2, Y1, Y1
 	VPERMILPS    $0x4e, Y1, Y2
@@ -7937,31 +8982,31 @@ skip449:
 	VBROADCASTSS a_MeanShare+44(FP), Y2
 	VMULPS       Y2, Y1, Y1
 
-skip446:
+skip534:
 	VXORPS Y2, Y2, Y2
 	MOVQ   a_Count+32(FP), DX
 	XORQ   CX, CX
 	CMPQ   DX, $0x00000008
-	JL     skip450
+	JL     skip538
 
-again451:
+again539:
 	VMOVUPS     (AX)(CX*4), Y3
 	VSUBPS      Y1, Y3, Y3
 	VFMADD231PS Y3, Y3, Y2
 	ADDQ        $0x00000008, CX
 	SUBQ        $0x00000008, DX
 	CMPQ        DX, $0x00000008
-	JGE         again451
+	JGE         again539
 
-skip450:
+skip538:
 	CMPQ        DX, $0x00000000
-	JE          skip452
+	JE          skip540
 	VMASKMOVPS  (AX)(CX*4), Y0, Y3
 	VSUBPS      Y1, Y3, Y3
 	VANDPS      Y0, Y3, Y3
 	VFMADD231PS Y3, Y3, Y2
 
-skip452:
+skip540:
 	VPERM2F128   $0x01, Y2, Y2, Y3
 	VADDPS       Y3, Y2, Y2
 	VPERMILPS    $0x4e, Y2, Y3
@@ -7980,9 +9025,9 @@ skip452:
 	MOVQ         a_Count+32(FP), DI
 	XORQ         SI, SI
 	CMPQ         DI, $0x00000008
-	JL           skip453
+	JL           skip541
 
-again454:
+again542:
 	VMOVUPS     (AX)(SI*4), Y2
 	VSUBPS      Y1, Y2, Y2
 	VMULPS      Y3, Y2, Y2
@@ -7992,11 +9037,11 @@ again454:
 	ADDQ        $0x00000008, SI
 	SUBQ        $0x00000008, DI
 	CMPQ        DI, $0x00000008
-	JGE         again454
+	JGE         again542
 
-skip453:
+skip541:
 	CMPQ        DI, $0x00000000
-	JE          skip455
+	JE          skip543
 	VMASKMOVPS  (AX)(SI*4), Y0, Y2
 	VSUBPS      Y1, Y2, Y2
 	VANDPS      Y0, Y2, Y2
@@ -8006,7 +9051,7 @@ skip453:
 	VFMADD213PS Y1, Y3, Y2
 	VMASKMOVPS  Y2, Y0, (BX)(SI*4)
 
-skip455:
+skip543:
 	VZEROUPPER
 	RET
 
@@ -8019,15 +9064,15 @@ TEXT ·depthwiseAVX2(SB), $0-80
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Pixels+0(FP), $0x00000006
-	JL           skip456
+	JL           skip544
 
-again457:
+again545:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000008
-	JL   skip458
+	JL   skip546
 
-again459:
+again547:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Y1
 	VMOVAPS Y1, Y2
@@ -8041,9 +9086,9 @@ again459:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip460
+	JL      skip548
 
-again461:
+again549:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
 	VMOVUPS     (R8)(AX*4), Y7
@@ -8059,9 +9104,9 @@ again461:
 	VFMADD231PS (R8)(BX*2), Y7, Y6
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again461
+	JG          again549
 
-skip460:
+skip548:
 	VBROADCASTSS a_Low+72(FP), Y7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
@@ -8091,11 +9136,11 @@ skip460:
 	ADDQ         $0x00000008, AX
 	SUBQ         $0x00000008, CX
 	CMPQ         CX, $0x00000008
-	JGE          again459
+	JGE          again547
 
-skip458:
+skip546:
 	CMPQ       CX, $0x00000000
-	JE         skip462
+	JE         skip550
 	MOVQ       a_Bias+56(FP), CX
 	VMASKMOVPS (CX)(AX*4), Y0, Y1
 	VMOVAPS    Y1, Y2
@@ -8109,9 +9154,9 @@ skip458:
 	LEAQ       (CX)(AX*4), CX
 	MOVQ       a_TapCount+40(FP), SI
 	CMPQ       SI, $0x00000001
-	JL         skip463
+	JL         skip551
 
-again464:
+again552:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMASKMOVPS  (DI)(AX*4), Y0, Y7
@@ -8133,9 +9178,9 @@ again464:
 	VFMADD231PS Y8, Y7, Y6
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again464
+	JG          again552
 
-skip463:
+skip551:
 	VBROADCASTSS a_Low+72(FP), Y7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
@@ -8163,7 +9208,7 @@ skip463:
 	VMASKMOVPS   Y5, Y0, (AX)(CX*1)
 	VMASKMOVPS   Y6, Y0, (AX)(CX*2)
 
-skip462:
+skip550:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000006, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -8172,19 +9217,19 @@ skip462:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000006, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000006
-	JGE    again457
+	JGE    again545
 
-skip456:
+skip544:
 	CMPQ a_Pixels+0(FP), $0x00000004
-	JL   skip465
+	JL   skip553
 
-again466:
+again554:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000008
-	JL   skip467
+	JL   skip555
 
-again468:
+again556:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Y1
 	VMOVAPS Y1, Y2
@@ -8196,9 +9241,9 @@ again468:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip469
+	JL      skip557
 
-again470:
+again558:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
 	VMOVUPS     (R8)(AX*4), Y5
@@ -8212,9 +9257,9 @@ again470:
 	VFMADD231PS (R8), Y5, Y4
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again470
+	JG          again558
 
-skip469:
+skip557:
 	VBROADCASTSS a_Low+72(FP), Y5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
@@ -8238,11 +9283,11 @@ skip469:
 	ADDQ         $0x00000008, AX
 	SUBQ         $0x00000008, CX
 	CMPQ         CX, $0x00000008
-	JGE          again468
+	JGE          again556
 
-skip467:
+skip555:
 	CMPQ       CX, $0x00000000
-	JE         skip471
+	JE         skip559
 	MOVQ       a_Bias+56(FP), CX
 	VMASKMOVPS (CX)(AX*4), Y0, Y1
 	VMOVAPS    Y1, Y2
@@ -8254,9 +9299,9 @@ skip467:
 	LEAQ       (CX)(AX*4), CX
 	MOVQ       a_TapCount+40(FP), SI
 	CMPQ       SI, $0x00000001
-	JL         skip472
+	JL         skip560
 
-again473:
+again561:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMASKMOVPS  (DI)(AX*4), Y0, Y5
@@ -8274,9 +9319,9 @@ again473:
 	VFMADD231PS Y6, Y5, Y4
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again473
+	JG          again561
 
-skip472:
+skip560:
 	VBROADCASTSS a_Low+72(FP), Y5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
@@ -8298,7 +9343,7 @@ skip472:
 	ADDQ         CX, AX
 	VMASKMOVPS   Y4, Y0, (AX)
 
-skip471:
+skip559:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -8307,19 +9352,19 @@ skip471:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000004, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000004
-	JGE    again466
+	JGE    again554
 
-skip465:
+skip553:
 	CMPQ a_Pixels+0(FP), $0x00000002
-	JL   skip474
+	JL   skip562
 
-again475:
+again563:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000008
-	JL   skip476
+	JL   skip564
 
-again477:
+again565:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Y1
 	VMOVAPS Y1, Y2
@@ -8329,9 +9374,9 @@ again477:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip478
+	JL      skip566
 
-again479:
+again567:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
 	VMOVUPS     (R8)(AX*4), Y3
@@ -8341,9 +9386,9 @@ again479:
 	VFMADD231PS (R8)(BX*1), Y3, Y2
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again479
+	JG          again567
 
-skip478:
+skip566:
 	VBROADCASTSS a_Low+72(FP), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
@@ -8359,11 +9404,11 @@ skip478:
 	ADDQ         $0x00000008, AX
 	SUBQ         $0x00000008, CX
 	CMPQ         CX, $0x00000008
-	JGE          again477
+	JGE          again565
 
-skip476:
+skip564:
 	CMPQ       CX, $0x00000000
-	JE         skip480
+	JE         skip568
 	MOVQ       a_Bias+56(FP), CX
 	VMASKMOVPS (CX)(AX*4), Y0, Y1
 	VMOVAPS    Y1, Y2
@@ -8373,9 +9418,9 @@ skip476:
 	LEAQ       (CX)(AX*4), CX
 	MOVQ       a_TapCount+40(FP), SI
 	CMPQ       SI, $0x00000001
-	JL         skip481
+	JL         skip569
 
-again482:
+again570:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMASKMOVPS  (DI)(AX*4), Y0, Y3
@@ -8387,9 +9432,9 @@ again482:
 	VFMADD231PS Y4, Y3, Y2
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again482
+	JG          again570
 
-skip481:
+skip569:
 	VBROADCASTSS a_Low+72(FP), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
@@ -8403,7 +9448,7 @@ skip481:
 	VMASKMOVPS   Y1, Y0, (AX)
 	VMASKMOVPS   Y2, Y0, (AX)(CX*1)
 
-skip480:
+skip568:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000002, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -8412,19 +9457,19 @@ skip480:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000002, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000002
-	JGE    again475
+	JGE    again563
 
-skip474:
+skip562:
 	CMPQ a_Pixels+0(FP), $0x00000001
-	JL   skip483
+	JL   skip571
 
-again484:
+again572:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000008
-	JL   skip485
+	JL   skip573
 
-again486:
+again574:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Y1
 	MOVQ    a_InStride+24(FP), DX
@@ -8433,9 +9478,9 @@ again486:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), SI
 	CMPQ    SI, $0x00000001
-	JL      skip487
+	JL      skip575
 
-again488:
+again576:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMOVUPS     (DI)(AX*4), Y2
@@ -8444,9 +9489,9 @@ again488:
 	VFMADD231PS (DI), Y2, Y1
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again488
+	JG          again576
 
-skip487:
+skip575:
 	VBROADCASTSS a_Low+72(FP), Y2
 	VMAXPS       Y1, Y2, Y1
 	VBROADCASTSS a_High+76(FP), Y2
@@ -8459,11 +9504,11 @@ skip487:
 	ADDQ         $0x00000008, AX
 	SUBQ         $0x00000008, CX
 	CMPQ         CX, $0x00000008
-	JGE          again486
+	JGE          again574
 
-skip485:
+skip573:
 	CMPQ       CX, $0x00000000
-	JE         skip489
+	JE         skip577
 	MOVQ       a_Bias+56(FP), CX
 	VMASKMOVPS (CX)(AX*4), Y0, Y1
 	MOVQ       a_InStride+24(FP), CX
@@ -8472,9 +9517,9 @@ skip485:
 	LEAQ       (CX)(AX*4), CX
 	MOVQ       a_TapCount+40(FP), BX
 	CMPQ       BX, $0x00000001
-	JL         skip490
+	JL         skip578
 
-again491:
+again579:
 	MOVQ        8(DX), SI
 	ADDQ        a_Weights+48(FP), SI
 	VMASKMOVPS  (SI)(AX*4), Y0, Y2
@@ -8484,9 +9529,9 @@ again491:
 	VFMADD231PS Y3, Y2, Y1
 	ADDQ        $0x00000010, DX
 	SUBQ        $0x00000001, BX
-	JG          again491
+	JG          again579
 
-skip490:
+skip578:
 	VBROADCASTSS a_Low+72(FP), Y2
 	VMAXPS       Y1, Y2, Y1
 	VBROADCASTSS a_High+76(FP), Y2
@@ -8497,16 +9542,16 @@ skip490:
 	SHLQ         $0x02, CX
 	VMASKMOVPS   Y1, Y0, (AX)
 
-skip489:
+skip577:
 	MOVQ   a_InStride+24(FP), AX
 	ADDQ   AX, a_In+16(FP)
 	MOVQ   a_Channels+8(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000001, a_Pixels+0(FP)
-	JG     again484
+	JG     again572
 
-skip483:
+skip571:
 	VZEROUPPER
 	RET
 
@@ -8519,15 +9564,15 @@ TEXT ·maxPoolAVX2(SB), $0-80
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     laneNumbers<>+0(SB), Y0, Y0
 	CMPQ         a_Pixels+0(FP), $0x00000006
-	JL           skip492
+	JL           skip580
 
-again493:
+again581:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000008
-	JL   skip494
+	JL   skip582
 
-again495:
+again583:
 	VBROADCASTSS xff800000<>+0(SB), Y1
 	VMOVAPS      Y1, Y2
 	VMOVAPS      Y1, Y3
@@ -8540,9 +9585,9 @@ again495:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), DI
 	CMPQ         DI, $0x00000001
-	JL           skip496
+	JL           skip584
 
-again497:
+again585:
 	MOVQ      (SI), R8
 	ADDQ      DX, R8
 	VMOVUPS   (R8), Y7
@@ -8573,9 +9618,9 @@ again497:
 	VBLENDVPS Y8, Y7, Y6, Y6
 	ADDQ      $0x00000010, SI
 	SUBQ      $0x00000001, DI
-	JG        again497
+	JG        again585
 
-skip496:
+skip584:
 	VBROADCASTSS a_Low+72(FP), Y7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
@@ -8605,11 +9650,11 @@ skip496:
 	ADDQ         $0x00000008, AX
 	SUBQ         $0x00000008, CX
 	CMPQ         CX, $0x00000008
-	JGE          again495
+	JGE          again583
 
-skip494:
+skip582:
 	CMPQ         CX, $0x00000000
-	JE           skip498
+	JE           skip586
 	VBROADCASTSS xff800000<>+0(SB), Y1
 	VMOVAPS      Y1, Y2
 	VMOVAPS      Y1, Y3
@@ -8622,9 +9667,9 @@ skip494:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip499
+	JL           skip587
 
-again500:
+again588:
 	MOVQ       (BX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y7
@@ -8655,9 +9700,9 @@ again500:
 	VBLENDVPS  Y8, Y7, Y6, Y6
 	ADDQ       $0x00000010, BX
 	SUBQ       $0x00000001, SI
-	JG         again500
+	JG         again588
 
-skip499:
+skip587:
 	VBROADCASTSS a_Low+72(FP), Y7
 	VMAXPS       Y1, Y7, Y1
 	VMAXPS       Y2, Y7, Y2
@@ -8685,7 +9730,7 @@ skip499:
 	VMASKMOVPS   Y5, Y0, (AX)(CX*1)
 	VMASKMOVPS   Y6, Y0, (AX)(CX*2)
 
-skip498:
+skip586:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000006, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -8694,19 +9739,19 @@ skip498:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000006, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000006
-	JGE    again493
+	JGE    again581
 
-skip492:
+skip580:
 	CMPQ a_Pixels+0(FP), $0x00000004
-	JL   skip501
+	JL   skip589
 
-again502:
+again590:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000008
-	JL   skip503
+	JL   skip591
 
-again504:
+again592:
 	VBROADCASTSS xff800000<>+0(SB), Y1
 	VMOVAPS      Y1, Y2
 	VMOVAPS      Y1, Y3
@@ -8717,9 +9762,9 @@ again504:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), DI
 	CMPQ         DI, $0x00000001
-	JL           skip505
+	JL           skip593
 
-again506:
+again594:
 	MOVQ      (SI), R8
 	ADDQ      DX, R8
 	VMOVUPS   (R8), Y5
@@ -8742,9 +9787,9 @@ again506:
 	VBLENDVPS Y6, Y5, Y4, Y4
 	ADDQ      $0x00000010, SI
 	SUBQ      $0x00000001, DI
-	JG        again506
+	JG        again594
 
-skip505:
+skip593:
 	VBROADCASTSS a_Low+72(FP), Y5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
@@ -8768,11 +9813,11 @@ skip505:
 	ADDQ         $0x00000008, AX
 	SUBQ         $0x00000008, CX
 	CMPQ         CX, $0x00000008
-	JGE          again504
+	JGE          again592
 
-skip503:
+skip591:
 	CMPQ         CX, $0x00000000
-	JE           skip507
+	JE           skip595
 	VBROADCASTSS xff800000<>+0(SB), Y1
 	VMOVAPS      Y1, Y2
 	VMOVAPS      Y1, Y3
@@ -8783,9 +9828,9 @@ skip503:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip508
+	JL           skip596
 
-again509:
+again597:
 	MOVQ       (BX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y5
@@ -8808,9 +9853,9 @@ again509:
 	VBLENDVPS  Y6, Y5, Y4, Y4
 	ADDQ       $0x00000010, BX
 	SUBQ       $0x00000001, SI
-	JG         again509
+	JG         again597
 
-skip508:
+skip596:
 	VBROADCASTSS a_Low+72(FP), Y5
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
@@ -8832,7 +9877,7 @@ skip508:
 	ADDQ         CX, AX
 	VMASKMOVPS   Y4, Y0, (AX)
 
-skip507:
+skip595:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -8841,19 +9886,19 @@ skip507:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000004, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000004
-	JGE    again502
+	JGE    again590
 
-skip501:
+skip589:
 	CMPQ a_Pixels+0(FP), $0x00000002
-	JL   skip510
+	JL   skip598
 
-again511:
+again599:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000008
-	JL   skip512
+	JL   skip600
 
-again513:
+again601:
 	VBROADCASTSS xff800000<>+0(SB), Y1
 	VMOVAPS      Y1, Y2
 	MOVQ         a_InStride+24(FP), BX
@@ -8862,9 +9907,9 @@ again513:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), DI
 	CMPQ         DI, $0x00000001
-	JL           skip514
+	JL           skip602
 
-again515:
+again603:
 	MOVQ      (SI), R8
 	ADDQ      DX, R8
 	VMOVUPS   (R8), Y3
@@ -8877,9 +9922,9 @@ again515:
 	VBLENDVPS Y4, Y3, Y2, Y2
 	ADDQ      $0x00000010, SI
 	SUBQ      $0x00000001, DI
-	JG        again515
+	JG        again603
 
-skip514:
+skip602:
 	VBROADCASTSS a_Low+72(FP), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
@@ -8895,11 +9940,11 @@ skip514:
 	ADDQ         $0x00000008, AX
 	SUBQ         $0x00000008, CX
 	CMPQ         CX, $0x00000008
-	JGE          again513
+	JGE          again601
 
-skip512:
+skip600:
 	CMPQ         CX, $0x00000000
-	JE           skip516
+	JE           skip604
 	VBROADCASTSS xff800000<>+0(SB), Y1
 	VMOVAPS      Y1, Y2
 	MOVQ         a_InStride+24(FP), DX
@@ -8908,9 +9953,9 @@ skip512:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip517
+	JL           skip605
 
-again518:
+again606:
 	MOVQ       (BX), DI
 	ADDQ       CX, DI
 	VMASKMOVPS (DI), Y0, Y3
@@ -8923,9 +9968,9 @@ again518:
 	VBLENDVPS  Y4, Y3, Y2, Y2
 	ADDQ       $0x00000010, BX
 	SUBQ       $0x00000001, SI
-	JG         again518
+	JG         again606
 
-skip517:
+skip605:
 	VBROADCASTSS a_Low+72(FP), Y3
 	VMAXPS       Y1, Y3, Y1
 	VMAXPS       Y2, Y3, Y2
@@ -8939,7 +9984,7 @@ skip517:
 	VMASKMOVPS   Y1, Y0, (AX)
 	VMASKMOVPS   Y2, Y0, (AX)(CX*1)
 
-skip516:
+skip604:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000002, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -8948,19 +9993,19 @@ skip516:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000002, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000002
-	JGE    again511
+	JGE    again599
 
-skip510:
+skip598:
 	CMPQ a_Pixels+0(FP), $0x00000001
-	JL   skip519
+	JL   skip607
 
-again520:
+again608:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000008
-	JL   skip521
+	JL   skip609
 
-again522:
+again610:
 	VBROADCASTSS xff800000<>+0(SB), Y1
 	MOVQ         a_InStride+24(FP), DX
 	MOVQ         a_Taps+32(FP), BX
@@ -8968,9 +10013,9 @@ again522:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip523
+	JL           skip611
 
-again524:
+again612:
 	MOVQ      (BX), DI
 	ADDQ      DX, DI
 	VMOVUPS   (DI), Y2
@@ -8979,9 +10024,9 @@ again524:
 	VBLENDVPS Y3, Y2, Y1, Y1
 	ADDQ      $0x00000010, BX
 	SUBQ      $0x00000001, SI
-	JG        again524
+	JG        again612
 
-skip523:
+skip611:
 	VBROADCASTSS a_Low+72(FP), Y2
 	VMAXPS       Y1, Y2, Y1
 	VBROADCASTSS a_High+76(FP), Y2
@@ -8994,11 +10039,11 @@ skip523:
 	ADDQ         $0x00000008, AX
 	SUBQ         $0x00000008, CX
 	CMPQ         CX, $0x00000008
-	JGE          again522
+	JGE          again610
 
-skip521:
+skip609:
 	CMPQ         CX, $0x00000000
-	JE           skip525
+	JE           skip613
 	VBROADCASTSS xff800000<>+0(SB), Y1
 	MOVQ         a_InStride+24(FP), CX
 	MOVQ         a_Taps+32(FP), DX
@@ -9006,9 +10051,9 @@ skip521:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), BX
 	CMPQ         BX, $0x00000001
-	JL           skip526
+	JL           skip614
 
-again527:
+again615:
 	MOVQ       (DX), SI
 	ADDQ       CX, SI
 	VMASKMOVPS (SI), Y0, Y2
@@ -9017,9 +10062,9 @@ again527:
 	VBLENDVPS  Y3, Y2, Y1, Y1
 	ADDQ       $0x00000010, DX
 	SUBQ       $0x00000001, BX
-	JG         again527
+	JG         again615
 
-skip526:
+skip614:
 	VBROADCASTSS a_Low+72(FP), Y2
 	VMAXPS       Y1, Y2, Y1
 	VBROADCASTSS a_High+76(FP), Y2
@@ -9030,16 +10075,16 @@ skip526:
 	SHLQ         $0x02, CX
 	VMASKMOVPS   Y1, Y0, (AX)
 
-skip525:
+skip613:
 	MOVQ   a_InStride+24(FP), AX
 	ADDQ   AX, a_In+16(FP)
 	MOVQ   a_Channels+8(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000001, a_Pixels+0(FP)
-	JG     again520
+	JG     again608
 
-skip519:
+skip607:
 	VZEROUPPER
 	RET
 
@@ -9070,9 +10115,9 @@ TEXT ·blendAVX2(SB), $0-48
 	MOVQ         a_Channels+32(FP), R8
 	XORQ         DI, DI
 	CMPQ         R8, $0x00000008
-	JL           skip528
+	JL           skip616
 
-again529:
+again617:
 	VMOVUPS     (AX)(DI*4), Y5
 	VMOVUPS     (BX)(DI*4), Y6
 	VMULPS      Y1, Y5, Y5
@@ -9087,11 +10132,11 @@ again529:
 	ADDQ        $0x00000008, DI
 	SUBQ        $0x00000008, R8
 	CMPQ        R8, $0x00000008
-	JGE         again529
+	JGE         again617
 
-skip528:
+skip616:
 	CMPQ        R8, $0x00000000
-	JE          skip530
+	JE          skip618
 	VMASKMOVPS  (AX)(DI*4), Y4, Y5
 	VMASKMOVPS  (BX)(DI*4), Y4, Y6
 	VMULPS      Y1, Y5, Y5
@@ -9104,7 +10149,7 @@ skip528:
 	VFMADD231PS Y2, Y6, Y5
 	VMASKMOVPS  Y5, Y4, (DX)(DI*4)
 
-skip530:
+skip618:
 	VZEROUPPER
 	RET
 
@@ -9117,18 +10162,18 @@ TEXT ·measureAVX2(SB), $0-32
 	VXORPS Y1, Y1, Y1
 	MOVQ   a_Count+8(FP), DX
 	CMPQ   DX, $0x00000008
-	JL     skip531
+	JL     skip619
 
-again532:
+again620:
 	VMOVUPS (AX), Y2
 	VMINPS  Y0, Y2, Y0
 	VMAXPS  Y1, Y2, Y1
 	ADDQ    $0x00000020, AX
 	SUBQ    $0x00000008, DX
 	CMPQ    DX, $0x00000008
-	JGE     again532
+	JGE     again620
 
-skip531:
+skip619:
 	VPERM2F128 $0x01, Y0, Y0, Y2
 	VMINPS     Y2, Y0, Y0
 	VPERMILPS  $0x4e, Y0, Y2
@@ -9157,9 +10202,9 @@ TEXT ·quantizeAVX2(SB), $0-32
 	VBROADCASTSS x437f0000<>+0(SB), Y3
 	MOVQ         a_Count+8(FP), DX
 	CMPQ         DX, $0x00000008
-	JL           skip533
+	JL           skip621
 
-again534:
+again622:
 	VMOVUPS      (AX), Y4
 	VDIVPS       Y0, Y4, Y4
 	VROUNDPS     $0x08, Y4, Y4
@@ -9175,9 +10220,9 @@ again534:
 	ADDQ         $0x00000008, CX
 	SUBQ         $0x00000008, DX
 	CMPQ         DX, $0x00000008
-	JGE          again534
+	JGE          again622
 
-skip533:
+skip621:
 	VZEROUPPER
 	RET
 
@@ -9194,9 +10239,9 @@ TEXT ·toWinograd2AVX2(SB), $544-56
 	ANDQ $-32, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip535
+	JL   skip623
 
-again536:
+again624:
 	MOVQ    (AX), DI
 	VMOVUPS (DI)(SI*1), Y0
 	MOVQ    8(AX), DI
@@ -9376,9 +10421,9 @@ again536:
 	ADDQ    $0x00000020, SI
 	SUBQ    $0x00000008, a_Channels+0(FP)
 	CMPQ    a_Channels+0(FP), $0x00000008
-	JGE     again536
+	JGE     again624
 
-skip535:
+skip623:
 	VZEROUPPER
 	RET
 
@@ -9394,9 +10439,9 @@ TEXT ·fromWinograd2AVX2(SB), $288-56
 	ANDQ $-32, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip537
+	JL   skip625
 
-again538:
+again626:
 	IMUL3Q  $0x00000000, DX, R9
 	ADDQ    CX, R9
 	VMOVUPS (R9)(R8*1), Y0
@@ -9486,11 +10531,11 @@ again538:
 	VADDPS  Y2, Y0, Y0
 	VADDPS  (BX)(R8*1), Y0, Y0
 	TESTQ   SI, SI
-	JE      skip539
+	JE      skip627
 	MOVQ    (SI), R9
 	VADDPS  (R9)(R8*1), Y0, Y0
 
-skip539:
+skip627:
 	VBROADCASTSS a_Low+48(FP), Y4
 	VMAXPS       Y0, Y4, Y0
 	VBROADCASTSS a_High+52(FP), Y4
@@ -9502,11 +10547,11 @@ skip539:
 	VADDPS       Y3, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip540
+	JE           skip628
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip540:
+skip628:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -9522,11 +10567,11 @@ skip540:
 	VADDPS       Y2, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip541
+	JE           skip629
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip541:
+skip629:
 	VBROADCASTSS a_Low+48(FP), Y4
 	VMAXPS       Y0, Y4, Y0
 	VBROADCASTSS a_High+52(FP), Y4
@@ -9538,11 +10583,11 @@ skip541:
 	VADDPS       Y3, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip542
+	JE           skip630
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip542:
+skip630:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -9552,9 +10597,9 @@ skip542:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x00000008, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000008
-	JGE          again538
+	JGE          again626
 
-skip537:
+skip625:
 	VZEROUPPER
 	RET
 
@@ -9568,9 +10613,9 @@ TEXT ·toWinograd4AVX2(SB), $1184-56
 	ANDQ $-32, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip543
+	JL   skip631
 
-again544:
+again632:
 	MOVQ         (AX), DI
 	VMOVUPS      (DI)(SI*1), Y0
 	MOVQ         8(AX), DI
@@ -10282,9 +11327,9 @@ again544:
 	ADDQ         $0x00000020, SI
 	SUBQ         $0x00000008, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000008
-	JGE          again544
+	JGE          again632
 
-skip543:
+skip631:
 	VZEROUPPER
 	RET
 
@@ -10336,9 +11381,9 @@ TEXT ·fromWinograd4AVX2(SB), $800-56
 	ANDQ $-32, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000008
-	JL   skip545
+	JL   skip633
 
-again546:
+again634:
 	IMUL3Q       $0x00000000, DX, R9
 	ADDQ         CX, R9
 	VMOVUPS      (R9)(R8*1), Y0
@@ -10676,11 +11721,11 @@ again546:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip547
+	JE           skip635
 	MOVQ         (SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip547:
+skip635:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10698,11 +11743,11 @@ skip547:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip548
+	JE           skip636
 	MOVQ         32(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip548:
+skip636:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10720,11 +11765,11 @@ skip548:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip549
+	JE           skip637
 	MOVQ         64(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip549:
+skip637:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10742,11 +11787,11 @@ skip549:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip550
+	JE           skip638
 	MOVQ         96(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip550:
+skip638:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10766,11 +11811,11 @@ skip550:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip551
+	JE           skip639
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip551:
+skip639:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10788,11 +11833,11 @@ skip551:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip552
+	JE           skip640
 	MOVQ         40(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip552:
+skip640:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10810,11 +11855,11 @@ skip552:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip553
+	JE           skip641
 	MOVQ         72(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip553:
+skip641:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10832,11 +11877,11 @@ skip553:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip554
+	JE           skip642
 	MOVQ         104(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip554:
+skip642:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10856,11 +11901,11 @@ skip554:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip555
+	JE           skip643
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip555:
+skip643:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10878,11 +11923,11 @@ skip555:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip556
+	JE           skip644
 	MOVQ         48(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip556:
+skip644:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10900,11 +11945,11 @@ skip556:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip557
+	JE           skip645
 	MOVQ         80(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip557:
+skip645:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10922,11 +11967,11 @@ skip557:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip558
+	JE           skip646
 	MOVQ         112(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip558:
+skip646:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -10946,11 +11991,11 @@ skip558:
 	VADDPS       Y4, Y0, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip559
+	JE           skip647
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip559:
+skip647:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10968,11 +12013,11 @@ skip559:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip560
+	JE           skip648
 	MOVQ         56(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip560:
+skip648:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -10990,11 +12035,11 @@ skip560:
 	VFMADD231PS  Y6, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip561
+	JE           skip649
 	MOVQ         88(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip561:
+skip649:
 	VBROADCASTSS a_Low+48(FP), Y6
 	VMAXPS       Y0, Y6, Y0
 	VBROADCASTSS a_High+52(FP), Y6
@@ -11012,11 +12057,11 @@ skip561:
 	VFMADD231PS  Y1, Y4, Y0
 	VADDPS       (BX)(R8*1), Y0, Y0
 	TESTQ        SI, SI
-	JE           skip562
+	JE           skip650
 	MOVQ         120(SI), R9
 	VADDPS       (R9)(R8*1), Y0, Y0
 
-skip562:
+skip650:
 	VBROADCASTSS a_Low+48(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VBROADCASTSS a_High+52(FP), Y1
@@ -11026,9 +12071,9 @@ skip562:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x00000008, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000008
-	JGE          again546
+	JGE          again634
 
-skip545:
+skip633:
 	VZEROUPPER
 	RET
 
@@ -11054,11 +12099,11 @@ GLOBL xc0580000<>(SB), RODATA|NOPTR, $4
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·floatProductAVX512(SB), $16-168
 	CMPQ a_Columns+8(FP), $0x00000030
-	JLE  skip563
+	JLE  skip651
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip564
+	JL   skip652
 
-again565:
+again653:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11093,9 +12138,9 @@ again565:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip566
+	JL     skip654
 
-again567:
+again655:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11107,9 +12152,9 @@ again567:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip568
+	JL   skip656
 
-again569:
+again657:
 	VMOVUPS      (AX), Z24
 	VMOVUPS      64(AX), Z25
 	VMOVUPS      128(AX), Z26
@@ -11150,16 +12195,16 @@ again569:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again569
+	JG           again657
 
-skip568:
+skip656:
 	SUBQ $0x00000001, 8(SP)
-	JG   again567
+	JG   again655
 
-skip566:
+skip654:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip570
+	JE      skip658
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z24
 	VADDPS  Z24, Z0, Z0
@@ -11190,14 +12235,14 @@ skip566:
 	VADDPS  Z24, Z19, Z19
 	VADDPS  Z24, Z23, Z23
 
-skip570:
+skip658:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X24
 	VPBROADCASTD X24, Z24
 	VPCMPGTD     laneNumbers<>+0(SB), Z24, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip571
+	JE           skip659
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11238,7 +12283,7 @@ skip570:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip571:
+skip659:
 	VBROADCASTSS a_Low+160(FP), Z24
 	VMAXPS       Z0, Z24, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -11326,13 +12371,13 @@ skip571:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again565
+	JGE          again653
 
-skip564:
+skip652:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip572
+	JL   skip660
 
-again573:
+again661:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11363,9 +12408,9 @@ again573:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip574
+	JL     skip662
 
-again575:
+again663:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11376,9 +12421,9 @@ again575:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip576
+	JL   skip664
 
-again577:
+again665:
 	VMOVUPS      (AX), Z20
 	VMOVUPS      64(AX), Z21
 	VMOVUPS      128(AX), Z22
@@ -11414,16 +12459,16 @@ again577:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again577
+	JG           again665
 
-skip576:
+skip664:
 	SUBQ $0x00000001, 8(SP)
-	JG   again575
+	JG   again663
 
-skip574:
+skip662:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip578
+	JE      skip666
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z20
 	VADDPS  Z20, Z0, Z0
@@ -11450,14 +12495,14 @@ skip574:
 	VADDPS  Z20, Z15, Z15
 	VADDPS  Z20, Z19, Z19
 
-skip578:
+skip666:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X20
 	VPBROADCASTD X20, Z20
 	VPCMPGTD     laneNumbers<>+0(SB), Z20, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip579
+	JE           skip667
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11492,7 +12537,7 @@ skip578:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip579:
+skip667:
 	VBROADCASTSS a_Low+160(FP), Z20
 	VMAXPS       Z0, Z20, Z0
 	VMAXPS       Z1, Z20, Z1
@@ -11567,13 +12612,13 @@ skip579:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again573
+	JGE          again661
 
-skip572:
+skip660:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip580
+	JL   skip668
 
-again581:
+again669:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11600,9 +12645,9 @@ again581:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip582
+	JL     skip670
 
-again583:
+again671:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11612,9 +12657,9 @@ again583:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip584
+	JL   skip672
 
-again585:
+again673:
 	VMOVUPS      (AX), Z16
 	VMOVUPS      64(AX), Z17
 	VMOVUPS      128(AX), Z18
@@ -11645,16 +12690,16 @@ again585:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again585
+	JG           again673
 
-skip584:
+skip672:
 	SUBQ $0x00000001, 8(SP)
-	JG   again583
+	JG   again671
 
-skip582:
+skip670:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip586
+	JE      skip674
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z16
 	VADDPS  Z16, Z0, Z0
@@ -11677,14 +12722,14 @@ skip582:
 	VADDPS  Z16, Z11, Z11
 	VADDPS  Z16, Z15, Z15
 
-skip586:
+skip674:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X16
 	VPBROADCASTD X16, Z16
 	VPCMPGTD     laneNumbers<>+0(SB), Z16, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip587
+	JE           skip675
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11713,7 +12758,7 @@ skip586:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip587:
+skip675:
 	VBROADCASTSS a_Low+160(FP), Z16
 	VMAXPS       Z0, Z16, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -11775,13 +12820,13 @@ skip587:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again581
+	JGE          again669
 
-skip580:
+skip668:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip588
+	JL   skip676
 
-again589:
+again677:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11804,9 +12849,9 @@ again589:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip590
+	JL     skip678
 
-again591:
+again679:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -11815,9 +12860,9 @@ again591:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip592
+	JL   skip680
 
-again593:
+again681:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -11843,16 +12888,16 @@ again593:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again593
+	JG           again681
 
-skip592:
+skip680:
 	SUBQ $0x00000001, 8(SP)
-	JG   again591
+	JG   again679
 
-skip590:
+skip678:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip594
+	JE      skip682
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z12
 	VADDPS  Z12, Z0, Z0
@@ -11871,14 +12916,14 @@ skip590:
 	VADDPS  Z12, Z7, Z7
 	VADDPS  Z12, Z11, Z11
 
-skip594:
+skip682:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip595
+	JE           skip683
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -11901,7 +12946,7 @@ skip594:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip595:
+skip683:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -11950,13 +12995,13 @@ skip595:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again589
+	JGE          again677
 
-skip588:
+skip676:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip596
+	JL   skip684
 
-again597:
+again685:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11975,9 +13020,9 @@ again597:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip598
+	JL     skip686
 
-again599:
+again687:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -11985,9 +13030,9 @@ again599:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip600
+	JL   skip688
 
-again601:
+again689:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VMOVUPS      128(AX), Z10
@@ -12008,16 +13053,16 @@ again601:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again601
+	JG           again689
 
-skip600:
+skip688:
 	SUBQ $0x00000001, 8(SP)
-	JG   again599
+	JG   again687
 
-skip598:
+skip686:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip602
+	JE      skip690
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z8
 	VADDPS  Z8, Z0, Z0
@@ -12032,14 +13077,14 @@ skip598:
 	VADDPS  Z8, Z3, Z3
 	VADDPS  Z8, Z7, Z7
 
-skip602:
+skip690:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip603
+	JE           skip691
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12056,7 +13101,7 @@ skip602:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip603:
+skip691:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -12092,13 +13137,13 @@ skip603:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again597
+	JGE          again685
 
-skip596:
+skip684:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip604
+	JL   skip692
 
-again605:
+again693:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12113,43 +13158,39 @@ again605:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip606
+	JL     skip694
 
-again607:
+again695:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip608
+	JL   skip696
 
-again609:
-	VMOVUPS      (AX), Z4
-	VMOVUPS      64(AX), Z5
-	VMOVUPS      128(AX), Z6
-	VMOVUPS      192(AX), Z7
-	VBROADCASTSS (DI)(R8*1), Z8
-	VFMADD231PS  Z4, Z8, Z0
-	VFMADD231PS  Z5, Z8, Z1
-	VFMADD231PS  Z6, Z8, Z2
-	VFMADD231PS  Z7, Z8, Z3
+again697:
+	VBROADCASTSS (DI)(R8*1), Z4
+	VFMADD231PS  (AX), Z4, Z0
+	VFMADD231PS  64(AX), Z4, Z1
+	VFMADD231PS  128(AX), Z4, Z2
+	VFMADD231PS  192(AX), Z4, Z3
 	PREFETCHT1   (DX)
 	PREFETCHT1   64(DX)
 	ADDQ         SI, R8
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again609
+	JG           again697
 
-skip608:
+skip696:
 	SUBQ $0x00000001, 8(SP)
-	JG   again607
+	JG   again695
 
-skip606:
+skip694:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip610
+	JE      skip698
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z4
 	VADDPS  Z4, Z0, Z0
@@ -12160,14 +13201,14 @@ skip606:
 	VMOVUPS 192(AX), Z4
 	VADDPS  Z4, Z3, Z3
 
-skip610:
+skip698:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip611
+	JE           skip699
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12178,7 +13219,7 @@ skip610:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip611:
+skip699:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -12200,19 +13241,19 @@ skip611:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again605
+	JG           again693
 
-skip604:
+skip692:
 	VZEROUPPER
 	RET
 
-skip563:
+skip651:
 	CMPQ a_Columns+8(FP), $0x00000020
-	JLE  skip612
+	JLE  skip700
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip613
+	JL   skip701
 
-again614:
+again702:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12241,9 +13282,9 @@ again614:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip615
+	JL     skip703
 
-again616:
+again704:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12255,9 +13296,9 @@ again616:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip617
+	JL   skip705
 
-again618:
+again706:
 	VMOVUPS      (AX), Z18
 	VMOVUPS      64(AX), Z19
 	VMOVUPS      128(AX), Z20
@@ -12291,16 +13332,16 @@ again618:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again618
+	JG           again706
 
-skip617:
+skip705:
 	SUBQ $0x00000001, 8(SP)
-	JG   again616
+	JG   again704
 
-skip615:
+skip703:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip619
+	JE      skip707
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z18
 	VADDPS  Z18, Z0, Z0
@@ -12324,14 +13365,14 @@ skip615:
 	VADDPS  Z18, Z14, Z14
 	VADDPS  Z18, Z17, Z17
 
-skip619:
+skip707:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X18
 	VPBROADCASTD X18, Z18
 	VPCMPGTD     laneNumbers<>+0(SB), Z18, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip620
+	JE           skip708
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12366,7 +13407,7 @@ skip619:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip620:
+skip708:
 	VBROADCASTSS a_Low+160(FP), Z18
 	VMAXPS       Z0, Z18, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -12436,13 +13477,13 @@ skip620:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again614
+	JGE          again702
 
-skip613:
+skip701:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip621
+	JL   skip709
 
-again622:
+again710:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12468,9 +13509,9 @@ again622:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip623
+	JL     skip711
 
-again624:
+again712:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12481,9 +13522,9 @@ again624:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip625
+	JL   skip713
 
-again626:
+again714:
 	VMOVUPS      (AX), Z15
 	VMOVUPS      64(AX), Z16
 	VMOVUPS      128(AX), Z17
@@ -12513,16 +13554,16 @@ again626:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again626
+	JG           again714
 
-skip625:
+skip713:
 	SUBQ $0x00000001, 8(SP)
-	JG   again624
+	JG   again712
 
-skip623:
+skip711:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip627
+	JE      skip715
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z15
 	VADDPS  Z15, Z0, Z0
@@ -12543,14 +13584,14 @@ skip623:
 	VADDPS  Z15, Z11, Z11
 	VADDPS  Z15, Z14, Z14
 
-skip627:
+skip715:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X15
 	VPBROADCASTD X15, Z15
 	VPCMPGTD     laneNumbers<>+0(SB), Z15, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip628
+	JE           skip716
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12580,7 +13621,7 @@ skip627:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip628:
+skip716:
 	VBROADCASTSS a_Low+160(FP), Z15
 	VMAXPS       Z0, Z15, Z0
 	VMAXPS       Z1, Z15, Z1
@@ -12640,13 +13681,13 @@ skip628:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again622
+	JGE          again710
 
-skip621:
+skip709:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip629
+	JL   skip717
 
-again630:
+again718:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12669,9 +13710,9 @@ again630:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip631
+	JL     skip719
 
-again632:
+again720:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12681,9 +13722,9 @@ again632:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip633
+	JL   skip721
 
-again634:
+again722:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -12709,16 +13750,16 @@ again634:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again634
+	JG           again722
 
-skip633:
+skip721:
 	SUBQ $0x00000001, 8(SP)
-	JG   again632
+	JG   again720
 
-skip631:
+skip719:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip635
+	JE      skip723
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z12
 	VADDPS  Z12, Z0, Z0
@@ -12736,14 +13777,14 @@ skip631:
 	VADDPS  Z12, Z8, Z8
 	VADDPS  Z12, Z11, Z11
 
-skip635:
+skip723:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip636
+	JE           skip724
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12768,7 +13809,7 @@ skip635:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip636:
+skip724:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -12818,13 +13859,13 @@ skip636:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again630
+	JGE          again718
 
-skip629:
+skip717:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip637
+	JL   skip725
 
-again638:
+again726:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12844,9 +13885,9 @@ again638:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip639
+	JL     skip727
 
-again640:
+again728:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -12855,9 +13896,9 @@ again640:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip641
+	JL   skip729
 
-again642:
+again730:
 	VMOVUPS      (AX), Z9
 	VMOVUPS      64(AX), Z10
 	VMOVUPS      128(AX), Z11
@@ -12879,16 +13920,16 @@ again642:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again642
+	JG           again730
 
-skip641:
+skip729:
 	SUBQ $0x00000001, 8(SP)
-	JG   again640
+	JG   again728
 
-skip639:
+skip727:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip643
+	JE      skip731
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z9
 	VADDPS  Z9, Z0, Z0
@@ -12903,14 +13944,14 @@ skip639:
 	VADDPS  Z9, Z5, Z5
 	VADDPS  Z9, Z8, Z8
 
-skip643:
+skip731:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X9
 	VPBROADCASTD X9, Z9
 	VPCMPGTD     laneNumbers<>+0(SB), Z9, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip644
+	JE           skip732
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -12930,7 +13971,7 @@ skip643:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip644:
+skip732:
 	VBROADCASTSS a_Low+160(FP), Z9
 	VMAXPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z9, Z1
@@ -12970,13 +14011,13 @@ skip644:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again638
+	JGE          again726
 
-skip637:
+skip725:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip645
+	JL   skip733
 
-again646:
+again734:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12993,9 +14034,9 @@ again646:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip647
+	JL     skip735
 
-again648:
+again736:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -13003,9 +14044,9 @@ again648:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip649
+	JL   skip737
 
-again650:
+again738:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VMOVUPS      128(AX), Z8
@@ -13023,16 +14064,16 @@ again650:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again650
+	JG           again738
 
-skip649:
+skip737:
 	SUBQ $0x00000001, 8(SP)
-	JG   again648
+	JG   again736
 
-skip647:
+skip735:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip651
+	JE      skip739
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z6
 	VADDPS  Z6, Z0, Z0
@@ -13044,14 +14085,14 @@ skip647:
 	VADDPS  Z6, Z2, Z2
 	VADDPS  Z6, Z5, Z5
 
-skip651:
+skip739:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip652
+	JE           skip740
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13066,7 +14107,7 @@ skip651:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip652:
+skip740:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -13096,13 +14137,13 @@ skip652:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again646
+	JGE          again734
 
-skip645:
+skip733:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip653
+	JL   skip741
 
-again654:
+again742:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13116,41 +14157,38 @@ again654:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip655
+	JL     skip743
 
-again656:
+again744:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip657
+	JL   skip745
 
-again658:
-	VMOVUPS      (AX), Z3
-	VMOVUPS      64(AX), Z4
-	VMOVUPS      128(AX), Z5
-	VBROADCASTSS (DI)(R8*1), Z6
-	VFMADD231PS  Z3, Z6, Z0
-	VFMADD231PS  Z4, Z6, Z1
-	VFMADD231PS  Z5, Z6, Z2
+again746:
+	VBROADCASTSS (DI)(R8*1), Z3
+	VFMADD231PS  (AX), Z3, Z0
+	VFMADD231PS  64(AX), Z3, Z1
+	VFMADD231PS  128(AX), Z3, Z2
 	PREFETCHT1   (DX)
 	PREFETCHT1   64(DX)
 	ADDQ         SI, R8
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again658
+	JG           again746
 
-skip657:
+skip745:
 	SUBQ $0x00000001, 8(SP)
-	JG   again656
+	JG   again744
 
-skip655:
+skip743:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip659
+	JE      skip747
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z3
 	VADDPS  Z3, Z0, Z0
@@ -13159,14 +14197,14 @@ skip655:
 	VMOVUPS 128(AX), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip659:
+skip747:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip660
+	JE           skip748
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13176,7 +14214,7 @@ skip659:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip660:
+skip748:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -13195,19 +14233,19 @@ skip660:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again654
+	JG           again742
 
-skip653:
+skip741:
 	VZEROUPPER
 	RET
 
-skip612:
+skip700:
 	CMPQ a_Columns+8(FP), $0x00000010
-	JLE  skip661
+	JLE  skip749
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip662
+	JL   skip750
 
-again663:
+again751:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13230,9 +14268,9 @@ again663:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip664
+	JL     skip752
 
-again665:
+again753:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13244,9 +14282,9 @@ again665:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip666
+	JL   skip754
 
-again667:
+again755:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VBROADCASTSS (R8)(R13*1), Z14
@@ -13272,16 +14310,16 @@ again667:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again667
+	JG           again755
 
-skip666:
+skip754:
 	SUBQ $0x00000001, 8(SP)
-	JG   again665
+	JG   again753
 
-skip664:
+skip752:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip668
+	JE      skip756
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z12
 	VADDPS  Z12, Z0, Z0
@@ -13298,14 +14336,14 @@ skip664:
 	VADDPS  Z12, Z9, Z9
 	VADDPS  Z12, Z11, Z11
 
-skip668:
+skip756:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip669
+	JE           skip757
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13334,7 +14372,7 @@ skip668:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip669:
+skip757:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -13386,13 +14424,13 @@ skip669:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again663
+	JGE          again751
 
-skip662:
+skip750:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip670
+	JL   skip758
 
-again671:
+again759:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13413,9 +14451,9 @@ again671:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip672
+	JL     skip760
 
-again673:
+again761:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13426,9 +14464,9 @@ again673:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip674
+	JL   skip762
 
-again675:
+again763:
 	VMOVUPS      (AX), Z10
 	VMOVUPS      64(AX), Z11
 	VBROADCASTSS (R8)(R12*1), Z12
@@ -13451,16 +14489,16 @@ again675:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again675
+	JG           again763
 
-skip674:
+skip762:
 	SUBQ $0x00000001, 8(SP)
-	JG   again673
+	JG   again761
 
-skip672:
+skip760:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip676
+	JE      skip764
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z10
 	VADDPS  Z10, Z0, Z0
@@ -13475,14 +14513,14 @@ skip672:
 	VADDPS  Z10, Z7, Z7
 	VADDPS  Z10, Z9, Z9
 
-skip676:
+skip764:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X10
 	VPBROADCASTD X10, Z10
 	VPCMPGTD     laneNumbers<>+0(SB), Z10, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip677
+	JE           skip765
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13507,7 +14545,7 @@ skip676:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip677:
+skip765:
 	VBROADCASTSS a_Low+160(FP), Z10
 	VMAXPS       Z0, Z10, Z0
 	VMAXPS       Z1, Z10, Z1
@@ -13552,13 +14590,13 @@ skip677:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again671
+	JGE          again759
 
-skip670:
+skip758:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip678
+	JL   skip766
 
-again679:
+again767:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13577,9 +14615,9 @@ again679:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip680
+	JL     skip768
 
-again681:
+again769:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13589,9 +14627,9 @@ again681:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip682
+	JL   skip770
 
-again683:
+again771:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VBROADCASTSS (R8)(R11*1), Z10
@@ -13611,16 +14649,16 @@ again683:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again683
+	JG           again771
 
-skip682:
+skip770:
 	SUBQ $0x00000001, 8(SP)
-	JG   again681
+	JG   again769
 
-skip680:
+skip768:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip684
+	JE      skip772
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z8
 	VADDPS  Z8, Z0, Z0
@@ -13633,14 +14671,14 @@ skip680:
 	VADDPS  Z8, Z5, Z5
 	VADDPS  Z8, Z7, Z7
 
-skip684:
+skip772:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip685
+	JE           skip773
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13661,7 +14699,7 @@ skip684:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip685:
+skip773:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -13699,13 +14737,13 @@ skip685:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again679
+	JGE          again767
 
-skip678:
+skip766:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip686
+	JL   skip774
 
-again687:
+again775:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13722,9 +14760,9 @@ again687:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip688
+	JL     skip776
 
-again689:
+again777:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -13733,9 +14771,9 @@ again689:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip690
+	JL   skip778
 
-again691:
+again779:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VBROADCASTSS (R8)(R10*1), Z8
@@ -13752,16 +14790,16 @@ again691:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again691
+	JG           again779
 
-skip690:
+skip778:
 	SUBQ $0x00000001, 8(SP)
-	JG   again689
+	JG   again777
 
-skip688:
+skip776:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip692
+	JE      skip780
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z6
 	VADDPS  Z6, Z0, Z0
@@ -13772,14 +14810,14 @@ skip688:
 	VADDPS  Z6, Z3, Z3
 	VADDPS  Z6, Z5, Z5
 
-skip692:
+skip780:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip693
+	JE           skip781
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13796,7 +14834,7 @@ skip692:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip693:
+skip781:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -13827,13 +14865,13 @@ skip693:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again687
+	JGE          again775
 
-skip686:
+skip774:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip694
+	JL   skip782
 
-again695:
+again783:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13848,9 +14886,9 @@ again695:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip696
+	JL     skip784
 
-again697:
+again785:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -13858,9 +14896,9 @@ again697:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip698
+	JL   skip786
 
-again699:
+again787:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VBROADCASTSS (R8)(R9*1), Z6
@@ -13874,16 +14912,16 @@ again699:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again699
+	JG           again787
 
-skip698:
+skip786:
 	SUBQ $0x00000001, 8(SP)
-	JG   again697
+	JG   again785
 
-skip696:
+skip784:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip700
+	JE      skip788
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z4
 	VADDPS  Z4, Z0, Z0
@@ -13892,14 +14930,14 @@ skip696:
 	VADDPS  Z4, Z1, Z1
 	VADDPS  Z4, Z3, Z3
 
-skip700:
+skip788:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip701
+	JE           skip789
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -13912,7 +14950,7 @@ skip700:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip701:
+skip789:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -13936,13 +14974,13 @@ skip701:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again695
+	JGE          again783
 
-skip694:
+skip782:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip702
+	JL   skip790
 
-again703:
+again791:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -13955,52 +14993,50 @@ again703:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip704
+	JL     skip792
 
-again705:
+again793:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip706
+	JL   skip794
 
-again707:
-	VMOVUPS      (AX), Z2
-	VMOVUPS      64(AX), Z3
-	VBROADCASTSS (DI)(R8*1), Z4
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z3, Z4, Z1
+again795:
+	VBROADCASTSS (DI)(R8*1), Z2
+	VFMADD231PS  (AX), Z2, Z0
+	VFMADD231PS  64(AX), Z2, Z1
 	PREFETCHT1   (DX)
 	ADDQ         SI, R8
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again707
+	JG           again795
 
-skip706:
+skip794:
 	SUBQ $0x00000001, 8(SP)
-	JG   again705
+	JG   again793
 
-skip704:
+skip792:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip708
+	JE      skip796
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z2
 	VADDPS  Z2, Z0, Z0
 	VMOVUPS 64(AX), Z2
 	VADDPS  Z2, Z1, Z1
 
-skip708:
+skip796:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip709
+	JE           skip797
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -14009,7 +15045,7 @@ skip708:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip709:
+skip797:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -14025,19 +15061,19 @@ skip709:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again703
+	JG           again791
 
-skip702:
+skip790:
 	VZEROUPPER
 	RET
 
-skip661:
+skip749:
 	CMPQ a_Columns+8(FP), $0x00000000
-	JLE  skip710
+	JLE  skip798
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip711
+	JL   skip799
 
-again712:
+again800:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14054,9 +15090,9 @@ again712:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip713
+	JL     skip801
 
-again714:
+again802:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14068,9 +15104,9 @@ again714:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip715
+	JL   skip803
 
-again716:
+again804:
 	VMOVUPS      (AX), Z6
 	VBROADCASTSS (R8)(R13*1), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -14089,16 +15125,16 @@ again716:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again716
+	JG           again804
 
-skip715:
+skip803:
 	SUBQ $0x00000001, 8(SP)
-	JG   again714
+	JG   again802
 
-skip713:
+skip801:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip717
+	JE      skip805
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z6
 	VADDPS  Z6, Z0, Z0
@@ -14108,14 +15144,14 @@ skip713:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z6, Z5, Z5
 
-skip717:
+skip805:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip718
+	JE           skip806
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z6
@@ -14138,7 +15174,7 @@ skip717:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip718:
+skip806:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -14172,13 +15208,13 @@ skip718:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again712
+	JGE          again800
 
-skip711:
+skip799:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip719
+	JL   skip807
 
-again720:
+again808:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14194,9 +15230,9 @@ again720:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip721
+	JL     skip809
 
-again722:
+again810:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14207,9 +15243,9 @@ again722:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip723
+	JL   skip811
 
-again724:
+again812:
 	VMOVUPS      (AX), Z5
 	VBROADCASTSS (R8)(R12*1), Z6
 	VFMADD231PS  Z5, Z6, Z0
@@ -14226,16 +15262,16 @@ again724:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again724
+	JG           again812
 
-skip723:
+skip811:
 	SUBQ $0x00000001, 8(SP)
-	JG   again722
+	JG   again810
 
-skip721:
+skip809:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip725
+	JE      skip813
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z5
 	VADDPS  Z5, Z0, Z0
@@ -14244,14 +15280,14 @@ skip721:
 	VADDPS  Z5, Z3, Z3
 	VADDPS  Z5, Z4, Z4
 
-skip725:
+skip813:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Z5
 	VPCMPGTD     laneNumbers<>+0(SB), Z5, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip726
+	JE           skip814
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z5
@@ -14271,7 +15307,7 @@ skip725:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip726:
+skip814:
 	VBROADCASTSS a_Low+160(FP), Z5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
@@ -14301,13 +15337,13 @@ skip726:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again720
+	JGE          again808
 
-skip719:
+skip807:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip727
+	JL   skip815
 
-again728:
+again816:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14322,9 +15358,9 @@ again728:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip729
+	JL     skip817
 
-again730:
+again818:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14334,9 +15370,9 @@ again730:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip731
+	JL   skip819
 
-again732:
+again820:
 	VMOVUPS      (AX), Z4
 	VBROADCASTSS (R8)(R11*1), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -14351,16 +15387,16 @@ again732:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again732
+	JG           again820
 
-skip731:
+skip819:
 	SUBQ $0x00000001, 8(SP)
-	JG   again730
+	JG   again818
 
-skip729:
+skip817:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip733
+	JE      skip821
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z4
 	VADDPS  Z4, Z0, Z0
@@ -14368,14 +15404,14 @@ skip729:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z4, Z3, Z3
 
-skip733:
+skip821:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip734
+	JE           skip822
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z4
@@ -14392,7 +15428,7 @@ skip733:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip734:
+skip822:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -14418,13 +15454,13 @@ skip734:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again728
+	JGE          again816
 
-skip727:
+skip815:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip735
+	JL   skip823
 
-again736:
+again824:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14438,9 +15474,9 @@ again736:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip737
+	JL     skip825
 
-again738:
+again826:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14449,9 +15485,9 @@ again738:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip739
+	JL   skip827
 
-again740:
+again828:
 	VMOVUPS      (AX), Z3
 	VBROADCASTSS (R8)(R10*1), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -14464,30 +15500,30 @@ again740:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again740
+	JG           again828
 
-skip739:
+skip827:
 	SUBQ $0x00000001, 8(SP)
-	JG   again738
+	JG   again826
 
-skip737:
+skip825:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip741
+	JE      skip829
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z3
 	VADDPS  Z3, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 	VADDPS  Z3, Z2, Z2
 
-skip741:
+skip829:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip742
+	JE           skip830
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z3
@@ -14501,7 +15537,7 @@ skip741:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip742:
+skip830:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -14523,13 +15559,13 @@ skip742:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again736
+	JGE          again824
 
-skip735:
+skip823:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip743
+	JL   skip831
 
-again744:
+again832:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -14542,9 +15578,9 @@ again744:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip745
+	JL     skip833
 
-again746:
+again834:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -14552,9 +15588,9 @@ again746:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip747
+	JL   skip835
 
-again748:
+again836:
 	VMOVUPS      (AX), Z2
 	VBROADCASTSS (R8)(R9*1), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -14565,29 +15601,29 @@ again748:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again748
+	JG           again836
 
-skip747:
+skip835:
 	SUBQ $0x00000001, 8(SP)
-	JG   again746
+	JG   again834
 
-skip745:
+skip833:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip749
+	JE      skip837
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z2
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z2, Z1, Z1
 
-skip749:
+skip837:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip750
+	JE           skip838
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z2
@@ -14598,7 +15634,7 @@ skip749:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip750:
+skip838:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -14616,13 +15652,13 @@ skip750:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again744
+	JGE          again832
 
-skip743:
+skip831:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip751
+	JL   skip839
 
-again752:
+again840:
 	VXORPS Z0, Z0, Z0
 	MOVQ   a_Starts+16(FP), AX
 	MOVQ   AX, (SP)
@@ -14634,48 +15670,47 @@ again752:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip753
+	JL     skip841
 
-again754:
+again842:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip755
+	JL   skip843
 
-again756:
-	VMOVUPS      (AX), Z1
-	VBROADCASTSS (DI)(R8*1), Z2
-	VFMADD231PS  Z1, Z2, Z0
+again844:
+	VBROADCASTSS (DI)(R8*1), Z1
+	VFMADD231PS  (AX), Z1, Z0
 	PREFETCHT1   (DX)
 	ADDQ         SI, R8
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again756
+	JG           again844
 
-skip755:
+skip843:
 	SUBQ $0x00000001, 8(SP)
-	JG   again754
+	JG   again842
 
-skip753:
+skip841:
 	MOVQ    DX, a_Ahead+80(FP)
 	CMPQ    a_Bias+128(FP), $0x00000000
-	JE      skip757
+	JE      skip845
 	MOVQ    a_Bias+128(FP), AX
 	VMOVUPS (AX), Z1
 	VADDPS  Z1, Z0, Z0
 
-skip757:
+skip845:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Z1
 	VPCMPGTD     laneNumbers<>+0(SB), Z1, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip758
+	JE           skip846
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z1
@@ -14683,7 +15718,7 @@ skip757:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip758:
+skip846:
 	VBROADCASTSS a_Low+160(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+164(FP), Z1
@@ -14696,13 +15731,13 @@ skip758:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again752
+	JG           again840
 
-skip751:
+skip839:
 	VZEROUPPER
 	RET
 
-skip710:
+skip798:
 	VZEROUPPER
 	RET
 
@@ -14710,11 +15745,11 @@ skip710:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vnniProductAVX512(SB), $16-168
 	CMPQ a_Columns+8(FP), $0x00000030
-	JLE  skip759
+	JLE  skip847
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip760
+	JL   skip848
 
-again761:
+again849:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14749,9 +15784,9 @@ again761:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip762
+	JL     skip850
 
-again763:
+again851:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -14763,9 +15798,9 @@ again763:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip764
+	JL   skip852
 
-again765:
+again853:
 	VMOVUPS      (AX), Z24
 	VMOVUPS      64(AX), Z25
 	VMOVUPS      128(AX), Z26
@@ -14806,13 +15841,13 @@ again765:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again765
+	JG           again853
 
-skip764:
+skip852:
 	SUBQ $0x00000001, 8(SP)
-	JG   again763
+	JG   again851
 
-skip762:
+skip850:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z24
@@ -14844,7 +15879,7 @@ skip762:
 	VPADDD       Z24, Z19, Z19
 	VPADDD       Z24, Z23, Z23
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip766
+	JE           skip854
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z24
@@ -14903,7 +15938,7 @@ skip762:
 	VPADDD       Z24, Z23, Z23
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip766:
+skip854:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -14958,7 +15993,7 @@ skip766:
 	VMULPS    Z24, Z19, Z19
 	VMULPS    Z24, Z23, Z23
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip767
+	JE        skip855
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z24
 	VADDPS    Z24, Z0, Z0
@@ -14989,14 +16024,14 @@ skip766:
 	VADDPS    Z24, Z19, Z19
 	VADDPS    Z24, Z23, Z23
 
-skip767:
+skip855:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X24
 	VPBROADCASTD X24, Z24
 	VPCMPGTD     laneNumbers<>+0(SB), Z24, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip768
+	JE           skip856
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -15037,7 +16072,7 @@ skip767:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip768:
+skip856:
 	VBROADCASTSS a_Low+160(FP), Z24
 	VMAXPS       Z0, Z24, Z0
 	VMAXPS       Z1, Z24, Z1
@@ -15125,13 +16160,13 @@ skip768:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again761
+	JGE          again849
 
-skip760:
+skip848:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip769
+	JL   skip857
 
-again770:
+again858:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15162,9 +16197,9 @@ again770:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip771
+	JL     skip859
 
-again772:
+again860:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -15175,9 +16210,9 @@ again772:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip773
+	JL   skip861
 
-again774:
+again862:
 	VMOVUPS      (AX), Z20
 	VMOVUPS      64(AX), Z21
 	VMOVUPS      128(AX), Z22
@@ -15213,13 +16248,13 @@ again774:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again774
+	JG           again862
 
-skip773:
+skip861:
 	SUBQ $0x00000001, 8(SP)
-	JG   again772
+	JG   again860
 
-skip771:
+skip859:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z20
@@ -15247,7 +16282,7 @@ skip771:
 	VPADDD       Z20, Z15, Z15
 	VPADDD       Z20, Z19, Z19
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip775
+	JE           skip863
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z20
@@ -15297,7 +16332,7 @@ skip771:
 	VPADDD       Z20, Z19, Z19
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip775:
+skip863:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -15344,7 +16379,7 @@ skip775:
 	VMULPS    Z20, Z15, Z15
 	VMULPS    Z20, Z19, Z19
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip776
+	JE        skip864
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z20
 	VADDPS    Z20, Z0, Z0
@@ -15371,14 +16406,14 @@ skip775:
 	VADDPS    Z20, Z15, Z15
 	VADDPS    Z20, Z19, Z19
 
-skip776:
+skip864:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X20
 	VPBROADCASTD X20, Z20
 	VPCMPGTD     laneNumbers<>+0(SB), Z20, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip777
+	JE           skip865
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -15413,7 +16448,7 @@ skip776:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip777:
+skip865:
 	VBROADCASTSS a_Low+160(FP), Z20
 	VMAXPS       Z0, Z20, Z0
 	VMAXPS       Z1, Z20, Z1
@@ -15488,13 +16523,13 @@ skip777:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again770
+	JGE          again858
 
-skip769:
+skip857:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip778
+	JL   skip866
 
-again779:
+again867:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15521,9 +16556,9 @@ again779:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip780
+	JL     skip868
 
-again781:
+again869:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -15533,9 +16568,9 @@ again781:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip782
+	JL   skip870
 
-again783:
+again871:
 	VMOVUPS      (AX), Z16
 	VMOVUPS      64(AX), Z17
 	VMOVUPS      128(AX), Z18
@@ -15566,13 +16601,13 @@ again783:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again783
+	JG           again871
 
-skip782:
+skip870:
 	SUBQ $0x00000001, 8(SP)
-	JG   again781
+	JG   again869
 
-skip780:
+skip868:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z16
@@ -15596,7 +16631,7 @@ skip780:
 	VPADDD       Z16, Z11, Z11
 	VPADDD       Z16, Z15, Z15
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip784
+	JE           skip872
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z16
@@ -15637,7 +16672,7 @@ skip780:
 	VPADDD       Z16, Z15, Z15
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip784:
+skip872:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -15676,7 +16711,7 @@ skip784:
 	VMULPS    Z16, Z11, Z11
 	VMULPS    Z16, Z15, Z15
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip785
+	JE        skip873
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z16
 	VADDPS    Z16, Z0, Z0
@@ -15699,14 +16734,14 @@ skip784:
 	VADDPS    Z16, Z11, Z11
 	VADDPS    Z16, Z15, Z15
 
-skip785:
+skip873:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X16
 	VPBROADCASTD X16, Z16
 	VPCMPGTD     laneNumbers<>+0(SB), Z16, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip786
+	JE           skip874
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -15735,7 +16770,7 @@ skip785:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip786:
+skip874:
 	VBROADCASTSS a_Low+160(FP), Z16
 	VMAXPS       Z0, Z16, Z0
 	VMAXPS       Z1, Z16, Z1
@@ -15797,13 +16832,13 @@ skip786:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again779
+	JGE          again867
 
-skip778:
+skip866:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip787
+	JL   skip875
 
-again788:
+again876:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15826,9 +16861,9 @@ again788:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip789
+	JL     skip877
 
-again790:
+again878:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -15837,9 +16872,9 @@ again790:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip791
+	JL   skip879
 
-again792:
+again880:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -15865,13 +16900,13 @@ again792:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again792
+	JG           again880
 
-skip791:
+skip879:
 	SUBQ $0x00000001, 8(SP)
-	JG   again790
+	JG   again878
 
-skip789:
+skip877:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z12
@@ -15891,7 +16926,7 @@ skip789:
 	VPADDD       Z12, Z7, Z7
 	VPADDD       Z12, Z11, Z11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip793
+	JE           skip881
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z12
@@ -15923,7 +16958,7 @@ skip789:
 	VPADDD       Z12, Z11, Z11
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip793:
+skip881:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -15954,7 +16989,7 @@ skip793:
 	VMULPS    Z12, Z7, Z7
 	VMULPS    Z12, Z11, Z11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip794
+	JE        skip882
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z12
 	VADDPS    Z12, Z0, Z0
@@ -15973,14 +17008,14 @@ skip793:
 	VADDPS    Z12, Z7, Z7
 	VADDPS    Z12, Z11, Z11
 
-skip794:
+skip882:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip795
+	JE           skip883
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16003,7 +17038,7 @@ skip794:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip795:
+skip883:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -16052,13 +17087,13 @@ skip795:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again788
+	JGE          again876
 
-skip787:
+skip875:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip796
+	JL   skip884
 
-again797:
+again885:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16077,9 +17112,9 @@ again797:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip798
+	JL     skip886
 
-again799:
+again887:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -16087,9 +17122,9 @@ again799:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip800
+	JL   skip888
 
-again801:
+again889:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VMOVUPS      128(AX), Z10
@@ -16110,13 +17145,13 @@ again801:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again801
+	JG           again889
 
-skip800:
+skip888:
 	SUBQ $0x00000001, 8(SP)
-	JG   again799
+	JG   again887
 
-skip798:
+skip886:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z8
@@ -16132,7 +17167,7 @@ skip798:
 	VPADDD       Z8, Z3, Z3
 	VPADDD       Z8, Z7, Z7
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip802
+	JE           skip890
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z8
@@ -16155,7 +17190,7 @@ skip798:
 	VPADDD       Z8, Z7, Z7
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip802:
+skip890:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16178,7 +17213,7 @@ skip802:
 	VMULPS    Z8, Z3, Z3
 	VMULPS    Z8, Z7, Z7
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip803
+	JE        skip891
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z8
 	VADDPS    Z8, Z0, Z0
@@ -16193,14 +17228,14 @@ skip802:
 	VADDPS    Z8, Z3, Z3
 	VADDPS    Z8, Z7, Z7
 
-skip803:
+skip891:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip804
+	JE           skip892
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16217,7 +17252,7 @@ skip803:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip804:
+skip892:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -16253,13 +17288,13 @@ skip804:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again797
+	JGE          again885
 
-skip796:
+skip884:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip805
+	JL   skip893
 
-again806:
+again894:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16274,18 +17309,18 @@ again806:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip807
+	JL     skip895
 
-again808:
+again896:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip809
+	JL   skip897
 
-again810:
+again898:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VMOVUPS      128(AX), Z6
@@ -16301,13 +17336,13 @@ again810:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again810
+	JG           again898
 
-skip809:
+skip897:
 	SUBQ $0x00000001, 8(SP)
-	JG   again808
+	JG   again896
 
-skip807:
+skip895:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z4
@@ -16319,7 +17354,7 @@ skip807:
 	VMOVUPS      192(AX), Z4
 	VPADDD       Z4, Z3, Z3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip811
+	JE           skip899
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z4
@@ -16333,7 +17368,7 @@ skip807:
 	VPADDD       Z4, Z3, Z3
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip811:
+skip899:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16348,7 +17383,7 @@ skip811:
 	VMOVUPS   192(AX), Z4
 	VMULPS    Z4, Z3, Z3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip812
+	JE        skip900
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z4
 	VADDPS    Z4, Z0, Z0
@@ -16359,14 +17394,14 @@ skip811:
 	VMOVUPS   192(AX), Z4
 	VADDPS    Z4, Z3, Z3
 
-skip812:
+skip900:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000030, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip813
+	JE           skip901
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16377,7 +17412,7 @@ skip812:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip813:
+skip901:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -16399,19 +17434,19 @@ skip813:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again806
+	JG           again894
 
-skip805:
+skip893:
 	VZEROUPPER
 	RET
 
-skip759:
+skip847:
 	CMPQ a_Columns+8(FP), $0x00000020
-	JLE  skip814
+	JLE  skip902
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip815
+	JL   skip903
 
-again816:
+again904:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16440,9 +17475,9 @@ again816:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip817
+	JL     skip905
 
-again818:
+again906:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -16454,9 +17489,9 @@ again818:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip819
+	JL   skip907
 
-again820:
+again908:
 	VMOVUPS      (AX), Z18
 	VMOVUPS      64(AX), Z19
 	VMOVUPS      128(AX), Z20
@@ -16490,13 +17525,13 @@ again820:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again820
+	JG           again908
 
-skip819:
+skip907:
 	SUBQ $0x00000001, 8(SP)
-	JG   again818
+	JG   again906
 
-skip817:
+skip905:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z18
@@ -16521,7 +17556,7 @@ skip817:
 	VPADDD       Z18, Z14, Z14
 	VPADDD       Z18, Z17, Z17
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip821
+	JE           skip909
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z18
@@ -16568,7 +17603,7 @@ skip817:
 	VPADDD       Z18, Z17, Z17
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip821:
+skip909:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16610,7 +17645,7 @@ skip821:
 	VMULPS    Z18, Z14, Z14
 	VMULPS    Z18, Z17, Z17
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip822
+	JE        skip910
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z18
 	VADDPS    Z18, Z0, Z0
@@ -16634,14 +17669,14 @@ skip821:
 	VADDPS    Z18, Z14, Z14
 	VADDPS    Z18, Z17, Z17
 
-skip822:
+skip910:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X18
 	VPBROADCASTD X18, Z18
 	VPCMPGTD     laneNumbers<>+0(SB), Z18, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip823
+	JE           skip911
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16676,7 +17711,7 @@ skip822:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip823:
+skip911:
 	VBROADCASTSS a_Low+160(FP), Z18
 	VMAXPS       Z0, Z18, Z0
 	VMAXPS       Z1, Z18, Z1
@@ -16746,13 +17781,13 @@ skip823:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again816
+	JGE          again904
 
-skip815:
+skip903:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip824
+	JL   skip912
 
-again825:
+again913:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16778,9 +17813,9 @@ again825:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip826
+	JL     skip914
 
-again827:
+again915:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -16791,9 +17826,9 @@ again827:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip828
+	JL   skip916
 
-again829:
+again917:
 	VMOVUPS      (AX), Z15
 	VMOVUPS      64(AX), Z16
 	VMOVUPS      128(AX), Z17
@@ -16823,13 +17858,13 @@ again829:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again829
+	JG           again917
 
-skip828:
+skip916:
 	SUBQ $0x00000001, 8(SP)
-	JG   again827
+	JG   again915
 
-skip826:
+skip914:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z15
@@ -16851,7 +17886,7 @@ skip826:
 	VPADDD       Z15, Z11, Z11
 	VPADDD       Z15, Z14, Z14
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip830
+	JE           skip918
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z15
@@ -16891,7 +17926,7 @@ skip826:
 	VPADDD       Z15, Z14, Z14
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip830:
+skip918:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -16927,7 +17962,7 @@ skip830:
 	VMULPS    Z15, Z11, Z11
 	VMULPS    Z15, Z14, Z14
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip831
+	JE        skip919
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z15
 	VADDPS    Z15, Z0, Z0
@@ -16948,14 +17983,14 @@ skip830:
 	VADDPS    Z15, Z11, Z11
 	VADDPS    Z15, Z14, Z14
 
-skip831:
+skip919:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X15
 	VPBROADCASTD X15, Z15
 	VPCMPGTD     laneNumbers<>+0(SB), Z15, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip832
+	JE           skip920
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -16985,7 +18020,7 @@ skip831:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip832:
+skip920:
 	VBROADCASTSS a_Low+160(FP), Z15
 	VMAXPS       Z0, Z15, Z0
 	VMAXPS       Z1, Z15, Z1
@@ -17045,13 +18080,13 @@ skip832:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again825
+	JGE          again913
 
-skip824:
+skip912:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip833
+	JL   skip921
 
-again834:
+again922:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17074,9 +18109,9 @@ again834:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip835
+	JL     skip923
 
-again836:
+again924:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -17086,9 +18121,9 @@ again836:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip837
+	JL   skip925
 
-again838:
+again926:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS      128(AX), Z14
@@ -17114,13 +18149,13 @@ again838:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again838
+	JG           again926
 
-skip837:
+skip925:
 	SUBQ $0x00000001, 8(SP)
-	JG   again836
+	JG   again924
 
-skip835:
+skip923:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z12
@@ -17139,7 +18174,7 @@ skip835:
 	VPADDD       Z12, Z8, Z8
 	VPADDD       Z12, Z11, Z11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip839
+	JE           skip927
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z12
@@ -17172,7 +18207,7 @@ skip835:
 	VPADDD       Z12, Z11, Z11
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip839:
+skip927:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17202,7 +18237,7 @@ skip839:
 	VMULPS    Z12, Z8, Z8
 	VMULPS    Z12, Z11, Z11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip840
+	JE        skip928
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z12
 	VADDPS    Z12, Z0, Z0
@@ -17220,14 +18255,14 @@ skip839:
 	VADDPS    Z12, Z8, Z8
 	VADDPS    Z12, Z11, Z11
 
-skip840:
+skip928:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip841
+	JE           skip929
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17252,7 +18287,7 @@ skip840:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip841:
+skip929:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -17302,13 +18337,13 @@ skip841:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again834
+	JGE          again922
 
-skip833:
+skip921:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip842
+	JL   skip930
 
-again843:
+again931:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17328,9 +18363,9 @@ again843:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip844
+	JL     skip932
 
-again845:
+again933:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -17339,9 +18374,9 @@ again845:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip846
+	JL   skip934
 
-again847:
+again935:
 	VMOVUPS      (AX), Z9
 	VMOVUPS      64(AX), Z10
 	VMOVUPS      128(AX), Z11
@@ -17363,13 +18398,13 @@ again847:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again847
+	JG           again935
 
-skip846:
+skip934:
 	SUBQ $0x00000001, 8(SP)
-	JG   again845
+	JG   again933
 
-skip844:
+skip932:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z9
@@ -17385,7 +18420,7 @@ skip844:
 	VPADDD       Z9, Z5, Z5
 	VPADDD       Z9, Z8, Z8
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip848
+	JE           skip936
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z9
@@ -17411,7 +18446,7 @@ skip844:
 	VPADDD       Z9, Z8, Z8
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip848:
+skip936:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17435,7 +18470,7 @@ skip848:
 	VMULPS    Z9, Z5, Z5
 	VMULPS    Z9, Z8, Z8
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip849
+	JE        skip937
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z9
 	VADDPS    Z9, Z0, Z0
@@ -17450,14 +18485,14 @@ skip848:
 	VADDPS    Z9, Z5, Z5
 	VADDPS    Z9, Z8, Z8
 
-skip849:
+skip937:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X9
 	VPBROADCASTD X9, Z9
 	VPCMPGTD     laneNumbers<>+0(SB), Z9, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip850
+	JE           skip938
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17477,7 +18512,7 @@ skip849:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip850:
+skip938:
 	VBROADCASTSS a_Low+160(FP), Z9
 	VMAXPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z9, Z1
@@ -17517,13 +18552,13 @@ skip850:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again843
+	JGE          again931
 
-skip842:
+skip930:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip851
+	JL   skip939
 
-again852:
+again940:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17540,9 +18575,9 @@ again852:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip853
+	JL     skip941
 
-again854:
+again942:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -17550,9 +18585,9 @@ again854:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip855
+	JL   skip943
 
-again856:
+again944:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VMOVUPS      128(AX), Z8
@@ -17570,13 +18605,13 @@ again856:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again856
+	JG           again944
 
-skip855:
+skip943:
 	SUBQ $0x00000001, 8(SP)
-	JG   again854
+	JG   again942
 
-skip853:
+skip941:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z6
@@ -17589,7 +18624,7 @@ skip853:
 	VPADDD       Z6, Z2, Z2
 	VPADDD       Z6, Z5, Z5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip857
+	JE           skip945
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z6
@@ -17608,7 +18643,7 @@ skip853:
 	VPADDD       Z6, Z5, Z5
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip857:
+skip945:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17626,7 +18661,7 @@ skip857:
 	VMULPS    Z6, Z2, Z2
 	VMULPS    Z6, Z5, Z5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip858
+	JE        skip946
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z6
 	VADDPS    Z6, Z0, Z0
@@ -17638,14 +18673,14 @@ skip857:
 	VADDPS    Z6, Z2, Z2
 	VADDPS    Z6, Z5, Z5
 
-skip858:
+skip946:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip859
+	JE           skip947
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17660,7 +18695,7 @@ skip858:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip859:
+skip947:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -17690,13 +18725,13 @@ skip859:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again852
+	JGE          again940
 
-skip851:
+skip939:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip860
+	JL   skip948
 
-again861:
+again949:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17710,18 +18745,18 @@ again861:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip862
+	JL     skip950
 
-again863:
+again951:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip864
+	JL   skip952
 
-again865:
+again953:
 	VMOVUPS      (AX), Z3
 	VMOVUPS      64(AX), Z4
 	VMOVUPS      128(AX), Z5
@@ -17735,13 +18770,13 @@ again865:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again865
+	JG           again953
 
-skip864:
+skip952:
 	SUBQ $0x00000001, 8(SP)
-	JG   again863
+	JG   again951
 
-skip862:
+skip950:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z3
@@ -17751,7 +18786,7 @@ skip862:
 	VMOVUPS      128(AX), Z3
 	VPADDD       Z3, Z2, Z2
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip866
+	JE           skip954
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z3
@@ -17763,7 +18798,7 @@ skip862:
 	VPADDD       Z3, Z2, Z2
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip866:
+skip954:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17775,7 +18810,7 @@ skip866:
 	VMOVUPS   128(AX), Z3
 	VMULPS    Z3, Z2, Z2
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip867
+	JE        skip955
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z3
 	VADDPS    Z3, Z0, Z0
@@ -17784,14 +18819,14 @@ skip866:
 	VMOVUPS   128(AX), Z3
 	VADDPS    Z3, Z2, Z2
 
-skip867:
+skip955:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000020, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip868
+	JE           skip956
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -17801,7 +18836,7 @@ skip867:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip868:
+skip956:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -17820,19 +18855,19 @@ skip868:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again861
+	JG           again949
 
-skip860:
+skip948:
 	VZEROUPPER
 	RET
 
-skip814:
+skip902:
 	CMPQ a_Columns+8(FP), $0x00000010
-	JLE  skip869
+	JLE  skip957
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip870
+	JL   skip958
 
-again871:
+again959:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17855,9 +18890,9 @@ again871:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip872
+	JL     skip960
 
-again873:
+again961:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -17869,9 +18904,9 @@ again873:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip874
+	JL   skip962
 
-again875:
+again963:
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VBROADCASTSS (R8)(R13*1), Z14
@@ -17897,13 +18932,13 @@ again875:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again875
+	JG           again963
 
-skip874:
+skip962:
 	SUBQ $0x00000001, 8(SP)
-	JG   again873
+	JG   again961
 
-skip872:
+skip960:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z12
@@ -17921,7 +18956,7 @@ skip872:
 	VPADDD       Z12, Z9, Z9
 	VPADDD       Z12, Z11, Z11
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip876
+	JE           skip964
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z12
@@ -17956,7 +18991,7 @@ skip872:
 	VPADDD       Z12, Z11, Z11
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip876:
+skip964:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -17985,7 +19020,7 @@ skip876:
 	VMULPS    Z12, Z9, Z9
 	VMULPS    Z12, Z11, Z11
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip877
+	JE        skip965
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z12
 	VADDPS    Z12, Z0, Z0
@@ -18002,14 +19037,14 @@ skip876:
 	VADDPS    Z12, Z9, Z9
 	VADDPS    Z12, Z11, Z11
 
-skip877:
+skip965:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X12
 	VPBROADCASTD X12, Z12
 	VPCMPGTD     laneNumbers<>+0(SB), Z12, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip878
+	JE           skip966
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18038,7 +19073,7 @@ skip877:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip878:
+skip966:
 	VBROADCASTSS a_Low+160(FP), Z12
 	VMAXPS       Z0, Z12, Z0
 	VMAXPS       Z1, Z12, Z1
@@ -18090,13 +19125,13 @@ skip878:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again871
+	JGE          again959
 
-skip870:
+skip958:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip879
+	JL   skip967
 
-again880:
+again968:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18117,9 +19152,9 @@ again880:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip881
+	JL     skip969
 
-again882:
+again970:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18130,9 +19165,9 @@ again882:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip883
+	JL   skip971
 
-again884:
+again972:
 	VMOVUPS      (AX), Z10
 	VMOVUPS      64(AX), Z11
 	VBROADCASTSS (R8)(R12*1), Z12
@@ -18155,13 +19190,13 @@ again884:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again884
+	JG           again972
 
-skip883:
+skip971:
 	SUBQ $0x00000001, 8(SP)
-	JG   again882
+	JG   again970
 
-skip881:
+skip969:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z10
@@ -18177,7 +19212,7 @@ skip881:
 	VPADDD       Z10, Z7, Z7
 	VPADDD       Z10, Z9, Z9
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip885
+	JE           skip973
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z10
@@ -18207,7 +19242,7 @@ skip881:
 	VPADDD       Z10, Z9, Z9
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip885:
+skip973:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18232,7 +19267,7 @@ skip885:
 	VMULPS    Z10, Z7, Z7
 	VMULPS    Z10, Z9, Z9
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip886
+	JE        skip974
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z10
 	VADDPS    Z10, Z0, Z0
@@ -18247,14 +19282,14 @@ skip885:
 	VADDPS    Z10, Z7, Z7
 	VADDPS    Z10, Z9, Z9
 
-skip886:
+skip974:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X10
 	VPBROADCASTD X10, Z10
 	VPCMPGTD     laneNumbers<>+0(SB), Z10, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip887
+	JE           skip975
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18279,7 +19314,7 @@ skip886:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip887:
+skip975:
 	VBROADCASTSS a_Low+160(FP), Z10
 	VMAXPS       Z0, Z10, Z0
 	VMAXPS       Z1, Z10, Z1
@@ -18324,13 +19359,13 @@ skip887:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again880
+	JGE          again968
 
-skip879:
+skip967:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip888
+	JL   skip976
 
-again889:
+again977:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18349,9 +19384,9 @@ again889:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip890
+	JL     skip978
 
-again891:
+again979:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18361,9 +19396,9 @@ again891:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip892
+	JL   skip980
 
-again893:
+again981:
 	VMOVUPS      (AX), Z8
 	VMOVUPS      64(AX), Z9
 	VBROADCASTSS (R8)(R11*1), Z10
@@ -18383,13 +19418,13 @@ again893:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again893
+	JG           again981
 
-skip892:
+skip980:
 	SUBQ $0x00000001, 8(SP)
-	JG   again891
+	JG   again979
 
-skip890:
+skip978:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z8
@@ -18403,7 +19438,7 @@ skip890:
 	VPADDD       Z8, Z5, Z5
 	VPADDD       Z8, Z7, Z7
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip894
+	JE           skip982
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z8
@@ -18428,7 +19463,7 @@ skip890:
 	VPADDD       Z8, Z7, Z7
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip894:
+skip982:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18449,7 +19484,7 @@ skip894:
 	VMULPS    Z8, Z5, Z5
 	VMULPS    Z8, Z7, Z7
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip895
+	JE        skip983
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z8
 	VADDPS    Z8, Z0, Z0
@@ -18462,14 +19497,14 @@ skip894:
 	VADDPS    Z8, Z5, Z5
 	VADDPS    Z8, Z7, Z7
 
-skip895:
+skip983:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Z8
 	VPCMPGTD     laneNumbers<>+0(SB), Z8, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip896
+	JE           skip984
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18490,7 +19525,7 @@ skip895:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip896:
+skip984:
 	VBROADCASTSS a_Low+160(FP), Z8
 	VMAXPS       Z0, Z8, Z0
 	VMAXPS       Z1, Z8, Z1
@@ -18528,13 +19563,13 @@ skip896:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again889
+	JGE          again977
 
-skip888:
+skip976:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip897
+	JL   skip985
 
-again898:
+again986:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18551,9 +19586,9 @@ again898:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip899
+	JL     skip987
 
-again900:
+again988:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -18562,9 +19597,9 @@ again900:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip901
+	JL   skip989
 
-again902:
+again990:
 	VMOVUPS      (AX), Z6
 	VMOVUPS      64(AX), Z7
 	VBROADCASTSS (R8)(R10*1), Z8
@@ -18581,13 +19616,13 @@ again902:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again902
+	JG           again990
 
-skip901:
+skip989:
 	SUBQ $0x00000001, 8(SP)
-	JG   again900
+	JG   again988
 
-skip899:
+skip987:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z6
@@ -18599,7 +19634,7 @@ skip899:
 	VPADDD       Z6, Z3, Z3
 	VPADDD       Z6, Z5, Z5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip903
+	JE           skip991
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z6
@@ -18619,7 +19654,7 @@ skip899:
 	VPADDD       Z6, Z5, Z5
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip903:
+skip991:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18636,7 +19671,7 @@ skip903:
 	VMULPS    Z6, Z3, Z3
 	VMULPS    Z6, Z5, Z5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip904
+	JE        skip992
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z6
 	VADDPS    Z6, Z0, Z0
@@ -18647,14 +19682,14 @@ skip903:
 	VADDPS    Z6, Z3, Z3
 	VADDPS    Z6, Z5, Z5
 
-skip904:
+skip992:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip905
+	JE           skip993
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18671,7 +19706,7 @@ skip904:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip905:
+skip993:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -18702,13 +19737,13 @@ skip905:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again898
+	JGE          again986
 
-skip897:
+skip985:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip906
+	JL   skip994
 
-again907:
+again995:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18723,9 +19758,9 @@ again907:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip908
+	JL     skip996
 
-again909:
+again997:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -18733,9 +19768,9 @@ again909:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip910
+	JL   skip998
 
-again911:
+again999:
 	VMOVUPS      (AX), Z4
 	VMOVUPS      64(AX), Z5
 	VBROADCASTSS (R8)(R9*1), Z6
@@ -18749,13 +19784,13 @@ again911:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again911
+	JG           again999
 
-skip910:
+skip998:
 	SUBQ $0x00000001, 8(SP)
-	JG   again909
+	JG   again997
 
-skip908:
+skip996:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z4
@@ -18765,7 +19800,7 @@ skip908:
 	VPADDD       Z4, Z1, Z1
 	VPADDD       Z4, Z3, Z3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip912
+	JE           skip1000
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z4
@@ -18780,7 +19815,7 @@ skip908:
 	VPADDD       Z4, Z3, Z3
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip912:
+skip1000:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -18793,7 +19828,7 @@ skip912:
 	VMULPS    Z4, Z1, Z1
 	VMULPS    Z4, Z3, Z3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip913
+	JE        skip1001
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z4
 	VADDPS    Z4, Z0, Z0
@@ -18802,14 +19837,14 @@ skip912:
 	VADDPS    Z4, Z1, Z1
 	VADDPS    Z4, Z3, Z3
 
-skip913:
+skip1001:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip914
+	JE           skip1002
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18822,7 +19857,7 @@ skip913:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip914:
+skip1002:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -18846,13 +19881,13 @@ skip914:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again907
+	JGE          again995
 
-skip906:
+skip994:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip915
+	JL   skip1003
 
-again916:
+again1004:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -18865,18 +19900,18 @@ again916:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip917
+	JL     skip1005
 
-again918:
+again1006:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip919
+	JL   skip1007
 
-again920:
+again1008:
 	VMOVUPS      (AX), Z2
 	VMOVUPS      64(AX), Z3
 	VBROADCASTSS (DI)(R8*1), Z4
@@ -18887,13 +19922,13 @@ again920:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again920
+	JG           again1008
 
-skip919:
+skip1007:
 	SUBQ $0x00000001, 8(SP)
-	JG   again918
+	JG   again1006
 
-skip917:
+skip1005:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z2
@@ -18901,7 +19936,7 @@ skip917:
 	VMOVUPS      64(AX), Z2
 	VPADDD       Z2, Z1, Z1
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip921
+	JE           skip1009
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z2
@@ -18911,7 +19946,7 @@ skip917:
 	VPADDD       Z2, Z1, Z1
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip921:
+skip1009:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	MOVQ      a_Scales+120(FP), AX
@@ -18920,21 +19955,21 @@ skip921:
 	VMOVUPS   64(AX), Z2
 	VMULPS    Z2, Z1, Z1
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip922
+	JE        skip1010
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z2
 	VADDPS    Z2, Z0, Z0
 	VMOVUPS   64(AX), Z2
 	VADDPS    Z2, Z1, Z1
 
-skip922:
+skip1010:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000010, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip923
+	JE           skip1011
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VADDPS       (AX), Z0, Z0
@@ -18943,7 +19978,7 @@ skip922:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip923:
+skip1011:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -18959,19 +19994,19 @@ skip923:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again916
+	JG           again1004
 
-skip915:
+skip1003:
 	VZEROUPPER
 	RET
 
-skip869:
+skip957:
 	CMPQ a_Columns+8(FP), $0x00000000
-	JLE  skip924
+	JLE  skip1012
 	CMPQ a_Rows+0(FP), $0x00000006
-	JL   skip925
+	JL   skip1013
 
-again926:
+again1014:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18988,9 +20023,9 @@ again926:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip927
+	JL     skip1015
 
-again928:
+again1016:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -19002,9 +20037,9 @@ again928:
 	MOVQ a_Offset+32(FP), R13
 	MOVQ a_Steps+48(FP), R14
 	CMPQ R14, $0x00000001
-	JL   skip929
+	JL   skip1017
 
-again930:
+again1018:
 	VMOVUPS      (AX), Z6
 	VBROADCASTSS (R8)(R13*1), Z7
 	VPDPBUSD     Z6, Z7, Z0
@@ -19023,13 +20058,13 @@ again930:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R14
-	JG           again930
+	JG           again1018
 
-skip929:
+skip1017:
 	SUBQ $0x00000001, 8(SP)
-	JG   again928
+	JG   again1016
 
-skip927:
+skip1015:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z6
@@ -19040,7 +20075,7 @@ skip927:
 	VPADDD       Z6, Z4, Z4
 	VPADDD       Z6, Z5, Z5
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip931
+	JE           skip1019
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z6
@@ -19063,7 +20098,7 @@ skip927:
 	VPADDD       Z6, Z5, Z5
 	ADDQ         $0x00000018, a_RowTerms+112(FP)
 
-skip931:
+skip1019:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -19079,7 +20114,7 @@ skip931:
 	VMULPS    Z6, Z4, Z4
 	VMULPS    Z6, Z5, Z5
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip932
+	JE        skip1020
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z6
 	VADDPS    Z6, Z0, Z0
@@ -19089,14 +20124,14 @@ skip931:
 	VADDPS    Z6, Z4, Z4
 	VADDPS    Z6, Z5, Z5
 
-skip932:
+skip1020:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Z6
 	VPCMPGTD     laneNumbers<>+0(SB), Z6, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip933
+	JE           skip1021
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z6
@@ -19119,7 +20154,7 @@ skip932:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip933:
+skip1021:
 	VBROADCASTSS a_Low+160(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -19153,13 +20188,13 @@ skip933:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000006, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000006
-	JGE          again926
+	JGE          again1014
 
-skip925:
+skip1013:
 	CMPQ a_Rows+0(FP), $0x00000005
-	JL   skip934
+	JL   skip1022
 
-again935:
+again1023:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19175,9 +20210,9 @@ again935:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip936
+	JL     skip1024
 
-again937:
+again1025:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -19188,9 +20223,9 @@ again937:
 	MOVQ a_Offset+32(FP), R12
 	MOVQ a_Steps+48(FP), R13
 	CMPQ R13, $0x00000001
-	JL   skip938
+	JL   skip1026
 
-again939:
+again1027:
 	VMOVUPS      (AX), Z5
 	VBROADCASTSS (R8)(R12*1), Z6
 	VPDPBUSD     Z5, Z6, Z0
@@ -19207,13 +20242,13 @@ again939:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R13
-	JG           again939
+	JG           again1027
 
-skip938:
+skip1026:
 	SUBQ $0x00000001, 8(SP)
-	JG   again937
+	JG   again1025
 
-skip936:
+skip1024:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z5
@@ -19223,7 +20258,7 @@ skip936:
 	VPADDD       Z5, Z3, Z3
 	VPADDD       Z5, Z4, Z4
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip940
+	JE           skip1028
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z5
@@ -19243,7 +20278,7 @@ skip936:
 	VPADDD       Z5, Z4, Z4
 	ADDQ         $0x00000014, a_RowTerms+112(FP)
 
-skip940:
+skip1028:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -19257,7 +20292,7 @@ skip940:
 	VMULPS    Z5, Z3, Z3
 	VMULPS    Z5, Z4, Z4
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip941
+	JE        skip1029
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z5
 	VADDPS    Z5, Z0, Z0
@@ -19266,14 +20301,14 @@ skip940:
 	VADDPS    Z5, Z3, Z3
 	VADDPS    Z5, Z4, Z4
 
-skip941:
+skip1029:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Z5
 	VPCMPGTD     laneNumbers<>+0(SB), Z5, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip942
+	JE           skip1030
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z5
@@ -19293,7 +20328,7 @@ skip941:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip942:
+skip1030:
 	VBROADCASTSS a_Low+160(FP), Z5
 	VMAXPS       Z0, Z5, Z0
 	VMAXPS       Z1, Z5, Z1
@@ -19323,13 +20358,13 @@ skip942:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000005, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000005
-	JGE          again935
+	JGE          again1023
 
-skip934:
+skip1022:
 	CMPQ a_Rows+0(FP), $0x00000004
-	JL   skip943
+	JL   skip1031
 
-again944:
+again1032:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19344,9 +20379,9 @@ again944:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip945
+	JL     skip1033
 
-again946:
+again1034:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -19356,9 +20391,9 @@ again946:
 	MOVQ a_Offset+32(FP), R11
 	MOVQ a_Steps+48(FP), R12
 	CMPQ R12, $0x00000001
-	JL   skip947
+	JL   skip1035
 
-again948:
+again1036:
 	VMOVUPS      (AX), Z4
 	VBROADCASTSS (R8)(R11*1), Z5
 	VPDPBUSD     Z4, Z5, Z0
@@ -19373,13 +20408,13 @@ again948:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R12
-	JG           again948
+	JG           again1036
 
-skip947:
+skip1035:
 	SUBQ $0x00000001, 8(SP)
-	JG   again946
+	JG   again1034
 
-skip945:
+skip1033:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z4
@@ -19388,7 +20423,7 @@ skip945:
 	VPADDD       Z4, Z2, Z2
 	VPADDD       Z4, Z3, Z3
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip949
+	JE           skip1037
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z4
@@ -19405,7 +20440,7 @@ skip945:
 	VPADDD       Z4, Z3, Z3
 	ADDQ         $0x00000010, a_RowTerms+112(FP)
 
-skip949:
+skip1037:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -19417,7 +20452,7 @@ skip949:
 	VMULPS    Z4, Z2, Z2
 	VMULPS    Z4, Z3, Z3
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip950
+	JE        skip1038
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z4
 	VADDPS    Z4, Z0, Z0
@@ -19425,14 +20460,14 @@ skip949:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z4, Z3, Z3
 
-skip950:
+skip1038:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     laneNumbers<>+0(SB), Z4, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip951
+	JE           skip1039
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z4
@@ -19449,7 +20484,7 @@ skip950:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip951:
+skip1039:
 	VBROADCASTSS a_Low+160(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -19475,13 +20510,13 @@ skip951:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000004, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000004
-	JGE          again944
+	JGE          again1032
 
-skip943:
+skip1031:
 	CMPQ a_Rows+0(FP), $0x00000003
-	JL   skip952
+	JL   skip1040
 
-again953:
+again1041:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19495,9 +20530,9 @@ again953:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip954
+	JL     skip1042
 
-again955:
+again1043:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), R9
@@ -19506,9 +20541,9 @@ again955:
 	MOVQ a_Offset+32(FP), R10
 	MOVQ a_Steps+48(FP), R11
 	CMPQ R11, $0x00000001
-	JL   skip956
+	JL   skip1044
 
-again957:
+again1045:
 	VMOVUPS      (AX), Z3
 	VBROADCASTSS (R8)(R10*1), Z4
 	VPDPBUSD     Z3, Z4, Z0
@@ -19521,13 +20556,13 @@ again957:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R11
-	JG           again957
+	JG           again1045
 
-skip956:
+skip1044:
 	SUBQ $0x00000001, 8(SP)
-	JG   again955
+	JG   again1043
 
-skip954:
+skip1042:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z3
@@ -19535,7 +20570,7 @@ skip954:
 	VPADDD       Z3, Z1, Z1
 	VPADDD       Z3, Z2, Z2
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip958
+	JE           skip1046
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z3
@@ -19549,7 +20584,7 @@ skip954:
 	VPADDD       Z3, Z2, Z2
 	ADDQ         $0x0000000c, a_RowTerms+112(FP)
 
-skip958:
+skip1046:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	VCVTDQ2PS Z2, Z2
@@ -19559,21 +20594,21 @@ skip958:
 	VMULPS    Z3, Z1, Z1
 	VMULPS    Z3, Z2, Z2
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip959
+	JE        skip1047
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z3
 	VADDPS    Z3, Z0, Z0
 	VADDPS    Z3, Z1, Z1
 	VADDPS    Z3, Z2, Z2
 
-skip959:
+skip1047:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Z3
 	VPCMPGTD     laneNumbers<>+0(SB), Z3, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip960
+	JE           skip1048
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z3
@@ -19587,7 +20622,7 @@ skip959:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip960:
+skip1048:
 	VBROADCASTSS a_Low+160(FP), Z3
 	VMAXPS       Z0, Z3, Z0
 	VMAXPS       Z1, Z3, Z1
@@ -19609,13 +20644,13 @@ skip960:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000003, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000003
-	JGE          again953
+	JGE          again1041
 
-skip952:
+skip1040:
 	CMPQ a_Rows+0(FP), $0x00000002
-	JL   skip961
+	JL   skip1049
 
-again962:
+again1050:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Starts+16(FP), AX
@@ -19628,9 +20663,9 @@ again962:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip963
+	JL     skip1051
 
-again964:
+again1052:
 	MOVQ (SP), DI
 	MOVQ (DI), R8
 	MOVQ 8(DI), DI
@@ -19638,9 +20673,9 @@ again964:
 	MOVQ a_Offset+32(FP), R9
 	MOVQ a_Steps+48(FP), R10
 	CMPQ R10, $0x00000001
-	JL   skip965
+	JL   skip1053
 
-again966:
+again1054:
 	VMOVUPS      (AX), Z2
 	VBROADCASTSS (R8)(R9*1), Z3
 	VPDPBUSD     Z2, Z3, Z0
@@ -19651,20 +20686,20 @@ again966:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R10
-	JG           again966
+	JG           again1054
 
-skip965:
+skip1053:
 	SUBQ $0x00000001, 8(SP)
-	JG   again964
+	JG   again1052
 
-skip963:
+skip1051:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z2
 	VPADDD       Z2, Z0, Z0
 	VPADDD       Z2, Z1, Z1
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip967
+	JE           skip1055
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z2
@@ -19675,7 +20710,7 @@ skip963:
 	VPADDD       Z2, Z1, Z1
 	ADDQ         $0x00000008, a_RowTerms+112(FP)
 
-skip967:
+skip1055:
 	VCVTDQ2PS Z0, Z0
 	VCVTDQ2PS Z1, Z1
 	MOVQ      a_Scales+120(FP), AX
@@ -19683,20 +20718,20 @@ skip967:
 	VMULPS    Z2, Z0, Z0
 	VMULPS    Z2, Z1, Z1
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip968
+	JE        skip1056
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z2
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z2, Z1, Z1
 
-skip968:
+skip1056:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Z2
 	VPCMPGTD     laneNumbers<>+0(SB), Z2, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip969
+	JE           skip1057
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z2
@@ -19707,7 +20742,7 @@ skip968:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip969:
+skip1057:
 	VBROADCASTSS a_Low+160(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -19725,13 +20760,13 @@ skip969:
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000002, a_Rows+0(FP)
 	CMPQ         a_Rows+0(FP), $0x00000002
-	JGE          again962
+	JGE          again1050
 
-skip961:
+skip1049:
 	CMPQ a_Rows+0(FP), $0x00000001
-	JL   skip970
+	JL   skip1058
 
-again971:
+again1059:
 	VXORPS Z0, Z0, Z0
 	MOVQ   a_Starts+16(FP), AX
 	MOVQ   AX, (SP)
@@ -19743,18 +20778,18 @@ again971:
 	MOVQ   a_AheadStep+88(FP), BX
 	MOVQ   a_LeftStep+56(FP), SI
 	CMPQ   8(SP), $0x00000001
-	JL     skip972
+	JL     skip1060
 
-again973:
+again1061:
 	MOVQ (SP), DI
 	MOVQ (DI), DI
 	ADDQ $0x00000030, (SP)
 	MOVQ a_Offset+32(FP), R8
 	MOVQ a_Steps+48(FP), R9
 	CMPQ R9, $0x00000001
-	JL   skip974
+	JL   skip1062
 
-again975:
+again1063:
 	VMOVUPS      (AX), Z1
 	VBROADCASTSS (DI)(R8*1), Z2
 	VPDPBUSD     Z1, Z2, Z0
@@ -19763,19 +20798,19 @@ again975:
 	ADDQ         CX, AX
 	ADDQ         BX, DX
 	SUBQ         $0x00000001, R9
-	JG           again975
+	JG           again1063
 
-skip974:
+skip1062:
 	SUBQ $0x00000001, 8(SP)
-	JG   again973
+	JG   again1061
 
-skip972:
+skip1060:
 	MOVQ         DX, a_Ahead+80(FP)
 	MOVQ         a_ColumnTerms+96(FP), AX
 	VMOVUPS      (AX), Z1
 	VPADDD       Z1, Z0, Z0
 	CMPQ         a_RowTerms+112(FP), $0x00000000
-	JE           skip976
+	JE           skip1064
 	MOVQ         a_RowTerms+112(FP), AX
 	MOVQ         a_ColumnZeros+104(FP), CX
 	VBROADCASTSS (AX), Z1
@@ -19783,25 +20818,25 @@ skip972:
 	VPADDD       Z1, Z0, Z0
 	ADDQ         $0x00000004, a_RowTerms+112(FP)
 
-skip976:
+skip1064:
 	VCVTDQ2PS Z0, Z0
 	MOVQ      a_Scales+120(FP), AX
 	VMOVUPS   (AX), Z1
 	VMULPS    Z1, Z0, Z0
 	CMPQ      a_Bias+128(FP), $0x00000000
-	JE        skip977
+	JE        skip1065
 	MOVQ      a_Bias+128(FP), AX
 	VMOVUPS   (AX), Z1
 	VADDPS    Z1, Z0, Z0
 
-skip977:
+skip1065:
 	MOVQ         a_Columns+8(FP), AX
 	SUBQ         $0x00000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Z1
 	VPCMPGTD     laneNumbers<>+0(SB), Z1, K1
 	CMPQ         a_Addend+136(FP), $0x00000000
-	JE           skip978
+	JE           skip1066
 	MOVQ         a_Addend+136(FP), AX
 	MOVQ         a_OutStride+152(FP), CX
 	VMOVUPS.Z    (AX), K1, Z1
@@ -19809,7 +20844,7 @@ skip977:
 	ADDQ         CX, AX
 	MOVQ         AX, a_Addend+136(FP)
 
-skip978:
+skip1066:
 	VBROADCASTSS a_Low+160(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+164(FP), Z1
@@ -19822,13 +20857,13 @@ skip978:
 	MOVQ         a_TileStride+24(FP), AX
 	ADDQ         AX, a_Starts+16(FP)
 	SUBQ         $0x00000001, a_Rows+0(FP)
-	JG           again971
+	JG           again1059
 
-skip970:
+skip1058:
 	VZEROUPPER
 	RET
 
-skip924:
+skip1012:
 	VZEROUPPER
 	RET
 
@@ -19842,15 +20877,15 @@ TEXT ·scaleColumnsAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip979
+	JL           skip1067
 
-again980:
+again1068:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip981
+	JL   skip1069
 
-again982:
+again1070:
 	VMOVUPS (AX)(CX*4), Z0
 	VMOVUPS 64(AX)(CX*4), Z1
 	VMOVUPS 128(AX)(CX*4), Z2
@@ -19867,13 +20902,13 @@ again982:
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000040, DX
 	CMPQ    DX, $0x00000040
-	JGE     again982
+	JGE     again1070
 
-skip981:
+skip1069:
 	CMPQ DX, $0x00000010
-	JL   skip983
+	JL   skip1071
 
-again984:
+again1072:
 	VMOVUPS (AX)(CX*4), Z0
 	MOVQ    a_Factors+40(FP), BX
 	VMULPS  (BX)(CX*4), Z0, Z0
@@ -19881,23 +20916,23 @@ again984:
 	ADDQ    $0x00000010, CX
 	SUBQ    $0x00000010, DX
 	CMPQ    DX, $0x00000010
-	JGE     again984
+	JGE     again1072
 
-skip983:
+skip1071:
 	CMPQ      DX, $0x00000000
-	JE        skip985
+	JE        skip1073
 	VMOVUPS.Z (AX)(CX*4), K1, Z0
 	MOVQ      a_Factors+40(FP), DX
 	VMOVUPS.Z (DX)(CX*4), K1, Z1
 	VMULPS    Z1, Z0, Z0
 	VMOVUPS   Z0, K1, (AX)(CX*4)
 
-skip985:
+skip1073:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again980
+	JG   again1068
 
-skip979:
+skip1067:
 	VZEROUPPER
 	RET
 
@@ -19911,15 +20946,15 @@ TEXT ·leakyReluAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip986
+	JL           skip1074
 
-again987:
+again1075:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip988
+	JL   skip1076
 
-again989:
+again1077:
 	VMOVUPS      (AX)(CX*4), Z0
 	VMOVUPS      64(AX)(CX*4), Z1
 	VMOVUPS      128(AX)(CX*4), Z2
@@ -19945,13 +20980,13 @@ again989:
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000040, DX
 	CMPQ         DX, $0x00000040
-	JGE          again989
+	JGE          again1077
 
-skip988:
+skip1076:
 	CMPQ DX, $0x00000010
-	JL   skip990
+	JL   skip1078
 
-again991:
+again1079:
 	VMOVUPS      (AX)(CX*4), Z0
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSS a_Slope+32(FP), Z2
@@ -19962,11 +20997,11 @@ again991:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again991
+	JGE          again1079
 
-skip990:
+skip1078:
 	CMPQ         DX, $0x00000000
-	JE           skip992
+	JE           skip1080
 	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VXORPS       Z1, Z1, Z1
 	VBROADCASTSS a_Slope+32(FP), Z2
@@ -19975,12 +21010,12 @@ skip990:
 	VBLENDMPS    Z2, Z0, K2, Z0
 	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip992:
+skip1080:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again987
+	JG   again1075
 
-skip986:
+skip1074:
 	VZEROUPPER
 	RET
 
@@ -19994,15 +21029,15 @@ TEXT ·geluAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip993
+	JL           skip1081
 
-again994:
+again1082:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip995
+	JL   skip1083
 
-again996:
+again1084:
 	VMOVUPS      (AX)(CX*4), Z0
 	VMOVUPS      64(AX)(CX*4), Z1
 	VMOVUPS      128(AX)(CX*4), Z2
@@ -20108,13 +21143,13 @@ again996:
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000040, DX
 	CMPQ         DX, $0x00000040
-	JGE          again996
+	JGE          again1084
 
-skip995:
+skip1083:
 	CMPQ DX, $0x00000010
-	JL   skip997
+	JL   skip1085
 
-again998:
+again1086:
 	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
@@ -20154,11 +21189,11 @@ again998:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again998
+	JGE          again1086
 
-skip997:
+skip1085:
 	CMPQ         DX, $0x00000000
-	JE           skip999
+	JE           skip1087
 	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
@@ -20196,12 +21231,12 @@ skip997:
 	VFNMADD231PS Z1, Z2, Z0
 	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip999:
+skip1087:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again994
+	JG   again1082
 
-skip993:
+skip1081:
 	VZEROUPPER
 	RET
 
@@ -20215,15 +21250,15 @@ TEXT ·tanhGeluAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip1000
+	JL           skip1088
 
-again1001:
+again1089:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip1002
+	JL   skip1090
 
-again1003:
+again1091:
 	VMOVUPS      (AX)(CX*4), Z0
 	VMOVUPS      64(AX)(CX*4), Z1
 	VMOVUPS      128(AX)(CX*4), Z2
@@ -20339,13 +21374,13 @@ again1003:
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000040, DX
 	CMPQ         DX, $0x00000040
-	JGE          again1003
+	JGE          again1091
 
-skip1002:
+skip1090:
 	CMPQ DX, $0x00000010
-	JL   skip1004
+	JL   skip1092
 
-again1005:
+again1093:
 	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
@@ -20389,11 +21424,11 @@ again1005:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again1005
+	JGE          again1093
 
-skip1004:
+skip1092:
 	CMPQ         DX, $0x00000000
-	JE           skip1006
+	JE           skip1094
 	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS x7fffffff<>+0(SB), Z1
 	VBROADCASTSS x40c00000<>+0(SB), Z2
@@ -20435,12 +21470,12 @@ skip1004:
 	VFNMADD231PS Z1, Z2, Z0
 	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip1006:
+skip1094:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again1001
+	JG   again1089
 
-skip1000:
+skip1088:
 	VZEROUPPER
 	RET
 
@@ -20454,15 +21489,15 @@ TEXT ·swishAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip1007
+	JL           skip1095
 
-again1008:
+again1096:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip1009
+	JL   skip1097
 
-again1010:
+again1098:
 	VMOVUPS      (AX)(CX*4), Z0
 	VMOVUPS      64(AX)(CX*4), Z1
 	VMOVUPS      128(AX)(CX*4), Z2
@@ -20541,13 +21576,13 @@ again1010:
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000040, DX
 	CMPQ         DX, $0x00000040
-	JGE          again1010
+	JGE          again1098
 
-skip1009:
+skip1097:
 	CMPQ DX, $0x00000010
-	JL   skip1011
+	JL   skip1099
 
-again1012:
+again1100:
 	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS a_Slope+32(FP), Z1
 	VBROADCASTSS xbfb8aa3b<>+0(SB), Z2
@@ -20578,11 +21613,11 @@ again1012:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again1012
+	JGE          again1100
 
-skip1011:
+skip1099:
 	CMPQ         DX, $0x00000000
-	JE           skip1013
+	JE           skip1101
 	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS a_Slope+32(FP), Z1
 	VBROADCASTSS xbfb8aa3b<>+0(SB), Z2
@@ -20611,12 +21646,12 @@ skip1011:
 	VDIVPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip1013:
+skip1101:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again1008
+	JG   again1096
 
-skip1007:
+skip1095:
 	VZEROUPPER
 	RET
 
@@ -20630,15 +21665,15 @@ TEXT ·hardSwishAVX512(SB), $0-48
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Rows+8(FP), $0x00000001
-	JL           skip1014
+	JL           skip1102
 
-again1015:
+again1103:
 	MOVQ a_Columns+16(FP), DX
 	XORQ CX, CX
 	CMPQ DX, $0x00000040
-	JL   skip1016
+	JL   skip1104
 
-again1017:
+again1105:
 	VMOVUPS      (AX)(CX*4), Z0
 	VMOVUPS      64(AX)(CX*4), Z1
 	VMOVUPS      128(AX)(CX*4), Z2
@@ -20673,13 +21708,13 @@ again1017:
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000040, DX
 	CMPQ         DX, $0x00000040
-	JGE          again1017
+	JGE          again1105
 
-skip1016:
+skip1104:
 	CMPQ DX, $0x00000010
-	JL   skip1018
+	JL   skip1106
 
-again1019:
+again1107:
 	VMOVUPS      (AX)(CX*4), Z0
 	VBROADCASTSS x3e2aaaab<>+0(SB), Z1
 	VBROADCASTSS x3f000000<>+0(SB), Z2
@@ -20693,11 +21728,11 @@ again1019:
 	ADDQ         $0x00000010, CX
 	SUBQ         $0x00000010, DX
 	CMPQ         DX, $0x00000010
-	JGE          again1019
+	JGE          again1107
 
-skip1018:
+skip1106:
 	CMPQ         DX, $0x00000000
-	JE           skip1020
+	JE           skip1108
 	VMOVUPS.Z    (AX)(CX*4), K1, Z0
 	VBROADCASTSS x3e2aaaab<>+0(SB), Z1
 	VBROADCASTSS x3f000000<>+0(SB), Z2
@@ -20709,12 +21744,12 @@ skip1018:
 	VMULPS       Z1, Z0, Z0
 	VMOVUPS      Z0, K1, (AX)(CX*4)
 
-skip1020:
+skip1108:
 	ADDQ a_Stride+24(FP), AX
 	SUBQ $0x00000001, a_Rows+8(FP)
-	JG   again1015
+	JG   again1103
 
-skip1014:
+skip1102:
 	VZEROUPPER
 	RET
 
@@ -20723,18 +21758,18 @@ skip1014:
 TEXT ·exponentiateAVX512(SB), $0-48
 	XORQ AX, AX
 	CMPQ a_Columns+16(FP), $0x00000010
-	JL   skip1021
+	JL   skip1109
 
-again1022:
+again1110:
 	MOVQ    a_Greatest+24(FP), CX
 	VMOVUPS (CX)(AX*1), Z0
 	MOVQ    a_Keys+8(FP), DX
 	MOVQ    a_Start+0(FP), CX
 	LEAQ    (CX)(AX*1), CX
 	CMPQ    DX, $0x00000004
-	JL      skip1023
+	JL      skip1111
 
-again1024:
+again1112:
 	VMOVUPS (CX), Z1
 	VMAXPS  256(CX), Z1, Z1
 	VMAXPS  512(CX), Z1, Z1
@@ -20743,20 +21778,20 @@ again1024:
 	ADDQ    $0x00000400, CX
 	SUBQ    $0x00000004, DX
 	CMPQ    DX, $0x00000004
-	JGE     again1024
+	JGE     again1112
 
-skip1023:
+skip1111:
 	CMPQ DX, $0x00000001
-	JL   skip1025
+	JL   skip1113
 
-again1026:
+again1114:
 	VMOVUPS (CX), Z1
 	VMAXPS  Z1, Z0, Z0
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000001, DX
-	JG      again1026
+	JG      again1114
 
-skip1025:
+skip1113:
 	MOVQ         a_Greatest+24(FP), CX
 	VMOVUPS      (CX)(AX*1), Z1
 	VSUBPS       Z0, Z1, Z1
@@ -20787,9 +21822,9 @@ skip1025:
 	MOVQ         a_Start+0(FP), CX
 	LEAQ         (CX)(AX*1), CX
 	CMPQ         DX, $0x00000004
-	JL           skip1027
+	JL           skip1115
 
-again1028:
+again1116:
 	VMOVUPS      (CX), Z3
 	VSUBPS       Z0, Z3, Z3
 	VMOVUPS      256(CX), Z4
@@ -20860,13 +21895,13 @@ again1028:
 	ADDQ         $0x00000400, CX
 	SUBQ         $0x00000004, DX
 	CMPQ         DX, $0x00000004
-	JGE          again1028
+	JGE          again1116
 
-skip1027:
+skip1115:
 	CMPQ DX, $0x00000001
-	JL   skip1029
+	JL   skip1117
 
-again1030:
+again1118:
 	VMOVUPS      (CX), Z3
 	VSUBPS       Z0, Z3, Z3
 	VBROADCASTSS x3fb8aa3b<>+0(SB), Z4
@@ -20891,9 +21926,9 @@ again1030:
 	VADDPS       Z3, Z2, Z2
 	ADDQ         $0x00000100, CX
 	SUBQ         $0x00000001, DX
-	JG           again1030
+	JG           again1118
 
-skip1029:
+skip1117:
 	MOVQ        a_Sums+32(FP), CX
 	VFMADD231PS (CX)(AX*1), Z1, Z2
 	MOVQ        a_Sums+32(FP), CX
@@ -20901,9 +21936,9 @@ skip1029:
 	ADDQ        $0x00000040, AX
 	SUBQ        $0x00000010, a_Columns+16(FP)
 	CMPQ        a_Columns+16(FP), $0x00000010
-	JGE         again1022
+	JGE         again1110
 
-skip1021:
+skip1109:
 	VZEROUPPER
 	RET
 
@@ -20918,26 +21953,26 @@ TEXT ·normalizeAVX512(SB), $0-56
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	VXORPS       Z0, Z0, Z0
 	CMPL         a_MeanShare+44(FP), $0x00000000
-	JE           skip1031
+	JE           skip1119
 	MOVQ         a_Count+32(FP), DX
 	XORQ         CX, CX
 	CMPQ         DX, $0x00000010
-	JL           skip1032
+	JL           skip1120
 
-again1033:
+again1121:
 	VADDPS (AX)(CX*4), Z0, Z0
 	ADDQ   $0x00000010, CX
 	SUBQ   $0x00000010, DX
 	CMPQ   DX, $0x00000010
-	JGE    again1033
+	JGE    again1121
 
-skip1032:
+skip1120:
 	CMPQ      DX, $0x00000000
-	JE        skip1034
+	JE        skip1122
 	VMOVUPS.Z (AX)(CX*4), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip1034:
+skip1122:
 	VSHUFF32X4   $0x4e, Z0, Z0, Z1
 	VADDPS       Z1, Z0, Z0
 	VSHUFF32X4   $0xb1, Z0, Z0, Z1
@@ -20949,31 +21984,31 @@ skip1034:
 	VBROADCASTSS a_MeanShare+44(FP), Z1
 	VMULPS       Z1, Z0, Z0
 
-skip1031:
+skip1119:
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Count+32(FP), DX
 	XORQ   CX, CX
 	CMPQ   DX, $0x00000010
-	JL     skip1035
+	JL     skip1123
 
-again1036:
+again1124:
 	VMOVUPS     (AX)(CX*4), Z2
 	VSUBPS      Z0, Z2, Z2
 	VFMADD231PS Z2, Z2, Z1
 	ADDQ        $0x00000010, CX
 	SUBQ        $0x00000010, DX
 	CMPQ        DX, $0x00000010
-	JGE         again1036
+	JGE         again1124
 
-skip1035:
+skip1123:
 	CMPQ        DX, $0x00000000
-	JE          skip1037
+	JE          skip1125
 	VMOVUPS.Z   (AX)(CX*4), K1, Z2
 	VSUBPS      Z0, Z2, Z2
 	VMOVAPS.Z   Z2, K1, Z2
 	VFMADD231PS Z2, Z2, Z1
 
-skip1037:
+skip1125:
 	VSHUFF32X4   $0x4e, Z1, Z1, Z2
 	VADDPS       Z2, Z1, Z1
 	VSHUFF32X4   $0xb1, Z1, Z1, Z2
@@ -20994,9 +22029,9 @@ skip1037:
 	MOVQ         a_Count+32(FP), DI
 	XORQ         SI, SI
 	CMPQ         DI, $0x00000010
-	JL           skip1038
+	JL           skip1126
 
-again1039:
+again1127:
 	VMOVUPS     (AX)(SI*4), Z1
 	VSUBPS      Z0, Z1, Z1
 	VMULPS      Z2, Z1, Z1
@@ -21006,11 +22041,11 @@ again1039:
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000010, DI
 	CMPQ        DI, $0x00000010
-	JGE         again1039
+	JGE         again1127
 
-skip1038:
+skip1126:
 	CMPQ        DI, $0x00000000
-	JE          skip1040
+	JE          skip1128
 	VMOVUPS.Z   (AX)(SI*4), K1, Z1
 	VSUBPS      Z0, Z1, Z1
 	VMOVAPS.Z   Z1, K1, Z1
@@ -21020,7 +22055,7 @@ skip1038:
 	VFMADD213PS Z0, Z2, Z1
 	VMOVUPS     Z1, K1, (BX)(SI*4)
 
-skip1040:
+skip1128:
 	VZEROUPPER
 	RET
 
@@ -21033,15 +22068,15 @@ TEXT ·depthwiseAVX512(SB), $0-80
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Pixels+0(FP), $0x00000006
-	JL           skip1041
+	JL           skip1129
 
-again1042:
+again1130:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1043
+	JL   skip1131
 
-again1044:
+again1132:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Z0
 	VMOVAPS Z0, Z1
@@ -21055,9 +22090,9 @@ again1044:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip1045
+	JL      skip1133
 
-again1046:
+again1134:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
 	VMOVUPS     (R8)(AX*4), Z6
@@ -21073,9 +22108,9 @@ again1046:
 	VFMADD231PS (R8)(BX*2), Z6, Z5
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again1046
+	JG          again1134
 
-skip1045:
+skip1133:
 	VBROADCASTSS a_Low+72(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -21105,11 +22140,11 @@ skip1045:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1044
+	JGE          again1132
 
-skip1043:
+skip1131:
 	CMPQ      CX, $0x00000000
-	JE        skip1047
+	JE        skip1135
 	MOVQ      a_Bias+56(FP), CX
 	VMOVUPS.Z (CX)(AX*4), K1, Z0
 	VMOVAPS   Z0, Z1
@@ -21123,9 +22158,9 @@ skip1043:
 	LEAQ      (CX)(AX*4), CX
 	MOVQ      a_TapCount+40(FP), SI
 	CMPQ      SI, $0x00000001
-	JL        skip1048
+	JL        skip1136
 
-again1049:
+again1137:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMOVUPS.Z   (DI)(AX*4), K1, Z6
@@ -21147,9 +22182,9 @@ again1049:
 	VFMADD231PS Z7, Z6, Z5
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again1049
+	JG          again1137
 
-skip1048:
+skip1136:
 	VBROADCASTSS a_Low+72(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -21177,7 +22212,7 @@ skip1048:
 	VMOVUPS      Z4, K1, (AX)(CX*1)
 	VMOVUPS      Z5, K1, (AX)(CX*2)
 
-skip1047:
+skip1135:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000006, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21186,19 +22221,19 @@ skip1047:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000006, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000006
-	JGE    again1042
+	JGE    again1130
 
-skip1041:
+skip1129:
 	CMPQ a_Pixels+0(FP), $0x00000004
-	JL   skip1050
+	JL   skip1138
 
-again1051:
+again1139:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1052
+	JL   skip1140
 
-again1053:
+again1141:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Z0
 	VMOVAPS Z0, Z1
@@ -21210,9 +22245,9 @@ again1053:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip1054
+	JL      skip1142
 
-again1055:
+again1143:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
 	VMOVUPS     (R8)(AX*4), Z4
@@ -21226,9 +22261,9 @@ again1055:
 	VFMADD231PS (R8), Z4, Z3
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again1055
+	JG          again1143
 
-skip1054:
+skip1142:
 	VBROADCASTSS a_Low+72(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -21252,11 +22287,11 @@ skip1054:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1053
+	JGE          again1141
 
-skip1052:
+skip1140:
 	CMPQ      CX, $0x00000000
-	JE        skip1056
+	JE        skip1144
 	MOVQ      a_Bias+56(FP), CX
 	VMOVUPS.Z (CX)(AX*4), K1, Z0
 	VMOVAPS   Z0, Z1
@@ -21268,9 +22303,9 @@ skip1052:
 	LEAQ      (CX)(AX*4), CX
 	MOVQ      a_TapCount+40(FP), SI
 	CMPQ      SI, $0x00000001
-	JL        skip1057
+	JL        skip1145
 
-again1058:
+again1146:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMOVUPS.Z   (DI)(AX*4), K1, Z4
@@ -21288,9 +22323,9 @@ again1058:
 	VFMADD231PS Z5, Z4, Z3
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again1058
+	JG          again1146
 
-skip1057:
+skip1145:
 	VBROADCASTSS a_Low+72(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -21312,7 +22347,7 @@ skip1057:
 	ADDQ         CX, AX
 	VMOVUPS      Z3, K1, (AX)
 
-skip1056:
+skip1144:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21321,19 +22356,19 @@ skip1056:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000004, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000004
-	JGE    again1051
+	JGE    again1139
 
-skip1050:
+skip1138:
 	CMPQ a_Pixels+0(FP), $0x00000002
-	JL   skip1059
+	JL   skip1147
 
-again1060:
+again1148:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1061
+	JL   skip1149
 
-again1062:
+again1150:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Z0
 	VMOVAPS Z0, Z1
@@ -21343,9 +22378,9 @@ again1062:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), DI
 	CMPQ    DI, $0x00000001
-	JL      skip1063
+	JL      skip1151
 
-again1064:
+again1152:
 	MOVQ        8(SI), R8
 	ADDQ        a_Weights+48(FP), R8
 	VMOVUPS     (R8)(AX*4), Z2
@@ -21355,9 +22390,9 @@ again1064:
 	VFMADD231PS (R8)(BX*1), Z2, Z1
 	ADDQ        $0x00000010, SI
 	SUBQ        $0x00000001, DI
-	JG          again1064
+	JG          again1152
 
-skip1063:
+skip1151:
 	VBROADCASTSS a_Low+72(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -21373,11 +22408,11 @@ skip1063:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1062
+	JGE          again1150
 
-skip1061:
+skip1149:
 	CMPQ      CX, $0x00000000
-	JE        skip1065
+	JE        skip1153
 	MOVQ      a_Bias+56(FP), CX
 	VMOVUPS.Z (CX)(AX*4), K1, Z0
 	VMOVAPS   Z0, Z1
@@ -21387,9 +22422,9 @@ skip1061:
 	LEAQ      (CX)(AX*4), CX
 	MOVQ      a_TapCount+40(FP), SI
 	CMPQ      SI, $0x00000001
-	JL        skip1066
+	JL        skip1154
 
-again1067:
+again1155:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMOVUPS.Z   (DI)(AX*4), K1, Z2
@@ -21401,9 +22436,9 @@ again1067:
 	VFMADD231PS Z3, Z2, Z1
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again1067
+	JG          again1155
 
-skip1066:
+skip1154:
 	VBROADCASTSS a_Low+72(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -21417,7 +22452,7 @@ skip1066:
 	VMOVUPS      Z0, K1, (AX)
 	VMOVUPS      Z1, K1, (AX)(CX*1)
 
-skip1065:
+skip1153:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000002, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21426,19 +22461,19 @@ skip1065:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000002, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000002
-	JGE    again1060
+	JGE    again1148
 
-skip1059:
+skip1147:
 	CMPQ a_Pixels+0(FP), $0x00000001
-	JL   skip1068
+	JL   skip1156
 
-again1069:
+again1157:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1070
+	JL   skip1158
 
-again1071:
+again1159:
 	MOVQ    a_Bias+56(FP), DX
 	VMOVUPS (DX)(AX*4), Z0
 	MOVQ    a_InStride+24(FP), DX
@@ -21447,9 +22482,9 @@ again1071:
 	LEAQ    (DX)(AX*4), DX
 	MOVQ    a_TapCount+40(FP), SI
 	CMPQ    SI, $0x00000001
-	JL      skip1072
+	JL      skip1160
 
-again1073:
+again1161:
 	MOVQ        8(BX), DI
 	ADDQ        a_Weights+48(FP), DI
 	VMOVUPS     (DI)(AX*4), Z1
@@ -21458,9 +22493,9 @@ again1073:
 	VFMADD231PS (DI), Z1, Z0
 	ADDQ        $0x00000010, BX
 	SUBQ        $0x00000001, SI
-	JG          again1073
+	JG          again1161
 
-skip1072:
+skip1160:
 	VBROADCASTSS a_Low+72(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+76(FP), Z1
@@ -21473,11 +22508,11 @@ skip1072:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1071
+	JGE          again1159
 
-skip1070:
+skip1158:
 	CMPQ      CX, $0x00000000
-	JE        skip1074
+	JE        skip1162
 	MOVQ      a_Bias+56(FP), CX
 	VMOVUPS.Z (CX)(AX*4), K1, Z0
 	MOVQ      a_InStride+24(FP), CX
@@ -21486,9 +22521,9 @@ skip1070:
 	LEAQ      (CX)(AX*4), CX
 	MOVQ      a_TapCount+40(FP), BX
 	CMPQ      BX, $0x00000001
-	JL        skip1075
+	JL        skip1163
 
-again1076:
+again1164:
 	MOVQ        8(DX), SI
 	ADDQ        a_Weights+48(FP), SI
 	VMOVUPS.Z   (SI)(AX*4), K1, Z1
@@ -21498,9 +22533,9 @@ again1076:
 	VFMADD231PS Z2, Z1, Z0
 	ADDQ        $0x00000010, DX
 	SUBQ        $0x00000001, BX
-	JG          again1076
+	JG          again1164
 
-skip1075:
+skip1163:
 	VBROADCASTSS a_Low+72(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+76(FP), Z1
@@ -21511,16 +22546,16 @@ skip1075:
 	SHLQ         $0x02, CX
 	VMOVUPS      Z0, K1, (AX)
 
-skip1074:
+skip1162:
 	MOVQ   a_InStride+24(FP), AX
 	ADDQ   AX, a_In+16(FP)
 	MOVQ   a_Channels+8(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000001, a_Pixels+0(FP)
-	JG     again1069
+	JG     again1157
 
-skip1068:
+skip1156:
 	VZEROUPPER
 	RET
 
@@ -21533,15 +22568,15 @@ TEXT ·maxPoolAVX512(SB), $0-80
 	VPBROADCASTD X0, Z0
 	VPCMPGTD     laneNumbers<>+0(SB), Z0, K1
 	CMPQ         a_Pixels+0(FP), $0x00000006
-	JL           skip1077
+	JL           skip1165
 
-again1078:
+again1166:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1079
+	JL   skip1167
 
-again1080:
+again1168:
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	VMOVAPS      Z0, Z2
@@ -21554,9 +22589,9 @@ again1080:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), DI
 	CMPQ         DI, $0x00000001
-	JL           skip1081
+	JL           skip1169
 
-again1082:
+again1170:
 	MOVQ      (SI), R8
 	ADDQ      DX, R8
 	VMOVUPS   (R8), Z6
@@ -21587,9 +22622,9 @@ again1082:
 	VBLENDMPS Z6, Z5, K2, Z5
 	ADDQ      $0x00000010, SI
 	SUBQ      $0x00000001, DI
-	JG        again1082
+	JG        again1170
 
-skip1081:
+skip1169:
 	VBROADCASTSS a_Low+72(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -21619,11 +22654,11 @@ skip1081:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1080
+	JGE          again1168
 
-skip1079:
+skip1167:
 	CMPQ         CX, $0x00000000
-	JE           skip1083
+	JE           skip1171
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	VMOVAPS      Z0, Z2
@@ -21636,9 +22671,9 @@ skip1079:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip1084
+	JL           skip1172
 
-again1085:
+again1173:
 	MOVQ      (BX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z6
@@ -21669,9 +22704,9 @@ again1085:
 	VBLENDMPS Z6, Z5, K2, Z5
 	ADDQ      $0x00000010, BX
 	SUBQ      $0x00000001, SI
-	JG        again1085
+	JG        again1173
 
-skip1084:
+skip1172:
 	VBROADCASTSS a_Low+72(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VMAXPS       Z1, Z6, Z1
@@ -21699,7 +22734,7 @@ skip1084:
 	VMOVUPS      Z4, K1, (AX)(CX*1)
 	VMOVUPS      Z5, K1, (AX)(CX*2)
 
-skip1083:
+skip1171:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000006, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21708,19 +22743,19 @@ skip1083:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000006, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000006
-	JGE    again1078
+	JGE    again1166
 
-skip1077:
+skip1165:
 	CMPQ a_Pixels+0(FP), $0x00000004
-	JL   skip1086
+	JL   skip1174
 
-again1087:
+again1175:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1088
+	JL   skip1176
 
-again1089:
+again1177:
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	VMOVAPS      Z0, Z2
@@ -21731,9 +22766,9 @@ again1089:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), DI
 	CMPQ         DI, $0x00000001
-	JL           skip1090
+	JL           skip1178
 
-again1091:
+again1179:
 	MOVQ      (SI), R8
 	ADDQ      DX, R8
 	VMOVUPS   (R8), Z4
@@ -21756,9 +22791,9 @@ again1091:
 	VBLENDMPS Z4, Z3, K2, Z3
 	ADDQ      $0x00000010, SI
 	SUBQ      $0x00000001, DI
-	JG        again1091
+	JG        again1179
 
-skip1090:
+skip1178:
 	VBROADCASTSS a_Low+72(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -21782,11 +22817,11 @@ skip1090:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1089
+	JGE          again1177
 
-skip1088:
+skip1176:
 	CMPQ         CX, $0x00000000
-	JE           skip1092
+	JE           skip1180
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	VMOVAPS      Z0, Z2
@@ -21797,9 +22832,9 @@ skip1088:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip1093
+	JL           skip1181
 
-again1094:
+again1182:
 	MOVQ      (BX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z4
@@ -21822,9 +22857,9 @@ again1094:
 	VBLENDMPS Z4, Z3, K2, Z3
 	ADDQ      $0x00000010, BX
 	SUBQ      $0x00000001, SI
-	JG        again1094
+	JG        again1182
 
-skip1093:
+skip1181:
 	VBROADCASTSS a_Low+72(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VMAXPS       Z1, Z4, Z1
@@ -21846,7 +22881,7 @@ skip1093:
 	ADDQ         CX, AX
 	VMOVUPS      Z3, K1, (AX)
 
-skip1092:
+skip1180:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21855,19 +22890,19 @@ skip1092:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000004, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000004
-	JGE    again1087
+	JGE    again1175
 
-skip1086:
+skip1174:
 	CMPQ a_Pixels+0(FP), $0x00000002
-	JL   skip1095
+	JL   skip1183
 
-again1096:
+again1184:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1097
+	JL   skip1185
 
-again1098:
+again1186:
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	MOVQ         a_InStride+24(FP), BX
@@ -21876,9 +22911,9 @@ again1098:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), DI
 	CMPQ         DI, $0x00000001
-	JL           skip1099
+	JL           skip1187
 
-again1100:
+again1188:
 	MOVQ      (SI), R8
 	ADDQ      DX, R8
 	VMOVUPS   (R8), Z2
@@ -21891,9 +22926,9 @@ again1100:
 	VBLENDMPS Z2, Z1, K2, Z1
 	ADDQ      $0x00000010, SI
 	SUBQ      $0x00000001, DI
-	JG        again1100
+	JG        again1188
 
-skip1099:
+skip1187:
 	VBROADCASTSS a_Low+72(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -21909,11 +22944,11 @@ skip1099:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1098
+	JGE          again1186
 
-skip1097:
+skip1185:
 	CMPQ         CX, $0x00000000
-	JE           skip1101
+	JE           skip1189
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	VMOVAPS      Z0, Z1
 	MOVQ         a_InStride+24(FP), DX
@@ -21922,9 +22957,9 @@ skip1097:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip1102
+	JL           skip1190
 
-again1103:
+again1191:
 	MOVQ      (BX), DI
 	ADDQ      CX, DI
 	VMOVUPS.Z (DI), K1, Z2
@@ -21937,9 +22972,9 @@ again1103:
 	VBLENDMPS Z2, Z1, K2, Z1
 	ADDQ      $0x00000010, BX
 	SUBQ      $0x00000001, SI
-	JG        again1103
+	JG        again1191
 
-skip1102:
+skip1190:
 	VBROADCASTSS a_Low+72(FP), Z2
 	VMAXPS       Z0, Z2, Z0
 	VMAXPS       Z1, Z2, Z1
@@ -21953,7 +22988,7 @@ skip1102:
 	VMOVUPS      Z0, K1, (AX)
 	VMOVUPS      Z1, K1, (AX)(CX*1)
 
-skip1101:
+skip1189:
 	MOVQ   a_InStride+24(FP), AX
 	IMUL3Q $0x00000002, AX, AX
 	ADDQ   AX, a_In+16(FP)
@@ -21962,19 +22997,19 @@ skip1101:
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000002, a_Pixels+0(FP)
 	CMPQ   a_Pixels+0(FP), $0x00000002
-	JGE    again1096
+	JGE    again1184
 
-skip1095:
+skip1183:
 	CMPQ a_Pixels+0(FP), $0x00000001
-	JL   skip1104
+	JL   skip1192
 
-again1105:
+again1193:
 	MOVQ a_Channels+8(FP), CX
 	XORQ AX, AX
 	CMPQ CX, $0x00000010
-	JL   skip1106
+	JL   skip1194
 
-again1107:
+again1195:
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	MOVQ         a_InStride+24(FP), DX
 	MOVQ         a_Taps+32(FP), BX
@@ -21982,9 +23017,9 @@ again1107:
 	LEAQ         (DX)(AX*4), DX
 	MOVQ         a_TapCount+40(FP), SI
 	CMPQ         SI, $0x00000001
-	JL           skip1108
+	JL           skip1196
 
-again1109:
+again1197:
 	MOVQ      (BX), DI
 	ADDQ      DX, DI
 	VMOVUPS   (DI), Z1
@@ -21993,9 +23028,9 @@ again1109:
 	VBLENDMPS Z1, Z0, K2, Z0
 	ADDQ      $0x00000010, BX
 	SUBQ      $0x00000001, SI
-	JG        again1109
+	JG        again1197
 
-skip1108:
+skip1196:
 	VBROADCASTSS a_Low+72(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+76(FP), Z1
@@ -22008,11 +23043,11 @@ skip1108:
 	ADDQ         $0x00000010, AX
 	SUBQ         $0x00000010, CX
 	CMPQ         CX, $0x00000010
-	JGE          again1107
+	JGE          again1195
 
-skip1106:
+skip1194:
 	CMPQ         CX, $0x00000000
-	JE           skip1110
+	JE           skip1198
 	VBROADCASTSS xff800000<>+0(SB), Z0
 	MOVQ         a_InStride+24(FP), CX
 	MOVQ         a_Taps+32(FP), DX
@@ -22020,9 +23055,9 @@ skip1106:
 	LEAQ         (CX)(AX*4), CX
 	MOVQ         a_TapCount+40(FP), BX
 	CMPQ         BX, $0x00000001
-	JL           skip1111
+	JL           skip1199
 
-again1112:
+again1200:
 	MOVQ      (DX), SI
 	ADDQ      CX, SI
 	VMOVUPS.Z (SI), K1, Z1
@@ -22031,9 +23066,9 @@ again1112:
 	VBLENDMPS Z1, Z0, K2, Z0
 	ADDQ      $0x00000010, DX
 	SUBQ      $0x00000001, BX
-	JG        again1112
+	JG        again1200
 
-skip1111:
+skip1199:
 	VBROADCASTSS a_Low+72(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+76(FP), Z1
@@ -22044,16 +23079,16 @@ skip1111:
 	SHLQ         $0x02, CX
 	VMOVUPS      Z0, K1, (AX)
 
-skip1110:
+skip1198:
 	MOVQ   a_InStride+24(FP), AX
 	ADDQ   AX, a_In+16(FP)
 	MOVQ   a_Channels+8(FP), AX
 	IMUL3Q $0x00000004, AX, AX
 	ADDQ   AX, a_Out+64(FP)
 	SUBQ   $0x00000001, a_Pixels+0(FP)
-	JG     again1105
+	JG     again1193
 
-skip1104:
+skip1192:
 	VZEROUPPER
 	RET
 
@@ -22081,9 +23116,9 @@ TEXT ·blendAVX512(SB), $0-48
 	MOVQ         a_Channels+32(FP), R8
 	XORQ         DI, DI
 	CMPQ         R8, $0x00000010
-	JL           skip1113
+	JL           skip1201
 
-again1114:
+again1202:
 	VMOVUPS     (AX)(DI*4), Z4
 	VMOVUPS     (BX)(DI*4), Z5
 	VMULPS      Z1, Z4, Z4
@@ -22098,11 +23133,11 @@ again1114:
 	ADDQ        $0x00000010, DI
 	SUBQ        $0x00000010, R8
 	CMPQ        R8, $0x00000010
-	JGE         again1114
+	JGE         again1202
 
-skip1113:
+skip1201:
 	CMPQ        R8, $0x00000000
-	JE          skip1115
+	JE          skip1203
 	VMOVUPS.Z   (AX)(DI*4), K1, Z4
 	VMOVUPS.Z   (BX)(DI*4), K1, Z5
 	VMULPS      Z1, Z4, Z4
@@ -22115,7 +23150,7 @@ skip1113:
 	VFMADD231PS Z2, Z5, Z4
 	VMOVUPS     Z4, K1, (DX)(DI*4)
 
-skip1115:
+skip1203:
 	VZEROUPPER
 	RET
 
@@ -22128,18 +23163,18 @@ TEXT ·measureAVX512(SB), $0-32
 	VXORPS Z1, Z1, Z1
 	MOVQ   a_Count+8(FP), DX
 	CMPQ   DX, $0x00000010
-	JL     skip1116
+	JL     skip1204
 
-again1117:
+again1205:
 	VMOVUPS (AX), Z2
 	VMINPS  Z0, Z2, Z0
 	VMAXPS  Z1, Z2, Z1
 	ADDQ    $0x00000040, AX
 	SUBQ    $0x00000010, DX
 	CMPQ    DX, $0x00000010
-	JGE     again1117
+	JGE     again1205
 
-skip1116:
+skip1204:
 	VSHUFF32X4 $0x4e, Z0, Z0, Z2
 	VMINPS     Z2, Z0, Z0
 	VSHUFF32X4 $0xb1, Z0, Z0, Z2
@@ -22172,9 +23207,9 @@ TEXT ·quantizeAVX512(SB), $0-32
 	VBROADCASTSS x437f0000<>+0(SB), Z3
 	MOVQ         a_Count+8(FP), DX
 	CMPQ         DX, $0x00000010
-	JL           skip1118
+	JL           skip1206
 
-again1119:
+again1207:
 	VMOVUPS     (AX), Z4
 	VDIVPS      Z0, Z4, Z4
 	VRNDSCALEPS $0x08, Z4, Z4
@@ -22187,9 +23222,9 @@ again1119:
 	ADDQ        $0x00000010, CX
 	SUBQ        $0x00000010, DX
 	CMPQ        DX, $0x00000010
-	JGE         again1119
+	JGE         again1207
 
-skip1118:
+skip1206:
 	VZEROUPPER
 	RET
 
@@ -22203,9 +23238,9 @@ TEXT ·toWinograd2AVX512(SB), $1088-56
 	ANDQ $-64, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1120
+	JL   skip1208
 
-again1121:
+again1209:
 	MOVQ    (AX), DI
 	VMOVUPS (DI)(SI*1), Z0
 	MOVQ    8(AX), DI
@@ -22385,9 +23420,9 @@ again1121:
 	ADDQ    $0x00000040, SI
 	SUBQ    $0x00000010, a_Channels+0(FP)
 	CMPQ    a_Channels+0(FP), $0x00000010
-	JGE     again1121
+	JGE     again1209
 
-skip1120:
+skip1208:
 	VZEROUPPER
 	RET
 
@@ -22403,9 +23438,9 @@ TEXT ·fromWinograd2AVX512(SB), $576-56
 	ANDQ $-64, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1122
+	JL   skip1210
 
-again1123:
+again1211:
 	IMUL3Q  $0x00000000, DX, R9
 	ADDQ    CX, R9
 	VMOVUPS (R9)(R8*1), Z0
@@ -22495,11 +23530,11 @@ again1123:
 	VADDPS  Z2, Z0, Z0
 	VADDPS  (BX)(R8*1), Z0, Z0
 	TESTQ   SI, SI
-	JE      skip1124
+	JE      skip1212
 	MOVQ    (SI), R9
 	VADDPS  (R9)(R8*1), Z0, Z0
 
-skip1124:
+skip1212:
 	VBROADCASTSS a_Low+48(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VBROADCASTSS a_High+52(FP), Z4
@@ -22511,11 +23546,11 @@ skip1124:
 	VADDPS       Z3, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1125
+	JE           skip1213
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1125:
+skip1213:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -22531,11 +23566,11 @@ skip1125:
 	VADDPS       Z2, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1126
+	JE           skip1214
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1126:
+skip1214:
 	VBROADCASTSS a_Low+48(FP), Z4
 	VMAXPS       Z0, Z4, Z0
 	VBROADCASTSS a_High+52(FP), Z4
@@ -22547,11 +23582,11 @@ skip1126:
 	VADDPS       Z3, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1127
+	JE           skip1215
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1127:
+skip1215:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -22561,9 +23596,9 @@ skip1127:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x00000010, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000010
-	JGE          again1123
+	JGE          again1211
 
-skip1122:
+skip1210:
 	VZEROUPPER
 	RET
 
@@ -22577,9 +23612,9 @@ TEXT ·toWinograd4AVX512(SB), $2368-56
 	ANDQ $-64, BX
 	XORQ SI, SI
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1128
+	JL   skip1216
 
-again1129:
+again1217:
 	MOVQ         (AX), DI
 	VMOVUPS      (DI)(SI*1), Z0
 	MOVQ         8(AX), DI
@@ -23291,9 +24326,9 @@ again1129:
 	ADDQ         $0x00000040, SI
 	SUBQ         $0x00000010, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000010
-	JGE          again1129
+	JGE          again1217
 
-skip1128:
+skip1216:
 	VZEROUPPER
 	RET
 
@@ -23309,9 +24344,9 @@ TEXT ·fromWinograd4AVX512(SB), $1600-56
 	ANDQ $-64, DI
 	XORQ R8, R8
 	CMPQ a_Channels+0(FP), $0x00000010
-	JL   skip1130
+	JL   skip1218
 
-again1131:
+again1219:
 	IMUL3Q       $0x00000000, DX, R9
 	ADDQ         CX, R9
 	VMOVUPS      (R9)(R8*1), Z0
@@ -23649,11 +24684,11 @@ again1131:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1132
+	JE           skip1220
 	MOVQ         (SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1132:
+skip1220:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23671,11 +24706,11 @@ skip1132:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1133
+	JE           skip1221
 	MOVQ         32(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1133:
+skip1221:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23693,11 +24728,11 @@ skip1133:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1134
+	JE           skip1222
 	MOVQ         64(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1134:
+skip1222:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23715,11 +24750,11 @@ skip1134:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1135
+	JE           skip1223
 	MOVQ         96(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1135:
+skip1223:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -23739,11 +24774,11 @@ skip1135:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1136
+	JE           skip1224
 	MOVQ         8(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1136:
+skip1224:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23761,11 +24796,11 @@ skip1136:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1137
+	JE           skip1225
 	MOVQ         40(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1137:
+skip1225:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23783,11 +24818,11 @@ skip1137:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1138
+	JE           skip1226
 	MOVQ         72(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1138:
+skip1226:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23805,11 +24840,11 @@ skip1138:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1139
+	JE           skip1227
 	MOVQ         104(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1139:
+skip1227:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -23829,11 +24864,11 @@ skip1139:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1140
+	JE           skip1228
 	MOVQ         16(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1140:
+skip1228:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23851,11 +24886,11 @@ skip1140:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1141
+	JE           skip1229
 	MOVQ         48(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1141:
+skip1229:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23873,11 +24908,11 @@ skip1141:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1142
+	JE           skip1230
 	MOVQ         80(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1142:
+skip1230:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23895,11 +24930,11 @@ skip1142:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1143
+	JE           skip1231
 	MOVQ         112(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1143:
+skip1231:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -23919,11 +24954,11 @@ skip1143:
 	VADDPS       Z4, Z0, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1144
+	JE           skip1232
 	MOVQ         24(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1144:
+skip1232:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23941,11 +24976,11 @@ skip1144:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1145
+	JE           skip1233
 	MOVQ         56(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1145:
+skip1233:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23963,11 +24998,11 @@ skip1145:
 	VFMADD231PS  Z6, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1146
+	JE           skip1234
 	MOVQ         88(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1146:
+skip1234:
 	VBROADCASTSS a_Low+48(FP), Z6
 	VMAXPS       Z0, Z6, Z0
 	VBROADCASTSS a_High+52(FP), Z6
@@ -23985,11 +25020,11 @@ skip1146:
 	VFMADD231PS  Z1, Z4, Z0
 	VADDPS       (BX)(R8*1), Z0, Z0
 	TESTQ        SI, SI
-	JE           skip1147
+	JE           skip1235
 	MOVQ         120(SI), R9
 	VADDPS       (R9)(R8*1), Z0, Z0
 
-skip1147:
+skip1235:
 	VBROADCASTSS a_Low+48(FP), Z1
 	VMAXPS       Z0, Z1, Z0
 	VBROADCASTSS a_High+52(FP), Z1
@@ -23999,9 +25034,9 @@ skip1147:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x00000010, a_Channels+0(FP)
 	CMPQ         a_Channels+0(FP), $0x00000010
-	JGE          again1131
+	JGE          again1219
 
-skip1130:
+skip1218:
 	VZEROUPPER
 	RET
 

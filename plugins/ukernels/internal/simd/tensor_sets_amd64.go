@@ -21,7 +21,7 @@ func tensorSets() (sets []*Tensor) {
 func tensorAVX2() *Tensor {
 	return &Tensor{
 		Name:         "AVX2",
-		Floats:       Multiplier{Columns: 16, Loop: floatProductAVX2},
+		Floats:       Multiplier{Columns: 16, Loop: floatProductAVX2, Row: floatRowAVX2},
 		Bytes:        Multiplier{Columns: 16, Loop: byteProductAVX2},
 		SmallBytes:   Multiplier{Columns: 16, Loop: smallByteProductAVX2},
 		LeakyRelu:    leakyReluAVX2,

@@ -152,7 +152,7 @@ func (p *product) multiply(all simd.Product) {
 // multiplyAhead prefetches as many weights as it reads, from where those end, evenly over all its steps.
 func multiplyAhead(m simd.Multiplier, loop simd.Product, weights []uint32) {
 	size := uintptr(loop.Runs * loop.Steps * loop.RightStep)
-	step := divideUp(loop.RightStep, divideUp(loop.Rows, simd.TileRows)*m.Calls(loop.Columns))
+	step := divideUp(loop.RightStep, m.Tiles(&loop))
 	loop.Ahead = loop.Right
 	if step <= mostAhead && loop.Right+size < addressOf(weights, len(weights)) {
 		loop.Ahead += size

@@ -19,12 +19,14 @@ type arithmetic struct {
 }
 
 func (t target) products() {
-	t.product("floatProduct", arithmetic{multiplyAdd: func(left, right, sum vector) { VFMADD231PS(right, left, sum) }})
+	floats := arithmetic{multiplyAdd: func(left, right, sum vector) { VFMADD231PS(right, left, sum) }}
+	t.product("floatProduct", floats)
 	if t.avx512() {
 		vnni := func(left, right, sum vector) { VPDPBUSD(right, left, sum) }
 		t.product("vnniProduct", arithmetic{isBytes: true, multiplyAdd: vnni})
 		return
 	}
+	t.tiles("floatRow", floats, 1, stripBytes/t.bytes())
 	ones := repeated(0x00010001)
 	pairs := func(left, right, sum vector) {
 		products := t.vector()
@@ -50,18 +52,22 @@ func repeated(word uint32) operand.Mem {
 	return repeats[word]
 }
 
-// product writes a tile for each number of vectors and of rows, and the branches that choose among them.
 func (t target) product(name string, a arithmetic) {
-	t.takes(name, "Product")
 	widest := 2
 	if t.avx512() {
 		widest = 4
 	}
+	t.tiles(name, a, tileRows, widest)
+}
+
+// tiles writes one for each number of vectors and of rows, and the branches that choose among them.
+func (t target) tiles(name string, a arithmetic, tallest, widest int) {
+	t.takes(name, "Product")
 	state := tile{target: t, arithmetic: a, starts: AllocLocal(8), runs: AllocLocal(8)}
 	for state.width = widest; state.width > 0; state.width-- {
 		compare(field("Columns"), (state.width-1)*t.lanes)
 		unless(JLE, func() {
-			for state.height = tileRows; state.height > 0; state.height-- {
+			for state.height = tallest; state.height > 0; state.height-- {
 				repeat(field("Rows"), state.height, state.write)
 			}
 			finish()
@@ -124,6 +130,13 @@ func (t tile) sum(sums [][]vector) {
 }
 
 func (t tile) step(sums [][]vector, rows []reg.Register, offset, right reg.Register) {
+	if t.height == 1 && !t.isBytes { // The columns need no registers.
+		left := t.broadcast(operand.Mem{Base: rows[0], Index: offset, Scale: 1})
+		for i, sum := range sums[0] {
+			VFMADD231PS(at(right, i*t.bytes()), left, sum)
+		}
+		return
+	}
 	var columns []vector
 	for i := range t.width {
 		columns = append(columns, t.all().load(at(right, i*t.bytes())))
