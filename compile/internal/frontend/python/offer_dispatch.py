@@ -1,4 +1,4 @@
-"""Builds a dispatch that a provider can take over by its name. docs/kernels.md lists the kernels and their operands.
+"""Builds a dispatch that a provider can take over by its name. docs/stock-kernels.md lists their operands.
 
 Each comes with a body in plain loops, which runs wherever no provider does.
 """

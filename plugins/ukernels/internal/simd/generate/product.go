@@ -142,6 +142,10 @@ func (t tile) step(sums [][]vector, rows []reg.Register, offset, right reg.Regis
 		columns = append(columns, t.all().load(at(right, i*t.bytes())))
 	}
 	for row, start := range rows {
+		if t.avx512() && t.width == 1 && !t.isBytes { // Each element is used once, so it needs no register.
+			VFMADD231PS_BCST(operand.Mem{Base: start, Index: offset, Scale: 1}, columns[0], sums[row][0])
+			continue
+		}
 		for part := range max(len(t.leftMasks), 1) {
 			left := t.broadcast(operand.Mem{Base: start, Index: offset, Scale: 1})
 			if t.leftMasks != nil {
