@@ -39,7 +39,7 @@ func (w workshop) run(line string) outcome {
 
 func TestAModelGoesWhereverAModuleDoes(t *testing.T) {
 	w := newWorkshop(t, doubles)
-	w.run("m.onnx --input=1,2,3,4").expect(0, "4xf32=2 4 6 8", "importing m.onnx", "with the recipe tiled")
+	w.run("m.onnx --input=1,2,3,4").expect(0, "4xf32=2 4 6 8", "importing m.onnx", "compiling m.onnx for host, with the recipe")
 	if again := w.run("run --module=m.onnx --input=1,2,3,4 --device=local-sync").expect(0, "4xf32=2 4 6 8"); again.stderr != "" {
 		t.Errorf("a cached model printed %s", again.stderr)
 	}

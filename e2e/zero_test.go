@@ -31,8 +31,8 @@ var publicFunctions = []any{
 	hal.Errorf,
 	vm.DescribeSignature, vm.Link, vm.Load, vm.NewBuffer, vm.NewList, vm.WrapBuffer,
 	sdk.Embed, conformance.Run, flatbuffer.NewReader,
-	cpu.Describe, cpu.Devices, cpu.NewLoader, cpu.NewThread, cpu.Open, cpu.Options, cpu.PoolOptions,
-	vmvx.Input[int32], vmvx.NewProvider, vmvx.Output[int32],
+	cpu.Describe, cpu.Devices, cpu.NewLoader, cpu.NewProvider, cpu.NewThread, cpu.Open, cpu.Options, cpu.PoolOptions,
+	vmvx.Input[int32], vmvx.NewProvider, vmvx.NewProviderWithOffers, vmvx.Output[int32],
 }
 
 // Serve exits whatever it is given, and Test has no way to report anything without its *testing.T.
