@@ -96,12 +96,12 @@ class Attentions:
     def hand_over_weights(self) -> None:
         """Has the kernels' own weights stand for those that the model returns."""
         nodes = self.graph.nodes
+        old = {output: self.graph.fresh("weights") for output in self.kept}
+        for node in nodes:
+            node.input[:] = [old.get(name, name) for name in node.input]
+            node.output[:] = [old.get(name, name) for name in node.output]
         for output, own in self.kept.items():
-            old = self.graph.fresh("weights")
-            self.graph.declare(old, np.float32, self.graph.shape(output) or [])
-            for node in nodes:
-                node.input[:] = [old if name == output else name for name in node.input]
-                node.output[:] = [old if name == output else name for name in node.output]
+            self.graph.declare(old[output], np.float32, self.graph.shape(output) or [])
             nodes.append(helper.make_node("Identity", [own], [output], output))
         self.graph.nodes = nodes
 

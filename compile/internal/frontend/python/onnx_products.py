@@ -15,11 +15,11 @@ from offer_layers import Layer, Site, affine, float_layer
 from offer_packing import WORD_BYTES
 from onnx_builder import Builder
 from onnx_graph import Array, attribute
-from onnx_links import Links, other_operand
+from onnx_links import Links, Pattern, other_operand
 from onnx_offers import Offers, is_plain
 from onnx_quantized import SIGN_SHIFT, Quantized
 
-NO_ZEROS = np.zeros(1, np.int8)
+NO_ZEROS = np.zeros(1, np.int64)
 
 
 def quantization(site: Site, layer: Layer, matrices: list[Array], zeros: Array) -> offer_bytes.Quantization:
@@ -119,10 +119,8 @@ class Products:
 
     def _multiply_bytes(self, b: Builder) -> None:
         """Takes the cast of an integer product to floats, with the scales that follow if there are any."""
-        scale, columns = self.graph.add_constant(np.ones(1, np.float32)), None
-        found = self.links.match(b.node.output[0], ("Cast", ("MatMulInteger:product",)))
-        if b.node.op_type == "Mul":
-            found = self.links.match(b.node.output[0], ("Mul", ("Cast", ("MatMulInteger:product",)), "scales"))
+        cast: Pattern = ("Cast", ("MatMulInteger:product",))
+        found = self.links.match(b.node.output[0], ("Mul", cast, "scales") if b.node.op_type == "Mul" else cast)
         if found is None or self.graph.dtype(b.node.output[0]) != np.float32:
             return
         x, weights_name, zero, zeros_name = [*self.links.producers[found["product"]].input, "", ""][:4]
@@ -133,6 +131,7 @@ class Products:
         shape = self._result_shape(x, weights)
         if (zero and not self._is_single(zero)) or self.graph.shape(b.node.output[0]) != shape:
             return
+        scale, columns = self.graph.add_constant(np.ones(1, np.float32)), None
         if "scales" in found:
             scale, columns = self._split_scales(found["scales"], shape)
             if not scale:

@@ -33,7 +33,7 @@ def _in_bytes(inputs: list[str], weights: Array, groups: int, slide: Slide) -> L
     def build(site: Site, layer: Layer) -> Offer:
         matrices = by_group(weights, groups)
         packed = site.constant(np.concatenate([offer_packing.pack_bytes(matrix) for matrix in matrices]))
-        count, right = len(matrices), onnx_products.quantization(site, layer, matrices, onnx_products.NO_ZEROS.astype(np.int64))
+        count, right = len(matrices), onnx_products.quantization(site, layer, matrices, onnx_products.NO_ZEROS)
         x, window, ending = site.tensor(inputs[0]), slide.window(site, inputs[0]), layer.ending(site, count)
         return offer_bytes.convolution(window, x, packed, count, weights.shape[3] // count, right, ending)
 

@@ -73,6 +73,10 @@ func TestAttention(t *testing.T) {
 			k = t.heads(batch, count, keys, depth, false)
 		}
 		t.spoil(q.floats)
+		t.spoil(k.floats)
+		if !zeroesNaN { // A query without weights gives 0, whatever the values are.
+			t.spoil(v.floats)
+		}
 		t.hide(mask.floats)
 		c := newCall("attention_v1", batch, count, queries, keys, depth, valueDepth, scale, zeroesNaN, hasMask, keeps).addHeads(q, k, v)
 		if hasMask {

@@ -89,11 +89,7 @@ func (t target) leadingZeros(a vector) {
 
 // polynomial returns the value at x, given the coefficients from the highest power down.
 func (t target) polynomial(x vector, coefficients ...float64) vector {
-	sum := t.float(coefficients[0])
-	for _, coefficient := range coefficients[1:] {
-		VFMADD213PS(t.float(coefficient), x, sum)
-	}
-	return sum
+	return t.polynomials([]vector{x}, coefficients)[0]
 }
 
 // exp computes 2^k * e^(x - k ln 2).
