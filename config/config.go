@@ -68,6 +68,10 @@ type Serve struct {
 	HTTP, GRPC string
 	// TLSCert, TLSKey, TokenFile and ModelDir are absolute paths, or empty.
 	TLSCert, TLSKey, TokenFile, ModelDir string
+	// PollInterval is how often the models' files are looked at, or 0 for only on a signal.
+	PollInterval time.Duration
+	// ModelControl lets clients load and unload the models of ModelDir.
+	ModelControl bool
 	// QueueDepth is how many requests may wait for one model.
 	QueueDepth int
 	// MaxRequestSize bounds the bytes of one request, and MaxRequestMemory those that all requests and responses hold.
@@ -96,6 +100,22 @@ type Model struct {
 	// Shapes, CompileFlags and Recipe are the [compile.Options] of a model that has to be compiled.
 	Shapes, CompileFlags []string
 	Recipe               string
+
+	// The fields below are zero if they are not set. docs/serving.md has the server's defaults.
+
+	// Versions are the only ones that may be served, and KeepVersions is how many are, from the highest down.
+	Versions     []int
+	KeepVersions int
+	// SkipWarmUp lets a new version take over without a first call.
+	SkipWarmUp bool
+	// MaxBatchSize is the most rows that requests are joined into, and MaxBatchDelay how long one waits for others.
+	MaxBatchSize  int
+	MaxBatchDelay time.Duration
+	// Pads has the values that inputs are lengthened with, as they were written. Its keys are like those of Interface.Inputs.
+	Pads map[string]string
+	// MaxSequences bounds the sequences that are open, and SequenceTimeout the time for which one may be idle.
+	MaxSequences    int
+	SequenceTimeout time.Duration
 }
 
 // Parameters are the arguments of [core.WithParameters]. Path is absolute.

@@ -51,6 +51,8 @@ type DeviceConfig struct {
 	// MemoryLimit bounds the bytes in use, and the memory held for them. With zero, a device with its own memory may
 	// use all of it, and the others share four fifths of the machine's memory or of the cgroup's limit.
 	MemoryLimit int64
+	// MemoryGroup, if set, makes that one limit for all the devices that are given the same group.
+	MemoryGroup *MemoryGroup
 	// Providers are the microkernel providers to try, in order. Nil means every one that is embedded or found.
 	// An empty list means none, so that native modules run only their own code.
 	Providers []string
@@ -119,6 +121,7 @@ func deviceConfigs(configs []DeviceConfig) []device.Config {
 			Driver:       c.Driver,
 			Options:      c.Options,
 			MemoryLimit:  c.MemoryLimit,
+			MemoryGroup:  c.MemoryGroup.inner(),
 			Providers:    c.Providers,
 			Fallback:     deviceConfigs(c.Fallback),
 			Env:          c.Env,

@@ -44,6 +44,8 @@ const (
 // DeviceStatus is a snapshot of a device.
 type DeviceStatus struct {
 	State DeviceState
+	// Choice is the Name, or else the Driver, of the configuration in use: the device's own, or one of its fallbacks.
+	Choice string
 	// Driver is the name or URI in use. FellBack says why, if it is not the first choice.
 	Driver   string
 	FellBack error
@@ -76,6 +78,7 @@ func (d *Device) Status() DeviceStatus {
 	s := d.device.Status()
 	return DeviceStatus{
 		State:           DeviceState(s.State),
+		Choice:          s.Choice,
 		Driver:          s.Driver,
 		FellBack:        public(s.FellBack),
 		Info:            s.Info,

@@ -3,6 +3,7 @@
 package core_test
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"testing"
@@ -63,5 +64,28 @@ func TestCallersWithinATightLimitWaitInsteadOfFailing(t *testing.T) {
 			})
 		}
 		group.Wait()
+	})
+}
+
+func TestAGroupHasOneLimitAcrossRuntimes(t *testing.T) {
+	onEach(t, func(t *testing.T, device core.DeviceConfig) {
+		device.MemoryLimit = 16 << 20
+		apart := open(t, device).Devices()[0]
+		device.MemoryGroup = new(core.MemoryGroup)
+		firstRuntime := open(t, device)
+		first, second := firstRuntime.Devices()[0], open(t, device).Devices()[0]
+
+		held := must(first.NewTensor(t.Context(), core.I32, 10*mebibyte))(t)
+		defer held.Close()
+		if inUse, limit := device.MemoryGroup.Usage(); inUse != 10<<20 || limit != 16<<20 {
+			t.Errorf("the group uses %d of %d bytes", inUse, limit)
+		}
+		if _, err := second.NewTensor(t.Context(), core.I32, 10*mebibyte); !errors.Is(err, core.ErrOutOfMemory) {
+			t.Errorf("past the group's limit: %v", err)
+		}
+		must(apart.NewTensor(t.Context(), core.I32, 10*mebibyte))(t).Close()
+
+		firstRuntime.Close()
+		must(second.NewTensor(t.Context(), core.I32, 15*mebibyte))(t).Close()
 	})
 }

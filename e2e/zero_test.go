@@ -42,8 +42,8 @@ var notCalled = []any{sdk.Serve, conformance.Test}
 var publicReceivers = []any{
 	new(config.Settings),
 	new(core.Array), new(core.CrashError), new(core.DeadlockError), new(core.Device), new(core.DispatchError), new(core.ElementType),
-	new(core.Error), new(core.Fence), new(core.Function), new(core.MemoryError), new(core.Module), new(core.Param), new(core.Results),
-	new(core.Runtime), new(core.Semaphore), new(core.Tensor),
+	new(core.Error), new(core.Fence), new(core.Function), new(core.MemoryError), new(core.MemoryGroup), new(core.Module),
+	new(core.Param), new(core.Results), new(core.Runtime), new(core.Semaphore), new(core.Tensor),
 	new(hal.Code), new(hal.CommandError), new(hal.Copy), new(hal.Fill), new(hal.Options),
 	new(vm.Buffer), new(vm.Error), new(vm.Function), new(vm.Instance), new(vm.List), new(vm.Module), new(vm.Site), new(vm.Thread),
 	new(cpu.Loader), new(cpu.Thread), new(flatbuffer.Reader), new(flatbuffer.Table), new(vmvx.Call),

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -14,6 +15,7 @@ type Config struct {
 	Name, Driver              string
 	Options                   map[string]string
 	MemoryLimit               int64
+	MemoryGroup               *memory.Group
 	Providers                 []string
 	Fallback                  []Config
 	Env                       []string

@@ -85,17 +85,17 @@ func (d *Device) Info(ctx context.Context) (*link.Info, error) {
 	return s.Info, nil
 }
 
-func (d *Device) openAccountsLocked(limit int64, info *link.Info) {
+func (d *Device) openAccountsLocked(config Config, info *link.Info) {
 	budget := memory.HostBudget()
 	switch {
-	case limit > 0:
-		budget = memory.NewBudget(limit)
+	case config.MemoryLimit > 0:
+		budget = memory.NewBudget(config.MemoryLimit)
 	case info.Private && info.MemoryBytes > 0:
 		budget = memory.NewBudget(info.MemoryBytes)
 	case info.Private:
 		budget = memory.NewBudget(math.MaxInt64)
 	}
-	d.account = budget.NewAccount(d.Domain)
+	d.account = config.MemoryGroup.Join(budget).NewAccount(d.Domain)
 	d.stagingAccount = d.account
 	if info.Private {
 		d.stagingAccount = memory.HostBudget().NewAccount(d.Domain)

@@ -139,7 +139,7 @@ func (d *Device) noteAttempt(a *attempt) (restarted bool) {
 	if d.starts == 1 {
 		d.choices = []Config{s.config}
 		d.fellBack = s.fellBack
-		d.openAccountsLocked(s.config.MemoryLimit, &s.driver.Info)
+		d.openAccountsLocked(s.config, &s.driver.Info)
 	}
 	s.Engine = command.NewEngine(s.driver, d.account, d.stagingAccount, &d.set.Profile)
 	d.attempt = nil

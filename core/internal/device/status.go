@@ -1,6 +1,8 @@
 package device
 
 import (
+	"cmp"
+
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/memory"
 )
@@ -20,7 +22,7 @@ const (
 // Status is a snapshot of a device. core.DeviceStatus documents the fields.
 type Status struct {
 	State               State
-	Driver              string
+	Choice, Driver      string
 	FellBack, LastError error
 	Info                hal.DeviceInfo
 	PIDs                []int
@@ -55,6 +57,7 @@ func (d *Device) ownStatus(alive bool) Status {
 	defer d.mu.Unlock()
 	result := Status{
 		State:     d.stateLocked(alive),
+		Choice:    cmp.Or(d.choices[0].Name, d.choices[0].Driver),
 		Driver:    d.choices[0].Driver,
 		FellBack:  d.fellBack,
 		Restarts:  max(d.starts-1, 0),
