@@ -2,20 +2,26 @@ package cli
 
 import (
 	"fmt"
-	"slices"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference"
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
-	"github.com/ireerun/ireerun/compile"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/catalog"
 	"github.com/ireerun/ireerun/config"
 )
 
+// modelControl is the one switch among the settings.
+const modelControl = "model_control"
+
 // serveSettings are the flags that set the key of the same name under [serve].
 var serveSettings = [...]struct{ name, usage string }{
-	{"model_dir", "serve each NAME.vmfb or model file, and each folder NAME that holds one, in this `folder`"},
+	{"model_dir", "serve each NAME.vmfb or model file, and each folder NAME or NAME/VERSION that holds one, in this `folder`"},
+	{"poll_interval", "look for new and changed models after each such `time`, and not only on SIGHUP"},
+	{modelControl, "let clients load and unload the models of --model_dir"},
 	{"http", "the `address` for REST and metrics; empty for none (default 127.0.0.1:8000)"},
 	{"grpc", "the `address` for gRPC; empty for none (default 127.0.0.1:8001)"},
 	{"tls_cert", "use TLS with the PEM certificate in this `file`"},
@@ -30,19 +36,21 @@ var serveSettings = [...]struct{ name, usage string }{
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	var models inference.Flags
+	var models catalog.Flags
 	var parameters []string
 	var compiling modelFlags
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve models over the Open Inference Protocol (KServe v2)",
 		Long: `Serve models over REST and gRPC, to the clients of KServe and Triton. Each model runs in plugin processes of
-its own, and a request that crashes one fails alone. SIGTERM lets the requests under way finish.
+its own, and a request that crashes one fails alone. SIGHUP rolls out new versions and changed settings of models.
+SIGTERM lets the requests under way finish.
 
 --function, --parameters, --device, --instances and --shape apply to every model of --model and --model_dir.
 To set up one model, use a [models.NAME] table in the configuration, or --set=models.NAME.KEY=VALUE.`,
 		Example: `  ireerun serve --model=minilm=module.vmfb
-  ireerun serve --model_dir=models --http=:8000 --grpc=:8001 --token_file=token`,
+  ireerun serve --model_dir=models --http=:8000 --grpc=:8001 --token_file=token
+  ireerun serve --model_dir=models --poll_interval=5s --set=models.resnet.max_batch_size=16`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if models.Instances <= 0 && command.Flags().Changed("instances") {
 				return invalid("--instances must be above 0")
@@ -71,12 +79,16 @@ To set up one model, use a [models.NAME] table in the configuration, or --set=mo
 	flags.IntVar(&models.Instances, "instances", 0, "the `number` of requests that a model runs side by side (default 1)")
 	compiling.register(command)
 	for _, setting := range serveSettings {
-		flags.String(setting.name, "", setting.usage)
+		if setting.name == modelControl {
+			flags.Bool(setting.name, false, setting.usage)
+		} else {
+			flags.String(setting.name, "", setting.usage)
+		}
 	}
 	return command
 }
 
-func (a *app) serve(command *cobra.Command, flags inference.Flags, compiling *modelFlags) error {
+func (a *app) serve(command *cobra.Command, flags catalog.Flags, compiling *modelFlags) error {
 	var overrides []config.Value
 	for _, setting := range serveSettings {
 		if flag := command.Flag(setting.name); flag.Changed {
@@ -87,27 +99,22 @@ func (a *app) serve(command *cobra.Command, flags inference.Flags, compiling *mo
 			})
 		}
 	}
-	settings, err := a.loadSettings(overrides...)
-	if err != nil {
+	// A signal that comes while the models first load is kept, and does not end the process.
+	rescans := make(chan os.Signal, 1)
+	signal.Notify(rescans, syscall.SIGHUP)
+	defer signal.Stop(rescans)
+	source := &modelSource{app: a, overrides: overrides, flags: flags, compiling: compiling}
+	if err := source.Reread(); err != nil {
 		return err
 	}
-	models, err := inference.Catalog(settings, flags)
-	if err != nil {
-		return err
-	}
-	for i := range models {
-		a.showPluginOutput(&models[i].Runtime)
-		steps := a.newSteps(compiling.verbose)
-		models[i].Compile.Progress = steps.print
-		models[i].Compile.Log = steps.log()
-		models[i].Compile.NoCache = compiling.noCache
-	}
-	if !slices.ContainsFunc(models, func(m model.Config) bool { return compile.IsModel(m.Path) }) {
+	settings := source.settings.Load()
+	if !source.mayCompile() {
 		a.noticeIdle(compiling)
 	}
 	server, err := inference.Listen(inference.Options{
 		Serve:   settings.Serve,
-		Models:  models,
+		Source:  source,
+		Rescans: rescans,
 		Version: release(),
 		Logger:  settings.Logger,
 	})

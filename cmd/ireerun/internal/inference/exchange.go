@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/budget"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/repository"
 )
 
-// exchange is one request and its response, in either protocol.
+// exchange is one request and its response, in either protocol. A gRPC stream has one for each of its messages.
 type exchange struct {
 	server  *Server
 	w       http.ResponseWriter
@@ -23,9 +25,9 @@ type exchange struct {
 	cancel  context.CancelFunc
 	started time.Time
 	lease   *budget.Lease
-	// admitted and model are set as an inference gets that far.
+	// admitted and served are set as an inference gets that far.
 	admitted bool
-	model    *served
+	served   *repository.Served
 }
 
 // begin must be followed by end.
@@ -74,23 +76,31 @@ func (x *exchange) admit() error {
 	return err
 }
 
-func (x *exchange) infer(request *protocol.Request) (*protocol.Response, error) {
+// submit queues an inference for a version of x.served. Unless it fails, the result must be waited for.
+func (x *exchange) submit(version string, request *protocol.Request) (*model.Pending, error) {
+	x.lease.Unreserve()
 	if request.Timeout > 0 {
 		x.shorten(request.Timeout)
 	}
 	client, _, _ := net.SplitHostPort(x.r.RemoteAddr)
-	return x.model.Infer(x.ctx, client, request, x.lease)
+	return x.served.Submit(x.ctx, version, model.Request{Request: request, Client: client, Lease: x.lease})
 }
+
+// transport picks a protocol's tally.
+type transport func(*outcome.Counters) *outcome.Tally
+
+func viaHTTP(c *outcome.Counters) *outcome.Tally { return &c.HTTP }
+func viaGRPC(c *outcome.Counters) *outcome.Tally { return &c.GRPC }
 
 // record counts an inference.
 func (x *exchange) record(via transport, err error) {
 	result := outcome.Of(err)
-	if x.model == nil {
-		x.server.unrouted[via][result].Add(1)
+	if x.served == nil {
+		via(&x.server.unrouted)[result].Add(1)
 	} else {
-		x.model.counters[via][result].Add(1)
+		via(&x.served.Outcomes)[result].Add(1)
 		if err == nil {
-			x.model.latency.observe(time.Since(x.started))
+			x.served.Latency.Observe(time.Since(x.started).Seconds())
 		}
 	}
 	if logger := x.server.options.Logger; err != nil && logger.IsDebug() {

@@ -2,6 +2,7 @@ package inference
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -13,43 +14,56 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	pb "github.com/ireerun/ireerun/cmd/ireerun/internal/inference/inferencepb"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 )
 
-// This file speaks gRPC's unary calls on net/http. grpc-go's server reads a whole message before any handler sees it,
+// This file speaks gRPC on net/http. grpc-go's server reads a whole message before any handler sees it,
 // so it could not charge that to the memory budget, or refuse a slow sender, as the REST side does.
 
 const (
-	grpcService     = "/inference.GRPCInferenceService/"
 	grpcContentType = "application/grpc"
 	// A frame starts with a byte that says whether it is compressed, and four that give its length.
 	framePrefix = 5
 	// maxGRPCMessage keeps an error, once escaped, within the 8 KiB of metadata that clients accept.
 	maxGRPCMessage = 2048
+	// maxQuery bounds the message of any method but inference.
+	maxQuery = 64 << 10
+	// endingTime is how long the refusal of an unknown method waits for the client to end its side. A stream may never.
+	endingTime = 50 * time.Millisecond
 )
 
-func (s *Server) serveGRPC(w http.ResponseWriter, r *http.Request) {
-	if r.ProtoMajor != 2 || r.Method != http.MethodPost || !strings.HasPrefix(r.Header.Get("Content-Type"), grpcContentType) {
-		writeJSON(w, http.StatusUnsupportedMediaType,
-			object{"error": "INVALID_ARGUMENT: this port speaks gRPC; REST has a port of its own"})
-		return
+func (s *Server) grpcHandler() http.Handler {
+	methods := s.grpcMethods()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		isGRPC := r.ProtoMajor == 2 && r.Method == http.MethodPost && strings.HasPrefix(r.Header.Get("Content-Type"), grpcContentType)
+		switch method := methods[r.URL.Path]; {
+		case !isGRPC:
+			writeJSON(w, http.StatusUnsupportedMediaType,
+				object{"error": "INVALID_ARGUMENT: this port speaks gRPC; REST has a port of its own"})
+		case method == nil:
+			s.refuseMethod(w, r)
+		default:
+			method(w, r)
+		}
+	})
+}
+
+func (s *Server) refuseMethod(w http.ResponseWriter, r *http.Request) {
+	if http.NewResponseController(w).SetReadDeadline(time.Now().Add(endingTime)) == nil {
+		_, _ = io.CopyN(io.Discard, r.Body, maxQuery) // However that ends, the answer is the same.
 	}
+	setGRPCHeaders(w)
+	setGRPCStatus(w, "", cmp.Or(s.token.check(r), outcome.Unsupported.Errorf("the server has no method %.200q", r.URL.Path)))
+}
+
+// beginGRPC is begin for a unary call, which may have a deadline.
+func (s *Server) beginGRPC(w http.ResponseWriter, r *http.Request) *exchange {
 	x := s.begin(w, r)
-	defer x.end()
 	if limit, ok := parseGRPCTimeout(r.Header.Get("Grpc-Timeout")); ok {
 		x.shorten(limit)
 	}
-	var pieces [][]byte
-	var err error
-	if method := strings.TrimPrefix(r.URL.Path, grpcService); method == "ModelInfer" {
-		pieces, err = x.inferGRPC()
-		x.record(viaGRPC, err)
-	} else {
-		pieces, err = x.queryGRPC(method)
-	}
-	x.sendGRPC(pieces, err)
+	return x
 }
 
 func parseGRPCTimeout(text string) (time.Duration, bool) {
@@ -63,146 +77,139 @@ func parseGRPCTimeout(text string) (time.Duration, bool) {
 	return min(time.Duration(count), math.MaxInt64/unit) * unit, true
 }
 
-func (x *exchange) receiveGRPC(message proto.Message) error {
-	body := &pacedBody{exchange: x}
-	var prefix [framePrefix]byte
-	if _, err := io.ReadFull(body, prefix[:]); err != nil {
-		return x.explainRead(err)
+// frame is a message whose prefix has been read.
+type frame struct {
+	body *pacedBody
+	// rest is what has not been read of the message.
+	rest     *io.LimitedReader
+	encoding string
+}
+
+// openFrame reads the prefix of a message, after its first byte.
+func (x *exchange) openFrame(compressed byte) (frame, error) {
+	f := frame{body: &pacedBody{exchange: x}}
+	var length [framePrefix - 1]byte
+	if _, err := io.ReadFull(f.body, length[:]); err != nil {
+		return f, x.explainRead(err)
 	}
-	encoding := ""
-	if prefix[0] != 0 {
-		encoding = x.r.Header.Get("Grpc-Encoding")
+	f.rest = &io.LimitedReader{R: f.body, N: int64(binary.BigEndian.Uint32(length[:]))}
+	if compressed != 0 {
+		f.encoding = x.r.Header.Get("Grpc-Encoding")
 	}
-	length := int64(binary.BigEndian.Uint32(prefix[1:]))
-	frame := &io.LimitedReader{R: body, N: length}
-	data, err := x.receive(frame, length, encoding)
+	return f, nil
+}
+
+// receive returns the message, decompressed, unless it has more than limit bytes.
+func (f frame) receive(limit int64) ([]byte, error) {
+	data, err := f.body.receive(f.rest, incoming{length: f.rest.N, limit: limit, encoding: f.encoding, needs: f.rest.N})
+	if err != nil {
+		return nil, err
+	}
+	return data, f.skip()
+}
+
+// skip reads to the end of the message.
+func (f frame) skip() error {
+	if _, err := io.CopyN(io.Discard, f.rest, f.rest.N); err != nil {
+		return f.body.explainRead(err)
+	}
+	return nil
+}
+
+// receiveOnlyMessage reads all of a unary call.
+func (x *exchange) receiveOnlyMessage(limit int64) ([]byte, error) {
+	var first [1]byte
+	if _, err := io.ReadFull(x.r.Body, first[:]); err != nil {
+		return nil, x.explainRead(err)
+	}
+	f, err := x.openFrame(first[0])
+	if err != nil {
+		return nil, err
+	}
+	data, err := f.receive(limit)
+	if err != nil {
+		return nil, err
+	}
+	// Answering before the client has ended its side would reset the stream, which some clients take for a failure.
+	if _, err := io.ReadFull(f.body, first[:]); err == nil {
+		return nil, outcome.Invalid.Errorf("the call has more than one message")
+	}
+	return data, nil
+}
+
+// receiveQuery reads the message of any method but inference.
+func (x *exchange) receiveQuery(message proto.Message) error {
+	data, err := x.receiveOnlyMessage(maxQuery)
+	if outcome.Of(err) == outcome.TooLarge {
+		return outcome.TooLarge.Errorf("the message is too long for the method %.200q", x.r.URL.Path)
+	}
 	if err != nil {
 		return err
 	}
-	if encoding == "" && frame.N > 0 {
-		return x.explainRead(io.ErrUnexpectedEOF)
+	if err := proto.Unmarshal(data, message); err != nil {
+		return outcome.Invalid.Errorf("the request is not a valid protocol buffer: %w", err)
 	}
-	// Answering before the client has ended its side would reset the stream, which some clients take for a failure.
-	if _, err := io.ReadFull(body, prefix[:1]); err == nil {
-		return outcome.Invalid.Errorf("the call has more than one message")
-	}
-	defer x.lease.Shrink(int64(cap(data)))
-	return protocol.Unmarshal(data, message, x.lease)
+	return nil
 }
 
-func (x *exchange) inferGRPC() ([][]byte, error) {
-	var message pb.Request
-	err := x.admit()
-	if err == nil {
-		err = x.receiveGRPC(&message)
+// checkSize passes on a response, unless no client could read it.
+func checkSize(pieces protocol.Pieces, err error) (protocol.Pieces, error) {
+	if size := pieces.Size(); size > math.MaxInt32 {
+		return nil, outcome.OutOfMemory.Errorf("the response has %d bytes, and a protocol buffer holds at most 2 GiB; use REST", size)
 	}
-	if err == nil {
-		x.model, err = x.server.find(message.ModelName, message.ModelVersion)
-	}
-	if err != nil {
-		return nil, err
-	}
-	request, err := protocol.DecodeProto(&message, x.lease)
-	if err != nil {
-		return nil, err
-	}
-	response, err := x.infer(request)
-	if err != nil {
-		return nil, err
-	}
-	return response.Proto()
+	return pieces, err
 }
 
-// queryGRPC answers every method but inference.
-func (x *exchange) queryGRPC(method string) ([][]byte, error) {
-	isProbe := method == "ServerLive" || method == "ServerReady"
-	if err := x.server.token.check(x.r); err != nil && !isProbe {
-		return nil, err
+// answerGRPC ends a unary call.
+func (x *exchange) answerGRPC(pieces protocol.Pieces, err error) {
+	setGRPCHeaders(x.w)
+	if err != nil { // A response with no message has its status in the headers.
+		setGRPCStatus(x.w, "", err)
+	} else if x.writeMessage(pieces) == nil {
+		setGRPCStatus(x.w, http.TrailerPrefix, nil)
 	}
-	var name pb.ModelName
-	if method == "ModelReady" || method == "ModelMetadata" {
-		if err := x.receiveGRPC(&name); err != nil {
-			return nil, err
+}
+
+func (x *exchange) writeMessage(pieces protocol.Pieces) error {
+	out := &pacedResponse{exchange: x}
+	prefix := binary.BigEndian.AppendUint32([]byte{0}, uint32(pieces.Size()))
+	for _, piece := range append([][]byte{prefix}, pieces...) {
+		if _, err := out.Write(piece); err != nil {
+			return err
 		}
-	} else if _, err := io.CopyN(io.Discard, x.r.Body, firstBuffer); err == nil {
-		return nil, outcome.Unsupported.Errorf("the server has no method %.200q that takes so long a message", method)
 	}
-	answer, err := x.server.answer(method, &name)
-	if err != nil {
-		return nil, err
-	}
-	data, err := proto.Marshal(answer)
-	return [][]byte{data}, err
+	return nil
 }
 
-func (s *Server) answer(method string, name *pb.ModelName) (proto.Message, error) {
-	switch method {
-	case "ServerLive":
-		return &pb.Answer{Yes: true}, nil
-	case "ServerReady":
-		return &pb.Answer{Yes: s.ready()}, nil
-	case "ServerMetadata":
-		return &pb.ServerMetadata{Name: serverName, Version: s.options.Version, Extensions: []string{extension}}, nil
-	case "ModelReady":
-		m, err := s.find(name.Name, name.Version)
-		return &pb.Answer{Yes: err == nil && s.modelReady(m)}, err
-	case "ModelMetadata":
-		return s.modelMetadata(name)
+// streamMessage sends one message of a stream now, unless making it has failed.
+func (x *exchange) streamMessage(pieces protocol.Pieces, err error) error {
+	if err != nil {
+		return err
 	}
-	return nil, outcome.Unsupported.Errorf("the server has no method %.200q", method)
+	if err := x.writeMessage(pieces); err != nil {
+		return err
+	}
+	if err := x.control.Flush(); err != nil {
+		return err
+	}
+	return x.control.SetWriteDeadline(time.Time{})
 }
 
-func (s *Server) modelMetadata(name *pb.ModelName) (proto.Message, error) {
-	m, err := s.find(name.Name, name.Version)
-	if err != nil {
-		return nil, err
-	}
-	signature, err := m.Signature()
-	if err != nil {
-		return nil, err
-	}
-	convert := func(descriptions []protocol.Description) (tensors []*pb.Tensor) {
-		for _, d := range descriptions {
-			tensors = append(tensors, &pb.Tensor{Name: d.Name, Datatype: d.Datatype, Shape: d.Shape})
-		}
-		return tensors
-	}
-	return &pb.ModelMetadata{
-		Name:       m.Name(),
-		Versions:   []string{protocol.Version},
-		Platform:   platform,
-		Inputs:     convert(protocol.Describe(signature.Inputs)),
-		Outputs:    convert(protocol.Describe(signature.Outputs)),
-		Properties: signature.Properties(),
-	}, nil
-}
-
-func (x *exchange) sendGRPC(pieces [][]byte, err error) {
-	size := 0
-	for _, piece := range pieces {
-		size += len(piece)
-	}
-	if err == nil && size > math.MaxInt32 {
-		err = outcome.OutOfMemory.Errorf("the response has %d bytes, and a protocol buffer holds at most 2 GiB; use REST", size)
-	}
-	header := x.w.Header()
+func setGRPCHeaders(w http.ResponseWriter) {
+	header := w.Header()
 	header.Set("Content-Type", grpcContentType)
 	header.Set("Grpc-Accept-Encoding", "gzip,deflate")
 	// A nil value keeps net/http from adding the header.
 	header["Date"] = nil
 	header["Content-Length"] = nil
-	if err != nil { // A response with no message has its status in the headers.
-		header.Set("Grpc-Status", strconv.Itoa(int(outcome.Of(err).GRPC())))
-		header.Set("Grpc-Message", percentEncode(outcome.Message(err)))
-		return
+}
+
+// setGRPCStatus puts a call's status in its headers, or with http.TrailerPrefix in its trailers.
+func setGRPCStatus(w http.ResponseWriter, prefix string, err error) {
+	w.Header().Set(prefix+"Grpc-Status", strconv.Itoa(int(outcome.Of(err).GRPC())))
+	if err != nil {
+		w.Header().Set(prefix+"Grpc-Message", percentEncode(outcome.Message(err)))
 	}
-	out := &pacedResponse{exchange: x}
-	for _, piece := range append([][]byte{binary.BigEndian.AppendUint32([]byte{0}, uint32(size))}, pieces...) {
-		if _, err := out.Write(piece); err != nil {
-			return
-		}
-	}
-	header.Set(http.TrailerPrefix+"Grpc-Status", "0")
 }
 
 // percentEncode makes any text fit for the header Grpc-Message.

@@ -3,14 +3,11 @@ package inference_test
 import (
 	"fmt"
 	"net/http"
-	"strings"
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
 	"google.golang.org/grpc/codes"
 
 	pb "github.com/ireerun/ireerun/cmd/ireerun/internal/inference/inferencepb"
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/core"
 )
 
@@ -44,9 +41,5 @@ func TestDeclaredBoundsTurnACrashIntoABadRequest(t *testing.T) {
 	}
 
 	bounded.Interface.Inputs = map[string]core.Declaration{"1": {Dims: []string{"a", "b"}}}
-	misfit := model.New(bounded, model.Limits{}, hclog.NewNullLogger())
-	defer misfit.Close()
-	if err := misfit.Load(t.Context()); err == nil || !strings.Contains(err.Error(), "models.lookup_far.inputs.1.dims: 2 dimensions") {
-		t.Errorf("got %v", err)
-	}
+	expectError(t, failureOf(t, options(bounded)), "models.lookup_far.inputs.1.dims: 2 dimensions")
 }

@@ -15,7 +15,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference"
 	pb "github.com/ireerun/ireerun/cmd/ireerun/internal/inference/inferencepb"
 )
 
@@ -112,10 +111,10 @@ const (
 var endlessLoop, shortLoop = inputs("INT32 [] [0]"), inputs("INT32 [] [5]")
 
 // startBlocked returns a server whose only instance is busy until the returned function is called.
-func startBlocked(t *testing.T, change func(*inference.Options)) (*client, <-chan reply, context.CancelFunc) {
+func startBlocked(t *testing.T, change func(*setup)) (*client, <-chan reply, context.CancelFunc) {
 	o := options(caseModel(looping))
 	o.Models[0].Spare = false
-	change(&o)
+	change(o)
 	c := start(t, o)
 	ctx, unblock := context.WithCancel(t.Context())
 	blocker := c.background(ctx, looping, endlessLoop)
@@ -127,7 +126,7 @@ func startBlocked(t *testing.T, change func(*inference.Options)) (*client, <-cha
 
 func TestTheQueueIsBounded(t *testing.T) {
 	t.Parallel()
-	c, _, unblock := startBlocked(t, func(o *inference.Options) { o.QueueDepth = 2 })
+	c, _, unblock := startBlocked(t, func(o *setup) { o.QueueDepth = 2 })
 	ctx, leave := context.WithCancel(t.Context())
 	c.background(ctx, looping, shortLoop)
 	patient := c.background(t.Context(), looping, shortLoop)
@@ -168,7 +167,7 @@ func TestDeadlines(t *testing.T) {
 
 func TestDrainFinishesWhatWasAdmitted(t *testing.T) {
 	t.Parallel()
-	c, _, unblock := startBlocked(t, func(*inference.Options) {})
+	c, _, unblock := startBlocked(t, func(*setup) {})
 	queued := c.background(t.Context(), looping, shortLoop)
 	c.awaitMetric(queuedFor, 1)
 	go c.stop()
@@ -183,7 +182,7 @@ func TestDrainFinishesWhatWasAdmitted(t *testing.T) {
 
 func TestDrainHasALimit(t *testing.T) {
 	t.Parallel()
-	c, blocker, _ := startBlocked(t, func(o *inference.Options) { o.DrainTimeout = 20 * time.Millisecond })
+	c, blocker, _ := startBlocked(t, func(o *setup) { o.DrainTimeout = 20 * time.Millisecond })
 	c.stop()
 	(<-blocker).expect(503, "drain_timeout of 20ms")
 }

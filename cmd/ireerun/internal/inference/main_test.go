@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -23,30 +24,38 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/catalog"
 	pb "github.com/ireerun/ireerun/cmd/ireerun/internal/inference/inferencepb"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/config"
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/plugins"
+	"github.com/ireerun/ireerun/sdk"
 )
 
 const (
 	cases    = "../../../../testdata/cases/"
 	features = "../../../../testdata/features/"
+	rows     = "testdata/rows.vmfb"
 	service  = "/inference.GRPCInferenceService/"
 	// far is an index at which lookup_far crashes.
 	far = 1 << 40
 )
 
+// testDrivers are those that this platform has besides the stock ones.
+var testDrivers []hal.Driver
+
 func TestMain(m *testing.M) {
 	plugins.Embed()
+	sdk.Embed(testDrivers...)
 	os.Exit(m.Run())
 }
 
 // caseModel serves a module of testdata/cases under its own name.
 func caseModel(name string) model.Config {
 	devices := []core.DeviceConfig{{Driver: "local-sync", KillTimeout: 50 * time.Millisecond}}
-	return model.Config{Name: name, Path: cases + name + ".vmfb", Runtime: core.Config{Devices: devices}, Spare: true}
+	return model.Config{Name: name, Version: 1, Model: config.Model{Path: cases + name + ".vmfb", Spare: true}, Runtime: core.Config{Devices: devices}}
 }
 
 func featureModel(file, function string) model.Config {
@@ -55,11 +64,50 @@ func featureModel(file, function string) model.Config {
 	return c
 }
 
-func options(models ...model.Config) inference.Options {
-	return inference.Options{Models: models, Version: "test", Logger: hclog.NewNullLogger(), Serve: config.Serve{
+// setup is a server's options, with models that stay as they are unless it is given another Source.
+type setup struct {
+	inference.Options
+	Models []model.Config
+	// optional are the names of those that the server may go without.
+	optional []string
+}
+
+func options(models ...model.Config) *setup {
+	o := &setup{Models: models}
+	o.Options = inference.Options{Source: o, Version: "test", Logger: hclog.NewNullLogger(), Serve: config.Serve{
 		HTTP: "127.0.0.1:0", GRPC: "127.0.0.1:0", QueueDepth: 64, MaxRequestSize: 4 << 20, MaxRequestMemory: 16 << 20,
 		RequestTimeout: 30 * time.Second, ClientTimeout: 10 * time.Second, DrainTimeout: 10 * time.Second,
 	}}
+	return o
+}
+
+func (o *setup) Reread() error { return nil }
+
+func (o *setup) Scan() (entries []catalog.Entry, _ error) {
+	for _, c := range o.Models {
+		entries = append(entries, catalog.Entry{
+			Name: c.Name, Optional: slices.Contains(o.optional, c.Name), Keep: 1, Versions: []catalog.Version{{Config: c}},
+		})
+	}
+	return entries, nil
+}
+
+// failureOf returns why a server does not start.
+func failureOf(t *testing.T, o *setup) error {
+	server, err := inference.Listen(o.Options)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	return server.Run(ctx, stop)
+}
+
+func expectError(t testing.TB, err error, texts ...string) {
+	t.Helper()
+	if err == nil || !containsAll(err.Error(), texts) {
+		t.Errorf("got %v, want %q", err, texts)
+	}
 }
 
 // client talks to a server that a test has started.
@@ -81,12 +129,12 @@ func connect(t testing.TB, address, rpcTarget string) *client {
 	return c
 }
 
-func start(t *testing.T, o inference.Options) *client {
+func start(t *testing.T, o *setup) *client {
 	t.Helper()
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
 		t.Skip("the kernels in testdata are compiled for Linux on x86-64")
 	}
-	server := must(inference.Listen(o))(t)
+	server := must(inference.Listen(o.Options))(t)
 	ctx, cancel := context.WithCancel(context.Background())
 	loaded, ended := make(chan struct{}), make(chan error, 1)
 	go func() { ended <- server.Run(ctx, func() { close(loaded) }) }()

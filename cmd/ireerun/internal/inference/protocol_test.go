@@ -38,7 +38,7 @@ func TestREST(t *testing.T) {
 
 	c.get("/v2/health/live").expect(200, `"live":true`)
 	c.get("/v2/health/ready").expect(200, `"ready":true`)
-	c.get("/v2").expect(200, `"name":"ireerun"`, `"version":"test"`, `"extensions":["binary_tensor_data"]`)
+	c.get("/v2").expect(200, `"name":"ireerun"`, `"version":"test"`, `"extensions":["binary_tensor_data",`)
 	c.get("/v2/").expect(200)
 	c.get("/v2/models/pair/versions/1/ready").expect(200, `"name":"pair"`, `"ready":true`)
 	c.get("/v2/models/pair").expect(200, `"platform":"iree_vmfb"`, `{"name":"input1","datatype":"FP32","shape":[-1]}`)
@@ -134,7 +134,9 @@ func TestGRPC(t *testing.T) {
 	}
 	for method, want := range map[string]proto.Message{
 		"ServerLive": &pb.Answer{Yes: true}, "ServerReady": &pb.Answer{Yes: true}, "ModelReady": &pb.Answer{Yes: true},
-		"ServerMetadata": &pb.ServerMetadata{Name: "ireerun", Version: "test", Extensions: []string{"binary_tensor_data"}},
+		"ServerMetadata": &pb.ServerMetadata{Name: "ireerun", Version: "test", Extensions: []string{
+			"binary_tensor_data", "model_configuration", "model_repository", "sequence", "sequence(string_id)", "statistics",
+		}},
 		"ModelMetadata": &pb.ModelMetadata{
 			Name: "empty_input", Versions: []string{"1"}, Platform: "iree_vmfb", Inputs: description("input0"), Outputs: description("output0"),
 		},
@@ -144,7 +146,7 @@ func TestGRPC(t *testing.T) {
 			t.Errorf("%s: got %v, %v; want %v", method, got, err, want)
 		}
 	}
-	expectCode(t, c.rpc.Invoke(t.Context(), service+"ModelConfig", &pb.ModelName{}, &pb.Answer{}), codes.Unimplemented, "ModelConfig")
+	expectCode(t, c.rpc.Invoke(t.Context(), service+"TraceSetting", &pb.ModelName{}, &pb.Answer{}), codes.Unimplemented, "TraceSetting")
 
 	floats := func(count int64, contents ...float32) *pb.Request {
 		return &pb.Request{ModelName: "empty_input", Id: "é", Inputs: []*pb.Tensor{

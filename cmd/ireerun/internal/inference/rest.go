@@ -32,8 +32,14 @@ func (s *Server) restHandler() http.Handler {
 	for _, path := range []string{"/v2/models/{name}", "/v2/models/{name}/versions/{version}"} {
 		mux.HandleFunc("GET "+path, s.guarded(s.restModelMetadata))
 		mux.HandleFunc("GET "+path+"/ready", s.guarded(s.restModelReady))
+		mux.HandleFunc("GET "+path+"/config", s.guarded(s.restConfig))
+		mux.HandleFunc("GET "+path+"/stats", s.guarded(s.restStatistics))
 		mux.HandleFunc("POST "+path+"/infer", s.restInfer)
 	}
+	mux.HandleFunc("GET /v2/models/stats", s.guarded(s.restAllStatistics))
+	mux.HandleFunc("POST /v2/repository/index", s.guarded(s.restIndex))
+	mux.HandleFunc("POST /v2/repository/models/{name}/load", s.guarded(s.restControl(true)))
+	mux.HandleFunc("POST /v2/repository/models/{name}/unload", s.guarded(s.restControl(false)))
 	mux.HandleFunc("/", s.guarded(func(w http.ResponseWriter, r *http.Request) error { return noRoute(mux, w, r) }))
 
 	// A web page may post to a loopback port, and a call can change a model's state.
@@ -69,7 +75,7 @@ func (s *Server) guarded(handle func(http.ResponseWriter, *http.Request) error) 
 	}
 }
 
-func writeJSON(w http.ResponseWriter, code int, value object) {
+func writeJSON(w http.ResponseWriter, code int, value any) {
 	text, _ := json.Marshal(value) // Every value is made of strings, numbers and booleans.
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -99,34 +105,28 @@ func writeReadiness(w http.ResponseWriter, ready bool, value object) {
 }
 
 func (s *Server) restServerMetadata(w http.ResponseWriter, _ *http.Request) error {
-	writeJSON(w, http.StatusOK, object{"name": serverName, "version": s.options.Version, "extensions": []string{extension}})
+	writeJSON(w, http.StatusOK, object{"name": serverName, "version": s.options.Version, "extensions": extensions})
 	return nil
 }
 
-func (s *Server) modelOf(r *http.Request) (*served, error) {
-	return s.find(r.PathValue("name"), r.PathValue("version"))
-}
-
 func (s *Server) restModelReady(w http.ResponseWriter, r *http.Request) error {
-	m, err := s.modelOf(r)
-	if err == nil {
-		writeReadiness(w, s.modelReady(m), object{"name": m.Name()})
+	served, m, err := s.find(r.PathValue("name"), r.PathValue("version"))
+	if outcome.Of(err) == outcome.NotFound {
+		return err
 	}
-	return err
+	writeReadiness(w, s.modelReady(m), object{"name": served.Name})
+	return nil
 }
 
 func (s *Server) restModelMetadata(w http.ResponseWriter, r *http.Request) error {
-	m, err := s.modelOf(r)
+	served, m, err := s.find(r.PathValue("name"), r.PathValue("version"))
 	if err != nil {
 		return err
 	}
-	signature, err := m.Signature()
-	if err != nil {
-		return err
-	}
+	signature := m.Signature()
 	writeJSON(w, http.StatusOK, object{
 		"name":     m.Name(),
-		"versions": []string{protocol.Version},
+		"versions": versionsOf(served),
 		"platform": platform,
 		"inputs":   protocol.Describe(signature.Inputs),
 		"outputs":  protocol.Describe(signature.Outputs),
@@ -155,12 +155,18 @@ func (s *Server) restInfer(w http.ResponseWriter, r *http.Request) {
 func (x *exchange) receiveREST() ([]byte, error) {
 	err := x.admit()
 	if err == nil {
-		x.model, err = x.server.modelOf(x.r)
+		x.served, err = x.server.models.Find(x.r.PathValue("name"))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return x.receive(&pacedBody{exchange: x}, x.r.ContentLength, x.r.Header.Get("Content-Encoding"))
+	length := x.r.ContentLength
+	in := incoming{length: length, limit: x.server.options.MaxRequestSize, encoding: x.r.Header.Get("Content-Encoding"), needs: length}
+	if x.r.Header.Get(jsonLengthHeader) == "" {
+		in.needs += length / 4 // That is what floats take once they are decoded.
+	}
+	body := &pacedBody{exchange: x}
+	return body.receive(body, in)
 }
 
 // refuseUnread answers a request whose body may still be on its way.
@@ -190,7 +196,14 @@ func (x *exchange) inferREST(body []byte) (*protocol.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	return x.infer(request)
+	if length == len(body) { // No tensor shares its memory.
+		x.lease.Shrink(int64(cap(body)))
+	}
+	pending, err := x.submit(x.r.PathValue("version"), request)
+	if err != nil {
+		return nil, err
+	}
+	return pending.Wait()
 }
 
 func (x *exchange) sendREST(response *protocol.Response) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -21,6 +22,8 @@ const (
 	firstBuffer = 16 << 10
 	// inflaterSize is an upper bound on a decompressor's own memory.
 	inflaterSize = 64 << 10
+	// reserveTime is how long a client may take over a stride and still keep memory reserved for the rest of its request.
+	reserveTime = 500 * time.Millisecond
 	// discardTime is how long the rest of a refused request is read.
 	discardTime = 2 * time.Second
 )
@@ -31,6 +34,8 @@ type pacedBody struct {
 	moved int
 	// err keeps a deadline from being set after the end, when its passing would be taken for the client's leaving.
 	err error
+	// lapse gives back the reserved memory. It is nil if there is none.
+	lapse *time.Timer
 }
 
 func (b *pacedBody) Read(p []byte) (n int, _ error) {
@@ -42,11 +47,24 @@ func (b *pacedBody) Read(p []byte) (n int, _ error) {
 			return 0, context.Cause(b.ctx)
 		}
 		b.moved = 0
-		_ = b.control.SetReadDeadline(time.Now().Add(b.server.options.ClientTimeout)) // The read reports a closed connection.
+		b.renewReadDeadline()
+		if b.lapse != nil {
+			b.lapse.Reset(reserveTime)
+		}
 	}
 	n, b.err = b.r.Body.Read(p)
 	b.moved += n
 	return n, b.err
+}
+
+func (x *exchange) renewReadDeadline() {
+	_ = x.control.SetReadDeadline(time.Now().Add(x.server.options.ClientTimeout)) // The read reports a closed connection.
+}
+
+// liftDeadlines is for a call that may rightly last long. Later reads and writes report a closed connection.
+func liftDeadlines(control *http.ResponseController) {
+	_ = control.SetReadDeadline(time.Time{})
+	_ = control.SetWriteDeadline(time.Time{})
 }
 
 // pacedResponse is the same for a response.
@@ -69,33 +87,41 @@ func (r *pacedResponse) Write(p []byte) (written int, err error) {
 	return written, err
 }
 
-// receive reads a message of the declared length, or of any if that is negative, and decompresses it.
-func (x *exchange) receive(body io.Reader, length int64, encoding string) ([]byte, error) {
-	limit := x.server.options.MaxRequestSize
-	if length > limit {
-		return nil, x.tooLarge("")
+// incoming describes a message that is to be read.
+type incoming struct {
+	// length is negative if it is not declared. limit bounds it, both as sent and once decompressed.
+	length, limit int64
+	encoding      string
+	// needs is the memory that the message is expected to take, as sent and as decoded.
+	needs int64
+}
+
+// receive reads a message from a part of the body, and decompresses it.
+func (b *pacedBody) receive(part io.Reader, in incoming) ([]byte, error) {
+	if in.length > in.limit {
+		return nil, b.tooLarge("")
 	}
-	wire := &io.LimitedReader{R: body, N: limit + 1}
-	source, err := x.decompress(wire, encoding)
+	wire := &io.LimitedReader{R: part, N: in.limit + 1}
+	source, err := b.decompress(wire, in.encoding)
 	when := ""
 	if source != io.Reader(wire) {
-		length = -1
+		in.length = -1
 		when = " once decompressed"
 	}
-	var data []byte
-	if length < 0 {
-		length = limit
+	if in.length < 0 {
+		in.length = in.limit
 	}
+	var data []byte
 	if err == nil {
-		data, err = x.readUpTo(source, length+1)
+		data, err = b.readUpTo(source, in.length+1, in.needs)
 	}
 	switch {
 	case wire.N == 0:
-		return nil, x.tooLarge("")
-	case int64(len(data)) > limit:
-		return nil, x.tooLarge(when)
+		return nil, b.tooLarge("")
+	case int64(len(data)) > in.limit:
+		return nil, b.tooLarge(when)
 	case err != nil:
-		return nil, x.explainRead(err)
+		return nil, b.explainRead(err)
 	}
 	return data, nil
 }
@@ -122,20 +148,40 @@ func (x *exchange) decompress(source io.Reader, encoding string) (io.Reader, err
 	return nil, outcome.Unsupported.Errorf("the encoding %.40q is not gzip or deflate", encoding)
 }
 
-// readUpTo charges memory as the bytes arrive, so that a client cannot hold more than a few times what it has sent.
-func (x *exchange) readUpTo(source io.Reader, most int64) ([]byte, error) {
+// reserve sets aside the memory for a whole message, so that it is refused now or not at all.
+// A client that falls behind loses that, and then holds only what readUpTo has taken.
+func (b *pacedBody) reserve(size int64) error {
+	if b.err != nil {
+		return nil // All has arrived.
+	}
+	_ = b.control.SetReadDeadline(time.Time{}) // The wait is not the client's doing.
+	err := b.lease.Reserve(b.ctx, size)
+	b.renewReadDeadline()
+	b.lapse = time.AfterFunc(reserveTime, b.lease.Unreserve)
+	return err
+}
+
+// readUpTo allocates as the bytes arrive, so that a slow client cannot hold more than a few times what it has sent.
+// It reserves what the message needs once the first buffer is full.
+func (b *pacedBody) readUpTo(source io.Reader, most, needs int64) ([]byte, error) {
+	defer func() {
+		if b.lapse != nil {
+			b.lapse.Stop()
+		}
+	}()
 	var data []byte
 	for int64(len(data)) < most {
 		if len(data) == cap(data) {
-			size := most
-			for size > max(4*int64(len(data)), firstBuffer) {
-				size = (size + 3) / 4 // Counting down makes the last step a whole one, which keeps the peak low.
+			if len(data) > 0 && b.lapse == nil && needs > stride {
+				if err := b.reserve(needs + 1 - int64(len(data))); err != nil {
+					return nil, err
+				}
 			}
-			if err := x.lease.Grow(size); err != nil {
+			var err error
+			data, err = b.enlarge(data, most)
+			if err != nil {
 				return nil, err
 			}
-			data = append(make([]byte, 0, size), data...)
-			x.lease.Shrink(int64(len(data)))
 		}
 		n, err := source.Read(data[len(data):cap(data)])
 		data = data[:len(data)+n]
@@ -147,6 +193,20 @@ func (x *exchange) readUpTo(source io.Reader, most int64) ([]byte, error) {
 		}
 	}
 	return data, nil
+}
+
+// enlarge returns a full buffer's bytes in one that is about four times as large, and at most most.
+func (x *exchange) enlarge(data []byte, most int64) ([]byte, error) {
+	held := int64(len(data))
+	size := most
+	for size > max(4*held, firstBuffer) {
+		size = (size + 3) / 4 // Counting down makes the last step a whole one, which keeps the peak low.
+	}
+	if err := x.lease.Grow(size - held); err != nil {
+		return nil, err
+	}
+	defer x.lease.Discard(held)
+	return append(make([]byte, 0, size), data...), nil
 }
 
 func (x *exchange) explainRead(err error) error {

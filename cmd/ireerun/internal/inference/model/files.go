@@ -1,32 +1,55 @@
 package model
 
 import (
-	"errors"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/internal/paramfile"
 )
 
-// statFiles describes the module and its weights, with nil for a file that cannot be read. Loading reports those.
-func (m *Model) statFiles() []os.FileInfo {
-	paths := []string{m.config.Path}
-	for _, p := range m.config.Parameters {
+// Files describes what a version is loaded from, at one moment. It has nil for a file that cannot be read.
+type Files []os.FileInfo
+
+// Files looks at the module or model file, and its weights.
+func (c Config) Files() Files {
+	paths := append([]string{c.Path}, c.externalData()...)
+	for _, p := range c.Parameters {
 		paths = append(paths, p.Path)
 		for _, shard := range shardsOf(p.Path) {
 			paths = append(paths, shard.Path)
 		}
 	}
-	for _, path := range paramfile.Beside(m.config.Path) {
+	for _, path := range paramfile.Beside(c.Path) {
 		if _, err := paramfile.ReadStamp(path); err == nil { // Loading ignores any other.
 			paths = append(paths, path)
 		}
 	}
-	files := make([]os.FileInfo, len(paths))
+	files := make(Files, len(paths))
 	for i, path := range paths {
 		files[i], _ = os.Stat(path)
 	}
 	return files
+}
+
+// externalData returns the files that a model file may keep its weights in: all in a folder of its own,
+// or else those whose names begin with its own, as in model.onnx.data.
+func (c Config) externalData() []string {
+	if !compile.IsModel(c.Path) {
+		return nil
+	}
+	folder, name := filepath.Split(c.Path)
+	entries, _ := os.ReadDir(filepath.Clean(folder)) // Loading reports a folder that cannot be read.
+	var paths []string
+	for _, entry := range entries {
+		isOwn := c.Folder != "" || strings.HasPrefix(entry.Name(), name)
+		if isOwn && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+			paths = append(paths, filepath.Join(folder, entry.Name()))
+		}
+	}
+	return paths
 }
 
 // shardsOf returns nothing unless path is the index of a sharded model.
@@ -44,17 +67,12 @@ func shardsOf(path string) []paramfile.Shard {
 	return shards
 }
 
-// checkFiles keeps the spare from serving another model than the other instances do.
-func (m *Model) checkFiles() error {
-	if !slices.EqualFunc(m.files, m.statFiles(), sameFile) {
-		return errors.New("the model's files have been replaced since it was loaded; restart the server")
-	}
-	return nil
-}
+// Same reports whether no file has changed between two moments.
+func (f Files) Same(other Files) bool { return slices.EqualFunc(f, other, sameFile) }
 
 func sameFile(a, b os.FileInfo) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return os.SameFile(a, b) && a.ModTime().Equal(b.ModTime())
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
 }

@@ -22,16 +22,16 @@ func TestAReplacedShardIsNoticedAndAMissingFileIsNoChange(t *testing.T) {
 	replace("m.vmfb", "")
 	replace("index.json", `{"weight_map": {"a": "shard"}}`)
 	replace("shard", "old")
-	m := &Model{config: Config{
+	c := Config{Model: config.Model{
 		Path:       filepath.Join(folder, "m.vmfb"),
 		Parameters: []config.Parameters{{Path: filepath.Join(folder, "index.json")}, {Path: filepath.Join(folder, "missing.irpa")}},
 	}}
-	m.files = m.statFiles()
-	if err := m.checkFiles(); err != nil {
-		t.Errorf("with no change: %v", err)
+	before := c.Files()
+	if !before.Same(c.Files()) {
+		t.Error("a change was seen where there was none")
 	}
 	replace("shard", "new")
-	if m.checkFiles() == nil {
+	if before.Same(c.Files()) {
 		t.Error("the new shard went unnoticed")
 	}
 }
@@ -43,18 +43,18 @@ func TestOnlyStampedWeightsBesideTheModuleAreWatched(t *testing.T) {
 	}
 	folder := t.TempDir()
 	path := filepath.Join(folder, "m.irpa")
-	m := &Model{config: Config{Path: filepath.Join(folder, "m.vmfb")}}
-	m.files = m.statFiles()
+	c := Config{Model: config.Model{Path: filepath.Join(folder, "m.vmfb")}}
+	before := c.Files()
 	if err := os.WriteFile(path, weights, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := m.checkFiles(); err != nil {
-		t.Errorf("with a file that loading ignores: %v", err)
+	if !before.Same(c.Files()) {
+		t.Error("a file that loading ignores was taken for a change")
 	}
 	if err := paramfile.Stamp(path, paramfile.Digest{}, nil); err != nil {
 		t.Fatal(err)
 	}
-	if m.checkFiles() == nil {
+	if before.Same(c.Files()) {
 		t.Error("the new weights went unnoticed")
 	}
 }

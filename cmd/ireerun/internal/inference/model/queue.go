@@ -1,38 +1,9 @@
 package model
 
 import (
-	"context"
 	"slices"
 	"time"
-
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/budget"
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 )
-
-// job is a request on its way through a model.
-type job struct {
-	ctx     context.Context
-	args    []any
-	wanted  []protocol.Selection
-	lease   *budget.Lease
-	stateID int64
-
-	client *client
-	// slow is set once the job has run too long on the spare.
-	slow    bool
-	retries int
-
-	// These are set before done is closed. hold is how long the answer is to be held back.
-	outputs []protocol.Tensor
-	hold    time.Duration
-	err     error
-	done    chan struct{}
-}
-
-func (j *job) finish(err error) {
-	j.err = err
-	close(j.done)
-}
 
 // client has the jobs that came from one address, oldest first.
 type client struct {
@@ -69,23 +40,39 @@ func (q *queue) push(name string, j *job) {
 	q.length++
 }
 
-// pop returns the next job, or nil. Each must be followed by charge.
-func (q *queue) pop(quickOnly bool) *job {
+// all yields the waiting jobs.
+func (q *queue) all(yield func(*job) bool) {
+	for _, c := range q.clients {
+		for _, j := range c.waiting {
+			if !yield(j) {
+				return
+			}
+		}
+	}
+}
+
+// pop takes the next job that may run, or returns nil.
+func (q *queue) pop(mayRun func(*job) bool) *job {
 	var next *job
 	for _, c := range q.clients {
-		i := slices.IndexFunc(c.waiting, func(j *job) bool { return !quickOnly || !j.slow })
+		i := slices.IndexFunc(c.waiting, mayRun)
 		if i >= 0 && (next == nil || c.used < next.client.used) {
 			next = c.waiting[i]
 		}
 	}
 	if next != nil {
-		q.remove(next)
-		next.client.running++
+		q.take(next)
 	}
 	return next
 }
 
-// putBack gives a job that was popped the next turn of its client.
+// take removes a waiting job in order to run it. Each must be followed by charge.
+func (q *queue) take(j *job) {
+	q.remove(j)
+	j.client.running++
+}
+
+// putBack gives a job that was taken the next turn of its client.
 func (q *queue) putBack(j *job) {
 	j.client.waiting = slices.Insert(j.client.waiting, 0, j)
 	q.length++
@@ -101,7 +88,7 @@ func (q *queue) remove(j *job) bool {
 	return i >= 0
 }
 
-// charge charges a client for a job that was popped, and forgets the idle clients that are within their share.
+// charge charges a client for a job that was taken, and forgets the idle clients that are within their share.
 func (q *queue) charge(c *client, took time.Duration) {
 	c.used += took
 	c.running--
@@ -142,15 +129,4 @@ func (q *queue) evictFor(name string) *job {
 	j := longest[len(longest)-1]
 	q.remove(j)
 	return j
-}
-
-// failAll ends every waiting job.
-func (q *queue) failAll(err error) {
-	for _, c := range q.clients {
-		for _, j := range c.waiting {
-			j.finish(err)
-		}
-		c.waiting = nil
-	}
-	q.length = 0
 }

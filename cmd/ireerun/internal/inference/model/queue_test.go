@@ -6,6 +6,8 @@ import (
 	"time"
 )
 
+var ordinary, standIn = &instance{}, &instance{isSpare: true}
+
 func TestClientsGetEqualTimeNotEqualTurns(t *testing.T) {
 	var q queue
 	costs := map[string]time.Duration{"crasher": 100 * time.Millisecond, "good": time.Millisecond}
@@ -21,7 +23,7 @@ func TestClientsGetEqualTimeNotEqualTurns(t *testing.T) {
 	submit("good")
 	submit("good")
 	for range 2000 {
-		j := q.pop(false)
+		j := q.pop(ordinary.mayRun)
 		name := names[j]
 		q.charge(j.client, costs[name])
 		used[name] += costs[name]
@@ -52,7 +54,7 @@ func TestTheSpareSkipsSlowJobs(t *testing.T) {
 	slow, quick := &job{slow: true}, &job{}
 	q.push("a", slow)
 	q.push("a", quick)
-	if q.pop(true) != quick || q.pop(true) != nil || q.pop(false) != slow {
+	if q.pop(standIn.mayRun) != quick || q.pop(standIn.mayRun) != nil || q.pop(ordinary.mayRun) != slow {
 		t.Error("the jobs came in the wrong order")
 	}
 }
@@ -62,7 +64,7 @@ func TestPassingClientsAreForgotten(t *testing.T) {
 	q.push("regular", &job{slow: true})
 	for i := range 1000 {
 		q.push(fmt.Sprint(i), &job{})
-		q.charge(q.pop(true).client, time.Hour>>min(i, 30))
+		q.charge(q.pop(standIn.mayRun).client, time.Hour>>min(i, 30))
 	}
 	if len(q.clients) > maxIdleClients+2 {
 		t.Errorf("%d clients are remembered", len(q.clients))

@@ -3,7 +3,6 @@ package model
 import (
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/ireerun/ireerun/core"
@@ -31,13 +30,6 @@ type spare struct {
 	// started is set from the start of its loading until it is dismissed.
 	started            bool
 	lastUsed, failedAt time.Time
-	// alarm dispatches again when the busy instances will count as stuck.
-	alarm *time.Timer
-
-	// retiredMu guards retired, the figures of earlier spares. It is held while a spare is dismissed, so that Stats
-	// counts each exactly once, and it is taken before Model.mu.
-	retiredMu sync.Mutex
-	retired   []DeviceStats
 }
 
 // stuckAfterLocked returns how long an instance must be busy to count as stuck.
@@ -54,20 +46,14 @@ func (m *Model) useSpareLocked() {
 	var wait time.Duration
 	for _, inst := range m.instances {
 		if !inst.slow {
-			wait = max(wait, m.stuckAfterLocked()-time.Since(inst.busySince))
+			wait = max(wait, max(m.stuckAfterLocked(), inst.batchLimit)-time.Since(inst.busySince))
 		}
 	}
 	s := &m.spare
 	switch {
 	case m.ctx.Err() != nil:
-	case wait > 0 && s.alarm != nil:
-		s.alarm.Reset(wait)
 	case wait > 0:
-		s.alarm = time.AfterFunc(wait, func() {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			m.dispatchLocked()
-		})
+		m.dispatchInLocked(wait)
 	case s.instance != nil && s.instance.idle():
 		s.lastUsed = time.Now()
 		m.assignLocked(s.instance)
@@ -78,20 +64,13 @@ func (m *Model) useSpareLocked() {
 }
 
 func (m *Model) runSpare() {
-	m.logger.Warn("every instance is stuck, so a spare one starts")
-	config := m.config.Runtime
-	config.Devices = spareDevices(config.Devices)
-	inst, err := m.open(m.ctx, config)
-	if err == nil {
-		defer inst.runtime.Close()
-		err = m.checkFiles()
-	}
+	inst, err := m.openSpare()
 	m.mu.Lock()
 	if err != nil {
 		m.spare.started = false
 		m.spare.failedAt = time.Now()
 		m.mu.Unlock()
-		m.logger.Warn("the spare instance did not start", "error", err)
+		m.logger.Warn("every instance is stuck, and a spare one cannot start", "error", err)
 		return
 	}
 	inst.isSpare = true
@@ -99,27 +78,37 @@ func (m *Model) runSpare() {
 	m.spare.lastUsed = time.Now()
 	m.dispatchLocked()
 	m.mu.Unlock()
+	m.logger.Warn("every instance is stuck, so a spare one has started")
 	m.work(inst)
+	m.family.close(inst)
+}
+
+func (m *Model) openSpare() (*instance, error) {
+	config := m.config.Runtime
+	if err := m.instances[0].checkRoom(config.Devices); err != nil {
+		return nil, err
+	}
+	config.Devices = spareDevices(config.Devices)
+	inst, err := m.open(m.ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if !m.files.Same(m.config.Files()) { // It would serve another model than the other instances do.
+		m.family.close(inst)
+		return nil, errors.New("the model's files have been replaced since it was loaded; send SIGHUP to load them")
+	}
+	return inst, nil
 }
 
 // dismissSpare reports whether the spare has gone unused for long enough, and if so takes it out of service.
 func (m *Model) dismissSpare() bool {
-	s := &m.spare
-	s.retiredMu.Lock()
-	defer s.retiredMu.Unlock()
 	m.mu.Lock()
-	inst := s.instance
-	unused := inst.idle() && time.Since(s.lastUsed) > spareLinger
+	defer m.mu.Unlock()
+	s := &m.spare
+	unused := s.instance.idle() && time.Since(s.lastUsed) > spareLinger
 	if unused {
 		s.instance = nil
 		s.started = false
-	}
-	m.mu.Unlock()
-	if unused {
-		s.retired = inst.addStats(s.retired)
-		for i := range s.retired {
-			s.retired[i].MemoryInUse = 0
-		}
 	}
 	return unused
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
 
@@ -37,6 +38,12 @@ const (
 	// Count is the number of outcomes.
 	Count
 )
+
+// Tally counts requests by how they ended.
+type Tally [Count]atomic.Int64
+
+// Counters has a tally for each protocol.
+type Counters struct{ HTTP, GRPC Tally }
 
 // statusClientLeft is what proxies log for a request whose client has gone.
 const statusClientLeft = 499

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
-	"strconv"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/budget"
 	"github.com/ireerun/ireerun/core"
@@ -33,21 +32,6 @@ type jsonInput struct {
 }
 
 type jsonParameters map[string]json.RawMessage
-
-func (p jsonParameters) whole(name string) (int64, bool) {
-	if p[name] == nil {
-		return 0, true
-	}
-	value, err := strconv.ParseInt(string(p[name]), 10, 64)
-	return value, err == nil
-}
-
-func (p jsonParameters) flag(name string, otherwise bool) (bool, error) {
-	if p[name] != nil && json.Unmarshal(p[name], &otherwise) != nil {
-		return false, invalid("the parameter %s must be true or false", name)
-	}
-	return otherwise, nil
-}
 
 // DecodeJSON reads a REST request: its JSON, and the bytes that follow that. The tensors may share raw's memory.
 func DecodeJSON(text, raw []byte, lease *budget.Lease) (*Request, error) {
@@ -106,19 +90,19 @@ func explainJSON(err error) error {
 func (m *jsonRequest) options() (*Request, error) {
 	request := &Request{ID: m.ID}
 	var err error
-	request.Binary, err = m.Parameters.flag("binary_data_output", false)
+	request.Binary, err = parameters(m.Parameters.value).flag("binary_data_output", false)
 	if err != nil {
 		return nil, err
 	}
 	for _, output := range m.Outputs {
-		binary, err := output.Parameters.flag("binary_data", request.Binary)
+		binary, err := parameters(output.Parameters.value).flag("binary_data", request.Binary)
 		err = errors.Join(err, refuseExtensions(output.Parameters))
 		if err != nil {
 			return nil, about("output", output.Name, err)
 		}
 		request.Outputs = append(request.Outputs, Tensor{Name: output.Name, Binary: binary})
 	}
-	return request, request.setNumbers(m.Parameters.whole)
+	return request, request.setParameters(m.Parameters.value)
 }
 
 // jsonSource is where the inputs' elements are. Each array, and each raw byte, is read once.
@@ -143,7 +127,7 @@ func (s *jsonSource) read(input jsonInput) (core.Array, error) {
 	case isRaw == (input.Data != nil):
 		return core.Array{}, invalid("give either data or the parameter binary_data_size")
 	case isRaw:
-		return s.readRaw(tensor, input.Parameters)
+		return s.readRaw(tensor, input.Parameters.value)
 	}
 	i := input.Data.Array
 	if i == nil || *i < 0 || *i >= len(s.arrays) || s.arrays[*i] == nil {
@@ -154,8 +138,8 @@ func (s *jsonSource) read(input jsonInput) (core.Array, error) {
 	return tensor.withText(text, s.lease)
 }
 
-func (s *jsonSource) readRaw(tensor declared, parameters jsonParameters) (core.Array, error) {
-	size, isWhole := parameters.whole("binary_data_size")
+func (s *jsonSource) readRaw(tensor declared, p parameters) (core.Array, error) {
+	size, isWhole := p.whole("binary_data_size")
 	if !isWhole || size < 0 {
 		return core.Array{}, invalid("binary_data_size must be a whole number of bytes")
 	}

@@ -24,7 +24,7 @@ func (r *Response) RawSize() (size int, found bool) {
 func (r *Response) WriteJSON(w io.Writer) (int, error) {
 	e := jsonWriter{w: w, text: make([]byte, 0, 512)}
 	e.quoted(`{"model_name":`, r.Model)
-	e.literal(`,"model_version":"` + Version + `"`)
+	e.quoted(`,"model_version":`, r.Version)
 	e.quoted(`,"id":`, r.ID)
 	if r.StateID != 0 {
 		e.number(`,"parameters":{"`+stateParameter+`":`, r.StateID)

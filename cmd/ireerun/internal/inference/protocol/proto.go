@@ -1,9 +1,9 @@
 package protocol
 
 import (
-	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -18,22 +18,69 @@ import (
 // Upper bounds on the memory of one decoded message, and of one other field, apart from their content.
 const messageWeight, fieldWeight = 512, 48
 
+// rawInputField is the number of Request.raw_input_contents.
+const rawInputField = 7
+
 // maxMessages bounds the tensors and parameters of a request, each of which is slow to decode for its size.
 const maxMessages = 1 << 14
 
-// Unmarshal reads a gRPC message, once the memory that it will take has been charged to lease.
-func Unmarshal(data []byte, message proto.Message, lease *budget.Lease) error {
+// UnmarshalRequest reads an inference's message, once the memory that it will take has been charged to lease.
+// Its raw_input_contents share data's memory, and are not charged.
+func UnmarshalRequest(data []byte, lease *budget.Lease) (*pb.Request, error) {
+	var raw, others [][]byte
+	// The other fields are in runs between the raw ones.
+	start := 0
+	for at := 0; at < len(data); {
+		number, wireType, length := protowire.ConsumeField(data[at:])
+		if length < 0 {
+			return nil, notProto(protowire.ParseError(length))
+		}
+		if number == rawInputField && wireType == protowire.BytesType {
+			if len(raw) == maxMessages {
+				return nil, tooManyMessages()
+			}
+			raw = append(raw, contentOf(data[at:]))
+			others = append(others, data[start:at])
+			start = at + length
+		}
+		at += length
+	}
+	if err := lease.Grow(int64(len(raw)) * fieldWeight); err != nil {
+		return nil, err
+	}
+	message := &pb.Request{RawInputContents: raw}
+	return message, merge(append(others, data[start:]), message, lease)
+}
+
+// contentOf returns the content of the valid field of bytes that data starts with.
+func contentOf(data []byte) []byte {
+	_, _, tag := protowire.ConsumeTag(data)
+	content, _ := protowire.ConsumeBytes(data[tag:])
+	return slices.Clip(content)
+}
+
+// merge adds runs of fields to a message.
+func merge(runs [][]byte, message proto.Message, lease *budget.Lease) error {
+	runs = slices.DeleteFunc(runs, func(run []byte) bool { return len(run) == 0 })
 	var s weigher
-	if err := s.weigh(data, message.ProtoReflect().Descriptor()); err != nil {
-		return err
+	for _, run := range runs {
+		if err := s.weigh(run, message.ProtoReflect().Descriptor()); err != nil {
+			return err
+		}
 	}
 	if err := lease.Grow(s.bytes); err != nil {
 		return err
 	}
-	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, message); err != nil {
-		return notProto(err)
+	for _, run := range runs {
+		if err := (proto.UnmarshalOptions{Merge: true, DiscardUnknown: true}).Unmarshal(run, message); err != nil {
+			return notProto(err)
+		}
 	}
 	return nil
+}
+
+func tooManyMessages() error {
+	return outcome.TooLarge.Errorf("the request has more than %d tensors and parameters", maxMessages)
 }
 
 func notProto(err error) error { return invalid("the request is not a valid protocol buffer: %w", err) }
@@ -46,7 +93,7 @@ func (s *weigher) weigh(data []byte, message protoreflect.MessageDescriptor) err
 	s.bytes += messageWeight
 	s.messages++
 	if s.messages > maxMessages {
-		return outcome.TooLarge.Errorf("the request has more than %d tensors and parameters", maxMessages)
+		return tooManyMessages()
 	}
 	for len(data) > 0 {
 		number, wireType, length := protowire.ConsumeField(data)
@@ -55,8 +102,7 @@ func (s *weigher) weigh(data []byte, message protoreflect.MessageDescriptor) err
 		}
 		s.bytes += fieldWeight
 		if field := message.Fields().ByNumber(number); field != nil && wireType == protowire.BytesType {
-			_, _, tag := protowire.ConsumeTag(data)
-			content, _ := protowire.ConsumeBytes(data[tag:])
+			content := contentOf(data)
 			if field.Message() == nil {
 				s.bytes += contentWeight(field.Kind(), content)
 			} else if err := s.weigh(content, field.Message()); err != nil {
@@ -112,16 +158,7 @@ func DecodeProto(message *pb.Request, lease *budget.Lease) (*Request, error) {
 		}
 		request.Outputs = append(request.Outputs, Tensor{Name: output.Name})
 	}
-	return request, request.setNumbers(func(name string) (int64, bool) {
-		switch value := message.Parameters[name].GetValue().(type) {
-		case *pb.Parameter_Int64Param:
-			return value.Int64Param, true
-		case *pb.Parameter_Uint64Param:
-			return int64(min(value.Uint64Param, math.MaxInt64)), true
-		default:
-			return 0, value == nil
-		}
-	})
+	return request, request.setParameters(func(name string) any { return protoValue(message.Parameters[name]) })
 }
 
 func (d declared) withContents(c *pb.Contents, lease *budget.Lease) (core.Array, error) {
@@ -166,28 +203,4 @@ func withValues[T any](d declared, values []T, lease *budget.Lease, encode func(
 		store(d.Data[i*d.width():][:d.width()], bits)
 	}
 	return d.Array, nil
-}
-
-// rawOutputField is the number of Response.raw_output_contents.
-const rawOutputField = 6
-
-// Proto returns a gRPC response as pieces to be sent one after the other, which spares a copy of each tensor.
-func (r *Response) Proto() ([][]byte, error) {
-	message := &pb.Response{ModelName: r.Model, ModelVersion: Version, Id: r.ID}
-	if r.StateID != 0 {
-		message.Parameters = map[string]*pb.Parameter{stateParameter: {Value: &pb.Parameter_Int64Param{Int64Param: r.StateID}}}
-	}
-	pieces := make([][]byte, 1, 1+2*len(r.Outputs))
-	for _, output := range r.Outputs {
-		message.Outputs = append(message.Outputs, &pb.Tensor{
-			Name:     output.Name,
-			Datatype: datatypeOf(output.Type),
-			Shape:    widen(output.Shape),
-		})
-		tag := protowire.AppendTag(nil, rawOutputField, protowire.BytesType)
-		pieces = append(pieces, binary.AppendUvarint(tag, uint64(len(output.Data))), output.Data)
-	}
-	var err error
-	pieces[0], err = proto.Marshal(message)
-	return pieces, err
 }

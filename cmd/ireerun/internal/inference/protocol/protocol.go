@@ -6,7 +6,6 @@ package protocol
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -14,14 +13,6 @@ import (
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/hostvalue"
-)
-
-// Version is the only version of every model.
-const Version = "1"
-
-const (
-	timeoutParameter = "timeout"
-	stateParameter   = "state_id"
 )
 
 // Tensor is a named input or output.
@@ -40,15 +31,16 @@ type Request struct {
 	Outputs []Tensor
 	Binary  bool
 	// Timeout and StateID are zero if they were not given.
-	Timeout time.Duration
-	StateID int64
+	Timeout  time.Duration
+	StateID  int64
+	Sequence Sequence
 }
 
 // Response is the answer to a Request. StateID is zero for a stateless model.
 type Response struct {
-	Model, ID string
-	StateID   int64
-	Outputs   []Tensor
+	Model, Version, ID string
+	StateID            int64
+	Outputs            []Tensor
 }
 
 var datatypes = [...]struct {
@@ -159,31 +151,6 @@ func (d declared) wrongCount(count int) error {
 
 func describe(t core.ElementType, shape []int) string {
 	return fmt.Sprintf("%s %v", datatypeOf(t), shape)
-}
-
-// setNumbers takes the request's parameters that are whole numbers from lookup, which gives zero for an absent one.
-func (r *Request) setNumbers(lookup func(name string) (value int64, isWhole bool)) error {
-	microseconds, isWhole := lookup(timeoutParameter)
-	if !isWhole || microseconds < 0 {
-		return invalid("the parameter %s must be a whole number of microseconds", timeoutParameter)
-	}
-	r.Timeout = time.Duration(min(microseconds, math.MaxInt64/int64(time.Microsecond))) * time.Microsecond
-	r.StateID, isWhole = lookup(stateParameter)
-	if !isWhole {
-		return invalid("the parameter %s must be the whole number that an earlier response gave", stateParameter)
-	}
-	return nil
-}
-
-// refuseExtensions refuses the tensor parameters of Triton's that would change what a request means.
-func refuseExtensions[V any](parameters map[string]V) error {
-	for _, name := range [...]string{"shared_memory_region", "classification"} {
-		if _, given := parameters[name]; given {
-			return outcome.Unsupported.Errorf(
-				"the parameter %s belongs to an extension that this server lacks; send and ask for the tensors themselves", name)
-		}
-	}
-	return nil
 }
 
 func about(role, name string, err error) error { return fmt.Errorf("%s %.80q: %w", role, name, err) }

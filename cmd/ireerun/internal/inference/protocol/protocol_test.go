@@ -119,11 +119,11 @@ func TestEveryShortFloatSurvivesJSON(t *testing.T) {
 }
 
 func decodeWire(data []byte, lease *budget.Lease) (*Request, error) {
-	var message pb.Request
-	if err := Unmarshal(data, &message, lease); err != nil {
+	message, err := UnmarshalRequest(data, lease)
+	if err != nil {
 		return nil, err
 	}
-	return DecodeProto(&message, lease)
+	return DecodeProto(message, lease)
 }
 
 func wire(datatype string, contents *pb.Contents, raw ...[]byte) []byte {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -125,11 +126,8 @@ func argument(p core.Param, a core.Array) (any, error) {
 	if !fitsType(a.Type, carrierOf(p.Type)) || !fitsShape {
 		return nil, invalid("the model takes %s, but %s was sent", describe(p.Type, p.Shape), describe(a.Type, a.Shape))
 	}
-	if isWidened(p.Type) {
-		to := element.Make(cmp.Or(signature.ParseSign(p.Sign), kindOf(p.Type)), p.Type.Bits())
-		if err := recode(&a, core.ElementType(to)); err != nil {
-			return nil, invalid("%v", err)
-		}
+	if err := narrow(p, &a); err != nil {
+		return nil, invalid("%v", err)
 	}
 	if p.Kind != core.KindScalar {
 		return a, nil
@@ -148,6 +146,48 @@ func argument(p core.Param, a core.Array) (any, error) {
 	default:
 		return int64(bits), nil
 	}
+}
+
+// narrow gives integers that have travelled in a wider type that of their input.
+func narrow(p core.Param, a *core.Array) error {
+	if !isWidened(p.Type) {
+		return nil
+	}
+	return recode(a, core.ElementType(element.Make(cmp.Or(signature.ParseSign(p.Sign), kindOf(p.Type)), p.Type.Bits())))
+}
+
+// Element returns the bytes that an argument for p has for the one element that text spells.
+func Element(p core.Param, text string) ([]byte, error) {
+	if datatypeOf(p.Type) == "" {
+		return nil, errors.New("the module does not say what type the input has")
+	}
+	a := core.Array{Type: carrierOf(p.Type)}
+	bits, err := parseElement(a.Type, text)
+	if err != nil {
+		return nil, fmt.Errorf("as %s, %q %w", datatypeOf(a.Type), text, err)
+	}
+	a.Data = make([]byte, a.Type.Bits()/8)
+	store(a.Data, bits)
+	return a.Data, narrow(p, &a)
+}
+
+// Zeros returns a request of zeros, in which each dynamic dimension is 1. It is nil if a type is unknown.
+func (s *Signature) Zeros() *Request {
+	request := new(Request)
+	for _, d := range Describe(s.Inputs) {
+		for i := range d.Shape {
+			if d.Shape[i] == core.Dynamic {
+				d.Shape[i] = 1
+			}
+		}
+		tensor, err := declare(d.Datatype, d.Shape)
+		if err != nil {
+			return nil
+		}
+		tensor.Data = make([]byte, tensor.size())
+		request.Inputs = append(request.Inputs, Tensor{Name: d.Name, Array: tensor.Array})
+	}
+	return request
 }
 
 // fitsType takes unsigned integers for signless ones too, since compilers drop the sign that the model's author meant.

@@ -1,4 +1,4 @@
-package inference
+package catalog
 
 import (
 	"os"
@@ -41,6 +41,8 @@ func isModule(path string) bool { return filepath.Ext(path) == moduleExtension }
 
 func isMLIR(path string) bool { return strings.HasPrefix(strings.ToLower(filepath.Ext(path)), ".mlir") }
 
+func isONNX(path string) bool { return strings.EqualFold(filepath.Ext(path), ".onnx") }
+
 // isLoneONNX reports whether a path is an ONNX file, or a folder in which that is the only model file.
 func isLoneONNX(path string) bool {
 	files, _ := list(path)
@@ -48,10 +50,10 @@ func isLoneONNX(path string) bool {
 		files = []string{path}
 	}
 	models := only(files, compile.IsModel)
-	return len(models) == 1 && strings.EqualFold(filepath.Ext(models[0]), ".onnx")
+	return len(models) == 1 && isONNX(models[0])
 }
 
-// modelsIn returns the modules and model files in a folder, and the folders in it that hold one.
+// modelsIn returns the modules and model files in a folder, and the folders in it that hold one, or versions of one.
 // Model files that lie among modules are returned apart, as extras, since they may only be what those were compiled from.
 func modelsIn(folder string) (models, extras []string, err error) {
 	if folder == "" {
@@ -61,7 +63,7 @@ func modelsIn(folder string) (models, extras []string, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	var modules, sources []string
+	var modules, sources, versioned []string
 	for _, path := range paths {
 		inside, _ := list(path) // A file has nothing inside.
 		switch {
@@ -69,16 +71,23 @@ func modelsIn(folder string) (models, extras []string, err error) {
 			modules = append(modules, path)
 		case len(inside) == 0 && compile.IsModel(path) || slices.ContainsFunc(inside, compile.IsModel):
 			sources = append(sources, path)
+		case slices.ContainsFunc(versionFiles(inside), isModuleOrONNX):
+			versioned = append(versioned, path)
+		case slices.ContainsFunc(versionFiles(inside), compile.IsModel):
+			sources = append(sources, path)
 		}
 	}
-	switch {
-	case len(modules) > 0:
-		return modules, sources, nil
-	case len(sources) > 0:
-		return sources, nil, nil
+	if len(modules) > 0 {
+		return append(modules, versioned...), sources, nil
 	}
-	return nil, nil, status.Errorf(status.NotFound,
-		"the model_dir %s holds no NAME.vmfb, and no folder NAME with a .vmfb in it; one .onnx, .pt2 or .mlir file would also do", folder)
+	return append(sources, versioned...), nil, nil
+}
+
+func isModuleOrONNX(path string) bool { return isModule(path) || isONNX(path) }
+
+func emptyFolder(folder string) error {
+	return status.Errorf(status.NotFound, "the model_dir %s holds no NAME.vmfb, and no folder NAME or NAME/VERSION with a .vmfb in it; "+
+		"one .onnx, .pt2 or .mlir file would also do", folder)
 }
 
 func only(paths []string, test func(string) bool) []string {
@@ -103,6 +112,7 @@ func readFolder(c *model.Config) error {
 	if err != nil {
 		return err
 	}
+	c.Folder = c.Path
 	var weights []config.Parameters
 	for _, path := range paths {
 		switch extension := filepath.Ext(path); extension {
@@ -120,6 +130,10 @@ func readFolder(c *model.Config) error {
 			return invalidSetting("the folder %s holds %d model files; it must hold one, or else name the file", c.Path, len(sources))
 		}
 		c.Path = sources[0]
+		if isONNX(c.Path) && isFolder(c.Path) { // Triton's layout for a model with external data.
+			c.Folder = c.Path
+			c.Path = filepath.Join(c.Path, "model.onnx")
+		}
 		if isMLIR(c.Path) && len(c.Parameters) == 0 { // The other kinds hold their weights.
 			c.Parameters = weights
 		}

@@ -1,0 +1,184 @@
+package inference_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/ireerun/ireerun/core"
+
+	pb "github.com/ireerun/ireerun/cmd/ireerun/internal/inference/inferencepb"
+)
+
+type inferStream struct {
+	t testing.TB
+	grpc.ClientStream
+}
+
+func (c *client) stream(ctx context.Context, method string) inferStream {
+	return inferStream{c.t, must(c.rpc.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, service+method))(c.t)}
+}
+
+func (s inferStream) send(requests ...*pb.Request) {
+	for _, request := range requests {
+		if err := s.SendMsg(request); err != nil {
+			s.t.Error(err)
+		}
+	}
+}
+
+// expect checks the next answer: its first output, or with a string a part of its error.
+func (s inferStream) expect(id string, want any) {
+	s.t.Helper()
+	var got pb.StreamResponse
+	if err := s.RecvMsg(&got); err != nil {
+		s.t.Fatal(err)
+	}
+	right := got.InferResponse.Id == id && got.InferResponse.Parameters["triton_final_response"].GetBoolParam()
+	if text, isError := want.(string); isError {
+		right = right && strings.Contains(got.ErrorMessage, text)
+	} else {
+		right = right && got.ErrorMessage == "" && bytes.Equal(got.InferResponse.RawOutputContents[0], rawOf(want))
+	}
+	if !right {
+		s.t.Errorf("got %v, want %v for %q", &got, want, id)
+	}
+}
+
+func (s inferStream) status() error { return s.RecvMsg(new(pb.StreamResponse)) }
+
+// stepRPC is step for gRPC. Its id is its index.
+func stepRPC(sequence, index int64, marks ...string) *pb.Request {
+	request := lookupRPC(0, index)
+	request.ModelName = "tally"
+	request.Id = fmt.Sprint(index)
+	request.Parameters = map[string]*pb.Parameter{"sequence_id": {Value: &pb.Parameter_Int64Param{Int64Param: sequence}}}
+	for _, mark := range marks {
+		request.Parameters["sequence_"+mark] = &pb.Parameter{Value: &pb.Parameter_BoolParam{BoolParam: true}}
+	}
+	return request
+}
+
+func TestAStreamRunsFarMoreRequestsThanTheQueueHoldsInOrder(t *testing.T) {
+	t.Parallel()
+	o := options(tally())
+	o.Models[0].Instances = 2
+	o.QueueDepth = 8
+	s := start(t, o).stream(t.Context(), "ModelStreamInfer")
+	const steps = 300
+	go func() {
+		s.send(stepRPC(1, 0, "start"), stepRPC(2, 0, "start"))
+		for i := range int64(steps) {
+			s.send(stepRPC(1+i%2, i%5))
+		}
+		_ = s.CloseSend()
+	}()
+	s.expect("0", []int32{100})
+	s.expect("0", []int32{100})
+	totals := [2]int32{100, 100}
+	for i := range int32(steps) {
+		totals[i%2] += i % 5
+		s.expect(fmt.Sprint(i%5), totals[i%2])
+	}
+	if err := s.status(); !errors.Is(err, io.EOF) {
+		t.Error(err)
+	}
+}
+
+func TestAStreamOutlivesErrorsAndSilenceButNotTheServer(t *testing.T) {
+	t.Parallel()
+	o := options(tally())
+	o.ClientTimeout = 300 * time.Millisecond
+	o.RequestTimeout = time.Second
+	c := start(t, o)
+	s := c.stream(t.Context(), "ModelStreamInfer")
+	s.send(&pb.Request{ModelName: "none", Id: "a"}, stepRPC(1, 3, "start"), stepRPC(1, far), stepRPC(1, 1), stepRPC(2, 2, "start"))
+	s.expect("a", `NOT_FOUND: there is no model "none"`)
+	s.expect("3", []int32{103})
+	s.expect(fmt.Sprint(far), "this call caused the crash")
+	s.expect("1", "the sequence 1 of the model tally is lost")
+	s.expect("2", []int32{102})
+	time.Sleep(o.RequestTimeout + 2*o.ClientTimeout)
+	s.send(stepRPC(2, 4))
+	s.expect("4", []int32{106})
+	c.awaitMetric("ireerun_request_memory_bytes", 0)
+	c.stop()
+	expectCode(t, s.status(), codes.Unavailable, "shutting down")
+}
+
+func TestRequestsSentAheadDoNotRunAfterOneThatFailed(t *testing.T) {
+	t.Parallel()
+	o := options(tally())
+	o.Models[0].Interface.Inputs = map[string]core.Declaration{"1": {Min: new(int64(0))}}
+	c := start(t, o)
+	s := c.stream(t.Context(), "ModelStreamInfer")
+	// The restart after the crash holds up the rest, which are then all in the queue.
+	s.send(stepRPC(1, far, "start"), stepRPC(2, 1, "start"), stepRPC(2, -1), stepRPC(2, 2))
+	s.expect(fmt.Sprint(far), "crash")
+	s.expect("1", []int32{101})
+	s.expect("-1", "must be at least 0")
+	s.expect("2", "an earlier request of it failed")
+
+	s.send(stepRPC(2, 1, "start"), stepRPC(2, -1))
+	s.expect("1", []int32{101})
+	s.expect("-1", "must be at least 0")
+	s.send(stepRPC(2, 2)) // This one knows of the failure.
+	s.expect("2", []int32{103})
+}
+
+func TestWhatEndsAStream(t *testing.T) {
+	t.Parallel()
+	c := start(t, options(tally()))
+	strict := c.stream(metadata.AppendToOutgoingContext(t.Context(), "triton_grpc_error", "true"), "ModelStreamInfer")
+	strict.send(stepRPC(1, 3))
+	expectCode(t, strict.status(), codes.InvalidArgument, "no open sequence 1")
+
+	large := c.stream(t.Context(), "ModelStreamInfer")
+	large.send(stepRPC(1, 3, "start"))
+	_ = large.SendMsg(&pb.Request{RawInputContents: [][]byte{make([]byte, 5<<20)}})
+	large.expect("3", []int32{103})
+	expectCode(t, large.status(), codes.OutOfRange, "max_request_size")
+
+	// A refusal that waited for the client to end its side would come after the server's client_timeout of 10 s.
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+	defer cancel()
+	expectCode(t, c.stream(ctx, "NoSuchStream").status(), codes.Unimplemented, "NoSuchStream")
+	c.awaitMetric("ireerun_request_memory_bytes", 0)
+}
+
+func TestHealth(t *testing.T) {
+	t.Parallel()
+	c, _, unblock := startBlocked(t, func(*setup) {})
+	checker := health.NewHealthClient(c.rpc)
+	for _, name := range []string{"", "inference.GRPCInferenceService", looping} {
+		if got, err := checker.Check(t.Context(), &health.HealthCheckRequest{Service: name}); got.GetStatus() != health.HealthCheckResponse_SERVING {
+			t.Errorf("%q: got %v, %v", name, got, err)
+		}
+	}
+	_, err := checker.Check(t.Context(), &health.HealthCheckRequest{Service: "none"})
+	expectCode(t, err, codes.NotFound)
+	if list := must(checker.List(t.Context(), &health.HealthListRequest{}))(t); len(list.Statuses) != 2 {
+		t.Errorf("got %v", list)
+	}
+
+	watch := must(checker.Watch(t.Context(), &health.HealthCheckRequest{}))(t)
+	before := must(watch.Recv())(t).Status
+	go c.stop()
+	during := must(watch.Recv())(t).Status
+	unblock()
+	_, err = watch.Recv()
+	if before != health.HealthCheckResponse_SERVING || during != health.HealthCheckResponse_NOT_SERVING || status.Code(err) != codes.Unavailable {
+		t.Errorf("the watch gave %v, %v, %v", before, during, err)
+	}
+}
