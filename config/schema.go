@@ -99,7 +99,7 @@ func serveKeys() schema {
 		setting("serve.token_file", readPath, func(s *Settings) *string { return &s.Serve.TokenFile }),
 		setting("serve.model_dir", readPath, func(s *Settings) *string { return &s.Serve.ModelDir }),
 		setting("serve.poll_interval", readDuration, func(s *Settings) *time.Duration { return &s.Serve.PollInterval }),
-		setting("serve.model_control", readBool, func(s *Settings) *bool { return &s.Serve.ModelControl }).or("false"),
+		setting("serve.model_control", readBool, func(s *Settings) *bool { return &s.Serve.ModelControl }),
 		setting("serve.queue_depth", readCount, func(s *Settings) *int { return &s.Serve.QueueDepth }).or("128").harmlessIf(always),
 		setting("serve.max_request_size", readSize, func(s *Settings) *int64 { return &s.Serve.MaxRequestSize }).
 			or("64MiB").harmlessIf(always),

@@ -2,7 +2,7 @@
 
     python scripts/serve_clients.py triton|kserve HTTP_ADDRESS GRPC_ADDRESS MINILM_FOLDER
 
-The server has minilm, and double4, bf16_npy and lookup_far from testdata/cases. scripts/serve-suite runs this.
+The server has minilm and tally, and double4, bf16_npy and lookup_far from testdata/cases. scripts/serve-suite runs this.
 The two clients define the same protobuf names, so one process can import only one.
 """
 
@@ -74,6 +74,20 @@ def check_triton(api: Any, address: str, minilm: Minilm) -> None:
             raise AssertionError(f"{model} did not fail")
 
 
+def check_triton_extensions(api: Any, address: str) -> None:
+    client = api.InferenceServerClient(address)
+    assert "TYPE_FP32" in str(client.get_model_config("double4"))
+    assert "compute_infer" in str(client.get_inference_statistics("minilm", "1"))
+    assert "READY" in str(client.get_model_repository_index())
+    assert not client.is_model_ready("minilm", "2")
+    table = triton_inputs(api, {"input0": np.arange(5, dtype=np.int32), "input1": np.array([1, 3], np.int64)})
+    for step, total in enumerate([103, 106, 109]):
+        for sequence in 7, "7":
+            result = client.infer("tally", table, sequence_id=sequence, sequence_start=step == 0, sequence_end=step == 2)
+            assert result.as_numpy("output0").tolist() == [total]
+    print(f"ok: {api.__name__}, Triton's extensions")
+
+
 def check_triton_json(address: str, minilm: Minilm) -> None:
     api = tritonclient.http
 
@@ -123,8 +137,9 @@ def main() -> None:
     if client == "kserve":
         asyncio.run(check_kserve(importlib.import_module("kserve"), http, grpc, minilm))
         return
-    check_triton(tritonclient.http, http, minilm)
-    check_triton(importlib.import_module("tritonclient.grpc"), grpc, minilm)
+    for api, address in (tritonclient.http, http), (importlib.import_module("tritonclient.grpc"), grpc):
+        check_triton(api, address, minilm)
+        check_triton_extensions(api, address)
     check_triton_json(http, minilm)
     check_metrics(http)
 

@@ -26,6 +26,8 @@ import (
 	pb "github.com/ireerun/ireerun/cmd/ireerun/internal/inference/inferencepb"
 )
 
+const scripts = "../../../../scripts/"
+
 // memoryCap is the limit on each process's heap and other private memory, in KiB.
 const memoryCap = 1 << 20
 
@@ -84,9 +86,9 @@ func run(t *testing.T, command ...string) {
 
 func TestStockClientsGetRightResults(t *testing.T) {
 	minilm := filepath.Join(setting(t, "SERVE_MODELS"), "minilm")
-	p := launch(t, minilm, cases+"double4.vmfb", cases+"bf16_npy.vmfb", cases+"lookup_far.vmfb")
+	p := launch(t, minilm, tally().Path, cases+"double4.vmfb", cases+"bf16_npy.vmfb", cases+"lookup_far.vmfb")
 	for _, client := range []string{"triton", "kserve"} {
-		run(t, setting(t, "SERVE_CLIENTS")+"/python", "../../../../scripts/serve_clients.py", client, p.address, p.rpcTarget, minilm)
+		run(t, setting(t, "SERVE_CLIENTS")+"/python", scripts+"serve_clients.py", client, p.address, p.rpcTarget, minilm)
 	}
 }
 
@@ -98,7 +100,7 @@ func TestTheRayExampleRunsTwoReplicas(t *testing.T) {
 	if output, err := exec.Command(isolated[0], append(isolated[1:], "true")...).CombinedOutput(); err != nil {
 		t.Skipf("cannot make a network namespace for Ray: %v: %s", err, output)
 	}
-	run(t, append(isolated, setting(t, "SERVE_RAY")+"/python", "../../../../scripts/serve_ray.py", must(filepath.Abs(cases+"lookup_far.vmfb"))(t))...)
+	run(t, append(isolated, setting(t, "SERVE_RAY")+"/python", scripts+"serve_ray.py", must(filepath.Abs(cases+"lookup_far.vmfb"))(t))...)
 }
 
 func TestLoadWithACrashEachSecond(t *testing.T) {
