@@ -78,6 +78,8 @@ func BenchmarkBatching(b *testing.B) {
 		}
 	}
 	printContenders(contenders)
+	rows, calls := ours.metric(`ireerun_batch_size_sum{model="batched"}`), ours.metric(`ireerun_batch_size_count{model="batched"}`)
+	fmt.Printf("\nThe server's batches had %.1f sentences on average.\n", rows/calls)
 	b.ReportMetric(0, "ns/op")
 }
 
@@ -186,6 +188,5 @@ func BenchmarkOverload(b *testing.B) {
 		seconds := time.Since(started).Seconds()
 		fmt.Printf("| %d | %.1f | %.1f |\n", count, float64(answered.Load())/seconds, float64(refused.Load())/seconds)
 	}
-	fmt.Printf("\nAt most %.0f MiB were resident.\n", p.memory("VmHWM"))
 	b.ReportMetric(0, "ns/op")
 }

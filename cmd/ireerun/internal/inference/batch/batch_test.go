@@ -127,7 +127,7 @@ func TestAFunctionThatCannotBeBatchedIsExplained(t *testing.T) {
 	}
 }
 
-func TestPaddingPaysUpToTheFixedCostOfACall(t *testing.T) {
+func TestPaddingPaysUpToHalfTheFixedCostOfACall(t *testing.T) {
 	var cost batch.Cost
 	if !cost.PaddingPays(1<<30) || cost.Expected(1<<30) != 0 {
 		t.Error("nothing is known yet")
@@ -137,7 +137,7 @@ func TestPaddingPaysUpToTheFixedCostOfACall(t *testing.T) {
 			bytes := 100 + i%7*200
 			cost.Observe(int64(bytes), fixed+time.Duration(bytes)*10*time.Microsecond)
 		}
-		even := int64(fixed / (10 * time.Microsecond))
+		even := int64(fixed / 2 / (10 * time.Microsecond))
 		if !cost.PaddingPays(even*9/10) || cost.PaddingPays(even*11/10) {
 			t.Errorf("padding should pay up to %d bytes", even)
 		}

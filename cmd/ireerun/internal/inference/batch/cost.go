@@ -10,8 +10,8 @@ const (
 	memory = 128
 	// leastCalls is how many calls a fitted line needs to be trusted.
 	leastCalls = 8
-	// leastSaving is what a request is taken to save by joining a batch, however cheap a call seems.
-	leastSaving = 200 * time.Microsecond
+	// trifle is a time that padding may always take, however cheap a call seems.
+	trifle = 200 * time.Microsecond
 )
 
 // Cost learns a call's time as a fixed part and a part for each byte of input. The zero value knows nothing yet.
@@ -46,10 +46,11 @@ func (c *Cost) line() (fixed, perByte float64, known bool) {
 	return max(c.meanTime-perByte*c.meanBytes, 0), perByte, true
 }
 
-// PaddingPays reports whether that many bytes of padding cost less than a call of its own. It does until that is known.
+// PaddingPays reports whether that many bytes of padding cost at most half of the fixed time that a request saves by joining.
+// For a smaller gain it had better wait for a batch that suits it. Padding pays until the times are known.
 func (c *Cost) PaddingPays(bytes int64) bool {
 	fixed, perByte, known := c.line()
-	return !known || float64(bytes)*perByte <= max(fixed, leastSaving.Seconds())
+	return !known || float64(bytes)*perByte <= max(fixed/2, trifle.Seconds())
 }
 
 // Expected returns the likely time of a call, or zero if that is not known.

@@ -8,7 +8,7 @@ import (
 
 const (
 	// MaxWaiters is how many requests may wait for memory. Any more are refused at once.
-	MaxWaiters = 16
+	MaxWaiters = 64
 	// longestWait bounds that wait. Refusing sooner would only make clients send their bytes again.
 	longestWait = 2 * time.Second
 )
