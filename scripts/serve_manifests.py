@@ -21,7 +21,7 @@ def problems(value: Any, kind: str, path: str) -> Iterator[str]:
         if type(value) not in SCALARS[kind]:
             yield f"{path}: {value!r} is no {kind}"
         return
-    if items := re.fullmatch(r"list\[(.*)\]", kind):
+    if items := re.fullmatch(r"[Ll]ist\[(.*)\]", kind):
         if not isinstance(value, list):
             yield f"{path}: {value!r} is no list"
             return
@@ -30,7 +30,7 @@ def problems(value: Any, kind: str, path: str) -> Iterator[str]:
         return
     if not isinstance(value, dict):
         yield f"{path}: {value!r} is no {kind}"
-    elif values := re.fullmatch(r"dict[(\[]str, (.*)[)\]]", kind):
+    elif values := re.fullmatch(r"[Dd]ict[(\[]str, (.*)[)\]]", kind):
         for key, item in value.items():
             yield from problems(item, values[1], f"{path}.{key}")
     else:

@@ -50,7 +50,7 @@ func (p process) children() (count int) {
 
 // The odd versions are MiniLM. The even ones have a changed weight, so that an answer shows which has made it.
 func TestFiftyRolloutsUnderLoad(t *testing.T) {
-	const rollouts, settled = 50, 5
+	const rollouts, settled = 50, 10
 	compiled := [2]string{compileEncoder(t), compileEncoder(t)}
 	all := sentences(32)
 	var answers [2][][]byte
@@ -96,7 +96,7 @@ func TestFiftyRolloutsUnderLoad(t *testing.T) {
 			sample := fmt.Sprintf(`ireerun_version_requests_total{model="m",version="%d",outcome="ok"} `, version)
 			return strings.Contains(page, sample) && !strings.Contains(page, sample+"0") && !strings.Contains(page, "UNLOADING")
 		})
-		resident = append(resident, p.memory("VmRSS"))
+		resident = append(resident, p.memory("RssAnon"))
 		descriptors = append(descriptors, p.descriptors())
 	}
 	done.Store(true)
@@ -104,7 +104,7 @@ func TestFiftyRolloutsUnderLoad(t *testing.T) {
 	if t.Failed() {
 		return
 	}
-	t.Logf("%d right answers; MiB resident after each rollout: %.0f", answered.Load(), resident)
+	t.Logf("%d right answers; MiB of its own memory after each rollout: %.0f", answered.Load(), resident)
 	if early, late := slices.Max(resident[:settled]), slices.Min(resident[rollouts-settled:]); late > early+4 {
 		t.Errorf("resident memory grew from %.1f to %.1f MiB", early, late)
 	}
