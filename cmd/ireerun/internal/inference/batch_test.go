@@ -174,9 +174,12 @@ func TestSettingsThatCannotBatchAreExplained(t *testing.T) {
 			*c = caseModel("double4")
 			c.MaxBatchSize = 2
 		},
-		"max_batch_size: the module keeps state":            func(c *model.Config) { *c = tally(); c.MaxBatchSize = 2 },
-		"max_batch_size: padding cannot be cut":             func(c *model.Config) { c.Interface = core.Interface{} },
-		`inputs.0.pad: as INT64, "0.5" is not a whole`:      func(c *model.Config) { c.Pads["0"] = "0.5" },
+		"max_batch_size: the module keeps state":       func(c *model.Config) { *c = tally(); c.MaxBatchSize = 2 },
+		"max_batch_size: padding cannot be cut":        func(c *model.Config) { c.Interface = core.Interface{} },
+		`inputs.0.pad: as INT64, "0.5" is not a whole`: func(c *model.Config) { c.Pads["0"] = "0.5" },
+		"inputs.0.pad: the value is 0, but must be at least 1": func(c *model.Config) {
+			c.Interface.Inputs = map[string]core.Declaration{"input0": {Dims: []string{"batch", "length"}, Min: new(int64(1))}}
+		},
 		"inputs.input.pad: the function has no such input;": func(c *model.Config) { c.Pads["input"] = "0" },
 		"inputs.input0.pad: the input input0 has another":   func(c *model.Config) { c.Pads["input0"] = "1" },
 	} {

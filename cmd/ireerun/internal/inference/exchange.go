@@ -25,6 +25,8 @@ type exchange struct {
 	cancel  context.CancelFunc
 	started time.Time
 	lease   *budget.Lease
+	// pipelined is set on a stream, whose client may have sent more without waiting for the answer.
+	pipelined bool
 	// admitted and served are set as an inference gets that far.
 	admitted bool
 	served   *repository.Served
@@ -83,7 +85,7 @@ func (x *exchange) submit(version string, request *protocol.Request) (*model.Pen
 		x.shorten(request.Timeout)
 	}
 	client, _, _ := net.SplitHostPort(x.r.RemoteAddr)
-	return x.served.Submit(x.ctx, version, model.Request{Request: request, Client: client, Lease: x.lease})
+	return x.served.Submit(x.ctx, version, model.Request{Request: request, Client: client, Lease: x.lease, Pipelined: x.pipelined})
 }
 
 // transport picks a protocol's tally.

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/ireerun/ireerun/cmd/ireerun/internal/inference/inferencepb"
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 )
 
@@ -88,7 +87,15 @@ func (x *exchange) inferGRPC() (protocol.Pieces, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, pending, err := x.submitGRPC(data)
+	message, err := x.unmarshalGRPC(data)
+	if err != nil {
+		return nil, err
+	}
+	request, err := x.decodeGRPC(message)
+	if err != nil {
+		return nil, err
+	}
+	pending, err := x.submit(message.ModelVersion, request)
 	if err != nil {
 		return nil, err
 	}
@@ -99,25 +106,24 @@ func (x *exchange) inferGRPC() (protocol.Pieces, error) {
 	return checkSize(response.Proto())
 }
 
-// submitGRPC queues the inference in a message. It returns the request's id even if it fails, once that is known.
-func (x *exchange) submitGRPC(data []byte) (id string, _ *model.Pending, _ error) {
+func (x *exchange) unmarshalGRPC(data []byte) (*pb.Request, error) {
 	message, err := protocol.UnmarshalRequest(data, x.lease)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	if len(message.RawInputContents) == 0 {
+	if len(message.RawInputContents) == 0 { // No tensor shares its memory.
 		x.lease.Shrink(int64(cap(data)))
 	}
+	return message, nil
+}
+
+// decodeGRPC also sets x.served.
+func (x *exchange) decodeGRPC(message *pb.Request) (_ *protocol.Request, err error) {
 	x.served, err = x.server.models.Find(message.ModelName)
 	if err != nil {
-		return message.Id, nil, err
+		return nil, err
 	}
-	request, err := protocol.DecodeProto(message, x.lease)
-	if err != nil {
-		return message.Id, nil, err
-	}
-	pending, err := x.submit(message.ModelVersion, request)
-	return message.Id, pending, err
+	return protocol.DecodeProto(message, x.lease)
 }
 
 func (x *exchange) serverLive(*emptypb.Empty) (proto.Message, error) {

@@ -7,8 +7,9 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
+	pb "github.com/ireerun/ireerun/cmd/ireerun/internal/inference/inferencepb"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 )
@@ -20,8 +21,9 @@ type stream struct {
 	// r has a context that stop ends, with the cause for which the stream does.
 	r    *http.Request
 	stop context.CancelCauseFunc
-	// answers has a place for each request that may be under way. When all are taken, the stream is not read.
+	// answers has the requests that are under way, as many as window allows.
 	answers chan *streamed
+	window  *window
 	// endsOnError is Triton's option to end the stream with the first error as its status.
 	endsOnError bool
 }
@@ -33,6 +35,8 @@ type streamed struct {
 	pieces protocol.Pieces
 	err    error
 	done   chan struct{}
+	// leave gives back its place in the window.
+	leave func()
 }
 
 func (s *Server) grpcStream(w http.ResponseWriter, r *http.Request) {
@@ -59,6 +63,7 @@ func (s *Server) grpcStream(w http.ResponseWriter, r *http.Request) {
 		r:           r.WithContext(ctx),
 		stop:        stop,
 		answers:     make(chan *streamed, s.options.QueueDepth/2),
+		window:      newWindow(s.options.RequestTimeout, s.options.QueueDepth/2),
 		endsOnError: strings.EqualFold(r.Header.Get("triton_grpc_error"), "true"),
 	}
 	var writer sync.WaitGroup
@@ -75,9 +80,11 @@ func (s *Server) grpcStream(w http.ResponseWriter, r *http.Request) {
 	setGRPCStatus(w, http.TrailerPrefix, err)
 }
 
-// readRequests returns when the client has ended its side, or when no further message can be read.
+// readRequests returns when the client has ended its side, or when a message cannot be read.
+// Such a message may have been a step of any sequence, so those behind it must not run.
 func (st *stream) readRequests() error {
 	for {
+		st.window.awaitTurn()
 		var first [1]byte
 		if _, err := io.ReadFull(st.r.Body, first[:]); errors.Is(err, io.EOF) {
 			return nil
@@ -86,42 +93,49 @@ func (st *stream) readRequests() error {
 		}
 		connectionOf(st.r).addWork(1)
 		request := &streamed{exchange: st.server.begin(st.w, st.r), done: make(chan struct{})}
-		if err := request.start(first[0]); err != nil {
+		request.pipelined = true
+		message, err := st.receive(request, first[0])
+		if err != nil {
 			request.record(viaGRPC, err)
 			request.end()
 			connectionOf(st.r).addWork(-1)
 			return err
 		}
+		st.infer(request, message)
+		request.leave = st.window.enter()
 		st.answers <- request
 	}
 }
 
-// start reads the rest of a message and queues its inference. It fails only if the stream cannot go on.
-func (s *streamed) start(firstByte byte) error {
+// receive reads the rest of a message. Streams together read ahead into only half of the server's memory.
+func (st *stream) receive(s *streamed, firstByte byte) (*pb.Request, error) {
 	if err := s.admit(); err != nil {
-		return err
+		return nil, err
 	}
 	s.renewReadDeadline()
 	frame, err := s.openFrame(firstByte)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	data, err := frame.receive(s.server.options.MaxRequestSize)
-	if outcome.Of(err) == outcome.Overloaded {
-		s.lease.Close()
-		s.finish(nil, err)
-		err = frame.skip()
-	} else if err == nil {
-		s.infer(data)
+	s.liftReadDeadline() // The wait is not the client's doing.
+	st.window.waitWhile(func() bool { return st.server.budget.Used()+frame.rest.N > st.server.options.MaxRequestMemory/2 })
+	s.renewReadDeadline()
+	data, err := frame.receive(st.server.options.MaxRequestSize)
+	if err != nil {
+		return nil, err
 	}
-	_ = s.control.SetReadDeadline(time.Time{}) // The next read reports a closed connection.
-	return err
+	s.liftReadDeadline()
+	return s.unmarshalGRPC(data)
 }
 
-func (s *streamed) infer(data []byte) {
-	id, pending, err := s.submitGRPC(data)
-	s.id = id
+// infer returns once a request has its place in a queue, or its error.
+func (st *stream) infer(s *streamed, message *pb.Request) {
+	s.id = message.Id
+	pending, err := st.submit(s, message)
 	if err != nil {
+		if s.served != nil {
+			s.served.LoseSequence(message.ModelVersion, protocol.SequenceOf(message), err)
+		}
 		s.finish(nil, err)
 		return
 	}
@@ -133,6 +147,16 @@ func (s *streamed) infer(data []byte) {
 		}
 		s.finish(checkSize(response.StreamProto()))
 	}()
+}
+
+// submit lets streams together read ahead into only half of a model's queue.
+func (st *stream) submit(s *streamed, message *pb.Request) (*model.Pending, error) {
+	request, err := s.decodeGRPC(message)
+	if err != nil {
+		return nil, err
+	}
+	st.window.waitWhile(func() bool { return s.served.Queued() >= st.server.options.QueueDepth/2 })
+	return s.submit(message.ModelVersion, request)
 }
 
 func (s *streamed) finish(pieces protocol.Pieces, err error) {
@@ -154,6 +178,7 @@ func (st *stream) writeAnswers() {
 			st.stop(failure)
 		}
 		request.end()
+		request.leave()
 		connectionOf(st.r).addWork(-1)
 	}
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/ireerun/ireerun/core"
 )
 
+// threeMegabytes asks oom_result for that much.
+var threeMegabytes = with(`"parameters":{"binary_data_output":true}`, inputs("INT64 [] [3000000]"))
+
 func TestTheModelsOnADeviceShareItsLimit(t *testing.T) {
 	t.Parallel()
 	holder, other := rowsModel("steps"), caseModel("oom_result")
@@ -21,7 +24,6 @@ func TestTheModelsOnADeviceShareItsLimit(t *testing.T) {
 		m.Runtime.Devices[0].MemoryLimit = 4 << 20
 	}
 	c := start(t, o)
-	threeMegabytes := with(`"parameters":{"binary_data_output":true}`, inputs("INT64 [] [3000000]"))
 	c.infer("oom_result", threeMegabytes).expect(200)
 
 	ctx, leave := context.WithCancel(t.Context())
@@ -35,6 +37,24 @@ func TestTheModelsOnADeviceShareItsLimit(t *testing.T) {
 	leave()
 	eventually(t, "the memory is free again", func() bool { return c.infer("oom_result", threeMegabytes).status == 200 })
 	c.awaitMetric(`ireerun_device_memory_limit_bytes{device="local-sync"}`, 4<<20)
+}
+
+func TestCallsThatFitAloneTakeTurnsOnADevice(t *testing.T) {
+	t.Parallel()
+	m := caseModel("oom_result")
+	m.Instances = 2
+	m.Runtime.Devices[0].MemoryLimit = 4 << 20
+	c := start(t, options(m))
+	var clients sync.WaitGroup
+	for range 2 {
+		clients.Go(func() {
+			for range 40 {
+				c.infer("oom_result", threeMegabytes).expect(200)
+			}
+		})
+	}
+	clients.Wait()
+	c.infer("oom_result", inputs("INT64 [] [5000000]")).expect(507, "memory_limit")
 }
 
 func TestMetricsNameTheFallbackThatIsInUse(t *testing.T) {

@@ -195,7 +195,7 @@ func TestAVersionThatDoesNotLoadLeavesTheOldOneServing(t *testing.T) {
 		data []byte
 		why  string
 	}{
-		{".partial", nil, "holds 0 .vmfb files"},
+		{".partial", nil, "holds no .vmfb, .onnx"},
 		{"model.vmfb", module[:len(module)/2], "model.vmfb"},
 		{"model.vmfb", module, "bias"},
 		{"net.safetensors", weights[:len(weights)-1], "net.safetensors"},
@@ -208,6 +208,38 @@ func TestAVersionThatDoesNotLoadLeavesTheOldOneServing(t *testing.T) {
 		c.expectVersion("m", 1)
 	}
 	start(t, f.options()).expectVersion("m", 1) // So does a server that starts now.
+}
+
+func TestAHalfCopiedVersionDoesNotBringBackAnOlderOne(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t, "")
+	f.addVersion("m", 1)
+	f.addVersion("m", 2)
+	c := start(t, f.options())
+	f.remove("m/2")
+	writeFile(t, f.path("m/4/model.vmfb"), []byte("half"))
+	f.rescan()
+	c.expectVersion("m", 2)
+	f.addVersion("m", 3)
+	f.rescan()
+	c.expectVersion("m", 3)
+	f.configure("models.m.versions = [1]")
+	f.rescan()
+	c.expectVersion("m", 1)
+}
+
+func TestAVersionThatRunsOutOfMemoryOnAnAnsweredRequestDoesNotTakeOver(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t, "")
+	f.copyIn("m.vmfb", cases+"oom_result.vmfb")
+	c := start(t, f.options())
+	c.infer("m", threeMegabytes).expect(200)
+	f.configure("devices.small = {driver = 'local-sync', memory_limit = '1MiB'}\nmodels.m.device = 'small'")
+	f.rescan()
+	if reasons := c.awaitIndex("m/1 READY"); !containsAll(reasons, []string{"out of memory", "beside the versions that are loaded"}) {
+		t.Errorf("got %q", reasons)
+	}
+	c.infer("m", threeMegabytes).expect(200)
 }
 
 func TestTheFolderIsFollowed(t *testing.T) {

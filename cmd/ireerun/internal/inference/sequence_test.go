@@ -128,3 +128,19 @@ func TestADriverThatIsKilledWhileIdleTakesItsSequences(t *testing.T) {
 	c.infer("tally", step("1")).expect(409, "SIGKILL")
 	c.infer("tally", step("1", "start")).expect(200, "[103]")
 }
+
+func TestASequenceIsToldWhetherARequestThatTimedOutHasRun(t *testing.T) {
+	t.Parallel()
+	c := start(t, options(tally()))
+	c.infer("tally", step("1", "start")).expect(200, "[103]")
+	total := 103
+	for i := range 100 {
+		r := c.infer("tally", with(fmt.Sprintf(`"parameters":{"sequence_id":1,"timeout":%d}`, 1+5*i), lookup(0, 3)))
+		if r.status == 200 || strings.Contains(r.body, "runs on") {
+			total += 3
+		}
+		c.infer("tally", inSequence(lookup(0, 0), "1")).expect(200, fmt.Sprintf("[%d]", total))
+	}
+	c.infer("tally", with(`"parameters":{"sequence_id":1,"sequence_end":true,"timeout":1}`, lookup(0, 3))).expect(504)
+	c.infer("tally", step("1", "end")).expect(409, "an earlier request of it failed")
+}

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -52,7 +54,7 @@ func (s inferStream) expect(id string, want any) {
 		right = right && got.ErrorMessage == "" && bytes.Equal(got.InferResponse.RawOutputContents[0], rawOf(want))
 	}
 	if !right {
-		s.t.Errorf("got %v, want %v for %q", &got, want, id)
+		s.t.Errorf("got %.600s, want %.600s for %q", got.String(), fmt.Sprint(want), id)
 	}
 }
 
@@ -70,29 +72,53 @@ func stepRPC(sequence, index int64, marks ...string) *pb.Request {
 	return request
 }
 
-func TestAStreamRunsFarMoreRequestsThanTheQueueHoldsInOrder(t *testing.T) {
+func TestStreamsRunFarMoreRequestsThanTheQueueHoldsInOrder(t *testing.T) {
 	t.Parallel()
 	o := options(tally())
 	o.Models[0].Instances = 2
-	o.QueueDepth = 8
-	s := start(t, o).stream(t.Context(), "ModelStreamInfer")
+	o.QueueDepth = 16
+	c := start(t, o)
 	const steps = 300
-	go func() {
-		s.send(stepRPC(1, 0, "start"), stepRPC(2, 0, "start"))
-		for i := range int64(steps) {
-			s.send(stepRPC(1+i%2, i%5))
-		}
-		_ = s.CloseSend()
-	}()
-	s.expect("0", []int32{100})
-	s.expect("0", []int32{100})
-	totals := [2]int32{100, 100}
-	for i := range int32(steps) {
-		totals[i%2] += i % 5
-		s.expect(fmt.Sprint(i%5), totals[i%2])
+	var streams sync.WaitGroup
+	for _, first := range []int64{1, 3, 5, 7} {
+		s := c.stream(t.Context(), "ModelStreamInfer")
+		streams.Go(func() {
+			s.send(stepRPC(first, 0, "start"), stepRPC(first+1, 0, "start"))
+			for i := range int64(steps) {
+				s.send(stepRPC(first+i%2, i%5))
+			}
+			_ = s.CloseSend()
+		})
+		streams.Go(func() {
+			s.expect("0", []int32{100})
+			s.expect("0", []int32{100})
+			totals := [2]int32{100, 100}
+			for i := range int32(steps) {
+				totals[i%2] += i % 5
+				s.expect(fmt.Sprint(i%5), totals[i%2])
+			}
+			if err := s.status(); !errors.Is(err, io.EOF) {
+				t.Error(err)
+			}
+		})
 	}
-	if err := s.status(); !errors.Is(err, io.EOF) {
-		t.Error(err)
+	streams.Wait()
+}
+
+func TestAStreamDoesNotFillTheMemoryWithItsOwnRequests(t *testing.T) {
+	t.Parallel()
+	c := start(t, options(rowsModel("twice")))
+	s := c.stream(t.Context(), "ModelStreamInfer")
+	const requests, count = 20, 500_000
+	input := bytes.Repeat(rawOf(int32(1)), count)
+	go s.send(slices.Repeat([]*pb.Request{{
+		ModelName:        "twice",
+		Inputs:           []*pb.Tensor{{Name: "input0", Datatype: "INT32", Shape: []int64{count}}},
+		RawInputContents: [][]byte{input},
+	}}, requests)...)
+	want := slices.Repeat([]int32{1}, 2*count)
+	for range requests {
+		s.expect("", want)
 	}
 }
 
@@ -123,18 +149,24 @@ func TestRequestsSentAheadDoNotRunAfterOneThatFailed(t *testing.T) {
 	o.Models[0].Interface.Inputs = map[string]core.Declaration{"1": {Min: new(int64(0))}}
 	c := start(t, o)
 	s := c.stream(t.Context(), "ModelStreamInfer")
-	// The restart after the crash holds up the rest, which are then all in the queue.
-	s.send(stepRPC(1, far, "start"), stepRPC(2, 1, "start"), stepRPC(2, -1), stepRPC(2, 2))
-	s.expect(fmt.Sprint(far), "crash")
-	s.expect("1", []int32{101})
-	s.expect("-1", "must be at least 0")
-	s.expect("2", "an earlier request of it failed")
-
-	s.send(stepRPC(2, 1, "start"), stepRPC(2, -1))
-	s.expect("1", []int32{101})
-	s.expect("-1", "must be at least 0")
-	s.send(stepRPC(2, 2)) // This one knows of the failure.
-	s.expect("2", []int32{103})
+	misshapen, undecodable, hasty := stepRPC(1, 4), stepRPC(1, 4), stepRPC(1, 4)
+	misshapen.Inputs = misshapen.Inputs[:1]
+	misshapen.RawInputContents = misshapen.RawInputContents[:min(1, len(misshapen.RawInputContents))]
+	undecodable.Inputs[0].Datatype = "NONE"
+	hasty.Parameters["timeout"] = &pb.Parameter{Value: &pb.Parameter_Int64Param{Int64Param: 1}}
+	for want, bad := range map[string]*pb.Request{
+		"must be at least 0":  stepRPC(1, -1),
+		"is missing":          misshapen,
+		"NONE":                undecodable,
+		"waited in the queue": hasty,
+	} {
+		s.send(stepRPC(1, 1, "start"), bad, stepRPC(1, 2))
+		s.expect("1", []int32{101})
+		s.expect(bad.Id, want)
+		s.expect("2", "an earlier request of it failed")
+		s.send(stepRPC(1, 2)) // The server cannot tell this one from one that was sent ahead.
+		s.expect("2", want)
+	}
 }
 
 func TestWhatEndsAStream(t *testing.T) {

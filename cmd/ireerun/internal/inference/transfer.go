@@ -61,6 +61,10 @@ func (x *exchange) renewReadDeadline() {
 	_ = x.control.SetReadDeadline(time.Now().Add(x.server.options.ClientTimeout)) // The read reports a closed connection.
 }
 
+func (x *exchange) liftReadDeadline() {
+	_ = x.control.SetReadDeadline(time.Time{}) // The next read reports a closed connection.
+}
+
 // liftDeadlines is for a call that may rightly last long. Later reads and writes report a closed connection.
 func liftDeadlines(control *http.ResponseController) {
 	_ = control.SetReadDeadline(time.Time{})
@@ -154,7 +158,7 @@ func (b *pacedBody) reserve(size int64) error {
 	if b.err != nil {
 		return nil // All has arrived.
 	}
-	_ = b.control.SetReadDeadline(time.Time{}) // The wait is not the client's doing.
+	b.liftReadDeadline() // The wait is not the client's doing.
 	err := b.lease.Reserve(b.ctx, size)
 	b.renewReadDeadline()
 	b.lapse = time.AfterFunc(reserveTime, b.lease.Unreserve)

@@ -22,6 +22,8 @@ type Budget struct {
 	used int64
 	// sending is the part of used that responses hold. It comes back without any work of a model.
 	sending int64
+	// growth is the most by which a recent result was larger than its inputs.
+	growth int64
 	// waiters are served in order.
 	waiters []*waiter
 	// garbage is what large leases have given back since Go's collector last ran for this budget.

@@ -105,3 +105,45 @@ func TestAResultDoesNotWaitForTheRequestsBehindIt(t *testing.T) {
 		}
 	})
 }
+
+func TestNewRequestsLeaveRoomForResultsToGrow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := budget.New(limit)
+		first := holding(t, b, 1000)
+		if err := first.Exchange(t.Context(), 3000); err != nil {
+			t.Fatal(err)
+		}
+		first.Close()
+		var queued []*budget.Lease
+		for lease := b.Lease(); lease.Reserve(t.Context(), 1000) == nil; lease = b.Lease() {
+			if err := lease.Grow(1000); err != nil {
+				t.Fatal(err)
+			}
+			queued = append(queued, lease)
+		}
+		if len(queued) != 5 {
+			t.Error(len(queued), "requests got in")
+		}
+		for _, lease := range queued {
+			if err := lease.Exchange(t.Context(), 3000); err != nil {
+				t.Error("a result was refused:", err)
+			}
+			lease.Close()
+		}
+		if err := b.Lease().Reserve(t.Context(), 7000); err != nil {
+			t.Error("a request alone was refused:", err)
+		}
+	})
+}
+
+func TestPassingBytesOnNeedsNoRoom(t *testing.T) {
+	b := budget.New(limit)
+	part, whole := holding(t, b, 1000), holding(t, b, 6000)
+	if err := whole.Pass(part, 3000); err != nil {
+		t.Fatal(err)
+	}
+	whole.Close()
+	if b.Used() != 3000 {
+		t.Error(b.Used(), "bytes are lent")
+	}
+}

@@ -71,6 +71,7 @@ func (l *Lease) exchange(ctx context.Context, size int64) error {
 	if err := l.checkLocked(more); err != nil {
 		return err
 	}
+	b.growth = max(more, b.growth-b.growth/16)
 	switch {
 	case more <= 0 || b.fitsLocked(l, more):
 		l.addLocked(more)
@@ -83,6 +84,27 @@ func (l *Lease) exchange(ctx context.Context, size int64) error {
 			return err
 		}
 	}
+	l.beginSendingLocked(inputs)
+	return nil
+}
+
+// Pass is Exchange for another lease, with bytes that l already has.
+func (l *Lease) Pass(to *Lease, size int64) error {
+	l.budget.mu.Lock()
+	defer l.budget.mu.Unlock()
+	if to.closed {
+		return errEnded()
+	}
+	inputs := to.held
+	l.addLocked(-size)
+	to.addLocked(size - inputs)
+	to.beginSendingLocked(inputs)
+	return nil
+}
+
+// beginSendingLocked notes that a lease is now for a result, and that its inputs are dropped.
+func (l *Lease) beginSendingLocked(inputs int64) {
+	b := l.budget
 	if b.isLarge(inputs) {
 		b.garbage += inputs
 	}
@@ -91,7 +113,6 @@ func (l *Lease) exchange(ctx context.Context, size int64) error {
 		b.sending += l.held
 	}
 	b.serveWaitersLocked()
-	return nil
 }
 
 // awaitLocked unlocks the budget while a waiter that is in its list waits.
@@ -124,7 +145,7 @@ func (b *Budget) serveWaitersLocked() {
 	for len(b.waiters) > 0 {
 		w := b.waiters[0]
 		if !w.lease.closed {
-			if !b.fitsLocked(w.lease, w.size) {
+			if !b.fitsLocked(w.lease, w.size) || !w.isResult && !b.leavesHeadroomLocked(w) {
 				return
 			}
 			w.lease.addLocked(w.size)
@@ -135,4 +156,12 @@ func (b *Budget) serveWaitersLocked() {
 		b.waiters = slices.Delete(b.waiters, 0, 1)
 		close(w.granted)
 	}
+}
+
+// leavesHeadroomLocked reports whether, with one more request, a result could still grow as recent ones did,
+// once the responses have been sent. The headroom is at most half of what the request leaves, so one alone always gets in.
+func (b *Budget) leavesHeadroomLocked(w *waiter) bool {
+	largest := Largest(b.limit)
+	headroom := min(b.growth, (largest-w.lease.held-w.size)/2)
+	return b.used-b.sending+w.size+headroom <= largest
 }

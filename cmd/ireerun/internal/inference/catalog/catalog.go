@@ -11,6 +11,7 @@ import (
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/config"
+	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -46,7 +47,7 @@ type Entry struct {
 type entries map[string]*Entry
 
 // Scan returns the models of the flags, of the model folder and of the [models.NAME] tables, sorted by name.
-// If the model folder has none, it is itself an entry that is Missing, and that has no name.
+// If the model folder has none, it is itself an entry that is Missing, and that has no name. So is each foreign model in it.
 func Scan(settings *config.Settings, flags Flags) ([]Entry, error) {
 	folder := settings.Serve.ModelDir
 	paths, extras, err := modelsIn(folder)
@@ -75,11 +76,15 @@ func Scan(settings *config.Settings, flags Flags) ([]Entry, error) {
 	if folder != "" && len(paths) == 0 {
 		all = append(all, Entry{Path: folder, Err: emptyFolder(folder), Missing: true})
 	}
+	all = append(all, foreignModels(folder)...)
 	tables := flags.apply(found, settings.Models)
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		entry := cmp.Or(found[name], &Entry{Name: name, Path: tables[name].Path})
 		if entry.Err == nil {
 			entry.resolve(settings, tables[name])
+		}
+		if entry.Missing && len(found) > 0 {
+			entry.Err = fmt.Errorf("%w\n  if the table is for another model: %s", entry.Err, spell.Hint(name, slices.Sorted(maps.Keys(found))))
 		}
 		all = append(all, *entry)
 	}

@@ -85,6 +85,23 @@ func modelsIn(folder string) (models, extras []string, err error) {
 
 func isModuleOrONNX(path string) bool { return isModule(path) || isONNX(path) }
 
+// foreignModels returns an entry for each folder in Triton's layout that has nothing to serve, such as one for TensorRT.
+func foreignModels(folder string) (foreign []Entry) {
+	paths, _ := list(folder) // There may be no model folder.
+	for _, path := range paths {
+		inside, _ := list(path)
+		files := versionFiles(inside)
+		if len(files) > 0 && !slices.ContainsFunc(slices.Concat(inside, files), isServable) {
+			foreign = append(foreign, Entry{Path: path, Err: nothingIn(filepath.Dir(files[0])), Missing: true, Optional: true})
+		}
+	}
+	return foreign
+}
+
+func nothingIn(folder string) error {
+	return invalidSetting("the folder %s holds no .vmfb, .onnx, .pt2 or .mlir file", folder)
+}
+
 func emptyFolder(folder string) error {
 	return status.Errorf(status.NotFound, "the model_dir %s holds no NAME.vmfb, and no folder NAME or NAME/VERSION with a .vmfb in it; "+
 		"one .onnx, .pt2 or .mlir file would also do", folder)
@@ -139,7 +156,10 @@ func readFolder(c *model.Config) error {
 		}
 		return nil
 	}
-	if len(modules) != 1 {
+	if len(modules) == 0 {
+		return nothingIn(c.Path)
+	}
+	if len(modules) > 1 {
 		return invalidSetting("the folder %s holds %d .vmfb files; it must hold one, or else name the file", c.Path, len(modules))
 	}
 	c.Path = modules[0]

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/compile"
@@ -22,6 +22,11 @@ type Version struct {
 
 // Allows reports whether the model's settings let a version be served.
 func (e Entry) Allows(v Version) bool { return len(e.Only) == 0 || slices.Contains(e.Only, v.Version) }
+
+// Has reports whether a version is on disk.
+func (e Entry) Has(number int) bool {
+	return slices.ContainsFunc(e.Versions, func(v Version) bool { return v.Version == number })
+}
 
 // numberOf returns the version that a folder stands for, or 0. As in Triton, a number that begins with 0 is none.
 func numberOf(path string) int {
@@ -78,6 +83,8 @@ func readVersion(c model.Config) Version {
 	return Version{c, err}
 }
 
+var likeVersion = regexp.MustCompile(`^[vV]?[0-9][0-9.]*$`)
+
 // noteIgnored warns of what in a model's folder its owner would expect to count.
 func (e *Entry) noteIgnored(paths []string) {
 	warn := func(format string, args ...any) { e.Warnings = append(e.Warnings, fmt.Sprintf(format, args...)) }
@@ -86,8 +93,8 @@ func (e *Entry) noteIgnored(paths []string) {
 		if name == "config.pbtxt" {
 			warn("%s is not read; put the model's settings under [models.%s]", path, e.Name)
 		}
-		if numberOf(path) == 0 && strings.Trim(name, "0123456789") == "" && isFolder(path) {
-			warn("%s is no version, since those count from 1 and have no leading zero", path)
+		if numberOf(path) == 0 && likeVersion.MatchString(name) && isFolder(path) {
+			warn("%s is no version, since those are plain numbers that count from 1 and have no leading zero", path)
 		}
 	}
 	if i := slices.IndexFunc(paths, isServable); i >= 0 && slices.ContainsFunc(versionFiles(paths), isServable) {
@@ -104,7 +111,7 @@ func (e *Entry) setPolicy(c model.Config) {
 		return
 	}
 	for _, number := range e.Only {
-		if !slices.ContainsFunc(e.Versions, func(v Version) bool { return v.Version == number }) {
+		if !e.Has(number) {
 			e.Warnings = append(e.Warnings, fmt.Sprintf("%s has no version %d, which models.%s.versions asks for", e.Path, number, e.Name))
 		}
 	}

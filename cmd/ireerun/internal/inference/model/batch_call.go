@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/budget"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 	"github.com/ireerun/ireerun/core"
@@ -19,6 +20,11 @@ var errMisfit = errors.New("a batch's outputs do not follow its inputs")
 func (m *Model) callBatch(inst *instance, t turn) error {
 	ctx, cancel := m.batchContext(t)
 	defer cancel()
+	_, err := m.shared.Memory.traffic.run(func() error { return m.callBatchIn(ctx, inst, t) })
+	return err
+}
+
+func (m *Model) callBatchIn(ctx context.Context, inst *instance, t turn) error {
 	lease := m.shared.Budget.Lease()
 	defer lease.Close()
 	if err := lease.Grow(t.extent.Bytes); err != nil {
@@ -40,7 +46,10 @@ func (m *Model) callBatch(inst *instance, t turn) error {
 
 	ran := time.Now()
 	wanted := wantedByAny(t.jobs)
-	outputs, err := m.fetch(ctx, lease, wanted, results)
+	if err := charge(ctx, lease, wanted, results, 2); err != nil { // The second copy is for the jobs' parts.
+		return err
+	}
+	outputs, err := m.download(ctx, wanted, results)
 	if err != nil {
 		return err
 	}
@@ -56,7 +65,7 @@ func (m *Model) callBatch(inst *instance, t turn) error {
 	row := 0
 	for _, j := range t.jobs {
 		j.took = took
-		m.answerFrom(wholes, row, j)
+		m.answerFrom(wholes, lease, row, j)
 		row += j.extent.Rows
 	}
 	return nil
@@ -95,13 +104,13 @@ func wantedByAny(jobs []*job) []protocol.Selection {
 	return all
 }
 
-// answerFrom gives a job its part of a batch's outputs, in which its rows begin at first.
-func (m *Model) answerFrom(wholes []protocol.Tensor, first int, j *job) {
+// answerFrom gives a job its part of a batch's outputs, in which its rows begin at first. The batch's lease pays for that.
+func (m *Model) answerFrom(wholes []protocol.Tensor, lease *budget.Lease, first int, j *job) {
 	var size int64
 	for _, wanted := range j.wanted {
 		size += m.layout.PartSize(wanted.Index, j.extent, wholes[wanted.Index].Array)
 	}
-	if err := j.lease.Exchange(j.ctx, size); err != nil {
+	if err := lease.Pass(j.lease, size); err != nil {
 		j.finish(err)
 		return
 	}

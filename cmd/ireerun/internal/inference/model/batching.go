@@ -2,17 +2,12 @@ package model
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/batch"
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
-	"github.com/ireerun/ireerun/core"
-	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -26,7 +21,7 @@ type batching struct {
 }
 
 // planBatches sets the layout, if the settings ask for batches.
-func (m *Model) planBatches() error {
+func (m *Model) planBatches(ctx context.Context) error {
 	c := m.config
 	if c.MaxBatchSize == 0 {
 		if len(c.Pads) > 0 || c.MaxBatchDelay > 0 {
@@ -34,7 +29,7 @@ func (m *Model) planBatches() error {
 		}
 		return nil
 	}
-	pads, err := m.readPads()
+	pads, err := m.readPads(ctx)
 	if err != nil {
 		return err
 	}
@@ -46,40 +41,6 @@ func (m *Model) planBatches() error {
 		return status.Errorf(status.InvalidArgument, "models.%s.max_batch_size: %w", c.Name, err)
 	}
 	return nil
-}
-
-// readPads returns an element, or nil, for each input.
-func (m *Model) readPads() ([][]byte, error) {
-	inputs := m.signature.Inputs
-	pads := make([][]byte, len(inputs))
-	for _, key := range slices.Sorted(maps.Keys(m.config.Pads)) {
-		i, err := findInput(inputs, cmp.Or(m.config.Interface.Inputs[key].Name, key))
-		if err == nil && pads[i] != nil {
-			err = fmt.Errorf("the input %s has another pad value", inputs[i].Name)
-		}
-		if err == nil {
-			pads[i], err = protocol.Element(inputs[i], m.config.Pads[key])
-		}
-		if err != nil {
-			return nil, status.Errorf(status.InvalidArgument, "models.%s.inputs.%s.pad: %w", m.config.Name, key, err)
-		}
-	}
-	return pads, nil
-}
-
-// findInput reads a key as a name, or else as a position.
-func findInput(inputs []core.Param, key string) (int, error) {
-	var names []string
-	for _, p := range inputs {
-		names = append(names, p.Name)
-	}
-	if i := slices.Index(names, key); i >= 0 {
-		return i, nil
-	}
-	if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(names) {
-		return i, nil
-	}
-	return 0, fmt.Errorf("the function has no such input; %s", spell.Hint(key, names))
 }
 
 // gatheringLocked reports whether the jobs in the queue should wait for more to join them, and if so sets the alarm.

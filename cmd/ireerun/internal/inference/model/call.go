@@ -17,12 +17,12 @@ import (
 // call runs a turn of one job, and answers it if that succeeds.
 func (m *Model) call(inst *instance, t turn) error {
 	j := t.jobs[0]
-	if err := status.FromContext(j.ctx); err != nil {
+	if err := m.begin(j); err != nil {
 		return err
 	}
 	ctx, cancel := m.callContext(inst, j)
 	defer cancel()
-	err := m.callIn(ctx, inst, j)
+	err := m.withRoom(ctx, func() error { return m.callIn(ctx, inst, j) })
 	if err != nil && errors.Is(context.Cause(ctx), errSlow) && outcome.Of(err) == outcome.Deadline {
 		return errSlow
 	}
@@ -34,6 +34,17 @@ func (m *Model) call(inst *instance, t turn) error {
 	}
 	m.countCall(t, j.took)
 	j.finish(nil)
+	return nil
+}
+
+// begin fails if a job has ended. It decides that under the lock, so that abandon tells the client what really happens.
+func (m *Model) begin(j *job) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if cause := status.FromContext(j.ctx); cause != nil {
+		return m.endedInQueue(cause)
+	}
+	j.begun = m.stateful
 	return nil
 }
 
@@ -64,7 +75,10 @@ func (m *Model) callIn(ctx context.Context, inst *instance, j *job) error {
 	defer results.Close()
 	j.ran = true
 	ran := time.Now()
-	j.outputs, err = m.fetch(ctx, j.lease, j.wanted, results)
+	err = charge(ctx, j.lease, j.wanted, results, 1)
+	if err == nil {
+		j.outputs, err = m.download(ctx, j.wanted, results)
+	}
 	if m.stateful && outcome.Of(err) == outcome.Overloaded { // That would tell the client to repeat the call.
 		return outcome.OutOfMemory.Errorf("the call ran, but its results are lost: %w", err)
 	}
@@ -80,8 +94,8 @@ func (m *Model) functionFor(ctx context.Context, inst *instance, j *job) (*core.
 	return inst.function, m.checkState(j)
 }
 
-// fetch downloads the wanted results, for which it charges the lease in place of the inputs.
-func (m *Model) fetch(ctx context.Context, lease *budget.Lease, wanted []protocol.Selection, results core.Results) ([]protocol.Tensor, error) {
+// charge makes a lease pay for some copies of the wanted results, in place of the inputs.
+func charge(ctx context.Context, lease *budget.Lease, wanted []protocol.Selection, results core.Results, copies int64) error {
 	var total int64
 	var tensors []*core.Tensor
 	for _, w := range wanted {
@@ -91,18 +105,19 @@ func (m *Model) fetch(ctx context.Context, lease *budget.Lease, wanted []protoco
 		}
 		size, err := element.ByteSize(element.Type(t.Type()), t.Shape())
 		if err != nil {
-			return nil, err
+			return err
 		}
 		total += int64(size)
 		tensors = append(tensors, t)
 	}
-	err := lease.Exchange(ctx, total)
+	err := lease.Exchange(ctx, copies*total)
 	if outcome.Of(err) == outcome.TooLarge {
-		return nil, outcome.OutOfMemory.Errorf("the results %v do not fit: %w", tensors, err)
+		return outcome.OutOfMemory.Errorf("the results %v do not fit: %w", tensors, err)
 	}
-	if err != nil {
-		return nil, err
-	}
+	return err
+}
+
+func (m *Model) download(ctx context.Context, wanted []protocol.Selection, results core.Results) (_ []protocol.Tensor, err error) {
 	outputs := make([]protocol.Tensor, len(wanted))
 	for i, w := range wanted {
 		outputs[i], err = m.signature.Output(w, results, func(t *core.Tensor) (core.Array, error) { return t.Download(ctx) })

@@ -94,6 +94,7 @@ func (f *Family) Devices() []DeviceStats {
 		for _, device := range inst.deviceStats() {
 			device.MemoryInUse += totals[device.Name].MemoryInUse
 			device.Restarts += totals[device.Name].Restarts
+			device.MemoryLimit = max(device.MemoryLimit, totals[device.Name].MemoryLimit)
 			totals[device.Name] = device
 		}
 	}

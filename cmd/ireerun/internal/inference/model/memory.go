@@ -15,6 +15,8 @@ const gpuProcessSize = 1 << 30
 
 // Memory gives all the instances on a device one limit. The zero value is ready to use.
 type Memory struct {
+	traffic traffic
+
 	mu     sync.Mutex
 	groups map[groupKey]*core.MemoryGroup
 }

@@ -128,7 +128,7 @@ func (m *Model) load(ctx context.Context) (err error) {
 	if m.stateful {
 		m.stateID = m.family.newStateID()
 	}
-	return m.planBatches()
+	return m.planBatches(ctx)
 }
 
 // Drain returns once no request is unanswered and no sequence is open, or the model is closed.

@@ -87,7 +87,7 @@ func (m *Model) putBack(jobs ...*job) {
 	for _, j := range slices.Backward(jobs) {
 		j.inBatch = false
 		if err := status.FromContext(j.ctx); err != nil {
-			m.dropLocked(j, err)
+			m.dropLocked(j, m.endedInQueue(err))
 		} else {
 			m.queue.putBack(j)
 		}

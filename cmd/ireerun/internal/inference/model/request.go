@@ -19,6 +19,8 @@ type Request struct {
 	Client string
 	// Lease is charged for the inputs, and then for the outputs in their place.
 	Lease *budget.Lease
+	// Pipelined means that the sender may have sent its sequence's next request without waiting for this one's answer.
+	Pipelined bool
 }
 
 // job is a request on its way through a model.
@@ -36,13 +38,16 @@ type job struct {
 	stateID  int64
 	sequence *sequence
 	// place says whether the job starts or ends its sequence.
-	place protocol.Sequence
+	place     protocol.Sequence
+	pipelined bool
 
 	// Model.mu guards these.
 	client *client
 	// mostRows bounds the batches that the job may be part of. With zero it runs alone.
 	mostRows int
 	inBatch  bool
+	// begun is set once a call with state can no longer be kept from running.
+	begun bool
 	// waited is the time until the job's latest turn began.
 	waited time.Duration
 
@@ -86,7 +91,15 @@ type Pending struct {
 
 // Submit queues a request. Unless it fails, Wait must follow. The context governs the request, and must have a deadline.
 func (m *Model) Submit(ctx context.Context, r Request) (*Pending, error) {
-	j := &job{ctx: ctx, lease: r.Lease, arrived: time.Now(), stateID: r.StateID, place: r.Sequence, done: make(chan struct{})}
+	j := &job{
+		ctx:       ctx,
+		lease:     r.Lease,
+		arrived:   time.Now(),
+		stateID:   r.StateID,
+		place:     r.Sequence,
+		pipelined: r.Pipelined,
+		done:      make(chan struct{}),
+	}
 	pending := &Pending{model: m, job: j, id: r.ID, sample: m.family.sampleOf(r.Request)}
 	err := m.prepare(j, r.Request)
 	m.mu.Lock()
@@ -217,13 +230,17 @@ func (m *Model) abandon(j *job) error {
 	switch {
 	case j.finished():
 	case m.queue.remove(j):
-		m.dropLocked(j, fmt.Errorf("%w while the request waited in the queue of the model %s", cause, m.config.Name))
+		m.dropLocked(j, m.endedInQueue(cause))
 	case j.inBatch:
 		return fmt.Errorf("%w while the request ran in a batch", cause)
-	case m.stateful:
+	case j.begun:
 		return fmt.Errorf("%w; the call runs on, so that the model's state stays whole", cause)
 	}
 	return nil
+}
+
+func (m *Model) endedInQueue(cause error) error {
+	return fmt.Errorf("%w while the request waited in the queue of the model %s", cause, m.config.Name)
 }
 
 // withCause replaces a cancellation with the context's cause, so that one from a shutdown has the shutdown's outcome.

@@ -25,6 +25,8 @@ type sequence struct {
 	unfinished []*job
 	// idle ends the sequence. It is nil while that has jobs.
 	idle *time.Timer
+	// lost keeps a later cause from replacing the first.
+	lost bool
 }
 
 // HasSequence reports whether a sequence is open.
@@ -42,6 +44,20 @@ func (m *Model) EndSequence(id string) {
 		m.closeSequenceLocked(s)
 	}
 }
+
+// LoseSequence closes a sequence, if it is open, since a request of it was refused. Those that it has still run.
+func (m *Model) LoseSequence(id string, refusal error) {
+	if outcome.Of(refusal) == outcome.StateLost {
+		return // The request was meant for another state.
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.sequences[id]; s != nil {
+		m.loseSequenceLocked(s, len(s.unfinished), earlierFailure(refusal))
+	}
+}
+
+func earlierFailure(err error) string { return "an earlier request of it failed: " + firstLine(err) }
 
 // EndSequences closes every sequence. Their later requests are told the cause.
 func (m *Model) EndSequences(cause string) {
@@ -128,9 +144,10 @@ func (m *Model) leaveSequenceLocked(j *job) {
 		return
 	}
 	s.unfinished = slices.Delete(s.unfinished, i, i+1)
+	mayBeFollowed := j.pipelined || i < len(s.unfinished)
 	switch {
-	case !j.ran && (j.place.Start || i < len(s.unfinished)):
-		m.loseSequenceLocked(s, i, "an earlier request of it failed: "+firstLine(j.err))
+	case !j.ran && (j.place.Start || j.place.End || mayBeFollowed):
+		m.loseSequenceLocked(s, i, earlierFailure(j.err))
 	case m.sequences[s.id] != s:
 		m.closeSequenceLocked(s)
 	case len(s.unfinished) == 0:
@@ -159,9 +176,11 @@ func (s *sequence) stopIdling() {
 
 // loseSequenceLocked closes a sequence, and refuses its waiting jobs from the position first on.
 func (m *Model) loseSequenceLocked(s *sequence, first int, cause string) {
-	if m.sequences[s.id] == s {
+	restarted := m.sequences[s.id] != nil && m.sequences[s.id] != s
+	if !restarted && !s.lost {
 		m.family.losses.add(s.id, cause)
 	}
+	s.lost = true
 	kept := s.unfinished[:first]
 	for _, j := range s.unfinished[first:] {
 		if m.queue.remove(j) {
@@ -192,6 +211,10 @@ func (m *Model) closeSequenceLocked(s *sequence) {
 func (m *Model) functionOf(ctx context.Context, s *sequence) (*core.Function, error) {
 	if s.module == nil {
 		module, err := s.home.module.Clone(ctx)
+		if errors.Is(err, core.ErrOutOfMemory) {
+			return nil, fmt.Errorf("%w\n  while making the state of the sequence %s; each open sequence holds one, "+
+				"so end some, or lower the model's max_sequences", err, s.id)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%w\n  while making the state of the sequence %s", err, s.id)
 		}

@@ -55,6 +55,13 @@ func (m *Model) Stats() Stats {
 	return stats
 }
 
+// Queued returns the number of requests that wait.
+func (m *Model) Queued() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.queue.length
+}
+
 // countCall adds a call that has succeeded, before any of its jobs is answered.
 func (m *Model) countCall(t turn, took timing) {
 	rows := 1

@@ -47,14 +47,14 @@ func copyInputs(r *protocol.Request) *protocol.Request {
 func (m *Model) warmUp(ctx context.Context) error {
 	if sample := m.family.sample.Load(); sample != nil {
 		err := m.tryOnEach(ctx, copyInputs(sample), m.shared.Timeout)
-		switch outcome.Of(err) {
-		case outcome.OK:
+		if err == nil {
 			return nil
-		case outcome.Crashed, outcome.Failed, outcome.Deadline:
-			return fmt.Errorf("%w\n  in a request that an earlier version answered; set warm_up = false if this one need not", err)
-		case outcome.Invalid: // The versions take different inputs, so another sample is needed.
-			m.family.sample.Store(nil)
 		}
+		if outcome.Of(err) != outcome.Invalid {
+			return fmt.Errorf("%w\n  in a request that an earlier version answered; set warm_up = false if this one need not", err)
+		}
+		m.logger.Warn("the version refuses a request that an earlier one answered, so clients may have to change", "error", err)
+		m.family.sample.Store(nil)
 	}
 	zeros := m.signature.Zeros()
 	if zeros == nil {
@@ -74,7 +74,7 @@ func (m *Model) tryOnEach(ctx context.Context, request *protocol.Request, limit 
 		return err
 	}
 	for _, inst := range m.instances {
-		if err := inst.try(ctx, args, limit); err != nil {
+		if err := m.withRoom(ctx, func() error { return inst.try(ctx, args, limit) }); err != nil {
 			return err
 		}
 	}

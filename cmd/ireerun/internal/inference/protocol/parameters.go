@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	timeoutParameter = "timeout"
-	stateParameter   = "state_id"
+	timeoutParameter  = "timeout"
+	stateParameter    = "state_id"
+	sequenceParameter = "sequence_id"
 	// maxSequenceID bounds the bytes of an id that is text, since the server remembers it.
 	maxSequenceID = 256
 )
@@ -104,7 +105,7 @@ func (r *Request) setParameters(p parameters) (err error) {
 }
 
 func (p parameters) sequence() (s Sequence, err error) {
-	s.ID, err = sequenceID(p("sequence_id"))
+	s.ID, err = sequenceID(p(sequenceParameter))
 	if err != nil {
 		return s, err
 	}
@@ -120,6 +121,12 @@ func (p parameters) sequence() (s Sequence, err error) {
 		return s, invalid(`sequence_start and sequence_end need a sequence_id other than 0 and ""`)
 	}
 	return s, nil
+}
+
+// SequenceOf returns a message's [Sequence.ID], whatever else is wrong with the message.
+func SequenceOf(message *pb.Request) string {
+	id, _ := sequenceID(protoValue(message.Parameters[sequenceParameter])) // No sequence has an id that is not valid.
+	return id
 }
 
 func sequenceID(value any) (string, error) {

@@ -35,6 +35,11 @@ func (r *Repository) scan(why trigger) ([]catalog.Entry, error) {
 		}
 	}
 	entries, err := r.options.Source.Scan()
+	for _, entry := range entries {
+		if entry.Missing && why == asked {
+			r.reportMissing(entry)
+		}
+	}
 	return slices.DeleteFunc(entries, func(entry catalog.Entry) bool { return entry.Missing }), err
 }
 

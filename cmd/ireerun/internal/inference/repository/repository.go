@@ -67,8 +67,8 @@ func New(options Options) (*Repository, error) {
 	r := &Repository{options: options, turn: make(chan struct{}, 1), models: map[string]*Served{}}
 	r.turn <- struct{}{} // Start gives it back.
 	for _, entry := range entries {
-		if entry.Missing && options.MayGrow {
-			options.Logger.Warn("nothing is there to serve yet", "error", entry.Err)
+		if entry.Missing && (options.MayGrow || entry.Optional) {
+			r.reportMissing(entry)
 			continue
 		}
 		if entry.Err != nil {
@@ -82,6 +82,10 @@ func New(options Options) (*Repository, error) {
 			"there is no model to serve; give --model=NAME=FILE, --model_dir=FOLDER, or a [models.NAME] table")
 	}
 	return r, nil
+}
+
+func (r *Repository) reportMissing(entry catalog.Entry) {
+	r.options.Logger.Warn("nothing is there to serve", "error", entry.Err)
 }
 
 // served returns the record of an entry's model, which it makes if there is none.

@@ -12,6 +12,7 @@ import (
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/catalog"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
+	"github.com/ireerun/ireerun/core"
 )
 
 // trigger is what has caused a scan.
@@ -51,7 +52,11 @@ func (r *Repository) update(ctx context.Context, s *Served, entry catalog.Entry,
 		if ctx.Err() != nil {
 			return cmp.Or(firstErr, ctx.Err())
 		}
-		if v := s.find(candidate.Version); v != nil {
+		v := s.find(candidate.Version)
+		if v == nil {
+			v = s.standIn(entry, candidate.Version, wanted)
+		}
+		if v != nil {
 			wanted = append(wanted, v)
 		}
 	}
@@ -83,9 +88,7 @@ func (s *Served) noteScan(entry catalog.Entry) {
 	s.warnings = warnings
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.attempts, func(number int, _ attempt) bool {
-		return !slices.ContainsFunc(entry.Versions, func(v catalog.Version) bool { return v.Version == number })
-	})
+	maps.DeleteFunc(s.attempts, func(number int, _ attempt) bool { return !entry.Has(number) })
 }
 
 // find returns the active version with that number, or nil.
@@ -94,6 +97,21 @@ func (s *Served) find(number int) *version {
 	defer s.mu.RUnlock()
 	if i := slices.IndexFunc(s.active, func(v *version) bool { return v.number() == number }); i >= 0 {
 		return s.active[i]
+	}
+	return nil
+}
+
+// standIn returns an active version whose folder is gone, to serve on for a higher one that has failed to load, or nil.
+// Otherwise a copy that removes the old version before the new one is whole would roll the model back.
+func (s *Served) standIn(entry catalog.Entry, failed int, taken []*version) *version {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, v := range s.active {
+		allowed := entry.Allows(catalog.Version{Config: v.config})
+		isNext := func(other catalog.Version) bool { return other.Version >= v.number() && other.Version < failed }
+		if v.number() < failed && allowed && !slices.ContainsFunc(entry.Versions, isNext) && !slices.Contains(taken, v) {
+			return v
+		}
 	}
 	return nil
 }
@@ -117,6 +135,9 @@ func (r *Repository) refresh(ctx context.Context, s *Served, candidate catalog.V
 	loaded, err := r.load(ctx, s, candidate, from.files, why)
 	if err != nil {
 		err = fmt.Errorf("%w\n  while loading the model %s, version %d", err, s.Name, number)
+		if errors.Is(err, core.ErrOutOfMemory) && len(s.Loaded()) > 0 {
+			err = fmt.Errorf("%w; the device must hold it beside the versions that are loaded, and beside its other models", err)
+		}
 		s.setAttempt(number, &attempt{from, err})
 		s.reportFailure(ctx, err, why)
 		return err

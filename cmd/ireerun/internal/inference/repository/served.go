@@ -194,6 +194,23 @@ func (s *Served) Submit(ctx context.Context, number string, request model.Reques
 	return pending, nil
 }
 
+// LoseSequence ends a sequence, if it is open, after one of its requests was refused while later ones may be on their way.
+func (s *Served) LoseSequence(number, id string, refusal error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, holder := range s.holdersLocked(number, id) {
+		holder.LoseSequence(id, refusal)
+	}
+}
+
+// Queued returns the length of the longest queue of any version.
+func (s *Served) Queued() (most int) {
+	for _, m := range s.Loaded() {
+		most = max(most, m.Queued())
+	}
+	return most
+}
+
 // holdersLocked returns the versions on which a sequence is open, among those with that number if it is not empty.
 func (s *Served) holdersLocked(number, sequence string) (holders []*model.Model) {
 	if sequence == "" {
