@@ -53,7 +53,7 @@ def object_problems(value: dict[str, Any], kind: str, path: str) -> Iterator[str
 
 def main() -> int:
     paths = sorted(MANIFESTS.glob("*.yaml"))
-    found = []
+    found: list[str] = []
     for path in paths:
         manifest = yaml.safe_load(path.read_text(encoding="utf-8"))
         kind = manifest["apiVersion"].removeprefix("serving.kserve.io/").capitalize() + manifest["kind"]

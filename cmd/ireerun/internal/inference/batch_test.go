@@ -138,6 +138,19 @@ func TestAModelWhoseRowsDoNotFollowItsInputIsNotBatched(t *testing.T) {
 	c.awaitMetric(`ireerun_batch_failures_total{model="twice"}`, 1)
 }
 
+// The results of both requests fit the server's memory, but not beside those of their batch.
+func TestABatchWhoseResultsDoNotFitIsHalved(t *testing.T) {
+	t.Parallel()
+	c := start(t, options(batched("wide", 2)))
+	const binary = `"parameters":{"binary_data_output":true}`
+	for i, reply := range c.together("wide", with(binary, inputs("INT32 [1] [0]")), with(binary, inputs("INT32 [1] [1]"))) {
+		if r := (<-reply).expect(200); !strings.HasSuffix(r.body, strings.Repeat(string(rawOf(int32(i))), 1_300_000)) {
+			t.Error("a wrong answer for", i)
+		}
+	}
+	c.awaitMetric("ireerun_request_memory_bytes", 0)
+}
+
 func TestWithOneRequestInAHundredCrashingEveryOtherIsRight(t *testing.T) {
 	t.Parallel()
 	m := paddedSquares(16)

@@ -179,6 +179,7 @@ func TestVersions(t *testing.T) {
 		{[]string{"m/1/m.vmfb", "m/2/m.vmfb", "m/3/m.vmfb"}, []string{"versions=1,3,4"}, "keep 3: 3=3/m.vmfb 1=1/m.vmfb", "no version 4"},
 		{[]string{"m/1/m.vmfb"}, []string{"versions=2"}, "keep 1:", "none of the versions [2]"},
 		{[]string{"m/1/m.vmfb", "m/02/m.vmfb", "m/+3/m.vmfb", "m/4"}, nil, "keep 1: 1=1/m.vmfb", "no leading zero"},
+		{[]string{"m/1/m.vmfb", "m/v2/m.vmfb"}, nil, "keep 1: 1=1/m.vmfb", "v2 is no version"},
 		{[]string{"m/1/m.vmfb", "m/config.pbtxt"}, nil, "keep 1: 1=1/m.vmfb", "config.pbtxt is not read"},
 		{[]string{"m/m.vmfb", "m/2/m.vmfb"}, nil, "keep 1: 1=m.vmfb", "the versions beside it are not"},
 	} {
@@ -206,5 +207,20 @@ func TestVersions(t *testing.T) {
 		if got != test.want || !strings.Contains(said, test.warning) || test.warning == "" && said != "" {
 			t.Errorf("%q: got %q, and it said %q", test.files, got, said)
 		}
+	}
+}
+
+func TestWhatIsNotServedIsExplained(t *testing.T) {
+	root := folderWith(t, "linear/1/model.vmfb", "engine/1/model.plan", "notes/todo.txt")
+	overrides := []config.Value{{Key: "serve.model_dir", Value: root}, {Key: "models.linaer.instances", Value: "2"}}
+	var said []string
+	for _, entry := range must(catalog.Scan(must(config.Load(config.Sources{Overrides: overrides}))(t), catalog.Flags{}))(t) {
+		if entry.Missing {
+			said = append(said, fmt.Sprint("optional ", entry.Optional, ": ", entry.Err))
+		}
+	}
+	engine := "optional true: the folder " + filepath.Join(root, "engine", "1") + " holds no .vmfb"
+	if len(said) != 2 || !strings.HasPrefix(said[0], engine) || !strings.Contains(said[1], `did you mean "linear"`) {
+		t.Errorf("got %q", said)
 	}
 }

@@ -223,7 +223,11 @@ func (m *Model) functionOf(ctx context.Context, s *sequence) (*core.Function, er
 		m.mu.Unlock()
 	}
 	if err := s.module.Prepare(ctx); errors.Is(err, core.ErrStateLost) {
-		return nil, m.sequenceLost(s.id, causeOfLoss(nil, err))
+		cause := causeOfLoss(nil, err)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.loseSequenceLocked(s, 0, cause)
+		return nil, m.sequenceLost(s.id, cause)
 	}
 	return s.module.Function(s.home.function.Name())
 }

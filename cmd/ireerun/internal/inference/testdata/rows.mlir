@@ -63,6 +63,15 @@ func.func @steps(%numbers: tensor<?xi32>) -> tensor<?xi32> {
   return %counts : tensor<?xi32>
 }
 
+// Repeats each number 1300000 times.
+func.func @wide(%x: tensor<?xi32>) -> tensor<?x1300000xi32> {
+  %zero = arith.constant 0 : index
+  %rows = tensor.dim %x, %zero : tensor<?xi32>
+  %empty = tensor.empty(%rows) : tensor<?x1300000xi32>
+  %wide = linalg.broadcast ins(%x : tensor<?xi32>) outs(%empty : tensor<?x1300000xi32>) dimensions = [1]
+  return %wide : tensor<?x1300000xi32>
+}
+
 // Has twice as many rows as its input.
 func.func @twice(%x: tensor<?xi32>) -> tensor<?xi32> {
   %both = tensor.concat dim(0) %x, %x : (tensor<?xi32>, tensor<?xi32>) -> tensor<?xi32>
