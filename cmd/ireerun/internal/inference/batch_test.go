@@ -148,6 +148,7 @@ func TestABatchWhoseResultsDoNotFitIsHalved(t *testing.T) {
 			t.Error("a wrong answer for", i)
 		}
 	}
+	c.awaitMetric(`ireerun_batch_failures_total{model="wide"}`, 1)
 	c.awaitMetric("ireerun_request_memory_bytes", 0)
 }
 

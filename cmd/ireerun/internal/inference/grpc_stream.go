@@ -36,7 +36,7 @@ type streamed struct {
 	err    error
 	done   chan struct{}
 	// leave gives back its place in the window.
-	leave func()
+	leave func(answerSize int64)
 }
 
 func (s *Server) grpcStream(w http.ResponseWriter, r *http.Request) {
@@ -63,7 +63,7 @@ func (s *Server) grpcStream(w http.ResponseWriter, r *http.Request) {
 		r:           r.WithContext(ctx),
 		stop:        stop,
 		answers:     make(chan *streamed, s.options.QueueDepth/2),
-		window:      newWindow(s.options.RequestTimeout, s.options.QueueDepth/2),
+		window:      newWindow(s.options.RequestTimeout, s.options.QueueDepth/2, s.options.MaxRequestMemory),
 		endsOnError: strings.EqualFold(r.Header.Get("triton_grpc_error"), "true"),
 	}
 	var writer sync.WaitGroup
@@ -107,7 +107,7 @@ func (st *stream) readRequests() error {
 	}
 }
 
-// receive reads the rest of a message. Streams together read ahead into only half of the server's memory.
+// receive reads the rest of a message.
 func (st *stream) receive(s *streamed, firstByte byte) (*pb.Request, error) {
 	if err := s.admit(); err != nil {
 		return nil, err
@@ -117,15 +117,25 @@ func (st *stream) receive(s *streamed, firstByte byte) (*pb.Request, error) {
 	if err != nil {
 		return nil, err
 	}
+	size := frame.rest.N
+	if frame.encoding != "" {
+		size = st.server.options.MaxRequestSize
+	}
 	s.liftReadDeadline() // The wait is not the client's doing.
-	st.window.waitWhile(func() bool { return st.server.budget.Used()+frame.rest.N > st.server.options.MaxRequestMemory/2 })
+	st.awaitMemory(size)
 	s.renewReadDeadline()
 	data, err := frame.receive(st.server.options.MaxRequestSize)
 	if err != nil {
 		return nil, err
 	}
 	s.liftReadDeadline()
+	s.lease.BeforeGrow = st.awaitMemory // Typed contents take many times their bytes.
 	return s.unmarshalGRPC(data)
+}
+
+// awaitMemory lets streams together read ahead into only a quarter of the server's memory, so that results can grow.
+func (st *stream) awaitMemory(size int64) {
+	st.window.waitWhile(func() bool { return st.server.budget.Used()+size > st.server.options.MaxRequestMemory/4 })
 }
 
 // infer returns once a request has its place in a queue, or its error.
@@ -178,7 +188,7 @@ func (st *stream) writeAnswers() {
 			st.stop(failure)
 		}
 		request.end()
-		request.leave()
+		request.leave(int64(request.pieces.Size()))
 		connectionOf(st.r).addWork(-1)
 	}
 }

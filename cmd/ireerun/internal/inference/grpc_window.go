@@ -7,9 +7,10 @@ import (
 
 // window decides how far a stream is read ahead of its answers, so that no request fails because of those before it.
 type window struct {
-	// timeout is that of each request, and most bounds those that are under way.
+	// timeout is that of each request, most bounds those that are under way, and memory is the server's for all requests.
 	timeout time.Duration
 	most    int
+	memory  int64
 
 	// mu guards the fields below. answered is signalled when they change.
 	mu       sync.Mutex
@@ -17,18 +18,24 @@ type window struct {
 	underWay int
 	// pace is the slowest recent time from one answer to the next. It is zero before the first.
 	pace time.Duration
+	// answerSize is that of the largest recent answer.
+	answerSize int64
 }
 
-func newWindow(timeout time.Duration, most int) *window {
-	w := &window{timeout: timeout, most: most}
+func newWindow(timeout time.Duration, most int, memory int64) *window {
+	w := &window{timeout: timeout, most: most, memory: memory}
 	w.answered.L = &w.mu
 	return w
 }
 
-// awaitTurn returns once one more request can expect its answer within a quarter of its time, or none is under way.
+// awaitTurn returns once the answers under way, and one more, can be expected within a quarter of the time and of the memory.
+// It returns at the latest when no request is under way.
 func (w *window) awaitTurn() {
 	w.waitWhile(func() bool {
-		return w.pace == 0 || w.underWay >= w.most || w.pace*time.Duration(w.underWay+1) > w.timeout/4
+		count := w.underWay + 1
+		tooSlow := w.pace == 0 || w.pace*time.Duration(count) > w.timeout/4
+		tooLarge := w.answerSize*int64(count) > w.memory/4
+		return count > w.most || tooSlow || tooLarge
 	})
 }
 
@@ -42,17 +49,18 @@ func (w *window) waitWhile(crowded func() bool) {
 }
 
 // enter counts a request as under way. The result must be called when it has been answered.
-func (w *window) enter() (leave func()) {
+func (w *window) enter() (leave func(answerSize int64)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.underWay++
 	place := time.Duration(w.underWay)
 	entered := time.Now()
-	return func() {
+	return func(answerSize int64) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.underWay--
 		w.pace = max(time.Since(entered)/place, w.pace-w.pace/16, 1)
+		w.answerSize = max(answerSize, w.answerSize-w.answerSize/16)
 		w.answered.Signal()
 	}
 }

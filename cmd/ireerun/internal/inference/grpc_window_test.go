@@ -8,7 +8,7 @@ import (
 
 // readAhead serves requests one by one, and returns the most that were under way and the longest that one took.
 func readAhead(callTime time.Duration) (most int, longest time.Duration) {
-	w := newWindow(time.Minute, 64)
+	w := newWindow(time.Minute, 64, 1<<20)
 	answers := make(chan func(), 1000)
 	go func() {
 		for answer := range answers {
@@ -26,7 +26,7 @@ func readAhead(callTime time.Duration) (most int, longest time.Duration) {
 		})
 		answers <- func() {
 			longest = max(longest, time.Since(entered))
-			leave()
+			leave(100)
 		}
 	}
 	close(answers)

@@ -228,6 +228,19 @@ func TestAHalfCopiedVersionDoesNotBringBackAnOlderOne(t *testing.T) {
 	c.expectVersion("m", 1)
 }
 
+func TestAVersionThatTheSettingsLeaveOutDoesNotEndAStandIn(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t, "models.m.versions = [1, 2, 4]\nmodels.m.keep_versions = 1")
+	for _, number := range []int{1, 2, 3} {
+		f.addVersion("m", number)
+	}
+	c := start(t, f.options())
+	f.remove("m/2")
+	writeFile(t, f.path("m/4/model.vmfb"), []byte("half"))
+	f.rescan()
+	c.expectVersion("m", 2)
+}
+
 func TestAVersionThatRunsOutOfMemoryOnAnAnsweredRequestDoesNotTakeOver(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t, "")

@@ -29,7 +29,8 @@ type inferStream struct {
 }
 
 func (c *client) stream(ctx context.Context, method string) inferStream {
-	return inferStream{c.t, must(c.rpc.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, service+method))(c.t)}
+	bothWays := &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
+	return inferStream{c.t, must(c.rpc.NewStream(ctx, bothWays, service+method, grpc.MaxCallRecvMsgSize(16<<20)))(c.t)}
 }
 
 func (s inferStream) send(requests ...*pb.Request) {
@@ -105,20 +106,42 @@ func TestStreamsRunFarMoreRequestsThanTheQueueHoldsInOrder(t *testing.T) {
 	streams.Wait()
 }
 
+func numbersRPC(model string, values []int32) *pb.Request {
+	return &pb.Request{
+		ModelName:        model,
+		Inputs:           []*pb.Tensor{{Name: "input0", Datatype: "INT32", Shape: []int64{int64(len(values))}}},
+		RawInputContents: [][]byte{rawOf(values)},
+	}
+}
+
+// One request waits for a batch for longer than others wait for memory, so the answers behind it cannot be sent.
 func TestAStreamDoesNotFillTheMemoryWithItsOwnRequests(t *testing.T) {
 	t.Parallel()
-	c := start(t, options(rowsModel("twice")))
-	s := c.stream(t.Context(), "ModelStreamInfer")
-	const requests, count = 20, 500_000
-	input := bytes.Repeat(rawOf(int32(1)), count)
-	go s.send(slices.Repeat([]*pb.Request{{
-		ModelName:        "twice",
-		Inputs:           []*pb.Tensor{{Name: "input0", Datatype: "INT32", Shape: []int64{count}}},
-		RawInputContents: [][]byte{input},
-	}}, requests)...)
-	want := slices.Repeat([]int32{1}, 2*count)
-	for range requests {
-		s.expect("", want)
+	ones := slices.Repeat([]int32{1}, 1_000_000)
+	typed := numbersRPC("twice", ones)
+	typed.RawInputContents = nil
+	typed.Inputs[0].Contents = &pb.Contents{IntContents: ones}
+	small, large, widened := numbersRPC("twice", ones[:1]), numbersRPC("twice", ones[:350_000]), numbersRPC("wide", ones[:1])
+	resultLengths := map[*pb.Request]int{small: 2, large: 700_000, typed: 2_000_000, widened: 1_300_000}
+	for name, requests := range map[string][]*pb.Request{
+		"large inputs":   {small, large, large, large, large, large, large, large, large},
+		"typed contents": {small, large, typed},
+		"large results":  {widened, widened, widened, widened, widened, widened},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			slow := batched("steps", 2)
+			slow.MaxBatchDelay = 2500 * time.Millisecond
+			s := start(t, options(slow, rowsModel("twice"), rowsModel("wide"))).stream(t.Context(), "ModelStreamInfer")
+			s.send(requests[0], numbersRPC("steps", []int32{4}))
+			go s.send(requests[1:]...)
+			for i, request := range requests {
+				s.expect("", slices.Repeat([]int32{1}, resultLengths[request]))
+				if i == 0 {
+					s.expect("", []int32{2})
+				}
+			}
+		})
 	}
 }
 
@@ -149,7 +172,8 @@ func TestRequestsSentAheadDoNotRunAfterOneThatFailed(t *testing.T) {
 	o.Models[0].Interface.Inputs = map[string]core.Declaration{"1": {Min: new(int64(0))}}
 	c := start(t, o)
 	s := c.stream(t.Context(), "ModelStreamInfer")
-	misshapen, undecodable, hasty := stepRPC(1, 4), stepRPC(1, 4), stepRPC(1, 4)
+	misshapen, undecodable, hasty, astray := stepRPC(1, 4), stepRPC(1, 4), stepRPC(1, 4), stepRPC(1, 4)
+	astray.ModelVersion = "9"
 	misshapen.Inputs = misshapen.Inputs[:1]
 	misshapen.RawInputContents = misshapen.RawInputContents[:min(1, len(misshapen.RawInputContents))]
 	undecodable.Inputs[0].Datatype = "NONE"
@@ -159,6 +183,7 @@ func TestRequestsSentAheadDoNotRunAfterOneThatFailed(t *testing.T) {
 		"is missing":          misshapen,
 		"NONE":                undecodable,
 		"waited in the queue": hasty,
+		"has no version":      astray,
 	} {
 		s.send(stepRPC(1, 1, "start"), bad, stepRPC(1, 2))
 		s.expect("1", []int32{101})
@@ -167,6 +192,18 @@ func TestRequestsSentAheadDoNotRunAfterOneThatFailed(t *testing.T) {
 		s.send(stepRPC(1, 2)) // The server cannot tell this one from one that was sent ahead.
 		s.expect("2", want)
 	}
+}
+
+func TestRequestsBehindARefusedStartAreToldItsCause(t *testing.T) {
+	t.Parallel()
+	m := tally()
+	m.MaxSequences = 1
+	s := start(t, options(m)).stream(t.Context(), "ModelStreamInfer")
+	s.send(stepRPC(1, 1, "start"), stepRPC(2, 2, "start"), stepRPC(2, 3), stepRPC(1, 4))
+	s.expect("1", []int32{101})
+	s.expect("2", "max_sequences of 1")
+	s.expect("3", "max_sequences of 1")
+	s.expect("4", []int32{105})
 }
 
 func TestWhatEndsAStream(t *testing.T) {

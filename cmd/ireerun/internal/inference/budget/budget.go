@@ -78,6 +78,9 @@ func (b *Budget) collectBefore(size int64) {
 
 // Lease is one request's part of a budget. It is safe for many goroutines.
 type Lease struct {
+	// BeforeGrow, if set, is called by Grow, and may wait for room. Set it before the lease is shared.
+	BeforeGrow func(size int64)
+
 	budget *Budget
 	// held includes reserved, which is set aside for later calls of Grow.
 	held, reserved  int64
@@ -89,6 +92,9 @@ func (b *Budget) Lease() *Lease { return &Lease{budget: b} }
 
 // Grow takes size more bytes. It fails as TooLarge if they can never be had, and as Overloaded if not now.
 func (l *Lease) Grow(size int64) error {
+	if l.BeforeGrow != nil {
+		l.BeforeGrow(size)
+	}
 	err := l.grow(size)
 	if err == nil {
 		l.budget.collectBefore(size)

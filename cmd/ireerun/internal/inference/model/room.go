@@ -15,6 +15,9 @@ const (
 	// A call that others crowd out is tried again this often, within this time.
 	roomTries = 16
 	roomTime  = 2 * time.Second
+	// firstPause bounds the wait for the other calls, some of which may be long and hold nothing that is needed.
+	// It doubles with each try.
+	firstPause = 4 * time.Millisecond
 )
 
 // traffic knows the calls of all models that hold device memory. The zero value is ready to use.
@@ -49,8 +52,10 @@ func (t *traffic) run(call func() error) (overlapped bool, _ error) {
 	return overlapped, err
 }
 
-// await reports whether the calls that run now have ended before the context does.
-func (t *traffic) await(ctx context.Context) bool {
+// await returns when the calls that run now have ended, or the context has, or after longest.
+func (t *traffic) await(ctx context.Context, longest time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, longest)
+	defer cancel()
 	t.mu.Lock()
 	running := slices.Collect(maps.Keys(t.running))
 	t.mu.Unlock()
@@ -60,7 +65,6 @@ func (t *traffic) await(ctx context.Context) bool {
 		case <-ctx.Done():
 		}
 	}
-	return ctx.Err() == nil
 }
 
 // withRoom runs a call, and repeats it if it ran out of memory while others held some. A call with state is not repeated.
@@ -72,8 +76,9 @@ func (m *Model) withRoom(ctx context.Context, call func() error) error {
 	}
 	patience, cancel := context.WithTimeout(ctx, roomTime)
 	defer cancel()
-	for range roomTries {
-		if !overlapped || !mayFitLater(err) || !traffic.await(patience) {
+	for try := 0; try < roomTries && overlapped && mayFitLater(err); try++ {
+		traffic.await(patience, firstPause<<try)
+		if patience.Err() != nil {
 			break
 		}
 		overlapped, err = traffic.run(call)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 	"github.com/ireerun/ireerun/core"
 )
 
@@ -45,15 +46,18 @@ func (m *Model) EndSequence(id string) {
 	}
 }
 
-// LoseSequence closes a sequence, if it is open, since a request of it was refused. Those that it has still run.
-func (m *Model) LoseSequence(id string, refusal error) {
+// LoseSequence closes a sequence, since a request of it was refused. Those that it has still run, and later ones are told why.
+func (m *Model) LoseSequence(place protocol.Sequence, refusal error) {
 	if outcome.Of(refusal) == outcome.StateLost {
 		return // The request was meant for another state.
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s := m.sequences[id]; s != nil {
+	switch s := m.sequences[place.ID]; {
+	case s != nil:
 		m.loseSequenceLocked(s, len(s.unfinished), earlierFailure(refusal))
+	case m.stateful && place.Start && place.ID != "":
+		m.family.losses.add(place.ID, earlierFailure(refusal))
 	}
 }
 

@@ -14,6 +14,7 @@ const (
 	timeoutParameter  = "timeout"
 	stateParameter    = "state_id"
 	sequenceParameter = "sequence_id"
+	startParameter    = "sequence_start"
 	// maxSequenceID bounds the bytes of an id that is text, since the server remembers it.
 	maxSequenceID = 256
 )
@@ -109,7 +110,7 @@ func (p parameters) sequence() (s Sequence, err error) {
 	if err != nil {
 		return s, err
 	}
-	s.Start, err = p.flag("sequence_start", false)
+	s.Start, err = p.flag(startParameter, false)
 	if err != nil {
 		return s, err
 	}
@@ -123,10 +124,10 @@ func (p parameters) sequence() (s Sequence, err error) {
 	return s, nil
 }
 
-// SequenceOf returns a message's [Sequence.ID], whatever else is wrong with the message.
-func SequenceOf(message *pb.Request) string {
+// SequenceOf returns a message's sequence and whether it starts that, whatever else is wrong with the message.
+func SequenceOf(message *pb.Request) Sequence {
 	id, _ := sequenceID(protoValue(message.Parameters[sequenceParameter])) // No sequence has an id that is not valid.
-	return id
+	return Sequence{ID: id, Start: message.Parameters[startParameter].GetBoolParam()}
 }
 
 func sequenceID(value any) (string, error) {

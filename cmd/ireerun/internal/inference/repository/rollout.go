@@ -108,7 +108,9 @@ func (s *Served) standIn(entry catalog.Entry, failed int, taken []*version) *ver
 	defer s.mu.RUnlock()
 	for _, v := range s.active {
 		allowed := entry.Allows(catalog.Version{Config: v.config})
-		isNext := func(other catalog.Version) bool { return other.Version >= v.number() && other.Version < failed }
+		isNext := func(other catalog.Version) bool {
+			return entry.Allows(other) && other.Version >= v.number() && other.Version < failed
+		}
 		if v.number() < failed && allowed && !slices.ContainsFunc(entry.Versions, isNext) && !slices.Contains(taken, v) {
 			return v
 		}

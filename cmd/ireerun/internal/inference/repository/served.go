@@ -13,6 +13,7 @@ import (
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/histogram"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 )
 
 // Served is a model's name, with the versions that it stands for now.
@@ -194,12 +195,21 @@ func (s *Served) Submit(ctx context.Context, number string, request model.Reques
 	return pending, nil
 }
 
-// LoseSequence ends a sequence, if it is open, after one of its requests was refused while later ones may be on their way.
-func (s *Served) LoseSequence(number, id string, refusal error) {
+// LoseSequence ends a sequence after one of its requests was refused while later ones may be on their way.
+func (s *Served) LoseSequence(number string, place protocol.Sequence, refusal error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for _, holder := range s.holdersLocked(number, id) {
-		holder.LoseSequence(id, refusal)
+	holders := s.holdersLocked(number, place.ID)
+	named, err := s.versionLocked(number)
+	switch {
+	case len(holders) > 0:
+	case err != nil: // No such version is served, so the request may have been meant for any.
+		holders = s.holdersLocked("", place.ID)
+	default:
+		holders = []*model.Model{named}
+	}
+	for _, holder := range holders {
+		holder.LoseSequence(place, refusal)
 	}
 }
 
