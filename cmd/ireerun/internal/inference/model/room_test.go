@@ -14,7 +14,7 @@ func TestACrowdedCallIsRepeatedBesideAnEndlessOne(t *testing.T) {
 		m := &Model{shared: Shared{Memory: new(Memory)}}
 		endless := func() error {
 			<-t.Context().Done()
-			return nil
+			return t.Context().Err()
 		}
 		go func() { _ = m.withRoom(t.Context(), endless) }()
 		synctest.Wait()
