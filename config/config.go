@@ -101,7 +101,7 @@ type Model struct {
 	Shapes, CompileFlags []string
 	Recipe               string
 
-	// The fields below are zero if they are not set. docs/serving.md has the server's defaults.
+	// The fields below are zero if they are not set. docs/configuration.md has the server's defaults.
 
 	// Versions are the only ones that may be served, and KeepVersions is how many are, from the highest down.
 	Versions     []int

@@ -1,5 +1,6 @@
 // Package rawdevice lets the conformance suite give a device commands directly, with no module, and without core
 // exporting a way to. Errors have the form that core's public API gives them.
+// The server asks it whether a device has memory of its own.
 package rawdevice
 
 import (

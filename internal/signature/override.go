@@ -69,7 +69,7 @@ func overrideAll(role string, params []Param, overrides map[string]Override) err
 	names := Names(params) // Keys mean the names from before any is changed.
 	keys := make([]string, len(params))
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
-		i, err := positionOf(key, names)
+		i, err := PositionOf(key, names)
 		if err == nil && keys[i] != "" {
 			err = fmt.Errorf("this is the same as %s.%s; use one of them", role, keys[i])
 		}
@@ -94,8 +94,8 @@ func overrideAll(role string, params []Param, overrides map[string]Override) err
 	return nil
 }
 
-// positionOf reads a key as a name, or else as a position.
-func positionOf(key string, names []string) (int, error) {
+// PositionOf reads a key as a name, or else as a position.
+func PositionOf(key string, names []string) (int, error) {
 	if i := slices.Index(names, key); i >= 0 {
 		return i, nil
 	}

@@ -27,6 +27,7 @@ func (d driver) Info() hal.DriverInfo {
 		hal.Option{Name: "concurrent", Kind: hal.BoolOption, Help: "execute several submissions at once"},
 		hal.Option{Name: "say", Kind: hal.TextOption, Help: "text to print on both streams at each step"},
 		hal.Option{Name: "grid_limit", Kind: hal.IntegerOption, Help: "the most workgroups along any axis"},
+		hal.Option{Name: "memory", Kind: hal.IntegerOption, Help: "the bytes of memory that the device says it has"},
 		hal.Option{Name: "fault", Kind: hal.TextOption, Help: "what to do at the step"},
 		hal.Option{Name: "step", Kind: hal.IntegerOption, Help: "which call of the driver is faulty, from 1 for Open"},
 		hal.Option{Name: "marker", Kind: hal.TextOption, Help: "a file to create at the fault; while it exists there is none"},
@@ -63,6 +64,9 @@ func (d *device) Info() hal.DeviceInfo {
 	info := d.Device.Info()
 	if limit := uint32(d.settings.Options.Int("grid_limit")); limit > 0 {
 		info.Limits.Grid = [3]uint32{limit, limit, limit}
+	}
+	if size := d.settings.Options.Int("memory"); size > 0 {
+		info.MemoryBytes = size
 	}
 	return info
 }

@@ -141,11 +141,15 @@ func TestAModelWhoseRowsDoNotFollowItsInputIsNotBatched(t *testing.T) {
 // The results of both requests fit the server's memory, but not beside those of their batch.
 func TestABatchWhoseResultsDoNotFitIsHalved(t *testing.T) {
 	t.Parallel()
-	c := start(t, options(batched("wide", 2)))
+	m := batched("wide", 2)
+	m.MaxBatchDelay = time.Second
+	c := start(t, options(m))
 	const binary = `"parameters":{"binary_data_output":true}`
-	for i, reply := range c.together("wide", with(binary, inputs("INT32 [1] [0]")), with(binary, inputs("INT32 [1] [1]"))) {
-		if r := (<-reply).expect(200); !strings.HasSuffix(r.body, strings.Repeat(string(rawOf(int32(i))), 1_300_000)) {
-			t.Error("a wrong answer for", i)
+	for range 2 { // The second pair is not joined.
+		for i, reply := range c.together("wide", with(binary, inputs("INT32 [1] [0]")), with(binary, inputs("INT32 [1] [1]"))) {
+			if r := (<-reply).expect(200); !strings.HasSuffix(r.body, strings.Repeat(string(rawOf(int32(i))), 1_300_000)) {
+				t.Error("a wrong answer for", i)
+			}
 		}
 	}
 	c.awaitMetric(`ireerun_batch_failures_total{model="wide"}`, 1)
@@ -194,7 +198,7 @@ func TestSettingsThatCannotBatchAreExplained(t *testing.T) {
 		"inputs.0.pad: the value is 0, but must be at least 1": func(c *model.Config) {
 			c.Interface.Inputs = map[string]core.Declaration{"input0": {Dims: []string{"batch", "length"}, Min: new(int64(1))}}
 		},
-		"inputs.input.pad: the function has no such input;": func(c *model.Config) { c.Pads["input"] = "0" },
+		"inputs.input.pad: the function has none of that name;": func(c *model.Config) { c.Pads["input"] = "0" },
 		"inputs.input0.pad: the input input0 has another":   func(c *model.Config) { c.Pads["input0"] = "1" },
 	} {
 		c := paddedSquares(2)

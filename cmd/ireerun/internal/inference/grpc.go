@@ -27,7 +27,7 @@ const (
 	framePrefix = 5
 	// maxGRPCMessage keeps an error, once escaped, within the 8 KiB of metadata that clients accept.
 	maxGRPCMessage = 2048
-	// maxQuery bounds the message of any method but inference.
+	// maxQuery bounds the message of any call but inference, in REST too.
 	maxQuery = 64 << 10
 	// endingTime is how long the refusal of an unknown method waits for the client to end its side. A stream may never.
 	endingTime = 50 * time.Millisecond

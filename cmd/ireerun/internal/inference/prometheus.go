@@ -12,6 +12,8 @@ import (
 // Prometheus's text format is written here because its libraries do work in package init, which every run of the
 // command and every plugin's start would pay for.
 
+var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
 // family writes the samples of one metric.
 type family struct {
 	w    io.Writer
@@ -25,10 +27,9 @@ func newFamily(w io.Writer, name, kind, help string) family {
 
 // sample takes its labels as names and values in turn.
 func (f family) sample(value any, labels ...string) {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	var pairs []string
 	for pair := range slices.Chunk(labels, 2) {
-		pairs = append(pairs, pair[0]+`="`+escape.Replace(strings.ToValidUTF8(pair[1], "?"))+`"`)
+		pairs = append(pairs, pair[0]+`="`+labelEscaper.Replace(validText(pair[1]))+`"`)
 	}
 	if len(pairs) == 0 {
 		fmt.Fprintln(f.w, f.name, value)

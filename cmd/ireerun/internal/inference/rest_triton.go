@@ -16,9 +16,6 @@ import (
 
 // This file has the routes of Triton's extensions.
 
-// maxOptions bounds the body of a call to the repository.
-const maxOptions = 64 << 10
-
 func (s *Server) restConfig(w http.ResponseWriter, r *http.Request) error {
 	config, err := s.modelConfig(r.PathValue("name"), r.PathValue("version"))
 	if err == nil {
@@ -80,8 +77,8 @@ func (s *Server) restControl(load bool) func(http.ResponseWriter, *http.Request)
 
 // readOptions reads a body that is a JSON object, or empty.
 func readOptions(r *http.Request, options any) error {
-	text, err := io.ReadAll(io.LimitReader(r.Body, maxOptions+1))
-	if len(text) > maxOptions {
+	text, err := io.ReadAll(io.LimitReader(r.Body, maxQuery+1))
+	if len(text) > maxQuery {
 		return outcome.TooLarge.Errorf("the body is too long for a call to the repository; a model's files cannot be sent with it")
 	}
 	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))

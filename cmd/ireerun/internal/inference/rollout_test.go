@@ -376,6 +376,9 @@ func TestLoadAndUnload(t *testing.T) {
 	const m = "/v2/repository/models/m/"
 	c.post(m+"unload", `{"parameters":{"unload_dependents":false}}`).expect(200)
 	c.awaitMetric(`ireerun_model_instances{model="m"}`, 0)
+	f.remove("m")
+	f.rescan()
+	f.addVersion("m", 1)
 	f.addVersion("m", 2)
 	f.addVersion("new", 1)
 	c.post("/v2/repository/index", `{"ready":true}`).expect(200, `[{"name":"outside","reason":"","state":"READY","version":"1"}]`)

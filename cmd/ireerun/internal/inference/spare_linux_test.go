@@ -1,6 +1,7 @@
 package inference_test
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -31,25 +32,35 @@ func (l *logText) has(text string) bool {
 	return strings.Contains(l.text.String(), text)
 }
 
-func TestNoSpareStartsWithoutRoomForIt(t *testing.T) {
+func TestASpareStartsOnlyWithRoomForIt(t *testing.T) {
 	t.Parallel()
-	for name, device := range map[string]core.DeviceConfig{
-		"a full device":         {Driver: "local-sync", MemoryLimit: 600_000},
-		"a GPU of unknown size": {Driver: testdriver.Name, Options: map[string]string{"private": "true"}},
+	gpu := func(bytes int) core.DeviceConfig {
+		return core.DeviceConfig{Driver: testdriver.Name, Options: map[string]string{"private": "true", "memory": fmt.Sprint(bytes)}}
+	}
+	for name, test := range map[string]struct {
+		device    core.DeviceConfig
+		instances float64
+	}{
+		"a full device":                     {core.DeviceConfig{Driver: "local-sync", MemoryLimit: 600_000}, 1},
+		"a GPU of unknown size":             {gpu(0), 1},
+		"a GPU with room for the data only": {gpu(1 << 29), 1},
+		"a GPU with room":                   {gpu(1 << 31), 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var log logText
 			o := options(rowsModel("steps"))
-			device.KillTimeout = 50 * time.Millisecond
-			o.Models[0].Runtime.Devices[0] = device
+			test.device.KillTimeout = 50 * time.Millisecond
+			o.Models[0].Runtime.Devices[0] = test.device
 			o.Logger = hclog.New(&hclog.LoggerOptions{Output: &log})
 			c := start(t, o)
 			for range 2 {
 				c.background(t.Context(), "steps", inputs("INT32 [50000] ["+strings.Repeat("0,", 49_999)+"0]"))
 			}
-			eventually(t, "the log says why there is no spare", func() bool { return log.has("are sure to be free") })
-			c.awaitMetric(`ireerun_model_instances{model="steps"}`, 1)
+			if test.instances == 1 {
+				eventually(t, "the log says why there is no spare", func() bool { return log.has("are sure to be free") })
+			}
+			c.awaitMetric(`ireerun_model_instances{model="steps"}`, test.instances)
 		})
 	}
 }

@@ -59,7 +59,7 @@ func (c *Cost) Expected(bytes int64) time.Duration {
 	return duration(fixed + perByte*float64(bytes))
 }
 
-// Generous returns the time of a call if batching saved nothing. It reports false before any call.
+// Generous returns the mean time of recent calls, scaled up for a larger one. It reports false before any call.
 func (c *Cost) Generous(bytes int64) (time.Duration, bool) {
 	if c.calls == 0 {
 		return 0, false

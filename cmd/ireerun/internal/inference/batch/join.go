@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/hostvalue"
 )
 
 // Join returns the arguments of one call for several requests, whose merged extent is total.
@@ -54,13 +55,7 @@ func (l *Layout) Cut(output int, own Extent, first int, result core.Array) core.
 	return part
 }
 
-func count(shape []int) int {
-	elements := 1
-	for _, size := range shape {
-		elements *= size
-	}
-	return elements
-}
+func count(shape []int) int { return hostvalue.Layout{Shape: shape}.Count() }
 
 // fromRow returns an array whose data begins at that row. Its first dimension no longer holds.
 func fromRow(a core.Array, row int) core.Array {

@@ -149,6 +149,7 @@ func TestModelFilesInTheModelFolder(t *testing.T) {
 			[]string{"a a.pt2", "b b.vmfb", "f f/m.onnx optional"},
 		},
 		{[]string{"a.onnx", "b.vmfb"}, []string{"a a.onnx", "b b.vmfb"}},
+		{[]string{"a.mlir", "a/1/m.vmfb", "b.pt2", "c/1/m.onnx"}, []string{"a a/1/m.vmfb", "c c/1/m.onnx"}},
 	} {
 		root := folderWith(t, test.files...)
 		overrides := []config.Value{{Key: "serve.model_dir", Value: root}, {Key: "models.a.shapes", Value: "n=1,x=2x3"}}

@@ -66,14 +66,15 @@ func modelsIn(folder string) (models, extras []string, err error) {
 	var modules, sources, versioned []string
 	for _, path := range paths {
 		inside, _ := list(path) // A file has nothing inside.
+		inVersions := versionFiles(inside)
 		switch {
-		case isModule(path) || slices.ContainsFunc(inside, isModule):
+		case isModule(path) || slices.ContainsFunc(inside, isModule) || slices.ContainsFunc(inVersions, isModule):
 			modules = append(modules, path)
 		case len(inside) == 0 && compile.IsModel(path) || slices.ContainsFunc(inside, compile.IsModel):
 			sources = append(sources, path)
-		case slices.ContainsFunc(versionFiles(inside), isModuleOrONNX):
+		case slices.ContainsFunc(inVersions, isONNX):
 			versioned = append(versioned, path)
-		case slices.ContainsFunc(versionFiles(inside), compile.IsModel):
+		case slices.ContainsFunc(inVersions, compile.IsModel):
 			sources = append(sources, path)
 		}
 	}
@@ -82,8 +83,6 @@ func modelsIn(folder string) (models, extras []string, err error) {
 	}
 	return append(sources, versioned...), nil, nil
 }
-
-func isModuleOrONNX(path string) bool { return isModule(path) || isONNX(path) }
 
 // foreignModels returns an entry for each folder in Triton's layout that has nothing to serve, such as one for TensorRT.
 func foreignModels(folder string) (foreign []Entry) {

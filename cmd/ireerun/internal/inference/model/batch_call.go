@@ -20,7 +20,7 @@ var errMisfit = errors.New("a batch's outputs do not follow its inputs")
 func (m *Model) callBatch(inst *instance, t turn) error {
 	ctx, cancel := m.batchContext(t)
 	defer cancel()
-	_, err := m.shared.Memory.traffic.run(func() error { return m.callBatchIn(ctx, inst, t) })
+	_, err := inst.traffic.run(func() error { return m.callBatchIn(ctx, inst, t) })
 	return err
 }
 
@@ -138,6 +138,10 @@ func (m *Model) breakUp(t turn, err error) (crashed bool) {
 	m.mu.Lock()
 	for _, j := range t.jobs {
 		j.mostRows = mostRows
+	}
+	if mostRows > 0 && outcome.Of(err) != outcome.Overloaded && !mayFitLater(err) {
+		m.tooLarge = t.extent.Bytes
+		m.tooLargeUntil = time.Now().Add(tooLargeTime)
 	}
 	m.logBrokenBatchLocked(err)
 	m.mu.Unlock()

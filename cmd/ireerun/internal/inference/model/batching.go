@@ -11,11 +11,17 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
+// tooLargeTime is how long a size that did not fit is avoided. One odd request may have been the cause.
+const tooLargeTime = time.Minute
+
 // batching is what a model has learnt from its batches.
 type batching struct {
 	cost batch.Cost
 	// misfit is set once a batch's outputs could not be cut. No other is formed after that.
 	misfit bool
+	// tooLarge is the bytes of input of the latest batch that no free memory would have held.
+	tooLarge      int64
+	tooLargeUntil time.Time
 	// warned is set once the log has said that a batch failed.
 	warned bool
 }
@@ -78,6 +84,9 @@ func (m *Model) fillLocked(t *turn) {
 		}
 		merged, joins := m.layout.Merge(t.extent, j.extent)
 		if !joins || !m.cost.PaddingPays(merged.Bytes-t.extent.Bytes-j.extent.Bytes) {
+			continue
+		}
+		if merged.Bytes >= m.tooLarge && time.Now().Before(m.tooLargeUntil) {
 			continue
 		}
 		if m.cost.Expected(merged.Bytes) > min(timeLeft, j.timeForBatch()) {

@@ -22,7 +22,7 @@ func (m *Model) call(inst *instance, t turn) error {
 	}
 	ctx, cancel := m.callContext(inst, j)
 	defer cancel()
-	err := m.withRoom(ctx, func() error { return m.callIn(ctx, inst, j) })
+	err := m.withRoom(ctx, inst, func() error { return m.callIn(ctx, inst, j) })
 	if err != nil && errors.Is(context.Cause(ctx), errSlow) && outcome.Of(err) == outcome.Deadline {
 		return errSlow
 	}

@@ -26,8 +26,9 @@ type instance struct {
 	function *core.Function
 	isSpare  bool
 	// onGPU is set if the module's device has memory of its own.
-	onGPU bool
-	turns chan turn
+	onGPU   bool
+	traffic *traffic
+	turns   chan turn
 
 	// Model.mu guards the rest. busySince is zero unless the instance has a turn or is recovering.
 	busySince time.Time
@@ -72,6 +73,7 @@ func (m *Model) open(ctx context.Context, config core.Config) (*instance, error)
 		return nil, err
 	}
 	inst.onGPU = session.PrivateMemory()
+	inst.traffic = m.shared.Memory.trafficOf(inst, config.Devices)
 	m.family.add(inst)
 	return inst, nil
 }

@@ -15,10 +15,9 @@ const gpuProcessSize = 1 << 30
 
 // Memory gives all the instances on a device one limit. The zero value is ready to use.
 type Memory struct {
-	traffic traffic
-
-	mu     sync.Mutex
-	groups map[groupKey]*core.MemoryGroup
+	mu      sync.Mutex
+	groups  map[groupKey]*core.MemoryGroup
+	traffic map[*core.MemoryGroup]*traffic
 }
 
 // groupKey has the limit, so that a changed setting takes effect for the versions that load after it.
@@ -48,6 +47,25 @@ func (m *Memory) group(key groupKey) *core.MemoryGroup {
 		m.groups[key] = new(core.MemoryGroup)
 	}
 	return m.groups[key]
+}
+
+// trafficOf returns that of the device on which an instance's module runs.
+func (m *Memory) trafficOf(inst *instance, configs []core.DeviceConfig) *traffic {
+	var group *core.MemoryGroup
+	for i, config := range configs {
+		if device := inst.runtime.Devices()[i]; device == inst.module.Device() {
+			group = groupInUse(config, device.Status())
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.traffic == nil {
+		m.traffic = map[*core.MemoryGroup]*traffic{}
+	}
+	if m.traffic[group] == nil {
+		m.traffic[group] = new(traffic)
+	}
+	return m.traffic[group]
 }
 
 func choiceName(d core.DeviceConfig) string { return cmp.Or(d.Name, d.Driver) }

@@ -1,31 +1,27 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
-	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/signature"
-	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
 // readPads returns an element, or nil, for each input.
 func (m *Model) readPads(ctx context.Context) ([][]byte, error) {
-	bounded, err := m.boundedInputs()
+	bounded, names, err := m.boundedInputs()
 	if err != nil {
 		return nil, err
 	}
 	inputs := m.signature.Inputs
 	pads := make([][]byte, len(inputs))
 	for _, key := range slices.Sorted(maps.Keys(m.config.Pads)) {
-		i, err := findInput(inputs, cmp.Or(m.config.Interface.Inputs[key].Name, key))
+		i, err := signature.PositionOf(key, names)
 		if err == nil && pads[i] != nil {
 			err = fmt.Errorf("the input %s has another pad value", inputs[i].Name)
 		}
@@ -42,31 +38,17 @@ func (m *Model) readPads(ctx context.Context) ([][]byte, error) {
 	return pads, nil
 }
 
-// boundedInputs returns the function's inputs with their bounds, which core does not show.
-func (m *Model) boundedInputs() ([]signature.Param, error) {
+// boundedInputs returns the function's inputs with their bounds, which core does not show, and the names that keys use.
+func (m *Model) boundedInputs() ([]signature.Param, []string, error) {
 	s, err := signature.WithInterface(m.instances[0].function.Code())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	names := signature.Names(s.Inputs)
 	declared := map[string]signature.Override{}
 	for key, declaration := range m.config.Interface.Inputs {
 		declared[key] = signature.Override(declaration)
 	}
 	err = s.Override(signature.Overrides{Inputs: declared})
-	return s.Inputs, err
-}
-
-// findInput reads a key as a name, or else as a position.
-func findInput(inputs []core.Param, key string) (int, error) {
-	var names []string
-	for _, p := range inputs {
-		names = append(names, p.Name)
-	}
-	if i := slices.Index(names, key); i >= 0 {
-		return i, nil
-	}
-	if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(names) {
-		return i, nil
-	}
-	return 0, fmt.Errorf("the function has no such input; %s", spell.Hint(key, names))
+	return s.Inputs, names, err
 }

@@ -20,7 +20,7 @@ const (
 	firstPause = 4 * time.Millisecond
 )
 
-// traffic knows the calls of all models that hold device memory. The zero value is ready to use.
+// traffic knows the calls of all models on one device. The zero value is ready to use.
 //
 // An allocation in core waits for other calls' kernels. It cannot know that their inputs and results will soon be freed too.
 type traffic struct {
@@ -68,8 +68,8 @@ func (t *traffic) await(ctx context.Context, longest time.Duration) {
 }
 
 // withRoom runs a call, and repeats it if it ran out of memory while others held some. A call with state is not repeated.
-func (m *Model) withRoom(ctx context.Context, call func() error) error {
-	traffic := &m.shared.Memory.traffic
+func (m *Model) withRoom(ctx context.Context, inst *instance, call func() error) error {
+	traffic := inst.traffic
 	overlapped, err := traffic.run(call)
 	if m.stateful || !mayFitLater(err) {
 		return err

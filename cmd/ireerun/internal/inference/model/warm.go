@@ -74,7 +74,7 @@ func (m *Model) tryOnEach(ctx context.Context, request *protocol.Request, limit 
 		return err
 	}
 	for _, inst := range m.instances {
-		if err := m.withRoom(ctx, func() error { return inst.try(ctx, args, limit) }); err != nil {
+		if err := m.withRoom(ctx, inst, func() error { return inst.try(ctx, args, limit) }); err != nil {
 			return err
 		}
 	}

@@ -68,6 +68,9 @@ func (r *Repository) rescan(ctx context.Context, why trigger) {
 // removeAllBut unloads and forgets the models that are gone. One whose folder is still there may be in the middle of a copy.
 func (r *Repository) removeAllBut(entries []catalog.Entry) {
 	for _, s := range r.Models() {
+		if s.isUnloaded() {
+			continue // It must stay so if its files come back.
+		}
 		_, err := os.Stat(s.folderPath)
 		if !os.IsNotExist(err) || slices.ContainsFunc(entries, func(entry catalog.Entry) bool { return entry.Name == s.Name }) {
 			continue

@@ -46,10 +46,12 @@ type Repository struct {
 	options Options
 	// first is the scan that Start loads.
 	first []catalog.Entry
-	// turn is taken for a whole change, so that one version loads at a time. It guards scanError.
+	// turn is taken for a whole change, so that one version loads at a time. It guards scanError and rested.
 	turn chan struct{}
 	// scanError is why the last scan failed, so that polling does not repeat it in the log.
 	scanError string
+	// rested has the files of each version, by its path, from before the latest rest.
+	rested map[string]model.Files
 	// drains are the versions that are on their way out.
 	drains sync.WaitGroup
 

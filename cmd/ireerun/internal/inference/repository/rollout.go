@@ -173,10 +173,7 @@ func (s *Served) reportFailure(ctx context.Context, err error, why trigger) {
 // load fails unless the version's files stay as they were until it is done.
 func (r *Repository) load(ctx context.Context, s *Served, candidate catalog.Version, files model.Files, why trigger) (*model.Model, error) {
 	if why == polled {
-		select {
-		case <-time.After(min(longestRest, r.options.PollInterval)):
-		case <-ctx.Done():
-		}
+		r.rest(ctx, candidate.Path, files)
 	}
 	changed := func() bool { return why != atStart && !files.Same(candidate.Files()) }
 	if changed() {
@@ -194,6 +191,24 @@ func (r *Repository) load(ctx context.Context, s *Served, candidate catalog.Vers
 		return nil, outcome.Unavailable.Errorf("%w", errBeingWritten)
 	}
 	return loaded, err
+}
+
+// rest waits, unless a version's files were the same before the last wait. So one wait does for all that a poll has found.
+func (r *Repository) rest(ctx context.Context, path string, files model.Files) {
+	if files.Same(r.rested[path]) {
+		return
+	}
+	r.rested = map[string]model.Files{}
+	entries, _ := r.options.Source.Scan() // If that fails, each version has a wait of its own.
+	for _, entry := range entries {
+		for _, version := range entry.Versions {
+			r.rested[version.Path] = version.Files()
+		}
+	}
+	select {
+	case <-time.After(min(longestRest, r.options.PollInterval)):
+	case <-ctx.Done():
+	}
 }
 
 // activate lets a version take requests, in place of any with the same number.
