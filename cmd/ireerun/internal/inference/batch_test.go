@@ -199,7 +199,7 @@ func TestSettingsThatCannotBatchAreExplained(t *testing.T) {
 			c.Interface.Inputs = map[string]core.Declaration{"input0": {Dims: []string{"batch", "length"}, Min: new(int64(1))}}
 		},
 		"inputs.input.pad: the function has none of that name;": func(c *model.Config) { c.Pads["input"] = "0" },
-		"inputs.input0.pad: the input input0 has another":   func(c *model.Config) { c.Pads["input0"] = "1" },
+		"inputs.input0.pad: the input input0 has another":       func(c *model.Config) { c.Pads["input0"] = "1" },
 	} {
 		c := paddedSquares(2)
 		change(&c)
