@@ -65,6 +65,17 @@ type DeviceConfig struct {
 	// InProcess runs an embedded driver inside the caller, for debugging. A kernel's crash then ends the program.
 	InProcess bool
 
+	// The three protections below also hold for the fallbacks. docs/security.md says what each stops, and what none does.
+
+	// Sandbox confines the device's processes before they are given any code. A module may use every device of its
+	// runtime, so set it on all of them. A device that cannot be confined does not open.
+	Sandbox bool
+	// ZeroMemory clears the device's memory between uses, so that a call finds nothing of earlier ones.
+	ZeroMemory bool
+	// GuardBuffers is a slow mode for finding bad accesses: each allocation ends at a guard page, and freed memory is out
+	// of reach. It needs a device that works on host memory.
+	GuardBuffers bool
+
 	// StartTimeout bounds a plugin's start. The default is 30 seconds.
 	StartTimeout time.Duration
 	// KillTimeout is how long cancelled work may go on before its plugin is killed. The default is 3 seconds.
@@ -127,6 +138,9 @@ func deviceConfigs(configs []DeviceConfig) []device.Config {
 			Env:          c.Env,
 			CPUs:         c.CPUs,
 			InProcess:    c.InProcess,
+			Sandbox:      c.Sandbox,
+			ZeroMemory:   c.ZeroMemory,
+			GuardBuffers: c.GuardBuffers,
 			StartTimeout: c.StartTimeout,
 			KillTimeout:  c.KillTimeout,
 			Restart:      device.RestartPolicy(c.Restart),

@@ -20,7 +20,8 @@ type Config struct {
 	Fallback                  []Config
 	Env                       []string
 	CPUs                      []int
-	InProcess                 bool
+	InProcess, Sandbox        bool
+	ZeroMemory, GuardBuffers  bool
 	StartTimeout, KillTimeout time.Duration
 	Restart                   RestartPolicy
 	Origin, Dir               string
@@ -54,6 +55,14 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
+// standingInFor returns a fallback that is protected at least as the first choice is.
+func (c Config) standingInFor(first Config) Config {
+	c.Sandbox = c.Sandbox || first.Sandbox
+	c.ZeroMemory = c.ZeroMemory || first.ZeroMemory
+	c.GuardBuffers = c.GuardBuffers || first.GuardBuffers
+	return c
+}
+
 func (c Config) check() error {
 	if c.driverName() == "" {
 		return c.locate(status.Errorf(status.InvalidArgument, "device %q names no driver", c.Name))
@@ -61,6 +70,10 @@ func (c Config) check() error {
 	shortest := min(c.StartTimeout, c.KillTimeout, c.Restart.Backoff, c.Restart.Cooldown)
 	if c.MemoryLimit < 0 || c.Restart.Attempts < 0 || shortest < 0 {
 		return c.locate(status.Errorf(status.InvalidArgument, "a limit or a time of device %q is negative", c.Name))
+	}
+	if c.InProcess && (c.Sandbox || c.GuardBuffers) {
+		return c.locate(status.Errorf(status.InvalidArgument,
+			"device %q runs inside the caller, but a sandbox and guarded buffers need a process of its own", cmp.Or(c.Name, c.Driver)))
 	}
 	return nil
 }

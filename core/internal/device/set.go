@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,6 +33,8 @@ type Set struct {
 	Scheduler *sched.Scheduler
 	Profile   command.Profile
 	Logger    hclog.Logger
+	// Sandboxed is set if any device is, which means that the runtime's modules are not trusted.
+	Sandboxed bool
 
 	output  supervisor.Output
 	search  discovery.Search
@@ -60,6 +63,7 @@ func NewSet(configs []Config, search discovery.Search, output supervisor.Output)
 	if err := s.addDevices(configs); err != nil {
 		return nil, err
 	}
+	s.noteSandboxes(configs)
 	s.life, s.end = context.WithCancel(context.Background())
 	for _, d := range s.Devices {
 		d.mu.Lock()
@@ -83,6 +87,7 @@ func (s *Set) addDevices(configs []Config) error {
 		}
 		d := &Device{Name: name, Index: i, Domain: s.Scheduler.NewDomain(), set: s, logger: s.Logger.With("device", name)}
 		for _, choice := range append([]Config{config}, config.Fallback...) {
+			choice = choice.standingInFor(config)
 			if err := choice.check(); err != nil {
 				return err
 			}
@@ -94,6 +99,15 @@ func (s *Set) addDevices(configs []Config) error {
 		s.Devices = append(s.Devices, d)
 	}
 	return nil
+}
+
+func (s *Set) noteSandboxes(configs []Config) {
+	s.Sandboxed = slices.ContainsFunc(configs, func(c Config) bool { return c.Sandbox })
+	for i, config := range configs {
+		if s.Sandboxed && !config.Sandbox {
+			s.Logger.Warn("a device is not sandboxed although another is, and a module may use either", "device", s.Devices[i].Name)
+		}
+	}
 }
 
 func (s *Set) findDriver(config Config) (discovery.Entry, error) {
