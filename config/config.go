@@ -95,6 +95,8 @@ type Model struct {
 	Instances int
 	// Spare allows one more instance while the others are stuck.
 	Spare bool
+	// ZeroMemory sets the field of that name on each of the model's devices.
+	ZeroMemory bool
 	// Interface is the argument of [core.WithInterface], from the tables inputs, outputs and dims.
 	Interface core.Interface
 	// Shapes, CompileFlags and Recipe are the [compile.Options] of a model that has to be compiled.

@@ -66,6 +66,13 @@ func (d *device) declare(e entry) error {
 	return nil
 }
 
+func (d *device) setIsolation(e entry) error {
+	isolation, err := readIsolation(e)
+	d.InProcess = isolation == "none"
+	d.Sandbox = isolation == "sandbox"
+	return err
+}
+
 func (d *device) setVariable(e entry) error {
 	name := e.Path[3]
 	if name == "" || strings.Contains(name, "=") {

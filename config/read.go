@@ -119,10 +119,7 @@ func readLevel(e entry) (hclog.Level, error) {
 	return hclog.LevelFromString(level), err
 }
 
-func readIsolation(e entry) (inProcess bool, err error) {
-	isolation, err := readChoice(e, "process", "none")
-	return isolation == "none", err
-}
+func readIsolation(e entry) (string, error) { return readChoice(e, "process", "sandbox", "none") }
 
 func readHash(e entry) (string, error) {
 	hash := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(e.String())), "sha256:")

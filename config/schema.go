@@ -61,8 +61,9 @@ func deviceKeys() schema {
 		member("devices.*.providers", of, each(readName), func(d *device) *[]string { return &d.Providers }).many().harmlessIf(always),
 		member("devices.*.memory_limit", of, readSize, func(d *device) *int64 { return &d.MemoryLimit }).harmlessIf(always),
 		member("devices.*.cpus", of, readCPUs, func(d *device) *[]int { return &d.CPUs }).many().harmlessIf(always),
-		member("devices.*.isolation", of, readIsolation, func(d *device) *bool { return &d.InProcess }).
-			or("process").harmlessIf(isolated),
+		update("devices.*.isolation", of, (*device).setIsolation).or("process").harmlessIf(isolated),
+		member("devices.*.zero_memory", of, readBool, func(d *device) *bool { return &d.ZeroMemory }).harmlessIf(always),
+		member("devices.*.guard_buffers", of, readBool, func(d *device) *bool { return &d.GuardBuffers }).harmlessIf(always),
 		member("devices.*.start_timeout", of, readDuration, func(d *device) *time.Duration { return &d.StartTimeout }).
 			or("30s").harmlessIf(always),
 		member("devices.*.kill_timeout", of, readDuration, func(d *device) *time.Duration { return &d.KillTimeout }).
@@ -125,6 +126,7 @@ func modelKeys() schema {
 		member("models.*.parameters", of, each(readParameters), func(m *Model) *[]Parameters { return &m.Parameters }).many(),
 		member("models.*.instances", of, readCount, func(m *Model) *int { return &m.Instances }).or("1"),
 		member("models.*.spare", of, readBool, func(m *Model) *bool { return &m.Spare }).or("true"),
+		member("models.*.zero_memory", of, readBool, func(m *Model) *bool { return &m.ZeroMemory }),
 		member("models.*.shapes", of, each(readText), func(m *Model) *[]string { return &m.Shapes }).many(),
 		member("models.*.compile_flags", of, each(readText), func(m *Model) *[]string { return &m.CompileFlags }).many(),
 		member("models.*.recipe", of, readText, func(m *Model) *string { return &m.Recipe }),

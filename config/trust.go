@@ -20,8 +20,8 @@ func (k key) admit(e entry) error {
 func always(entry) bool { return true }
 
 func isolated(e entry) bool {
-	inProcess, _ := readIsolation(e) // A bad value gets its own error later.
-	return !inProcess
+	isolation, _ := readIsolation(e) // A bad value gets its own error later.
+	return isolation != "none"
 }
 
 // plainDevices allows names, indices and UUIDs. A driver might take any other URI for a file or a host.

@@ -23,6 +23,9 @@ const (
 	ErrOutOfRange = status.OutOfRange
 	// ErrDeviceLost is for a plugin that died, and for what was lost with it. It carries a [*CrashError].
 	ErrDeviceLost = status.DeviceLost
+	// ErrForbidden is for a call whose kernel tried what its sandbox forbids. The plugin is killed for that, so the error
+	// also matches [ErrDeviceLost], and carries a [*CrashError]. So does the [ErrOutOfRange] of a guarded buffer.
+	ErrForbidden = status.Forbidden
 	// ErrUnavailable is for a device that cannot be started.
 	ErrUnavailable = status.Unavailable
 	// ErrDeadlock is for a wait that nothing can end. It carries a [*DeadlockError].
@@ -106,6 +109,8 @@ type CrashError struct {
 	// Signal is a name such as "SIGSEGV", or empty. Address is that of a bad access, or 0.
 	Signal  string
 	Address uint64
+	// SystemCall is the name of the one that a sandbox forbade, such as "openat", or empty.
+	SystemCall string
 	// Executable, Dispatch and Workgroup say what was running, as far as is known.
 	Executable, Dispatch string
 	Workgroup            *[3]uint32
@@ -208,6 +213,7 @@ func detailOf(err error) error {
 			Device:     e.Device,
 			Signal:     e.Signal,
 			Address:    e.Address,
+			SystemCall: e.SystemCall,
 			Executable: e.Executable,
 			Dispatch:   e.Dispatch,
 			Workgroup:  e.Workgroup,

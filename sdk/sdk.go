@@ -10,10 +10,11 @@ import (
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/executor"
+	"github.com/ireerun/ireerun/sdk/internal/sandbox"
 )
 
 // Serve makes this process a plugin for driver. It never returns, and exits when its host does.
-func Serve(driver hal.Driver) { executor.Main(driver) }
+func Serve(driver hal.Driver) { executor.Main(driver, sandbox.Process{}) }
 
 // Embed lets a program be its own plugins, so that it needs no other binary: the runtime starts one by executing the
 // program again, and Embed then serves it and never returns. Call it first in main, or in TestMain, since whatever

@@ -50,6 +50,11 @@ type Settings struct {
 	Logger hclog.Logger
 	// Lanes are the breadcrumbs of up to [MaxLanes] threads. They stay valid until the device is closed.
 	Lanes []Lane
+	// Sandboxed means that the process will be confined once Open has returned. See [Confinable].
+	Sandboxed bool
+	// ZeroMemory asks the device to keep nothing of one submission's data for a later one, as in stacks or scratch memory.
+	// Core clears the memory of tensors itself.
+	ZeroMemory bool
 }
 
 // Device runs work. Unless it is [Concurrent], Execute is never called twice at once, and always on the same operating

@@ -26,6 +26,9 @@ func (driver) Info() hal.DriverInfo {
 
 func (driver) Devices(context.Context, hal.Settings) ([]hal.Listing, error) { return cpu.Devices() }
 
+// Needs implements [hal.Confinable].
+func (driver) Needs(settings hal.Settings) hal.Needs { return cpu.Needs(settings) }
+
 func (driver) Open(_ context.Context, settings hal.Settings) (hal.Device, error) {
 	if settings.Path != "" {
 		return nil, hal.Errorf(hal.NotFound, "there is no device %q; leave the path out", settings.Path)

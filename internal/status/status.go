@@ -37,6 +37,7 @@ const (
 
 	Deadlock   Code = 30
 	DeviceLost Code = 31
+	Forbidden  Code = 32
 )
 
 var names = map[Code]string{
@@ -46,7 +47,7 @@ var names = map[Code]string{
 	FailedPrecondition: "FAILED_PRECONDITION", Aborted: "ABORTED", OutOfRange: "OUT_OF_RANGE",
 	Unimplemented: "UNIMPLEMENTED", Internal: "INTERNAL", Unavailable: "UNAVAILABLE", DataLoss: "DATA_LOSS",
 	Unauthenticated: "UNAUTHENTICATED", Deferred: "DEFERRED", Incompatible: "INCOMPATIBLE",
-	Deadlock: "DEADLOCK", DeviceLost: "DEVICE_LOST",
+	Deadlock: "DEADLOCK", DeviceLost: "DEVICE_LOST", Forbidden: "FORBIDDEN",
 }
 
 // Error returns the code's name, such as RESOURCE_EXHAUSTED.

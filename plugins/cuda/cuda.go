@@ -15,17 +15,19 @@ import (
 // Driver returns the driver named "cuda". A device's path is its index, or "GPU-" and its UUID.
 func Driver() hal.Driver {
 	return &gpu.Vendor{
-		Name:       "cuda",
-		Maker:      "NVIDIA",
-		Format:     "cuda-nvptx-fb",
-		Magic:      "CDA1",
-		TargetFlag: "--iree-cuda-target",
-		Libraries:  []string{"libcuda.so.1", "libcuda.so"}, // The second may be the toolkit's stub.
-		Folders:    []string{"/usr/local/nvidia/lib64"},    // Where some container platforms mount the driver.
-		Install:    "install the NVIDIA driver",
-		NoGPU:      "check that nvidia-smi lists one",
-		Masks:      []string{"CUDA_VISIBLE_DEVICES"},
-		Symbols:    symbols,
+		Name:        "cuda",
+		Maker:       "NVIDIA",
+		Format:      "cuda-nvptx-fb",
+		Magic:       "CDA1",
+		TargetFlag:  "--iree-cuda-target",
+		Libraries:   []string{"libcuda.so.1", "libcuda.so"}, // The second may be the toolkit's stub.
+		Folders:     []string{"/usr/local/nvidia/lib64"},    // Where some container platforms mount the driver.
+		Install:     "install the NVIDIA driver",
+		NoGPU:       "check that nvidia-smi lists one",
+		Masks:       []string{"CUDA_VISIBLE_DEVICES"},
+		DeviceFiles: []string{"/dev/nvidia*", "/dev/dxg"},
+		InfoFolders: []string{"/proc/driver/nvidia"},
+		Symbols:     symbols,
 		Attributes: gpu.Attributes{
 			BlockThreads:    1,
 			Block:           [3]uintptr{2, 3, 4},

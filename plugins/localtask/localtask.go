@@ -25,6 +25,9 @@ func (driver) Info() hal.DriverInfo {
 
 func (driver) Devices(context.Context, hal.Settings) ([]hal.Listing, error) { return cpu.Devices() }
 
+// Needs implements [hal.Confinable].
+func (driver) Needs(settings hal.Settings) hal.Needs { return cpu.Needs(settings) }
+
 func (driver) Open(_ context.Context, settings hal.Settings) (hal.Device, error) {
 	return cpu.Open(settings, cpu.Config{IDs: []string{name}, Concurrent: true})
 }

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,6 +104,15 @@ func (d *device) loadNative(source hal.Source) (hal.Executable, error) {
 }
 
 func (d *device) Execute(work *hal.Submission) error {
+	if !d.workers.settings.ZeroMemory {
+		return d.execute(work)
+	}
+	d.workers.beginZeroed()
+	err := d.execute(work)
+	return cmp.Or(err, d.workers.endZeroed())
+}
+
+func (d *device) execute(work *hal.Submission) error {
 	s, err := d.workers.scheduler(work.Slot)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"context"
+	"sync"
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/library"
@@ -9,19 +10,30 @@ import (
 
 // Loader loads native executables, as written by IREE 3.1 to 3.14. It is safe for many goroutines.
 type Loader struct {
-	plugins library.Plugins
+	// plugins loads them when it is first called, and sets opened.
+	plugins func() (library.Plugins, error)
+	opened  library.Plugins
 }
 
-// NewLoader loads the executable plugins that the settings name.
+// NewLoader loads the executable plugins that the settings name. In a sandbox that is left to the first Load, since
+// they have start-up code.
 func NewLoader(settings hal.Settings) (*Loader, error) {
 	if err := checkPlatform(); err != nil {
 		return nil, err
 	}
-	plugins, err := library.OpenPlugins(pluginPaths(settings.Options))
-	if err != nil {
+	paths := pluginPaths(settings.Options)
+	l := new(Loader)
+	l.plugins = sync.OnceValues(func() (_ library.Plugins, err error) {
+		l.opened, err = library.OpenPlugins(paths)
+		return l.opened, err
+	})
+	if settings.Sandboxed {
+		return l, nil
+	}
+	if _, err := l.plugins(); err != nil {
 		return nil, err
 	}
-	return &Loader{plugins: plugins}, nil
+	return l, nil
 }
 
 // Load prepares an executable in one of the formats that [Describe] lists, for [Thread.Dispatch].
@@ -30,7 +42,15 @@ func (l *Loader) Load(source hal.Source) (hal.Executable, error) {
 	if l == nil {
 		return nil, hal.Errorf(hal.InvalidArgument, "the loader is nil; get one from NewLoader")
 	}
-	code, err := library.Load(source, l.plugins)
+	var plugins library.Plugins
+	if l.plugins != nil { // A zero value has none.
+		var err error
+		plugins, err = l.plugins()
+		if err != nil {
+			return nil, err
+		}
+	}
+	code, err := library.Load(source, plugins)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +62,7 @@ func (l *Loader) Close() error {
 	if l == nil {
 		return nil
 	}
-	return l.plugins.Close()
+	return l.opened.Close()
 }
 
 // Format is a kind of executable whose workgroups Go code runs.

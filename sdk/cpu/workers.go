@@ -27,6 +27,10 @@ type workers struct {
 	mu          sync.Mutex
 	helpers     []*Thread
 	helperCount atomic.Int32
+
+	// zeroing is held while the threads are cleared. It guards executing, which counts only with ZeroMemory.
+	zeroing   sync.Mutex
+	executing int
 }
 
 func newWorkers(settings hal.Settings, concurrent bool) (*workers, error) {
@@ -93,16 +97,43 @@ func (w *workers) prepareHelpers(count int) error {
 	return nil
 }
 
-func (w *workers) close() error {
-	w.pool.Close()
+// threads must not be called while any submission is being executed.
+func (w *workers) threads() []*Thread {
 	threads := slices.Clone(w.helpers[1:w.helperCount.Load()])
 	for _, s := range w.schedulers {
 		if s != nil {
 			threads = append(threads, s.thread)
 		}
 	}
+	return threads
+}
+
+func (w *workers) beginZeroed() {
+	w.zeroing.Lock()
+	defer w.zeroing.Unlock()
+	w.executing++
+}
+
+// endZeroed clears every thread's stack and scratch memory, unless they are at work for another submission.
+func (w *workers) endZeroed() error {
+	w.zeroing.Lock()
+	defer w.zeroing.Unlock()
+	w.executing--
+	if w.executing > 0 {
+		return nil
+	}
+	for _, thread := range w.threads() {
+		if err := thread.native.Clear(); err != nil {
+			return hal.Errorf(hal.DeviceLost, "cannot clear the stack of a worker: %w", err)
+		}
+	}
+	return nil
+}
+
+func (w *workers) close() error {
+	w.pool.Close()
 	var errs []error
-	for _, thread := range threads {
+	for _, thread := range w.threads() {
 		errs = append(errs, thread.Close())
 	}
 	return errors.Join(errs...)

@@ -65,6 +65,9 @@ func (p *provider) Devices(context.Context, hal.Settings) ([]hal.Listing, error)
 	return cpu.Devices()
 }
 
+// Needs implements [hal.Confinable].
+func (p *provider) Needs(settings hal.Settings) hal.Needs { return cpu.Needs(settings) }
+
 func (p *provider) Open(_ context.Context, settings hal.Settings) (hal.Device, error) {
 	if len(p.kernels)+len(p.offers) == 0 {
 		return nil, hal.Errorf(hal.InvalidArgument, "the provider %s has no kernels", p.name)

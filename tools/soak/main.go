@@ -33,9 +33,11 @@ func main() {
 	calls := flag.Int("calls", 1_000_000, "calls to make with no crash")
 	kills := flag.Int("kills", 1000, "times to kill the plugin")
 	callers := flag.Int("callers", 4, "goroutines, each with a timeline of its own")
-	device := flag.String("device", "local-task", "the driver")
+	var device core.DeviceConfig
+	flag.StringVar(&device.Driver, "device", "local-task", "the driver")
+	flag.BoolVar(&device.Sandbox, "sandbox", false, "confine the plugin")
 	flag.Parse()
-	if err := run(*device, *callers, *calls, *kills); err != nil {
+	if err := run(device, *callers, *calls, *kills); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -58,11 +60,11 @@ type image struct {
 	confidence float32
 }
 
-func run(device string, callers, calls, kills int) error {
+func run(device core.DeviceConfig, callers, calls, kills int) error {
 	ctx := context.Background()
 	// Kills that come before any call has succeeded would otherwise put the device down.
-	restart := core.RestartPolicy{Attempts: kills + 1, Backoff: time.Nanosecond}
-	runtime, err := core.Open(ctx, core.Config{Devices: []core.DeviceConfig{{Driver: device, Restart: restart}}})
+	device.Restart = core.RestartPolicy{Attempts: kills + 1, Backoff: time.Nanosecond}
+	runtime, err := core.Open(ctx, core.Config{Devices: []core.DeviceConfig{device}})
 	if err != nil {
 		return err
 	}

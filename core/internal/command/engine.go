@@ -17,10 +17,12 @@ type Engine struct {
 	profile *Profile
 }
 
-// NewEngine returns the engine of a driver, with an empty pool. The accounts are those of [memory.Settings].
-func NewEngine(driver *link.Link, account, stagingAccount *memory.Account, profile *Profile) *Engine {
+// NewEngine returns the engine of a driver, with an empty pool. It adds to the settings what the driver knows.
+func NewEngine(driver *link.Link, settings memory.Settings, profile *Profile) *Engine {
 	e := &Engine{Info: &driver.Info, driver: driver, profile: profile}
-	settings := memory.Settings{Device: driver.Device(), Account: account, StagingAccount: stagingAccount, Transfers: e}
+	settings.Device = driver.Device()
+	settings.Guarded = driver.Guarded()
+	settings.Transfers = e
 	if driver.Info.Private {
 		settings.Allocator = driver
 	}

@@ -19,6 +19,9 @@ func (r *Recording) Submit(step sched.Step, table []memory.Range) error {
 		return status.Errorf(status.FailedPrecondition, "the command buffer has not been finalized")
 	}
 	staged, err := r.checkTable(table)
+	if err == nil && r.engine.Memory.Guarded() {
+		err = r.checkDeallocated(table)
+	}
 	switch {
 	case err != nil:
 		return err

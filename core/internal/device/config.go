@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/memory"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -76,6 +77,15 @@ func (c Config) check() error {
 			"device %q runs inside the caller, but a sandbox and guarded buffers need a process of its own", cmp.Or(c.Name, c.Driver)))
 	}
 	return nil
+}
+
+// sandboxBounds returns what a confined process may have before its driver's needs are added.
+func (c Config) sandboxBounds() *wire.Bounds {
+	bounds := &wire.Bounds{Memory: max(c.MemoryLimit, 1<<30), Threads: 128, Descriptors: 4096}
+	if c.GuardBuffers {
+		bounds.Descriptors *= 8 // Each buffer comes with one.
+	}
+	return bounds
 }
 
 // locate says where the settings came from that err is about.

@@ -29,6 +29,7 @@ func launch(ctx context.Context, entry discovery.Entry, config Config, output su
 		Env:       config.Env,
 		CPUs:      config.CPUs,
 		InProcess: config.InProcess,
+		Sandbox:   config.Sandbox,
 		Output:    output,
 	})
 	if err != nil {
@@ -43,7 +44,11 @@ func openRequest(process *supervisor.Process, config Config, logger hclog.Logger
 	if err != nil {
 		return wire.OpenRequest{}, config.locate(err)
 	}
-	return wire.OpenRequest{Options: resolved, LogLevel: logger.GetLevel().String()}, nil
+	request := wire.OpenRequest{Options: resolved, LogLevel: logger.GetLevel().String(), ZeroMemory: config.ZeroMemory}
+	if config.Sandbox {
+		request.Sandbox = config.sandboxBounds()
+	}
+	return request, nil
 }
 
 func (s *Session) launch(ctx context.Context, entry discovery.Entry) (*supervisor.Process, error) {
@@ -128,6 +133,7 @@ func (s *Session) openLink(ctx context.Context, process *supervisor.Process) (*l
 		RequestTimeout: config.StartTimeout,
 		KillTimeout:    config.KillTimeout,
 		OneAtATime:     isProvider && !s.driver.Concurrent(),
+		Guarded:        config.GuardBuffers,
 	})
 	if err != nil {
 		process.Kill("its device did not open")

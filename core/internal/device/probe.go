@@ -34,6 +34,7 @@ func Probe(ctx context.Context, entry discovery.Entry, configs []Config, output 
 		config = configs[i]
 	}
 	config.InProcess = false
+	config.Sandbox = false // It is given no module.
 	process, err := launch(ctx, entry, config, output)
 	if err != nil {
 		return Findings{Err: err}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/command"
+	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -141,7 +142,11 @@ func (d *Device) noteAttempt(a *attempt) (restarted bool) {
 		d.fellBack = s.fellBack
 		d.openAccountsLocked(s.config, &s.driver.Info)
 	}
-	s.Engine = command.NewEngine(s.driver, d.account, d.stagingAccount, &d.set.Profile)
+	s.Engine = command.NewEngine(s.driver, memory.Settings{
+		Account:        d.account,
+		StagingAccount: d.stagingAccount,
+		Zeroed:         s.config.ZeroMemory,
+	}, &d.set.Profile)
 	d.attempt = nil
 	d.current.Store(s)
 	s.watch(s.driver)

@@ -104,6 +104,9 @@ type Crash struct {
 	Cause   string
 	Signal  string
 	Address uint64
+	// Code is what the culprit is told in place of a lost device, or is 0. SystemCall is the one that was forbidden.
+	Code       status.Code
+	SystemCall string
 	Place
 	// Request is the control request that caused it, or is empty.
 	Request      string
@@ -155,4 +158,12 @@ func (e *Loss) Error() string {
 }
 
 // StatusCode implements [status.Coder].
-func (e *Loss) StatusCode() status.Code { return status.DeviceLost }
+func (e *Loss) StatusCode() status.Code {
+	if e.Code != status.OK && (e.Role == Culprit || e.Role == Dependent) {
+		return e.Code
+	}
+	return status.DeviceLost
+}
+
+// Is holds for a lost device, whatever the code.
+func (e *Loss) Is(target error) bool { return status.Matches(status.DeviceLost, target) }

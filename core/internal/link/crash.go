@@ -10,6 +10,7 @@ import (
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
+	"github.com/ireerun/ireerun/internal/status"
 )
 
 // run is a submission that the plugin says it is executing.
@@ -27,6 +28,8 @@ type fatalReport struct {
 	caller  any
 	// badWeights is set if a file that the submission was reading has changed.
 	badWeights error
+	// overrun is what guarded buffers make of the address of a bad access, or is empty.
+	overrun string
 }
 
 // CrashReport joins how the process ended with the breadcrumbs that it left, and finds the call to blame, if any.
@@ -36,16 +39,21 @@ func (l *Link) CrashReport() *fault.Crash {
 	defer l.mu.Unlock()
 	exit := l.Process.Exit()
 	crash := &fault.Crash{Device: l.Device(), Address: exit.Address, Stderr: exit.Stderr}
-	if fatal := l.fatal; fatal != nil {
+	if fatal := l.fatal; fatal != nil && exit.Violation == nil {
 		crash.Cause = fmt.Sprintf("%v reported a fault that only a new process clears: %v", l.Process.Key, fatal.err)
 		crash.Place = fatal.place
 		crash.Request = fatal.request
 		crash.Culprit = fatal.caller
 		crash.BadWeights = fatal.badWeights
+		noteOverrun(crash, fatal.overrun)
 		return crash
 	}
 	crash.Cause = fmt.Sprintf("%v %v", l.Process.Key, exit)
 	crash.Signal = exit.Signal
+	if v := exit.Violation; v != nil {
+		crash.Code = status.Forbidden
+		crash.SystemCall = v.SystemCall
+	}
 
 	suspects := l.suspectsLocked()
 	lane := l.faultedLane(exit.StackPointer)
@@ -58,6 +66,7 @@ func (l *Link) CrashReport() *fault.Crash {
 	} else if len(suspects) > 0 && !exit.Fault {
 		shown = &suspects[0] // Nothing is to blame, but the report still says what was going on.
 	}
+	var overrun string
 	switch {
 	case shown == nil:
 	case shown.request != nil:
@@ -67,9 +76,30 @@ func (l *Link) CrashReport() *fault.Crash {
 			lane = l.busyLane(shown.run.slot)
 		}
 		crash.Place = shown.run.place(lane)
+		if lane.Command != 0 {
+			overrun = l.explainAccessLocked(exit.Address, shown.run.work, shown.run.base+lane.Command)
+		}
 	}
 	crash.Hint = hint(exit, lane, crash.Dispatch != "" && !l.Info.Private)
+	noteOverrun(crash, overrun)
 	return crash
+}
+
+// explainAccessLocked returns what guarded buffers make of a command's bad access, or "".
+func (l *Link) explainAccessLocked(address uint64, work Work, command uint32) string {
+	if l.guards == nil {
+		return ""
+	}
+	return l.guards.explain(address, work.Bindings(command))
+}
+
+// noteOverrun makes an overrun, if there is one, the cause of a crash.
+func noteOverrun(crash *fault.Crash, overrun string) {
+	if overrun != "" {
+		crash.Code = status.OutOfRange
+		crash.Hint = crash.Cause
+		crash.Cause = overrun
+	}
 }
 
 // runningLocked returns the submissions that are being executed, oldest first.
@@ -112,6 +142,10 @@ func hint(exit supervisor.Exit, lane hal.Lane, inKernel bool) string {
 	const redZone = 4096
 	badAccess := exit.Signal == "SIGSEGV" || exit.Signal == "SIGBUS"
 	switch {
+	case exit.Violation != nil && exit.Violation.SystemCall == "":
+		return "if the module is sound, raise the device's memory_limit, which raises this bound too"
+	case exit.Violation != nil:
+		return "the call was not made; compiled kernels make none, so do not run this module outside a sandbox unless you know why it does"
 	case exit.KilledBecause != "":
 		return ""
 	case exit.Signal == "SIGKILL":

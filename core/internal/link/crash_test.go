@@ -43,7 +43,7 @@ func act(work *hal.Submission) error {
 
 func TestMain(m *testing.M) {
 	if os.Getenv(discovery.ServeVariable) != "" {
-		executor.Main(actor)
+		executor.Main(actor, nil)
 	}
 	m.Run()
 }

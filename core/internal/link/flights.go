@@ -12,6 +12,8 @@ type flight struct {
 	id   uint64
 	call *sched.Call
 	work Work
+	// sentBy is how many bytes have entered the ring once all of its record has.
+	sentBy uint64
 }
 
 // flights is the submissions that a plugin holds.
@@ -39,7 +41,7 @@ func (f *flights) add(s *wire.Submit, call *sched.Call, work Work) (overlaps boo
 		f.chainStart = s.ID
 		f.unchained = f.count
 	}
-	f.window[s.ID%wire.Window] = flight{s.ID, call, work}
+	f.window[s.ID%wire.Window] = flight{id: s.ID, call: call, work: work}
 	f.count++
 	f.lastID = s.ID
 	return f.unchained > 0

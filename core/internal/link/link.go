@@ -37,6 +37,8 @@ type Settings struct {
 	KillTimeout time.Duration
 	// OneAtATime keeps a plugin that could execute several submissions at once from doing so.
 	OneAtATime bool
+	// Guarded keeps the plugin's segments far apart, at addresses that the link knows.
+	Guarded bool
 }
 
 // Link is safe for many goroutines.
@@ -70,6 +72,7 @@ type Link struct {
 	segments map[*Segment]struct{} // Nil once disconnected.
 	// released has the private segments whose Release the plugin may not have read yet.
 	released []uint64
+	guards   *guards // Nil unless the link is guarded.
 	flights  flights
 	requests []*request
 	fatal    *fatalReport
@@ -88,9 +91,17 @@ func Open(ctx context.Context, process *supervisor.Process, request wire.OpenReq
 	request.Features = slices.DeleteFunc(wire.Features(), func(feature string) bool {
 		return settings.OneAtATime && feature == wire.FeatureConcurrent
 	})
+	if err := checkFeatures(process, settings); err != nil {
+		return nil, err
+	}
 	page, reply, err := openDevice(ctx, process, request)
 	if err != nil {
 		return nil, err
+	}
+	if settings.Guarded && reply.PrivateMemory {
+		shm.Unmap(page)
+		return nil, status.Errorf(status.Unimplemented, "%v has memory of its own, and only host memory can be guarded; "+
+			"compile the model for a CPU to check it", process.Key)
 	}
 	l := &Link{
 		Process:      process,
@@ -102,12 +113,27 @@ func Open(ctx context.Context, process *supervisor.Process, request wire.OpenReq
 		segments:     map[*Segment]struct{}{},
 	}
 	runtime.AddCleanup(l, shm.Unmap, page)
+	if settings.Guarded {
+		l.guards = newGuards()
+	}
 	l.slots = l.page.Slots()[:min(max(reply.Slots, 1), wire.MaxSlots)]
 	l.marksRequests = slices.Contains(process.Description.Features, wire.FeatureRequestSlots)
 	l.out, l.in = l.page.HostEnds(request.Generation)
 	l.handle = l.handleRecordLocked
 	l.Queue = settings.Domain.NewQueue(transport{l}, wire.Window, settings.KillTimeout)
 	return l, nil
+}
+
+func checkFeatures(process *supervisor.Process, settings Settings) error {
+	const advice = "rebuild it on this release's SDK"
+	has := func(feature string) bool { return slices.Contains(process.Description.Features, feature) }
+	switch {
+	case process.Sandboxed() && !has(wire.FeatureSandbox):
+		return status.Errorf(status.FailedPrecondition, "%v is too old to declare what it needs in a sandbox; %s", process.Key, advice)
+	case settings.Guarded && !has(wire.FeatureGuards):
+		return status.Errorf(status.FailedPrecondition, "%v is too old for guarded buffers; %s", process.Key, advice)
+	}
+	return nil
 }
 
 // Describe opens the device of a process only to return what it can do.
@@ -141,6 +167,9 @@ func openDevice(ctx context.Context, process *supervisor.Process, request wire.O
 	if err == nil {
 		err = process.Call(ctx, wire.MethodOpen, request, &reply)
 	}
+	if err == nil && process.Sandboxed() {
+		err = process.Enforce(ctx, reply.Sandbox)
+	}
 	if err != nil {
 		shm.Unmap(page)
 		return nil, reply, ExplainStart(process, err)
@@ -166,6 +195,9 @@ func ExplainStart(process *supervisor.Process, err error) error {
 
 // Device returns the name of the link's device.
 func (l *Link) Device() string { return l.settings.Device }
+
+// Guarded reports whether the link is.
+func (l *Link) Guarded() bool { return l.settings.Guarded }
 
 // Concurrent reports whether the plugin executes several submissions at once.
 func (l *Link) Concurrent() bool { return len(l.slots) > 1 }

@@ -83,6 +83,8 @@ func (u *update) Place(uint32) fault.Place { return fault.Place{Dispatch: string
 
 func (u *update) IsNative(uint32) bool { return string(u.data) != "go" }
 
+func (*update) Bindings(uint32) []Binding { return nil }
+
 func (*update) CheckFiles() error { return nil }
 
 func (*update) Result(_ *sched.Call, _ *wire.Completion, failure error) error { return failure }

@@ -1,12 +1,15 @@
 package link
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
+	"github.com/ireerun/ireerun/internal/status"
 )
 
 // Segment is the unit in which plugins know memory: shared memory, a device's private memory, or a read-only file.
@@ -15,6 +18,8 @@ type Segment struct {
 	Size int64
 	// File is nil for private memory.
 	File *os.File
+	// IsFile means that File is the user's own, or a copy that has been sealed from the start.
+	IsFile bool
 
 	readOnly atomic.Bool
 	lost     atomic.Pointer[error]
@@ -47,8 +52,36 @@ func (s *Segment) ReadOnly() bool { return s.readOnly.Load() }
 func (s *Segment) Seal() {
 	s.readOnly.Store(true)
 	for _, l := range s.currentLinks() {
-		l.post(&wire.Seal{Segment: s.ID})
+		l.seal(s)
 	}
+}
+
+// seal has a confined plugin swap its mapping for one that no call can make writable.
+func (l *Link) seal(s *Segment) {
+	record := &wire.Seal{Segment: s.ID}
+	if l.Process.Sandboxed() && s.File != nil {
+		record.File = NewID()
+		if err := l.sendReadOnly(record.File, s); err != nil {
+			l.KillOnPurpose(fmt.Sprintf("its constants cannot be sealed (%v)", err))
+			return
+		}
+	}
+	l.post(record)
+}
+
+// sendReadOnly passes a descriptor of a sealed segment that gives no right to write, not even if it is opened again.
+func (l *Link) sendReadOnly(tag uint64, s *Segment) error {
+	if !s.IsFile {
+		if err := shm.ForbidWrites(s.File); err != nil {
+			return err
+		}
+	}
+	file, err := shm.ReadOnly(s.File)
+	if err != nil {
+		return status.Errorf(status.ResourceExhausted, "cannot pass memory to the plugin: %w", err)
+	}
+	defer file.Close()
+	return l.Process.SendFile(tag, file)
 }
 
 // Close frees a segment that nothing uses any more, in every plugin.
@@ -65,6 +98,9 @@ func (l *Link) releaseSegment(s *Segment) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.segments, s)
+	if l.guards != nil {
+		l.guards.free(s)
+	}
 	if s.File == nil {
 		l.released = append(l.released, s.ID)
 	}

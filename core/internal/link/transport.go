@@ -18,6 +18,8 @@ type Work interface {
 	Prepare(out Outbox, record *wire.Submit) error
 	// Place names the command that the plugin gave as 1 plus its index.
 	Place(command uint32) fault.Place
+	// Bindings returns those of that command, if it is a dispatch.
+	Bindings(command uint32) []Binding
 	// IsNative reports whether that command is a dispatch of the module's own machine code for the CPU.
 	IsNative(command uint32) bool
 	// CheckFiles fails if a mapped file that the work reads has changed.
@@ -35,11 +37,27 @@ func (o Outbox) Share(s *Segment) error {
 	if _, known := l.segments[s]; known {
 		return nil
 	}
-	if err := l.Process.SendFile(s.ID, s.File); err != nil {
+	record := &wire.Map{Segment: s.ID, Size: s.Size}
+	var err error
+	if l.guards != nil {
+		record.Address, err = l.guards.place(s)
+		if err != nil {
+			return err
+		}
+	}
+	if l.Process.Sandboxed() && s.ReadOnly() {
+		err = l.sendReadOnly(s.ID, s)
+	} else {
+		err = l.Process.SendFile(s.ID, s.File)
+	}
+	if err != nil {
+		if l.guards != nil {
+			l.guards.free(s)
+		}
 		return err
 	}
-	writable := s.addLink(l)
-	l.out.Add(&wire.Map{Segment: s.ID, Size: s.Size, Writable: writable})
+	record.Writable = s.addLink(l)
+	l.out.Add(record)
 	l.segments[s] = struct{}{}
 	return nil
 }
@@ -84,6 +102,7 @@ func (l transport) Send(s *sched.Submission) error {
 	}
 	overlaps := l.flights.add(record, s.Call, work)
 	l.postLocked(record)
+	l.flights.find(s.ID).sentBy = l.out.Sent() + uint64(l.out.Backlog())
 	if overlaps {
 		l.page.StandbyBell.Ring()
 	}
@@ -140,6 +159,9 @@ func (l *Link) handleRecordLocked(kind wire.Kind, payload []byte) error {
 	if entry == nil || len(l.slots) == 1 && !inOrder {
 		return fmt.Errorf("it completed submission %d out of turn", completion.ID)
 	}
+	if l.out.Sent() < entry.sentBy { // The host would pile up records that the plugin never reads.
+		return fmt.Errorf("it completed submission %d before it had read it", completion.ID)
+	}
 	var failure error
 	switch completion.Code {
 	case status.OK:
@@ -149,7 +171,13 @@ func (l *Link) handleRecordLocked(kind wire.Kind, payload []byte) error {
 	case status.DeviceLost:
 		report := l.failureOf(entry.work, completion)
 		if l.fatal == nil {
-			l.fatal = &fatalReport{err: report.Err, place: report.Place, caller: entry.call.Outermost(), badWeights: entry.work.CheckFiles()}
+			l.fatal = &fatalReport{
+				err:        report.Err,
+				place:      report.Place,
+				caller:     entry.call.Outermost(),
+				badWeights: entry.work.CheckFiles(),
+				overrun:    l.explainAccessLocked(completion.Address, entry.work, completion.Command),
+			}
 		}
 		l.broken.Store(true)
 		l.Process.Kill("its device is lost")
@@ -183,8 +211,12 @@ func (l transport) Running(into []uint64) []uint64 {
 	return into
 }
 
+// Crowding believes the slots only as far as there is work for them.
 func (l transport) Crowding() float64 {
-	return max(1, float64(len(l.Running(nil)))/float64(max(l.Info.Concurrency, 1)))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	running := min(len(l.Running(nil)), l.flights.count)
+	return max(1, float64(running)/float64(max(l.Info.Concurrency, 1)))
 }
 
 // Describe tells of the submission itself if that is running, and otherwise of the oldest that is.

@@ -32,6 +32,8 @@ type Block struct {
 	LastDetached atomic.Uint64
 	size         int64
 	recycled     bool
+	queued       bool
+	deallocated  atomic.Bool
 
 	// mu guards the fields below, until the last owner has gone and they no longer change. It is taken last.
 	mu sync.Mutex
@@ -118,6 +120,7 @@ func (b *Block) free() {
 		return
 	}
 	heap := b.heap()
+	heap.clearFreed(b)
 	heap.free(b)
 	heap.account.budget.noteRelease()
 }

@@ -98,6 +98,7 @@ func FileOf(ctx context.Context, name string, data []byte) (*File, error) {
 func newFile(name string, file *os.File, size int64) *File {
 	f := &File{Name: name}
 	block := &Block{segment: &segment{Segment: link.NewSegment(file, size)}, file: f}
+	block.segment.IsFile = true
 	block.segment.Seal()
 	block.refs.Store(oneOwner)
 	f.Range = Range{Block: block, Length: size}

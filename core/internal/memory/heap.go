@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// Alignment is that of every block.
+	// Alignment is that of every block that is not guarded.
 	Alignment = 256
 	// largeBlock is the size from which a block is worth the huge pages that it touches.
 	largeBlock = 256 << 10
@@ -87,6 +87,8 @@ func (h *Heap) classFor(size int64) *sizeClass {
 // segmentSize returns how much to add to a class that has no room for a block.
 func (h *Heap) segmentSize(size, capacity int64) int64 {
 	switch {
+	case h.pool.guarded:
+		return size
 	case !h.heldWhole():
 		return max(roundUp(size, shm.HugePage), min(capacity, largestStep))
 	case h.constant && size >= largeBlock:
@@ -116,17 +118,19 @@ func (h *Heap) Allocate(ctx context.Context, size int64, after *sched.Clock) (Ra
 	if err != nil {
 		return Range{}, err
 	}
-	return Range{Block: block, Offset: block.span.offset, Length: size}, nil
+	if err := h.clearNew(ctx, block); err != nil {
+		block.Release()
+		return Range{}, err
+	}
+	return h.pool.rangeOf(block, size), nil
 }
 
 func isShortage(err error) bool { return err != nil && status.Of(err) == status.ResourceExhausted }
 
-func alignedSize(size int64) int64 { return roundUp(max(size, 1), Alignment) }
-
 // retry tries until no work is left that could help, and Go's collector has not helped either.
 func (h *Heap) retry(ctx context.Context, size int64, after *sched.Clock) (*Block, error) {
 	budget := h.account.budget
-	waiter := budget.addWaiter(alignedSize(size), h.pool.dropped)
+	waiter := budget.addWaiter(h.pool.spanSize(size), h.pool.dropped)
 	defer waiter.leave()
 	for {
 		block, shortage := h.try(ctx, size, after)
@@ -150,7 +154,7 @@ func (h *Heap) retry(ctx context.Context, size int64, after *sched.Clock) (*Bloc
 
 // try allocates without waiting for any work.
 func (h *Heap) try(ctx context.Context, requested int64, after *sched.Clock) (*Block, error) {
-	size, budget := alignedSize(requested), h.account.budget
+	size, budget := h.pool.spanSize(requested), h.account.budget
 	if block := h.recycle(size, after); block != nil {
 		h.account.noteAllocated(size)
 		return block, nil
@@ -212,6 +216,9 @@ func (h *Heap) place(ctx context.Context, size int64, lastResort bool) (*Block, 
 		}
 	}
 	if !h.holdPagesLocked(free.segment, free.offset, free.offset+size, lastResort) {
+		if h.pool.guarded {
+			h.closeSegmentLocked(free.segment)
+		}
 		h.mu.Unlock()
 		return nil, errScattered
 	}

@@ -83,7 +83,7 @@ func TestLimitBoundsWhatTheSystemHolds(t *testing.T) {
 	var live []Range
 	for range 200 {
 		size := int64(math.Pow(0.9*limit, random.Float64()))
-		for d.account.Usage().InUse+alignedSize(size) > limit {
+		for d.account.Usage().InUse+roundUp(max(size, 1), Alignment) > limit {
 			i := random.IntN(len(live))
 			release(live[i])
 			live = slices.Delete(live, i, i+1)

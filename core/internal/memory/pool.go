@@ -49,12 +49,15 @@ type Settings struct {
 	// Allocator is nil if the device works on host memory.
 	Allocator Allocator
 	Transfers Transfers
+	// Guarded and Zeroed are core.DeviceConfig's GuardBuffers and ZeroMemory.
+	Guarded, Zeroed bool
 }
 
 // Pool is all the memory of one life of a device.
 type Pool struct {
 	device            string
 	private           bool
+	guarded, zeroed   bool
 	allocator         Allocator
 	transfers         Transfers
 	ordinary, staging *Heap
@@ -71,6 +74,8 @@ func NewPool(settings Settings) *Pool {
 	p := &Pool{
 		device:    settings.Device,
 		private:   settings.Allocator != nil,
+		guarded:   settings.Guarded,
+		zeroed:    settings.Zeroed,
 		allocator: settings.Allocator,
 		transfers: settings.Transfers,
 		dropped:   make(chan struct{}),

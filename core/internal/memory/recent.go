@@ -8,7 +8,7 @@ const maxRecent = 16
 // keepRecentLocked sets a small span aside for the next block of its size, and reports whether it has.
 // That spares a repeated call from joining and splitting the same spans. Such a span counts as having a block.
 func (h *Heap) keepRecentLocked(s *span) bool {
-	if s.segment.class != &h.small || h.closed || h.lendable {
+	if s.segment.class != &h.small || h.closed || h.lendable || h.pool.guarded {
 		return false
 	}
 	s.blocks = 1 // This keeps the spans that are freed below from being joined to it.

@@ -24,7 +24,7 @@ func (h *Heap) retire(b *Block) {
 
 // recycle returns a block in the span of a retiring one whose uses are all in after, or nil.
 func (h *Heap) recycle(size int64, after *sched.Clock) *Block {
-	if after == nil || len(after.Positions()) == 0 {
+	if after == nil || len(after.Positions()) == 0 || !h.pool.reuses() {
 		return nil
 	}
 	h.mu.Lock()

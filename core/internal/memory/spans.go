@@ -12,6 +12,9 @@ import (
 // findSpanLocked returns the smallest free span that holds size bytes, or nil. Of equal ones it returns the first, so
 // that a repeated call gets the same warm pages.
 func (h *Heap) findSpanLocked(class *sizeClass, size int64) *span {
+	if h.pool.guarded {
+		return nil
+	}
 	for {
 		h.steps++
 		node := class.free.Ceiling(container.Key{Major: uint64(size)})
@@ -141,7 +144,7 @@ func (h *Heap) addSegmentLocked(s *segment, class *sizeClass) *span {
 
 // noteEmptyLocked keeps an empty segment for the next call, but a large one only for idleTime.
 func (h *Heap) noteEmptyLocked(s *segment) {
-	if h.closed || s.Err() != nil {
+	if h.closed || s.Err() != nil || h.pool.guarded {
 		h.closeSegmentLocked(s)
 		return
 	}

@@ -97,7 +97,7 @@ func allocatorImport(h *Host, args, results []vm.Value) error {
 }
 
 func usableInPlace(s *device.Session, kind bufferKind, fileOffset int64) bool {
-	return !s.Info.Private && kind.immutable() && fileOffset%kernelAlignment == 0
+	return !s.Info.Private && !s.Memory.Guarded() && kind.immutable() && fileOffset%kernelAlignment == 0
 }
 
 func bufferAssert(_ *Host, args, _ []vm.Value) error {

@@ -51,9 +51,8 @@ func queueNatives() []native {
 	return []native{
 		{"device.queue.alloca", onQueue + "I i i I I", "r", queued(queueAlloca)},
 		{"device.queue.alloca", onQueue + "i i i I", "r", queued(queueAlloca)},
-		// A block retires with its last reference, whenever the module drops that. So a dealloca only orders.
-		{"device.queue.dealloca", onQueue + "buffer I", "v", queued(queueBarrier)},
-		{"device.queue.dealloca", onQueue + "buffer", "v", queued(queueBarrier)},
+		{"device.queue.dealloca", onQueue + "buffer I", "v", queued(queueDealloca)},
+		{"device.queue.dealloca", onQueue + "buffer", "v", queued(queueDealloca)},
 		{"device.queue.barrier", onQueue + "I", "v", queued(queueBarrier)},
 		{"device.queue.fill", onQueue + "buffer I I I i I", "v", queued(queueFill)},
 		{"device.queue.update", onQueue + "bytes I buffer I I I", "v", queued(queueUpdate)},
@@ -90,7 +89,14 @@ func queueAlloca(q queueOp, args, results []vm.Value) error {
 	if len(after.Positions()) > 0 && !r.Block.Recycled() {
 		q.runAhead += size
 	}
+	r.Block.MarkQueued()
 	results[0].Ref = NewBuffer(r)
+	return q.barrier()
+}
+
+// queueDealloca frees nothing: a block retires with its last reference, whenever the module drops that.
+func queueDealloca(q queueOp, args, _ []vm.Value) error {
+	bufferOf(args[0]).Block.Deallocate()
 	return q.barrier()
 }
 

@@ -121,7 +121,7 @@ func (h *Host) loadSpan(session *device.Session, r *command.Recording, s span, k
 		if !mayBeWritten {
 			env.copied.add(key, target)
 		}
-		if mappable && !session.Info.Private {
+		if mappable && !session.Info.Private && !session.Memory.Guarded() {
 			env.copied.unaligned[s.file] += s.length
 		}
 	}

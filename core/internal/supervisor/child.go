@@ -42,8 +42,14 @@ type child struct {
 
 func newChild(p *Process, command *exec.Cmd, spec Spec) *child {
 	c := &child{process: p, command: command, cpus: spec.CPUs}
-	c.stdout.printer = printer{spec.Output.Stdout, spec.Output.Logger, &c.last}
-	c.stderr.printer = printer{spec.Output.Stderr, spec.Output.Logger, &c.last}
+	common := printer{logger: spec.Output.Logger, last: &c.last}
+	if spec.Sandbox {
+		common.ration = new(ration)
+	}
+	c.stdout.printer = common
+	c.stdout.printer.writer = spec.Output.Stdout
+	c.stderr.printer = common
+	c.stderr.printer.writer = spec.Output.Stderr
 	c.handshake, c.stdout.handshake = io.Pipe()
 	return c
 }
@@ -61,7 +67,7 @@ func (c *child) Start(context.Context) error {
 	defer stderrEnd.Close()
 	c.command.Stdout = stdoutEnd
 	c.command.Stderr = stderrEnd
-	if err := startApart(c.command, c.cpus); err != nil {
+	if err := c.process.startApart(c.command, c.cpus); err != nil {
 		return errors.Join(err, stdout.pipe.Close(), stderr.pipe.Close())
 	}
 	c.process.PID = c.command.Process.Pid

@@ -9,6 +9,8 @@ import (
 type Exit struct {
 	// KilledBecause is set if the host killed it.
 	KilledBecause string
+	// Violation is set instead if the host killed it for what it tried in its sandbox.
+	Violation *Violation
 	// Lingers means that it was killed, and has been given up because it did not end.
 	Lingers bool
 	// Fault means that what it was doing ended it: a bad instruction or access, a panic, an abort or an exit.
@@ -33,6 +35,8 @@ type Exit struct {
 // String returns a predicate such as "died of SIGSEGV at address 0x8".
 func (e Exit) String() string {
 	switch {
+	case e.Violation != nil:
+		return e.Violation.Deed + ", which its sandbox forbids"
 	case e.Lingers:
 		return "was killed because " + e.KilledBecause + ", and is stuck in the kernel or held by a debugger"
 	case e.KilledBecause != "":

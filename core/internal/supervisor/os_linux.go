@@ -14,28 +14,44 @@ import (
 )
 
 // startApart starts command in a process group of its own, so that Ctrl-C reaches only the host.
-func startApart(command *exec.Cmd, cpus []int) error {
+func (p *Process) startApart(command *exec.Cmd, cpus []int) error {
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if len(cpus) == 0 {
+	if p.Sandboxed() {
+		// A confined process is not trusted to exit when its host dies. The signal comes when the starting thread ends.
+		command.SysProcAttr.Pdeathsig = syscall.SIGKILL
+	} else if len(cpus) == 0 {
 		return command.Start()
 	}
 	result := make(chan error)
-	go func() {
+	p.helpers.Go(func() {
 		// The child inherits this thread's cores. The thread is never unlocked, and so ends with the goroutine.
 		runtime.LockOSThread()
-		var set unix.CPUSet
-		for _, cpu := range cpus {
-			if cpu >= 0 {
-				set.Set(cpu)
-			}
+		err := confineThread(cpus)
+		if err == nil {
+			err = command.Start()
 		}
-		if err := unix.SchedSetaffinity(0, &set); err != nil {
-			result <- fmt.Errorf("none of the CPUs %v can be used: %w", cpus, err)
-			return
+		result <- err
+		if err == nil && p.Sandboxed() {
+			<-p.done
 		}
-		result <- command.Start()
-	}()
+	})
 	return <-result
+}
+
+func confineThread(cpus []int) error {
+	if len(cpus) == 0 {
+		return nil
+	}
+	var set unix.CPUSet
+	for _, cpu := range cpus {
+		if cpu >= 0 {
+			set.Set(cpu)
+		}
+	}
+	if err := unix.SchedSetaffinity(0, &set); err != nil {
+		return fmt.Errorf("none of the CPUs %v can be used: %w", cpus, err)
+	}
+	return nil
 }
 
 func killGroup(leader int) { _ = unix.Kill(-leader, unix.SIGKILL) }

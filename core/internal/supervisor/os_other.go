@@ -9,7 +9,9 @@ import (
 	"github.com/ireerun/ireerun/internal/plugin/shm"
 )
 
-func startApart(*exec.Cmd, []int) error   { return shm.Supported() }
+func (*Process) startApart(*exec.Cmd, []int) error { return shm.Supported() }
+func (*Process) watchSandbox()                     {}
+
 func killGroup(int)                       {}
 func fatalSignal(*os.ProcessState) string { return "" }
 

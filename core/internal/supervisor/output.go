@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -19,7 +20,7 @@ const (
 // Output is where the words of a plugin go.
 type Output struct {
 	Logger hclog.Logger
-	// Stdout and Stderr get what it prints, unchanged. If one is nil, the lines of that stream are logged.
+	// Stdout and Stderr get what it prints, unchanged unless it is confined. If one is nil, the lines of that stream are logged.
 	Stdout, Stderr io.Writer
 }
 
@@ -28,17 +29,38 @@ type printer struct {
 	writer io.Writer
 	logger hclog.Logger
 	last   *lastLines
+	// ration is nil unless the plugin is confined.
+	ration *ration
+}
+
+// mayPassOn takes from the plugin's ration, if it has one.
+func (p printer) mayPassOn(size int) bool {
+	if p.ration == nil {
+		return true
+	}
+	allowed, firstRefusal := p.ration.take(size, time.Now())
+	if firstRefusal {
+		p.logger.Warn("the plugin prints more than a sandbox allows, so some of its text is dropped")
+	}
+	return allowed
 }
 
 func (p printer) print(line string) {
-	if p.writer != nil && line != "" {
+	if line == "" {
+		return
+	}
+	passOn := p.mayPassOn(len(line))
+	if p.ration != nil {
+		line = wire.Printable(line)
+	}
+	if p.writer != nil && passOn {
 		_, _ = io.WriteString(p.writer, line) // A plugin must run on when the reader of its text has gone.
 	}
 	text := plain(line)
 	if strings.TrimSpace(text) == "" {
 		return
 	}
-	if p.writer == nil {
+	if p.writer == nil && passOn {
 		p.logger.Info(text)
 	}
 	p.last.add(text)

@@ -30,7 +30,9 @@ type Spec struct {
 	Env       []string
 	CPUs      []int
 	InProcess bool
-	Output    Output
+	// Sandbox withholds the host's environment, and watches the process once it has confined itself.
+	Sandbox bool
+	Output  Output
 }
 
 // Process is a running plugin, or one that runs inside this process.
@@ -46,15 +48,20 @@ type Process struct {
 	kill    func()
 	done    chan struct{}
 	helpers sync.WaitGroup
+	// sandbox is nil unless the process is to be confined.
+	sandbox *sandbox
 
 	// mu guards the fields below. It is taken last.
 	mu         sync.Mutex
 	exit       Exit
 	ended      bool
 	killReason string
+	violation  *Violation
 	// giveUp runs from the first kill.
-	giveUp  *time.Timer
-	outbox  []parcel
+	giveUp *time.Timer
+	outbox []parcel
+	// unsent counts the parcels that are in the outbox or on their way.
+	unsent  int
 	sending bool
 }
 
@@ -86,6 +93,9 @@ func Start(ctx context.Context, spec Spec) (*Process, error) {
 	if err != nil {
 		return nil, status.Errorf(status.ResourceExhausted, "%w", err)
 	}
+	if spec.Sandbox {
+		p.sandbox = &sandbox{watching: make(chan struct{})}
+	}
 	if spec.InProcess {
 		err = p.startInProcess(ctx, spec, far)
 	} else {
@@ -94,6 +104,9 @@ func Start(ctx context.Context, spec Spec) (*Process, error) {
 	if err != nil {
 		p.socket.Close()
 		return nil, err
+	}
+	if spec.Sandbox {
+		p.helpers.Go(p.watchSandbox)
 	}
 	return p, nil
 }
@@ -127,6 +140,10 @@ func (p *Process) Call(ctx context.Context, method string, request, result any) 
 	if err != nil {
 		return err
 	}
+	if p.sandbox != nil && method == wire.MethodLoadExecutable {
+		p.sandbox.loads.Add(1)
+		defer p.sandbox.loads.Add(-1)
+	}
 	reply, err := p.control(ctx, method, encoded)
 	if err == nil {
 		return wire.DecodeReply(reply, result)
@@ -144,6 +161,10 @@ func (p *Process) Call(ctx context.Context, method string, request, result any) 
 
 // SendFile passes a descriptor to the plugin without blocking. The caller may close file at once.
 func (p *Process) SendFile(tag uint64, file *os.File) error {
+	if p.hoardsDescriptors() {
+		p.Kill("it does not take the descriptors that it is sent")
+		return nil // Whatever needs the file fails with that cause.
+	}
 	duplicate, err := shm.Duplicate(file)
 	if err != nil {
 		return status.Errorf(status.ResourceExhausted, "cannot pass memory to the plugin: %w", err)
@@ -151,6 +172,7 @@ func (p *Process) SendFile(tag uint64, file *os.File) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.outbox = append(p.outbox, parcel{tag, duplicate})
+	p.unsent++
 	if !p.sending {
 		p.sending = true
 		go p.deliver()
@@ -171,6 +193,9 @@ func (p *Process) deliver() {
 		for _, parcel := range parcels {
 			err := shm.SendFile(p.socket, parcel.tag, parcel.file)
 			parcel.file.Close()
+			p.mu.Lock()
+			p.unsent--
+			p.mu.Unlock()
 			if err != nil && !p.await(exitTime) {
 				p.Kill(fmt.Sprintf("it could not be passed a descriptor (%v)", err)) // It would wait for that for ever.
 			}
@@ -186,6 +211,9 @@ func (p *Process) end(exit Exit) {
 		return
 	}
 	p.ended = true
+	if v := p.violation; v != nil {
+		exit = Exit{Violation: v, Fault: true, StackPointer: v.stackPointer, Stderr: exit.Stderr}
+	}
 	p.exit = exit
 	if p.giveUp != nil {
 		p.giveUp.Stop()

@@ -15,6 +15,8 @@ import (
 	"github.com/hashicorp/go-plugin"
 	"github.com/hashicorp/go-plugin/runner"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	grpcstatus "google.golang.org/grpc/status"
 
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
@@ -75,7 +77,11 @@ func environment(spec Spec) []string {
 	if spec.Entry.Embedded != nil {
 		own = append(own, discovery.ServeVariable+"="+spec.Entry.BinaryName())
 	}
-	return slices.DeleteFunc(slices.Concat(defaults, os.Environ(), spec.Env, own), func(pair string) bool {
+	inherited := os.Environ()
+	if spec.Sandbox {
+		inherited = []string{"MALLOC_ARENA_MAX=1"} // To shrink any other arena, glibc reads a file.
+	}
+	return slices.DeleteFunc(slices.Concat(defaults, inherited, spec.Env, own), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		return slices.Contains(goPluginVariables, name)
 	})
@@ -110,11 +116,15 @@ func (c *child) startIn(parents []string) (*plugin.Client, error) {
 }
 
 func (c *child) newClient(socketParent string) *plugin.Client {
+	options := []grpc.DialOption{grpc.WithIdleTimeout(0), grpc.WithNoProxy()}
+	if c.process.Sandboxed() {
+		options = append(options, grpc.WithStreamInterceptor(refuseStream), grpc.WithMaxHeaderListSize(wire.MaxMessage))
+	}
 	return plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  wire.Handshake(),
 		Plugins:          plugin.PluginSet{wire.PluginName: &c.plugin},
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
-		GRPCDialOptions:  []grpc.DialOption{grpc.WithIdleTimeout(0), grpc.WithNoProxy()},
+		GRPCDialOptions:  options,
 		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: socketParent},
 		Logger:           hclog.NewNullLogger(),
 		SkipHostEnv:      true,
@@ -125,6 +135,11 @@ func (c *child) newClient(socketParent string) *plugin.Client {
 			return c, nil
 		},
 	})
+}
+
+// refuseStream turns off go-plugin's own streams, which we do not use. Each message of its broker's starts a goroutine.
+func refuseStream(context.Context, *grpc.StreamDesc, *grpc.ClientConn, string, grpc.Streamer, ...grpc.CallOption) (grpc.ClientStream, error) {
+	return nil, grpcstatus.Error(codes.Unimplemented, "a confined plugin has no streams")
 }
 
 func (c *child) connect(ctx context.Context, client *plugin.Client) error {

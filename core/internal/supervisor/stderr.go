@@ -91,15 +91,37 @@ func (s *stderrSink) takeLogEntry(line string) bool {
 	var pairs []any
 	for _, key := range slices.Sorted(maps.Keys(entry)) {
 		if !strings.HasPrefix(key, "@") {
-			pairs = append(pairs, key, entry[key])
+			pairs = append(pairs, s.logText(key), s.logValue(entry[key]))
 		}
 	}
-	level, message := hclog.LevelFromString(fmt.Sprint(entry["@level"])), wire.Clip(fmt.Sprint(entry["@message"]))
-	s.printer.logger.Log(level, message, pairs...)
+	level, message := hclog.LevelFromString(fmt.Sprint(entry["@level"])), s.logText(fmt.Sprint(entry["@message"]))
+	if s.printer.mayPassOn(len(line)) {
+		s.printer.logger.Log(level, message, pairs...)
+	}
 	if level >= hclog.Error {
 		s.printer.last.add(plain(fmt.Sprintln(append([]any{message}, pairs...)...)))
 	}
 	return true
+}
+
+// logText keeps a confined plugin's entry on one line, so that it cannot pass for another's.
+func (s *stderrSink) logText(text string) string {
+	if s.printer.ration != nil {
+		text = strings.ReplaceAll(text, "\n", " ")
+	}
+	return wire.Clip(text)
+}
+
+// logValue leaves only numbers and booleans of a confined plugin's as they are.
+func (s *stderrSink) logValue(value any) any {
+	switch value.(type) {
+	case float64, bool:
+		return value
+	}
+	if s.printer.ration == nil {
+		return value
+	}
+	return s.logText(fmt.Sprint(value))
 }
 
 // exit joins what the process wrote with what the system says. Nothing is taken after it.

@@ -37,7 +37,7 @@ type listener struct {
 
 func listen(text string) *listener {
 	l := new(listener)
-	l.printer = printer{&l.shown, hclog.NewNullLogger(), &l.last}
+	l.printer = printer{writer: &l.shown, logger: hclog.NewNullLogger(), last: &l.last}
 	l.write(text)
 	return l
 }

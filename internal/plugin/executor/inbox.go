@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -52,8 +53,8 @@ func (in *inbox) slot(tag uint64) chan *os.File {
 	return in.slots[tag]
 }
 
-// mapFile waits for a descriptor, maps it and closes it.
-func (in *inbox) mapFile(tag uint64, size int64, writable bool) ([]byte, error) {
+// take waits for the descriptor of a file that has size bytes to map. The caller closes it.
+func (in *inbox) take(tag uint64, size int64) (*os.File, error) {
 	var file *os.File
 	select {
 	case file = <-in.slot(tag):
@@ -66,12 +67,34 @@ func (in *inbox) mapFile(tag uint64, size int64, writable bool) ([]byte, error) 
 	if file == nil {
 		return nil, &mapError{status.Errorf(status.ResourceExhausted, "the plugin has too many open files; raise ulimit -n"), size}
 	}
-	defer file.Close()
-	data, err := shm.Map(file, size, writable)
+	return file, nil
+}
+
+// mapFile waits for a descriptor, maps it and closes it.
+func (in *inbox) mapFile(tag uint64, size int64, writable bool) ([]byte, error) {
+	return in.mapRecord(wire.Map{Segment: tag, Size: size, Writable: writable})
+}
+
+func (in *inbox) mapRecord(record wire.Map) ([]byte, error) {
+	file, err := in.take(record.Segment, record.Size)
 	if err != nil {
-		return nil, &mapError{status.Errorf(status.ResourceExhausted, "the plugin cannot map %d bytes: %w", size, err), size}
+		return nil, err
+	}
+	defer file.Close()
+	var data []byte
+	if record.Address == 0 {
+		data, err = shm.Map(file, record.Size, record.Writable)
+	} else {
+		data, err = shm.MapAt(file, record.Size, record.Writable, record.Address)
+	}
+	if err != nil {
+		return nil, errCannotMap(record.Size, err)
 	}
 	return data, nil
+}
+
+func errCannotMap(size int64, cause error) error {
+	return &mapError{status.Errorf(status.ResourceExhausted, "the plugin cannot map %d bytes: %w", size, cause), size}
 }
 
 // discard closes the descriptors that nothing came for.

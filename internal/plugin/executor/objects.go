@@ -111,9 +111,12 @@ func (o *objects) handleRecord(kind wire.Kind, payload []byte) error {
 		o.add(record.Segment, o.mapSegment(record))
 		return nil
 	case wire.KindSeal:
-		id, err := wire.DecodeID(payload)
-		o.seal(id)
-		return err
+		var record wire.Seal
+		if err := record.Decode(payload); err != nil {
+			return err
+		}
+		o.seal(record)
+		return nil
 	case wire.KindRelease:
 		id, err := wire.DecodeID(payload)
 		o.release(id)
@@ -123,7 +126,7 @@ func (o *objects) handleRecord(kind wire.Kind, payload []byte) error {
 }
 
 func (o *objects) mapSegment(record wire.Map) *segment {
-	host, err := o.files.mapFile(record.Segment, record.Size, record.Writable)
+	host, err := o.files.mapRecord(record)
 	pinner, pins := o.device.(hal.Pinner)
 	if err != nil || !pins || !record.Writable {
 		return &segment{host: host, err: err}
@@ -135,11 +138,21 @@ func (o *objects) mapSegment(record wire.Map) *segment {
 	return &segment{host: host, pin: pin}
 }
 
-func (o *objects) seal(id uint64) {
+func (o *objects) seal(record wire.Seal) {
+	makeReadOnly := shm.MakeReadOnly
+	if record.File != 0 {
+		file, err := o.files.take(record.File, 0)
+		if err != nil {
+			makeReadOnly = func([]byte) error { return err }
+		} else {
+			defer file.Close()
+			makeReadOnly = func(host []byte) error { return shm.Remap(host, file) }
+		}
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if s, ok := o.byID[id].(*segment); ok && s.host != nil && s.err == nil {
-		s.err = shm.MakeReadOnly(s.host)
+	if s, ok := o.byID[record.Segment].(*segment); ok && s.host != nil && s.err == nil {
+		s.err = makeReadOnly(s.host)
 	}
 }
 

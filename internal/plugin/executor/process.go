@@ -19,8 +19,8 @@ import (
 // closeTime is how long a device may take to close. An endless kernel must not keep an orphan alive.
 const closeTime = 300 * time.Millisecond
 
-// Main turns this process into a plugin for driver. It never returns.
-func Main(driver hal.Driver) {
+// Main turns this process into a plugin for driver. It never returns. With a nil sandbox it cannot be confined.
+func Main(driver hal.Driver, sandbox Sandbox) {
 	if driver == nil {
 		fmt.Fprintln(os.Stderr, "sdk.Serve was given a nil driver")
 		os.Exit(1)
@@ -42,10 +42,13 @@ func Main(driver hal.Driver) {
 	logger := hclog.New(&hclog.LoggerOptions{Output: os.Stderr, JSONFormat: true, Level: hclog.Warn})
 	s := New(driver, logger, socket)
 	s.ownProcess = true
+	s.sandbox = sandbox
 	go func() {
 		<-s.files.closed
-		// If the host was killed during the start, nobody else will remove the socket's folder.
-		os.RemoveAll(os.Getenv(plugin.EnvUnixSocketDir))
+		if !s.confined.Load() {
+			// If the host was killed during the start, nobody else will remove the socket's folder.
+			os.RemoveAll(os.Getenv(plugin.EnvUnixSocketDir))
+		}
 		time.AfterFunc(closeTime, func() { os.Exit(0) })
 		s.Run()
 		os.Exit(0)

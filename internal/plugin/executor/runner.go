@@ -74,6 +74,15 @@ func (r *runner) describeFailure(err error) {
 	if failure, ok := errors.AsType[*mapError](err); ok {
 		c.Requested = failure.size
 	}
+	if fault, ok := errors.AsType[memoryFault](err); ok {
+		c.Address = uint64(fault.Addr())
+	}
+}
+
+// memoryFault is the error of a bad access in Go code, as debug.SetPanicOnFault makes it.
+type memoryFault interface {
+	error
+	Addr() uintptr
 }
 
 // play stops before each indirect dispatch to read and check its grid, so that no driver needs to.

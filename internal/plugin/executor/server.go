@@ -4,14 +4,17 @@ package executor
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/plugin/codefile"
 	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
@@ -23,6 +26,11 @@ type Server struct {
 	logger     hclog.Logger
 	files      *inbox
 	ownProcess bool
+	// sandbox is nil unless the server has a process of its own to confine.
+	sandbox Sandbox
+	socket  *net.UnixConn
+	// confined is set from when the process is about to be.
+	confined atomic.Bool
 
 	// life guards the fields below. Every request holds it for reading, so that the device is not closed under one.
 	life     sync.RWMutex
@@ -32,7 +40,7 @@ type Server struct {
 
 // New returns a server that takes descriptors from socket, which it comes to own.
 func New(driver hal.Driver, logger hclog.Logger, socket *net.UnixConn) *Server {
-	return &Server{driver: driver, logger: logger, files: newInbox(socket)}
+	return &Server{driver: driver, logger: logger, files: newInbox(socket), socket: socket}
 }
 
 // Run returns once the host has hung up and the device is closed. That takes as long as a running kernel does.
@@ -93,7 +101,7 @@ func (s *Server) settings(request wire.OpenRequest) hal.Settings {
 	if level := hclog.LevelFromString(request.LogLevel); s.ownProcess && level != hclog.NoLevel {
 		s.logger.SetLevel(level)
 	}
-	return hal.Settings{Path: request.Path, Options: request.Options, Logger: s.logger}
+	return hal.Settings{Path: request.Path, Options: request.Options, Logger: s.logger, ZeroMemory: request.ZeroMemory}
 }
 
 func (s *Server) listDevices(ctx context.Context, request wire.OpenRequest) (any, error) {
@@ -110,7 +118,8 @@ func (s *Server) open(ctx context.Context, request wire.OpenRequest) (any, error
 	}
 	settings := s.settings(request)
 	settings.Lanes = wire.PageAt(page).Lanes[:]
-	device, err := s.driver.Open(ctx, settings)
+	settings.Sandboxed = request.Sandbox != nil
+	device, needs, err := s.openDevice(ctx, settings)
 	if err != nil {
 		shm.Unmap(page)
 		return nil, err
@@ -126,17 +135,30 @@ func (s *Server) open(ctx context.Context, request wire.OpenRequest) (any, error
 	if needed := reply.Device.Concurrency + spareThreads; s.ownProcess && runtime.GOMAXPROCS(0) < needed {
 		runtime.GOMAXPROCS(needed)
 	}
+	if settings.Sandboxed {
+		reply.Sandbox, err = s.confine(needs, *request.Sandbox, reply)
+		if err != nil {
+			shm.Unmap(page)
+			return nil, errors.Join(err, device.Close())
+		}
+	}
 	s.executor = startExecutor(device, max(reply.Slots, 1), s.files, page, request.Generation, s.logger)
 	s.logger.Debug("device open", "name", reply.Device.Name, "concurrency", reply.Device.Concurrency)
 	return reply, nil
 }
 
 func (s *Server) loadExecutable(ctx context.Context, request wire.LoadRequest) (any, error) {
-	data, err := s.files.mapFile(request.ID, request.Size, false)
+	file, err := s.files.take(request.ID, request.Size)
 	if err != nil {
 		return nil, err
 	}
+	defer file.Close()
+	data, err := shm.Map(file, request.Size, false)
+	if err != nil {
+		return nil, errCannotMap(request.Size, err)
+	}
 	defer shm.Unmap(data)
+	defer codefile.Add(data, file)()
 	return withBreadcrumb(s.executor.page, request.ID, func() (any, error) {
 		loaded, err := s.executor.device.LoadExecutable(ctx, hal.Source{Format: request.Format, Data: data, Constants: request.Constants})
 		if err != nil {

@@ -11,13 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The part of the address space in which mappings are asked for. Where there is none, the system picks.
-const regionStart, regionSize = 0x4000 << 32, 0x1000 << 32
-
 // fillStep is how much is copied between two looks at the context.
 const fillStep = 4 << 20
 
-var regionUsed atomic.Uintptr
+var regionUsed atomic.Uint64
 
 // Supported returns nil on a platform that can run plugins.
 func Supported() error { return nil }
@@ -74,6 +71,18 @@ func seal(file *os.File, seals int) error {
 	return os.NewSyscallError("fcntl", err)
 }
 
+// ForbidWrites keeps all from writing to a file of Create's, except through the mappings that they have already.
+func ForbidWrites(file *os.File) error { return seal(file, unix.F_SEAL_FUTURE_WRITE) }
+
+// ReadOnly returns another descriptor for a file, with which it cannot be written or mapped to be.
+func ReadOnly(file *os.File) (*os.File, error) {
+	flags, err := unix.FcntlInt(file.Fd(), unix.F_GETFL, 0)
+	if err == nil && flags&unix.O_ACCMODE == unix.O_RDONLY {
+		return Duplicate(file)
+	}
+	return os.Open(fmt.Sprintf("/proc/self/fd/%d", file.Fd()))
+}
+
 // Map maps the start of a file, shared.
 //
 // Mappings are asked for on huge pages, far from the heap and the stacks, and apart from each other. A kernel that runs
@@ -82,15 +91,35 @@ func Map(file *os.File, size int64, writable bool) ([]byte, error) {
 	if size == 0 {
 		return nil, nil
 	}
+	stride := (uint64(size) + 2*HugePage) &^ (HugePage - 1)
+	offset := regionUsed.Add(stride) - stride
+	return mapNear(file, size, writable, RegionStart()+offset%HalfRegion, 0)
+}
+
+// MapAt is Map at a given address, where nothing may be mapped yet.
+func MapAt(file *os.File, size int64, writable bool, address uint64) ([]byte, error) {
+	data, err := mapNear(file, size, writable, address, 0)
+	if err == nil && addressOf(data) != address {
+		Unmap(data)
+		return nil, fmt.Errorf("the address %#x is taken, or beyond this machine's", address)
+	}
+	return data, err
+}
+
+// Remap maps a file read-only in the place of data, which must be a whole mapping.
+func Remap(data []byte, file *os.File) error {
+	_, err := mapNear(file, int64(len(data)), false, addressOf(data), unix.MAP_FIXED)
+	return err
+}
+
+func addressOf(data []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(data)))) }
+
+func mapNear(file *os.File, size int64, writable bool, address uint64, flags int) ([]byte, error) {
 	protection := unix.PROT_READ
 	if writable {
 		protection |= unix.PROT_WRITE
 	}
-	length := uintptr(size)
-	stride := (length + 2*HugePage) &^ (HugePage - 1)
-	offset := regionUsed.Add(stride) - stride
-	hint := unsafe.Add(nil, regionStart+offset%regionSize)
-	start, err := unix.MmapPtr(int(file.Fd()), 0, hint, length, protection, unix.MAP_SHARED)
+	start, err := unix.MmapPtr(int(file.Fd()), 0, unsafe.Add(nil, address), uintptr(size), protection, unix.MAP_SHARED|flags)
 	if err != nil {
 		return nil, explainMap(err)
 	}

@@ -21,6 +21,10 @@ func Supported() error {
 func Create(int64) (*os.File, error)                           { return nil, Supported() }
 func CreateConstant(context.Context, []byte) (*os.File, error) { return nil, Supported() }
 func Map(*os.File, int64, bool) ([]byte, error)                { return nil, Supported() }
+func MapAt(*os.File, int64, bool, uint64) ([]byte, error)      { return nil, Supported() }
+func Remap([]byte, *os.File) error                             { return Supported() }
+func ForbidWrites(*os.File) error                              { return Supported() }
+func ReadOnly(*os.File) (*os.File, error)                      { return nil, Supported() }
 func Unmap([]byte)                                             {}
 func MakeReadOnly([]byte) error                                { return Supported() }
 func Discard([]byte)                                           {}

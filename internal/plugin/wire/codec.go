@@ -23,6 +23,14 @@ func (e encoder) flag(v bool) encoder {
 	return e.u32(0)
 }
 
+// optional is for a record's last field, which is left out if it is 0.
+func (e encoder) optional(v uint64) encoder {
+	if v == 0 {
+		return e
+	}
+	return e.u64(v)
+}
+
 func (e encoder) ids(ids []uint64) encoder {
 	e = e.count(len(ids))
 	for _, id := range ids {
@@ -69,6 +77,13 @@ func (d *decoder) u64() uint64       { return binary.LittleEndian.Uint64(d.take(
 func (d *decoder) i64() int64        { return int64(d.u64()) }
 func (d *decoder) flag() bool        { return d.u32() != 0 }
 func (d *decoder) triple() [3]uint32 { return [3]uint32{d.u32(), d.u32(), d.u32()} }
+
+func (d *decoder) optional() uint64 {
+	if len(d.rest) < 8 {
+		return 0
+	}
+	return d.u64()
+}
 
 // count reads the length of a list, and refuses one whose items could not fit in the rest.
 func (d *decoder) count(itemSize int) int {

@@ -5,6 +5,7 @@
 package wire
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"strings"
@@ -28,6 +29,9 @@ const (
 	MaxReply = 16 << 20
 	// MaxMessage bounds the text of an error from a plugin.
 	MaxMessage = 8 << 10
+
+	// maxReplyItems bounds the values in a reply. Two bytes of JSON can stand for a whole struct.
+	maxReplyItems = 1 << 20
 
 	serviceName = "ireerun.plugin.v1.Driver"
 )
@@ -55,10 +59,16 @@ const (
 	FeatureRequestSlots = "request_slots"
 	// FeatureStdout means that the host reads the plugin's standard output after the handshake too.
 	FeatureStdout = "stdout"
+	// FeatureSandbox means that the plugin confines itself if it is asked to, or else refuses to open.
+	FeatureSandbox = "sandbox"
+	// FeatureGuards means that the plugin maps segments where it is told to, and reports the address of a fault.
+	FeatureGuards = "guards"
 )
 
 // Features returns those that this release has, as a host and as a plugin.
-func Features() []string { return []string{FeatureConcurrent, FeatureRequestSlots, FeatureStdout} }
+func Features() []string {
+	return []string{FeatureConcurrent, FeatureRequestSlots, FeatureStdout, FeatureSandbox, FeatureGuards}
+}
 
 // Description is a plugin's first reply.
 type Description struct {
@@ -77,7 +87,21 @@ type OpenRequest struct {
 	LogLevel   string `json:"log_level,omitempty"`
 	// Features are those of the plugin's that the host will use.
 	Features []string `json:"features,omitempty"`
+	// Sandbox asks for confinement, with at least these bounds. It is part of [FeatureSandbox].
+	Sandbox    *Bounds `json:"sandbox,omitempty"`
+	ZeroMemory bool    `json:"zero_memory,omitempty"`
 }
+
+// Bounds is the most that a confined process may have.
+type Bounds struct {
+	// Memory is the bytes that it holds beside segments.
+	Memory      int64 `json:"memory"`
+	Threads     int   `json:"threads"`
+	Descriptors int   `json:"descriptors"`
+}
+
+// ListenerTag is that of the one descriptor which a plugin sends: the listener of its seccomp filter.
+const ListenerTag = 0
 
 // OpenReply describes the device.
 type OpenReply struct {
@@ -85,6 +109,8 @@ type OpenReply struct {
 	PrivateMemory bool           `json:"private_memory,omitempty"`
 	// Slots is how many submissions the device executes at once, with [FeatureConcurrent]. Zero means one, in order.
 	Slots int `json:"slots,omitempty"`
+	// Sandbox is set once the process is confined. It has the request's bounds, raised by what the driver needs.
+	Sandbox *Bounds `json:"sandbox,omitempty"`
 }
 
 // LoadRequest loads Size bytes of code from the descriptor tagged ID, and keeps the executable under that ID.
@@ -144,6 +170,9 @@ func EncodeReply(result any, err error) ([]byte, error) {
 
 // DecodeReply fills result, which may be nil, or returns the error that the reply holds.
 func DecodeReply(data []byte, result any) error {
+	if bytes.Count(data, []byte(",")) > maxReplyItems {
+		return status.Errorf(status.ResourceExhausted, "the plugin's reply has more than %d values", maxReplyItems)
+	}
 	var r reply
 	err := json.Unmarshal(data, &r)
 	if err == nil && r.Code != status.OK {
@@ -163,6 +192,11 @@ func Clip(text string) string {
 	if len(text) > MaxMessage {
 		text = text[:MaxMessage-len("...")] + "..."
 	}
+	return Printable(text)
+}
+
+// Printable replaces the characters that steer a terminal.
+func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if r < ' ' && r != '\n' && r != '\t' || r >= 0x7F && r < 0xA0 {
 			return '?'

@@ -20,10 +20,17 @@ type Map struct {
 	Segment  uint64
 	Size     int64
 	Writable bool
+	// Address is where the segment must be mapped, or 0. It is part of [FeatureGuards].
+	Address uint64
 }
 
 // Seal makes a segment read-only.
-type Seal struct{ Segment uint64 }
+type Seal struct {
+	Segment uint64
+	// File tags a descriptor of the same memory that gives no right to write, or is 0. The plugin maps it in the old
+	// one's place. It is part of [FeatureSandbox].
+	File uint64
+}
 
 // Release ends a segment, an executable or a recording, which all have ids from one series. Unknown ids are ignored.
 type Release struct{ ID uint64 }
@@ -97,6 +104,8 @@ type Completion struct {
 	Requested int64
 	Message   string
 	Timings   []Timing
+	// Address is that of the bad access that lost the device, or 0. It is part of [FeatureGuards].
+	Address uint64
 }
 
 // Timing is when a command began, in nanoseconds since 1970, and how many it took.
@@ -113,20 +122,28 @@ func (*Submit) kind() Kind     { return KindSubmit }
 func (*Completion) kind() Kind { return KindCompletion }
 
 func (m *Map) appendTo(b []byte) []byte {
-	return encoder(b).u64(m.Segment).i64(m.Size).flag(m.Writable)
+	return encoder(b).u64(m.Segment).i64(m.Size).flag(m.Writable).optional(m.Address)
 }
 
 // Decode reads a payload.
 func (m *Map) Decode(payload []byte) error {
 	d := decoder{rest: payload}
-	*m = Map{Segment: d.u64(), Size: d.i64(), Writable: d.flag()}
+	*m = Map{Segment: d.u64(), Size: d.i64(), Writable: d.flag(), Address: d.optional()}
 	return d.err()
 }
 
-func (s *Seal) appendTo(b []byte) []byte    { return encoder(b).u64(s.Segment) }
+func (s *Seal) appendTo(b []byte) []byte { return encoder(b).u64(s.Segment).optional(s.File) }
+
+// Decode reads a payload.
+func (s *Seal) Decode(payload []byte) error {
+	d := decoder{rest: payload}
+	*s = Seal{Segment: d.u64(), File: d.optional()}
+	return d.err()
+}
+
 func (r *Release) appendTo(b []byte) []byte { return encoder(b).u64(r.ID) }
 
-// DecodeID reads the payload of a Seal or a Release.
+// DecodeID reads the payload of a Release.
 func DecodeID(payload []byte) (uint64, error) {
 	d := decoder{rest: payload}
 	id := d.u64()
@@ -192,7 +209,7 @@ func (c *Completion) appendTo(b []byte) []byte {
 	for _, t := range c.Timings {
 		e = e.u32(t.Command).i64(t.Start).i64(t.Duration)
 	}
-	return e
+	return e.optional(c.Address)
 }
 
 // Decode reads a payload.
@@ -206,5 +223,6 @@ func (c *Completion) Decode(payload []byte) error {
 	for range d.count(timingSize) {
 		c.Timings = append(c.Timings, Timing{Command: d.u32(), Start: d.i64(), Duration: d.i64()})
 	}
+	c.Address = d.optional()
 	return d.err()
 }

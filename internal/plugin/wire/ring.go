@@ -43,6 +43,7 @@ type Writer struct {
 	backlog       []byte
 	flushed       int
 	stalled       bool
+	sent          uint64
 }
 
 func newWriter(cursors *Cursors, data []byte, peer *Bell, generation uint16) *Writer {
@@ -61,6 +62,9 @@ func (w *Writer) Add(record Record) {
 
 // Backlog returns how many bytes have yet to enter the ring.
 func (w *Writer) Backlog() int { return len(w.backlog) - w.flushed }
+
+// Sent returns how many bytes have ever entered the ring.
+func (w *Writer) Sent() uint64 { return w.sent }
 
 // Stalled reports whether the last Flush ran out of room.
 func (w *Writer) Stalled() bool { return w.stalled }
@@ -87,6 +91,7 @@ func (w *Writer) Flush() error {
 		chunk := w.backlog[w.flushed : w.flushed+room]
 		copy(w.data, chunk[copy(w.data[w.written%size:], chunk):])
 		w.flushed += room
+		w.sent += uint64(room)
 		w.written += uint32(room)
 		w.cursors.written.Store(w.written)
 		w.peer.Ring()

@@ -19,6 +19,8 @@ type Vendor struct {
 	Install, NoGPU string
 	// Masks are the environment variables that hide GPUs from the library.
 	Masks []string
+	// DeviceFiles are patterns for those that the library opens, and InfoFolders are where it reads of the GPUs.
+	DeviceFiles, InfoFolders []string
 
 	// Symbols names the function for each call. An empty name is for a call that the vendor does not need.
 	Symbols    [Calls]string

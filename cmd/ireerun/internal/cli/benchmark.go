@@ -65,6 +65,7 @@ dispatch benchmarks. The report is in Google Benchmark's layout. CPU time includ
 	flags.BoolVar(&f.keepResults, "enable_output_processing", false, "print, save or compare the last call's results, as run does")
 	f.call.register(command, "the `name` of the function (default all that need no inputs)")
 	flags.BoolVar(&f.dispatchRows, "dispatch_statistics", false, "add a row for each dispatch, from a further run")
+	a.protections.register(command)
 	f.registerRest(command)
 	command.MarkFlagsMutuallyExclusive("dispatch_statistics", "profile")
 	command.MarkFlagsMutuallyExclusive("dispatch_statistics", "print_device_statistics")

@@ -45,6 +45,7 @@ expectation of the check dialect. The report is in GoogleTest's layout.`,
 	flags.BoolVar(&f.disabled, "gtest_also_run_disabled_tests", false, "also run tests whose names start with DISABLED_")
 	flags.BoolVar(&f.brief, "gtest_brief", false, "print only failures and the summary")
 	flags.BoolVar(&f.printTime, "gtest_print_time", true, "print how long tests take")
+	a.protections.register(command)
 	f.registerRest(command)
 	acceptUnused(command,
 		unusedFlags{"gtest_shuffle gtest_random_seed=", "tests run in the module's order"},
@@ -62,6 +63,7 @@ expectation of the check dialect. The report is in GoogleTest's layout.`,
 
 func (a *app) check(command *cobra.Command, f *checkFlags, args []string) error {
 	f.sharesStdout = true
+	f.writesConstants = true
 	err := a.withSession(command.Context(), command, &f.moduleFlags, args, func(s *session) error {
 		c := checker{checkFlags: f, session: s, out: a.stdout}
 		return c.run(command.Context())

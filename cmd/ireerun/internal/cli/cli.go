@@ -27,8 +27,9 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	// name is ireerun, or the stock tool that it was started as.
-	name     string
-	settings settingsFlags
+	name        string
+	settings    settingsFlags
+	protections protectionFlags
 	// loaded is what sharedSettings has read.
 	loaded *config.Settings
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inspect"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/trust"
 	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -57,6 +58,7 @@ The other commands take a model's file in place of a module, and compile it into
 	choiceVar(command, &f.install, "install", "", "download the compiler into your cache; --install=pytorch adds torch",
 		"compiler", installPyTorch)
 	flags.Lookup("install").NoOptDefVal = "compiler"
+	a.protections.register(command)
 	flags.Var(&f.timeout, "timeout", "give up on the command after this long, such as 5m")
 	flags.String("flagfile", "", "read more flags from this `file`, one on each line")
 	command.MarkFlagsMutuallyExclusive("tune", "recipe")
@@ -79,6 +81,9 @@ func (a *app) compile(ctx context.Context, f *compileFlags, args []string) error
 	}
 	if len(f.parameters) > 0 && !f.tune {
 		a.noticeNoEffect("parameters", "it needs --tune")
+	}
+	if a.protections != (protectionFlags{}) && !f.tune {
+		return invalid("--sandbox, --zero_memory and --guard_buffers are for the runs of --tune; the compiler itself is never confined")
 	}
 	if f.install != "" {
 		if err := a.install(ctx, f); err != nil || len(args) == 0 {
@@ -115,6 +120,9 @@ func (a *app) compileFile(ctx context.Context, f *compileFlags, model string) er
 	}
 	defer where.close()
 	if f.tune {
+		if err := trust.CheckModel(model, where.config.Devices); err != nil {
+			return err
+		}
 		if _, err := os.Stat(filepath.Dir(output)); err != nil { // Before the long part.
 			return status.Errorf(status.NotFound, "there is no folder to save the module in: %w", err)
 		}

@@ -53,6 +53,7 @@ its reason. One check makes a kernel fault, which may end the plugin's process.`
 	flags.StringVar(&device, "device", "", "a configured `device`, a driver or a URI (default the configured one, or local-task)")
 	flags.StringArrayVar(&kernels, "kernels", nil,
 		"the suite's kernels in a format of the driver's own, as `format=file`; may be repeated")
+	a.protections.register(command)
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }

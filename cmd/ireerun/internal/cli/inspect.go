@@ -91,6 +91,7 @@ and which compilers write such a file. To learn whether it can run here, inspect
 		},
 	}
 	f.register(command, "the load")
+	a.protections.register(command)
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	command.Flags().BoolVar(&disassemble, "disassemble", false, "print the bytecode instead")
 	command.Flags().BoolVar(&static, "static", false, "only read the file: start no device and run none of its code")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/trust"
 	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/spell"
@@ -164,6 +165,15 @@ func (a *app) compileModules(ctx context.Context, f *moduleFlags, device *core.D
 		a.noticeIdle(&f.model)
 		return paths, release, nil
 	}
+	config, err := a.runtimeConfig(f.devices...)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, path := range paths {
+		if err := trust.CheckModel(path, config.Devices); err != nil {
+			return nil, nil, err
+		}
+	}
 	steps := a.newSteps(f.model.verbose)
 	defer steps.end()
 	options, err := a.compileOptions(&f.model, steps)
@@ -172,10 +182,6 @@ func (a *app) compileModules(ctx context.Context, f *moduleFlags, device *core.D
 	}
 	options.Device = device
 	if device == nil {
-		config, err := a.runtimeConfig(f.devices...)
-		if err != nil {
-			return nil, nil, err
-		}
 		where, err := placeOn(ctx, config, &options)
 		if err != nil {
 			return nil, nil, err

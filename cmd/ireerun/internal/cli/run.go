@@ -97,6 +97,7 @@ func (a *app) runCommand() *cobra.Command {
 	}
 	modules.register(command, "the command")
 	call.register(command, "the `name` of the function (default the module's only one)")
+	a.protections.register(command)
 	modules.registerRest(command)
 	return command
 }

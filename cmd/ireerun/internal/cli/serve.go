@@ -77,6 +77,7 @@ To set up one model, use a [models.NAME] table in the configuration, or --set=mo
 	flags.StringArrayVar(&models.Devices, "device", nil,
 		"a configured `device`, a driver or a URI such as hip://1; may be repeated (default local-task)")
 	flags.IntVar(&models.Instances, "instances", 0, "the `number` of requests that a model runs side by side (default 1)")
+	a.protections.register(command)
 	compiling.register(command)
 	for _, setting := range serveSettings {
 		if setting.name == modelControl {

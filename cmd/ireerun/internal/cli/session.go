@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/trust"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/plugin/options"
 	"github.com/ireerun/ireerun/internal/status"
@@ -33,6 +34,8 @@ type moduleFlags struct {
 
 	// sharesStdout lets kernels print among the command's own lines, as under the stock tools.
 	sharesStdout bool
+	// writesConstants is set for tests, whose small constants must stay writable in a sandbox too.
+	writesConstants bool
 }
 
 func (f *moduleFlags) register(command *cobra.Command, timeoutCovers string) {
@@ -61,7 +64,7 @@ func (f *moduleFlags) registerRest(command *cobra.Command) {
 	flags.BoolVar(&f.printStatistics, "print_statistics", false, "print each device's use of memory")
 	flags.BoolVar(&f.traceExecution, "trace_execution", false, "print each VM instruction as it runs")
 	choiceVar(command, &f.moduleMode, "module_mode", "preload",
-		"whether small constants are copied, so that kernels may write to them, or read-only", "preload", "mmap")
+		"whether small constants are copied, so that kernels may write to them, or read-only, as is the default in a sandbox", "preload", "mmap")
 	f.listings.register(flags)
 	registerDriverFlags(flags)
 	acceptUnused(command, unusedRuntimeFlags...)
@@ -120,6 +123,9 @@ func (a *app) withSession(ctx context.Context, command *cobra.Command, f *module
 	}
 	if err := f.takeModule(args); err != nil {
 		return err
+	}
+	if trust.Sandboxed(config.Devices) && !f.writesConstants && !command.Flags().Changed("module_mode") {
+		f.moduleMode = "mmap"
 	}
 	if f.sharesStdout {
 		config.Stdout = a.stdout

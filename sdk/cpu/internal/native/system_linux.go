@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
+
+	"github.com/ireerun/ireerun/internal/plugin/codefile"
 )
 
 // Supported is whether this platform runs kernels.
@@ -60,6 +63,9 @@ func mapStack(size, guard int) ([]byte, error) {
 	return pages, nil
 }
 
+// Discard gives back pages, which then read as zeros.
+func Discard(pages []byte) error { return unix.Madvise(pages, unix.MADV_DONTNEED) }
+
 // AddressesLimited reports whether the process has a limit on its address space, as from ulimit -v.
 func AddressesLimited() bool {
 	var limit unix.Rlimit
@@ -86,12 +92,7 @@ func Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 func Pause()
 
 // SharedObject is a library that the system's loader has loaded.
-type SharedObject struct {
-	handle uintptr
-	// descriptor holds a library that came from memory, or is -1. The loader knows libraries by path, so the number
-	// must not be used again while this one is loaded.
-	descriptor int
-}
+type SharedObject struct{ handle uintptr }
 
 // runtimeLibraries are those that stock IREE's tools are linked with, besides the C library. The compiler's system
 // libraries, and many executable plugins, use their symbols without listing them as dependencies.
@@ -143,28 +144,34 @@ func OpenFile(path string) (*SharedObject, error) {
 	if err != nil {
 		return nil, explainUndefined(err, missingLibraries)
 	}
-	return &SharedObject{handle: handle, descriptor: -1}, nil
+	return &SharedObject{handle: handle}, nil
 }
 
 // OpenBytes loads a library from memory. No file system sees it.
 func OpenBytes(data []byte) (*SharedObject, error) {
+	if file := codefile.Of(data); file != nil {
+		return OpenFile(freshPath(file))
+	}
 	descriptor, err := unix.MemfdCreate("ireerun-executable", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("memfd_create: %w", err)
 	}
-	var object *SharedObject
-	err = os.WriteFile(descriptorPath(descriptor), data, 0)
-	if err == nil {
-		object, err = OpenFile(descriptorPath(descriptor))
+	file := os.NewFile(uintptr(descriptor), "executable")
+	defer file.Close()
+	if _, err := file.Write(data); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return nil, errors.Join(err, unix.Close(descriptor))
-	}
-	object.descriptor = descriptor
-	return object, nil
+	return OpenFile(freshPath(file))
 }
 
-func descriptorPath(descriptor int) string { return fmt.Sprintf("/proc/self/fd/%d", descriptor) }
+var pathCount atomic.Uint64
+
+// freshPath returns a path of an open file that it has never returned before. The loader knows libraries by path, and
+// a descriptor's number comes again. So the path spells a count, in steps that lead nowhere.
+func freshPath(file *os.File) string {
+	steps := strings.NewReplacer("0", "/", "1", "./").Replace(strconv.FormatUint(pathCount.Add(1), 2))
+	return fmt.Sprintf("/proc/self/fd/%s%d", steps, file.Fd())
+}
 
 // Symbol returns the address of a symbol, or 0.
 func (o *SharedObject) Symbol(name string) uintptr {
@@ -173,16 +180,7 @@ func (o *SharedObject) Symbol(name string) uintptr {
 }
 
 // Close unloads the library.
-func (o *SharedObject) Close() error {
-	if err := purego.Dlclose(o.handle); err != nil || o.descriptor < 0 {
-		return err
-	}
-	const onlyIfLoaded = 4 // RTLD_NOLOAD
-	if _, err := purego.Dlopen(descriptorPath(o.descriptor), purego.RTLD_LAZY|onlyIfLoaded); err == nil {
-		return nil // The library cannot be unloaded, so its number stays taken.
-	}
-	return unix.Close(o.descriptor)
-}
+func (o *SharedObject) Close() error { return purego.Dlclose(o.handle) }
 
 // NewAllocator returns an allocator over the C library's heap.
 func NewAllocator() (*Allocator, error) {

@@ -27,3 +27,6 @@ func OpenBytes([]byte) (*SharedObject, error) { return nil, ErrUnsupported }
 func (*SharedObject) Symbol(string) uintptr   { return 0 }
 func (*SharedObject) Close() error            { return ErrUnsupported }
 func NewAllocator() (*Allocator, error)       { return nil, ErrUnsupported }
+
+// Discard is never reached.
+func Discard([]byte) error { return ErrUnsupported }

@@ -34,6 +34,7 @@ type Thread struct {
 	// arguments holds the frame's address. Passing the same slice each time saves an allocation.
 	arguments [1]uintptr
 	stack     []byte
+	guardSize int
 	local     []byte
 }
 
@@ -43,7 +44,7 @@ func NewThread(index int, lane *hal.Lane, stackSize, guardSize int) (*Thread, er
 	if err != nil {
 		return nil, err
 	}
-	t := &Thread{stack: stack}
+	t := &Thread{stack: stack, guardSize: guardSize}
 	t.frame.lane = lane
 	t.frame.top = Address(stack) + uintptr(len(stack))
 	t.arguments[0] = uintptr(unsafe.Pointer(&t.frame))
@@ -84,6 +85,12 @@ func (t *Thread) Local(size int) ([]byte, error) {
 	scratch[scratchLocalLow], scratch[scratchLocalHigh] = uint32(address), uint32(address>>32)
 	scratch[scratchLocalSize] = uint32(size)
 	return grown, Unmap(old)
+}
+
+// Clear zeroes the stack and the scratch memory.
+func (t *Thread) Clear() error {
+	clear(t.local)
+	return Discard(t.stack[t.guardSize:])
 }
 
 // Close unmaps the thread's memory and blanks its lane.

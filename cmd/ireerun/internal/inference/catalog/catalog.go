@@ -165,6 +165,9 @@ func (e *Entry) resolve(settings *config.Settings, table config.Model) {
 		e.Err = fmt.Errorf("model %s: %w", e.Name, err)
 		return
 	}
+	for i := range runtime.Devices {
+		runtime.Devices[i].ZeroMemory = runtime.Devices[i].ZeroMemory || table.ZeroMemory
+	}
 	c := model.Config{Name: e.Name, Model: table, Runtime: runtime, Compile: settings.Compile}
 	c.Compile.Shapes = table.Shapes
 	c.Compile.Flags = table.CompileFlags

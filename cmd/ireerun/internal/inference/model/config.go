@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/budget"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/trust"
 	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/config"
 	"github.com/ireerun/ireerun/core"
@@ -54,6 +55,9 @@ func (c Config) withDefaults() Config {
 
 // compiled compiles the model file for its first device. The caller closes the result.
 func (c Config) compiled(ctx context.Context) (*compile.Compiled, error) {
+	if err := trust.CheckModel(c.Path, c.Runtime.Devices); err != nil {
+		return nil, err
+	}
 	c.Runtime.Lazy = true
 	runtime, err := core.Open(ctx, c.Runtime)
 	if err != nil {

@@ -1,0 +1,25 @@
+// Package trust keeps the command from running, on the way to a sandbox, what that sandbox is meant for.
+package trust
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/status"
+)
+
+// Sandboxed reports whether any of the devices is.
+func Sandboxed(devices []core.DeviceConfig) bool {
+	return slices.ContainsFunc(devices, func(d core.DeviceConfig) bool { return d.Sandbox })
+}
+
+// CheckModel refuses to compile a file for sandboxed devices if merely reading it can run its code.
+func CheckModel(path string, devices []core.DeviceConfig) error {
+	if !Sandboxed(devices) || !strings.EqualFold(filepath.Ext(path), ".pt2") {
+		return nil
+	}
+	return status.Errorf(status.FailedPrecondition, "reading %s can run any code, and the sandbox does not cover compiling; "+
+		"if you trust the file, make a module of it with ireerun compile, and give that instead", path)
+}

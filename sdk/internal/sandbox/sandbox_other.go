@@ -1,0 +1,18 @@
+//go:build !linux || !(amd64 || arm64)
+
+package sandbox
+
+import (
+	"net"
+
+	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
+)
+
+// Prepare always fails.
+func (Process) Prepare(hal.Needs) error { return errUnavailable("it needs Linux on x86-64 or arm64") }
+
+// Enter always fails.
+func (p Process) Enter(needs hal.Needs, _ wire.Bounds, _ int, _ *net.UnixConn) error {
+	return p.Prepare(needs)
+}
