@@ -337,3 +337,11 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestProtectionsArrive(t *testing.T) {
+	t.Chdir(t.TempDir())
+	isolate(t)
+	write(t, "ireerun.toml", "[devices.local-task]\nisolation = \" Sandbox\"\nzero_memory = true\nguard_buffers = \"yes\"\n")
+	got := must(must(config.Load(config.Sources{}))(t).Runtime())(t).Devices[0]
+	equal(t, []bool{got.Sandbox, got.ZeroMemory, got.GuardBuffers, got.InProcess}, []bool{true, true, true, false})
+}

@@ -19,6 +19,7 @@ import (
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/testdriver"
 	"github.com/ireerun/ireerun/plugins"
+	"github.com/ireerun/ireerun/plugins/localsync"
 	"github.com/ireerun/ireerun/sdk"
 )
 
@@ -43,8 +44,12 @@ func TestMain(m *testing.M) {
 	plugins.Embed()
 	sdk.Embed(testdriver.Driver())
 	sdk.Embed(testProviders()...)
+	sdk.Embed(needyDriver{localsync.Driver()})
 	if os.Getenv(hostVariable) != "" {
 		beDoomedHost()
+	}
+	if os.Getenv(sandboxHostVariable) != "" {
+		beSandboxHost()
 	}
 	if pid := os.Getenv(tracerVariable); pid != "" {
 		beTracer(pid)

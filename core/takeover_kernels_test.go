@@ -31,6 +31,7 @@ const (
 	endlessParts
 	slowParts
 	reportWorkers
+	overrunInRun
 )
 
 // breakVariable makes the provider named "faulty" fail at the step that it names.
@@ -58,6 +59,9 @@ func elementwise(name string, compute func(in [][]float32, i int) float32) cpu.K
 		count, mode, out := int(offer.Constants[0]), offer.Constants[1], operands[len(operands)-1]
 		return misbehave(mode, cpu.Plan{Parts: count, Run: func(part int, _ []byte) error {
 			out[part] = compute(operands, part)
+			if mode == overrunInRun {
+				out[part] = *(*float32)(unsafe.Add(unsafe.Pointer(&operands[0][0]), 400))
+			}
 			if mode == reportWorkers {
 				out[part] = float32(offer.Workers)
 			}

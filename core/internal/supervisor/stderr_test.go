@@ -148,3 +148,46 @@ func FuzzStderr(f *testing.F) {
 		}
 	})
 }
+
+// FuzzConfinedOutput checks what a hostile plugin can put into the host's terminal and log.
+func FuzzConfinedOutput(f *testing.F) {
+	f.Add(logged + goPanic + nativeReport)
+	f.Add(`{"@level":"warn","@message":"a\nb","k\u001b\n":{"x":["\u001b\n"]},"v":"\u009b"}` + "\n\x1b[2J\r\u009b\n")
+	f.Fuzz(func(t *testing.T, stderr string) {
+		var log strings.Builder
+		l := new(listener)
+		l.printer = printer{writer: &l.shown, logger: hclog.New(&hclog.LoggerOptions{Output: &log}), last: &l.last, ration: new(ration)}
+		l.write(stderr)
+		l.exit(killed)
+		if text := l.shown.String() + log.String(); strings.ContainsAny(text, "\x1b\r\u009b") {
+			t.Errorf("it passed on %q", text)
+		}
+		if strings.Count(log.String(), "\n") > strings.Count(stderr, "{")+1 {
+			t.Errorf("it logged more lines than entries: %q", log.String())
+		}
+	})
+}
+
+func TestRationRefillsWithTime(t *testing.T) {
+	var r ration
+	now := time.Now()
+	takeAll := func() (taken, warnings int) {
+		for range 2000 {
+			allowed, firstRefusal := r.take(1024-64, now)
+			if allowed {
+				taken++
+			}
+			if firstRefusal {
+				warnings++
+			}
+		}
+		return taken, warnings
+	}
+	if taken, warnings := takeAll(); taken != rationBurst>>10 || warnings != 1 {
+		t.Errorf("at first it took %d KiB, with %d warnings", taken, warnings)
+	}
+	now = now.Add(2 * time.Second)
+	if taken, warnings := takeAll(); taken != 2*rationRate>>10 || warnings != 0 {
+		t.Errorf("after two seconds it took %d KiB, with %d warnings", taken, warnings)
+	}
+}

@@ -138,8 +138,9 @@ func (s *Server) open(ctx context.Context, request wire.OpenRequest) (any, error
 	if settings.Sandboxed {
 		reply.Sandbox, err = s.confine(needs, *request.Sandbox, reply)
 		if err != nil {
+			err = errors.Join(err, device.Close())
 			shm.Unmap(page)
-			return nil, errors.Join(err, device.Close())
+			return nil, err
 		}
 	}
 	s.executor = startExecutor(device, max(reply.Slots, 1), s.files, page, request.Generation, s.logger)

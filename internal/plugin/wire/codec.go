@@ -79,7 +79,7 @@ func (d *decoder) flag() bool        { return d.u32() != 0 }
 func (d *decoder) triple() [3]uint32 { return [3]uint32{d.u32(), d.u32(), d.u32()} }
 
 func (d *decoder) optional() uint64 {
-	if len(d.rest) < 8 {
+	if len(d.rest) == 0 {
 		return 0
 	}
 	return d.u64()

@@ -18,8 +18,8 @@ import (
 )
 
 var samples = []Record{
-	&Map{Segment: 1, Size: 2, Writable: true},
-	&Seal{Segment: 3},
+	&Map{Segment: 1, Size: 2, Writable: true, Address: 33},
+	&Seal{Segment: 3, File: 34},
 	&Release{ID: 4},
 	&Define{ID: 5, Commands: []Command{{
 		Op: OpDispatchIndirect, Executable: 6, Export: 7, Grid: [3]uint32{8, 9, 10}, Words: []uint32{11},
@@ -31,7 +31,7 @@ var samples = []Record{
 	},
 	&Completion{
 		ID: 23, Code: status.DeviceLost, Command: 24, HasWorkgroup: true, Workgroup: [3]uint32{25, 26, 27}, Requested: 28,
-		Message: "ab", Timings: []Timing{{29, 30, 31}},
+		Message: "ab", Timings: []Timing{{29, 30, 31}}, Address: 35,
 	},
 }
 
@@ -47,6 +47,8 @@ func facts() []string {
 		fmt.Sprint("feature ", FeatureConcurrent, " slots ", MaxSlots),
 		fmt.Sprint("feature ", FeatureRequestSlots),
 		fmt.Sprint("feature ", FeatureStdout),
+		fmt.Sprint("feature ", FeatureSandbox, " listener ", ListenerTag),
+		fmt.Sprint("feature ", FeatureGuards),
 		fmt.Sprint("page size ", PageSize, " window ", len(page.Cancel)),
 	}
 	for _, value := range []any{&page, &page.Submissions, &page.HostBell, &hal.Lane{}, &Slot{}, &RequestSlot{}} {
@@ -73,6 +75,8 @@ func jsonFields(path string, t reflect.Type) (lines []string) {
 	switch t.Kind() {
 	case reflect.Slice, reflect.Array, reflect.Map:
 		return jsonFields(path+"."+t.Kind().String(), t.Elem())
+	case reflect.Pointer:
+		return jsonFields(path, t.Elem())
 	case reflect.Struct:
 		for field := range t.Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
@@ -118,8 +122,9 @@ func TestRecordsRoundTripAndRefuseEveryTruncation(t *testing.T) {
 			t.Errorf("got %+v, %v; want %+v", decoded, err, record)
 		}
 		for length := range payload {
-			const behindField = 12 // A host of the first release leaves it out.
-			wholeAsReleased := record.kind() == KindSubmit && length == len(payload)-behindField
+			// The first release leaves out the last field of some records.
+			addedField := map[Kind]int{KindMap: 8, KindSeal: 8, KindSubmit: 12, KindCompletion: 8}[record.kind()]
+			wholeAsReleased := length == len(payload)-addedField
 			if err := decoded.Decode(payload[:length]); (err == nil) != wholeAsReleased {
 				t.Errorf("%T was read from %d of its %d bytes", record, length, len(payload))
 			}
@@ -220,9 +225,19 @@ func FuzzReply(f *testing.F) {
 	f.Add(bad)
 	f.Add([]byte(`{"result":{"device":[]}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		err := DecodeReply(data, new(OpenReply))
-		if err == nil && !json.Valid(data) || err != nil && (status.Of(err) == status.OK || strings.Contains(err.Error(), "\x1b")) {
-			t.Errorf("got %q", err)
+		for _, result := range []any{new(OpenReply), new(Description), new(hal.ExecutableInfo), new([]uint64), nil} {
+			err := DecodeReply(data, result)
+			if err == nil && !json.Valid(data) || err != nil && (status.Of(err) == status.OK || strings.Contains(err.Error(), "\x1b")) {
+				t.Errorf("got %q", err)
+			}
 		}
 	})
+}
+
+func TestReplyOfCountlessItemsIsRefusedUnread(t *testing.T) {
+	var info hal.ExecutableInfo
+	err := DecodeReply([]byte(`{"result":{"exports":[`+strings.Repeat("0,", MaxReply/4)+`0]}}`), &info)
+	if status.Of(err) != status.ResourceExhausted || info.Exports != nil {
+		t.Errorf("got %d exports, and %v", len(info.Exports), err)
+	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/plugins/internal/gpu"
 	"github.com/ireerun/ireerun/plugins/internal/gpu/gputest"
 	"github.com/ireerun/ireerun/sdk/conformance"
@@ -362,5 +363,16 @@ func TestFillsAndCopiesOfCompiledCode(t *testing.T) {
 func TestConformance(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		conformance.Test(t, conformance.Target{Config: v.newMachine(t).config("1")})
+	})
+}
+
+// The mock makes few system calls, so this shows only that the drivers' own code runs confined.
+func TestConformanceInASandbox(t *testing.T) {
+	plugintest.NeedSandbox(t)
+	eachVendor(t, func(t *testing.T, v vendor) {
+		config := v.newMachine(t).config("1")
+		config.Devices[0].Sandbox = true
+		config.Devices[0].ZeroMemory = true
+		conformance.Test(t, conformance.Target{Config: config})
 	})
 }

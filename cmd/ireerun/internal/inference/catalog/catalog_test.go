@@ -225,3 +225,18 @@ func TestWhatIsNotServedIsExplained(t *testing.T) {
 		t.Errorf("got %q", said)
 	}
 }
+
+func TestZeroMemoryOfOneModelReachesOnlyItsDevices(t *testing.T) {
+	t.Parallel()
+	module := writeFile(t, filepath.Join(t.TempDir(), "m.vmfb"), nil)
+	overrides := []config.Value{{Key: "models.tenants.zero_memory", Value: "true"}}
+	settings := must(config.Load(config.Sources{File: os.DevNull, Overrides: overrides}))(t)
+	versions := must(firstVersions(settings, catalog.Flags{Models: []string{"tenants=" + module, "other=" + module}}))(t)
+	zeroed := map[string]bool{}
+	for _, v := range versions {
+		zeroed[v.Name] = v.Runtime.Devices[0].ZeroMemory
+	}
+	if len(zeroed) != 2 || !zeroed["tenants"] || zeroed["other"] {
+		t.Errorf("got %v", zeroed)
+	}
+}
