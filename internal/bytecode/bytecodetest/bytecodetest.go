@@ -26,12 +26,16 @@ type Module struct {
 	Imports                 []bytecode.Import
 	GlobalBytes, GlobalRefs int32
 	Functions               []Function
+	// Constants are the lengths of large constants, whose bytes the file lacks.
+	Constants []int64
 }
 
 // Function is a function that declares 8,192 slots, 128 refs and one block. Only stock IREE minds the last.
 type Function struct {
 	Name, Signature string
 	Code            Code
+	// Key and Value are a reflection attribute, if Key is set.
+	Key, Value string
 }
 
 // Code is bytecode that is being written.
@@ -101,7 +105,7 @@ type builder struct{ *flatbuffers.Builder }
 
 type offset = flatbuffers.UOffsetT
 
-// table writes the fields in order. Each is an offset, an int32, or nil if absent.
+// table writes the fields in order. Each is an offset, an int32, an int64, or nil if absent.
 func (b builder) table(fields ...any) offset {
 	b.StartObject(len(fields))
 	for id, field := range fields {
@@ -110,6 +114,8 @@ func (b builder) table(fields ...any) offset {
 			b.PrependUOffsetTSlot(id, field, 0)
 		case int32:
 			b.PrependInt32Slot(id, field, 0)
+		case int64:
+			b.PrependInt64Slot(id, field, 0)
 		}
 	}
 	return b.EndObject()
@@ -118,7 +124,7 @@ func (b builder) table(fields ...any) offset {
 // File returns the module's bytes.
 func (m Module) File() []byte {
 	b := builder{flatbuffers.NewBuilder(0)}
-	var types, imports, exports, signatures []offset
+	var types, imports, exports, signatures, constants []offset
 	var descriptors []int32
 	var code []byte
 	for _, name := range m.Types {
@@ -132,9 +138,16 @@ func (m Module) File() []byte {
 		signature := b.table(b.CreateString(imported.Signature.String()))
 		imports = append(imports, b.table(b.CreateString(imported.Name), signature, flags))
 	}
+	for _, length := range m.Constants {
+		constants = append(constants, b.table(nil, nil, nil, nil, length))
+	}
 	for i, f := range m.Functions {
 		exports = append(exports, b.table(b.CreateString(f.Name), int32(i)))
-		signatures = append(signatures, b.table(b.CreateString(f.Signature)))
+		var attributes any
+		if f.Key != "" {
+			attributes = b.CreateVectorOfTables([]offset{b.table(b.CreateString(f.Key), b.CreateString(f.Value))})
+		}
+		signatures = append(signatures, b.table(b.CreateString(f.Signature), attributes))
 		descriptors = append(descriptors, int32(len(code)), int32(len(f.Code)), floatFeatures, 1<<16, 128<<16|8192)
 		code = append(code, f.Code...)
 	}
@@ -157,7 +170,7 @@ func (m Module) File() []byte {
 		vector(imports),
 		vector(exports),
 		vector(signatures),
-		nil, // Rodata.
+		vector(constants),
 		nil, // Rwdata.
 		b.table(m.GlobalBytes, m.GlobalRefs),
 		descriptorVector,
