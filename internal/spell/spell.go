@@ -11,6 +11,8 @@ import (
 const (
 	longestCompared = 256
 	mostListed      = 8
+	// mostWork bounds the pairs of letters that one search compares, since a module or a plugin may choose the names.
+	mostWork = 1 << 25
 )
 
 // Nearest returns the candidate closest to name, or "" if none is close.
@@ -20,9 +22,14 @@ func Nearest(name string, candidates []string) string {
 	}
 	best := ""
 	bestDistance := len(name)/2 + 2
+	work := 0
 	for _, candidate := range candidates {
 		if len(candidate) > longestCompared {
 			continue
+		}
+		work += (1 + len(name)) * (1 + len(candidate))
+		if work > mostWork {
+			break
 		}
 		distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate))
 		if distance < bestDistance {
@@ -38,7 +45,14 @@ func Hint(name string, candidates []string) string {
 	if len(candidates) == 0 {
 		return "there are none"
 	}
-	choices := strings.Join(candidates[:min(len(candidates), mostListed)], ", ")
+	var listed []string
+	for _, candidate := range candidates[:min(len(candidates), mostListed)] {
+		if len(candidate) > longestCompared {
+			candidate = candidate[:longestCompared] + "..."
+		}
+		listed = append(listed, candidate)
+	}
+	choices := strings.Join(listed, ", ")
 	if more := len(candidates) - mostListed; more > 0 {
 		choices += fmt.Sprintf(" and %d more", more)
 	}
