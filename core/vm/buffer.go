@@ -135,12 +135,29 @@ func (c *constant) load() ([]byte, error) {
 	if data := c.loaded.Load(); data != nil {
 		return *data, nil
 	}
+	if err := c.module.chargeConstant(c.Length); err != nil {
+		return nil, err
+	}
 	data := make([]byte, c.Length)
 	if err := bytecode.ReadFull(c.module.file, data, c.Offset); err != nil {
+		c.module.constantBytes.Add(-c.Length)
 		return nil, err
 	}
 	c.loaded.Store(&data)
 	return data, nil
+}
+
+// chargeConstant counts a large constant that the host is about to read, and then keeps.
+func (m *Module) chargeConstant(size int64) error {
+	const untrustedLimit = 256 << 20
+	total := m.constantBytes.Add(size)
+	if m.code.Untrusted && total > untrustedLimit {
+		m.constantBytes.Add(-size)
+		return status.Errorf(status.ResourceExhausted,
+			"cannot read a constant of %d bytes: the host holds %d of the module's constants, and the limit in a sandbox is %d",
+			size, total-size, untrustedLimit)
+	}
+	return nil
 }
 
 // readable returns count elements of a buffer, from an offset in elements.

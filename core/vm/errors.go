@@ -65,6 +65,8 @@ func (e *Error) Unwrap() error {
 }
 
 func place(function, location string) string {
+	const longestName = 1024
+	function = function[:min(len(function), longestName)]
 	if location == "" {
 		return function
 	}

@@ -159,6 +159,9 @@ func (t *Thread) callSite(f *frame, site *bytecode.CallSite) error {
 			f.set(operand, Value{Bits: results[i].Bits})
 		}
 	}
+	if f.code.Module.Untrusted {
+		clear(f.values[:count+len(results)]) // Each frame could else keep freed buffers from the collector.
+	}
 	return nil
 }
 

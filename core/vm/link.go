@@ -117,7 +117,7 @@ func Link(m *Module, libraries ...Library) (*Instance, error) {
 		imports:    imports,
 		globals:    make([]byte, m.code.GlobalBytes),
 		globalRefs: make([]Ref, m.code.GlobalRefs),
-		heap:       &heap{},
+		heap:       newHeap(m.code),
 	}, nil
 }
 

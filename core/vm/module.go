@@ -12,6 +12,8 @@
 //   - 1,048,576 entries in any table, as many ref globals, and 64 MiB of other globals.
 //   - 10,000 nested calls, with 32 MiB of registers among them.
 //   - 1 GiB in all for the live buffers and lists that an instance's bytecode has allocated.
+//
+// A sandboxed runtime of package core holds its modules to lower limits.
 package vm
 
 import (
@@ -20,6 +22,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ireerun/ireerun/internal/bytecode"
 	"github.com/ireerun/ireerun/internal/status"
@@ -41,6 +44,8 @@ type Module struct {
 	rodata        []*Buffer
 	programs      []*program // By function.
 	writesGlobals func() bool
+	// constantBytes is the size of the large constants that have been read from the file.
+	constantBytes atomic.Int64
 }
 
 // Function is an export of a module.

@@ -69,28 +69,37 @@ func wrongType(ref Ref, want string) error {
 
 // heap counts the bytes of the live buffers and lists that an instance has allocated.
 type heap struct {
-	used atomic.Int64
+	limit uint64
+	used  atomic.Int64
 	// spare is the buffer that was freed last. VMVX kernels allocate one of the same size for each workgroup.
 	spare atomic.Pointer[Buffer]
 }
 
 const (
-	heapLimit = 1 << 30
+	heapLimit          = 1 << 30
+	untrustedHeapLimit = 512 << 20
 	// objectSize is charged for each buffer or list, so that empty ones are bounded too.
 	objectSize   = 128
 	largestSpare = 4 << 20
 )
 
+func newHeap(code *bytecode.Module) *heap {
+	if code.Untrusted {
+		return &heap{limit: untrustedHeapLimit}
+	}
+	return &heap{limit: heapLimit}
+}
+
 func (h *heap) charge(size uint64, what string) error {
-	if size <= heapLimit {
-		if h.used.Add(int64(size)) <= heapLimit {
+	if size <= h.limit {
+		if h.used.Add(int64(size)) <= int64(h.limit) {
 			return nil
 		}
 		h.refund(size)
 	}
 	return status.Errorf(status.ResourceExhausted,
 		"cannot allocate %d bytes for a %s: the module's buffers and lists hold %d, and their limit is %d",
-		size, what, h.used.Load(), heapLimit)
+		size, what, h.used.Load(), h.limit)
 }
 
 func (h *heap) refund(size uint64) { h.used.Add(-int64(size)) }
@@ -122,20 +131,23 @@ func visit(refs []Ref, see func(Ref)) {
 }
 
 // markGlobal notes that a global leads to ref, so that changing it counts as storing a global.
+// It does not enter a list that is marked already, so that each list is walked once in its life.
 func markGlobal(ref Ref) {
-	switch ref := ref.(type) {
-	case *Buffer:
-		ref.global.Store(true)
-	case *List:
-		if ref.global.Load() {
-			return
-		}
-		visit([]Ref{ref}, func(inner Ref) {
-			if list, ok := inner.(*List); ok {
-				list.global.Store(true)
-			} else {
-				markGlobal(inner)
+	var pending []*List
+	mark := func(ref Ref) {
+		switch ref := ref.(type) {
+		case *Buffer:
+			ref.global.Store(true)
+		case *List:
+			if !ref.global.Swap(true) {
+				pending = append(pending, ref)
 			}
-		})
+		}
+	}
+	mark(ref)
+	for i := 0; i < len(pending); i++ {
+		for _, item := range pending[i].items {
+			mark(item.Ref)
+		}
 	}
 }

@@ -51,6 +51,7 @@ func (t *Thread) run(f *frame) ([]bc.Operand, error) {
 					replace(&f.refs[operand.Index], nil)
 				}
 			}
+			t.fuel -= len(code.Lists[in.X])
 		case bc.ListGetRef:
 			err = f.listGetRef(in)
 		case bc.BufferAlloc:
@@ -96,7 +97,7 @@ func (t *Thread) branch(f *frame, in *bc.Instruction) (int, error) {
 	case in.Op == bc.BranchTable && *f.slots.u32(in.Arg[0]) < in.Y:
 		edge = &f.code.Edges[in.X+1+*f.slots.u32(in.Arg[0])]
 	}
-	if err := t.spend(max(f.pc+1-int(edge.Target), 0)); err != nil {
+	if err := t.spend(max(f.pc+1-int(edge.Target), 0) + len(edge.Moves)); err != nil {
 		return 0, err
 	}
 	for _, move := range edge.Moves {

@@ -24,6 +24,9 @@ func (t *Thread) step(f *frame, in *bc.Instruction) error {
 	if performed {
 		return nil
 	}
+	if in.Op == bc.Trace || in.Op == bc.Print {
+		t.fuel -= len(f.code.Lists[in.X])
+	}
 	return f.registerOp(in)
 }
 

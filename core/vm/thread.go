@@ -34,7 +34,8 @@ const (
 	// Frames deeper than this give up their memory on return.
 	keptDepth = 16
 
-	// The context is polled when the fuel runs out. A backward jump costs as much as the instructions that it spans.
+	// The context is polled when the fuel runs out. A backward jump costs as much as the instructions that it spans,
+	// and each entry of a list of registers as much as an instruction.
 	maxFuel  = 1 << 16
 	callFuel = maxFuel / 32
 )

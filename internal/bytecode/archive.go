@@ -33,12 +33,16 @@ func Read(r io.ReaderAt, size int64) (*Module, error) {
 	if err != nil {
 		return nil, err
 	}
+	_, untrusted := r.(Untrusted)
+	if untrusted && length > maxUntrustedFlatBuffer {
+		return nil, overSandboxLimit("bytes of tables and code", int(length), maxUntrustedFlatBuffer)
+	}
 	data := make([]byte, length)
 	if err := ReadFull(r, data, start); err != nil {
 		return nil, err
 	}
 	p := parser{data: data, start: start, fileSize: size}
-	return p.parse()
+	return p.parse(untrusted)
 }
 
 // ReadFull fills data from a module's file.

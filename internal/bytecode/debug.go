@@ -2,6 +2,7 @@ package bytecode
 
 import (
 	"fmt"
+	"sort"
 
 	"github.com/ireerun/ireerun/internal/flat"
 )
@@ -58,10 +59,7 @@ func (f *Function) Location(pc int) string {
 	debug := f.Module.debug()
 	entries := f.sourceMap(debug).Vector(sourceMapEntries, sourceMapEntrySize)
 	count := len(entries) / sourceMapEntrySize
-	end := 0
-	for end < count && int32At(entries, sourceMapEntrySize*end) <= int(f.Offsets[pc]) {
-		end++
-	}
+	end := sort.Search(count, func(i int) bool { return int32At(entries, sourceMapEntrySize*i) > int(f.Offsets[pc]) })
 	for i := end - 1; i >= max(0, end-mostTried); i-- {
 		steps := mostTried
 		location := int32At(entries, sourceMapEntrySize*i+4)

@@ -20,6 +20,8 @@ type Module struct {
 	Rodata       []Rodata
 	GlobalBytes  int
 	GlobalRefs   int
+	// Untrusted is set if the module was read from an [Untrusted] file.
+	Untrusted bool
 
 	flatBuffer []byte
 }

@@ -72,15 +72,15 @@ type parser struct {
 	module          *Module
 }
 
-func (p *parser) parse() (*Module, error) {
+func (p *parser) parse(untrusted bool) (*Module, error) {
 	reader := flat.NewReader(p.data)
 	root := reader.Root()
-	p.module = &Module{Name: flat.Text(root, fieldName), Version: root.Uint32(fieldVersion), flatBuffer: p.data}
-	steps := []func(flat.Table) error{p.header, p.types, p.imports, p.rodata, p.functions, p.exports, p.code}
+	p.module = &Module{Name: flat.Text(root, fieldName), Version: root.Uint32(fieldVersion), Untrusted: untrusted, flatBuffer: p.data}
+	steps := []func(flat.Table) error{p.header, p.sandboxLimits, p.types, p.imports, p.rodata, p.functions, p.exports, p.code}
 	for _, step := range steps {
 		err := step(root)
 		if reader.Err() != nil {
-			return nil, damaged("an offset or a length in its tables is out of range")
+			return nil, errDamagedTables()
 		}
 		if err != nil {
 			return nil, err
@@ -88,6 +88,8 @@ func (p *parser) parse() (*Module, error) {
 	}
 	return p.module, nil
 }
+
+func errDamagedTables() error { return damaged("an offset or a length in its tables is out of range") }
 
 func (p *parser) header(root flat.Table) error {
 	m := p.module

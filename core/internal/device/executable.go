@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/command"
 	"github.com/ireerun/ireerun/core/vm"
+	"github.com/ireerun/ireerun/internal/bytecode"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -27,7 +29,7 @@ func (s *Session) LoadExecutable(ctx context.Context, source hal.Source) (*comma
 		return nil, status.Errorf(status.Incompatible, "device %s runs executables of format %s, not %.60q; recompile the module for it",
 			s.Device.Name, strings.Join(s.Info.Formats, " or "), source.Format)
 	}
-	code, err := vm.Load(bytes.NewReader(source.Data), int64(len(source.Data)))
+	code, err := s.Device.set.LoadCode(bytes.NewReader(source.Data), int64(len(source.Data)))
 	if err != nil {
 		return nil, fmt.Errorf("a VMVX executable is damaged: %w", err)
 	}
@@ -36,4 +38,12 @@ func (s *Session) LoadExecutable(ctx context.Context, source hal.Source) (*comma
 		return nil, err
 	}
 	return s.Load(ctx, provider.link, source)
+}
+
+// LoadCode is vm.Load, with lower limits in a sandboxed runtime.
+func (s *Set) LoadCode(file io.ReaderAt, size int64) (*vm.Module, error) {
+	if s.Sandboxed {
+		file = bytecode.Untrusted{ReaderAt: file}
+	}
+	return vm.Load(file, size)
 }

@@ -106,8 +106,12 @@ func (s *Session) providerNames() iter.Seq[string] {
 }
 
 func mismatches(imports []vm.Import, kernels []hal.Kernel) []string {
+	const mostListed = 100
 	var lines []string
 	for _, wanted := range imports {
+		if len(lines) == mostListed {
+			return append(lines, "and perhaps more")
+		}
 		if slices.Contains(kernels, hal.Kernel{Name: wanted.Name, Signature: wanted.Signature}) {
 			continue
 		}
@@ -115,7 +119,7 @@ func mismatches(imports []vm.Import, kernels []hal.Kernel) []string {
 		if i := slices.IndexFunc(kernels, func(k hal.Kernel) bool { return k.Name == wanted.Name }); i >= 0 {
 			lines = append(lines, fmt.Sprintf("%s is imported as %s, but provided as %s", wanted.Name, words, vm.DescribeSignature(kernels[i].Signature)))
 		} else if !wanted.Optional {
-			lines = append(lines, fmt.Sprintf("%s %s is missing", wanted.Name, words))
+			lines = append(lines, fmt.Sprintf("%.200s %s is missing", wanted.Name, words))
 		}
 	}
 	return lines

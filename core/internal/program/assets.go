@@ -124,7 +124,7 @@ func (a *assets) open(ctx context.Context, sources Sources) error {
 		if err != nil {
 			return fmt.Errorf("cannot read the module: %w", err)
 		}
-		code, err := vm.Load(file, file.Length)
+		code, err := a.Set.LoadCode(file, file.Length)
 		if err != nil {
 			return fmt.Errorf("cannot load %s: %w", file.Name, err)
 		}
