@@ -26,7 +26,7 @@ const (
 )
 
 // layers is the packages of core/internal. Each may import only those after it.
-var layers = []string{"program", "natives", "device", "command", "memory", "link", "sched", "supervisor", "fault", "container", "locked"}
+var layers = []string{"program", "natives", "device", "command", "memory", "link", "sched", "supervisor", "quota", "fault", "container", "locked"}
 
 // rule forbids some packages to import others. Its fields are lists of patterns, as [matches] reads them.
 type rule struct {

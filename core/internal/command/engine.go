@@ -34,6 +34,7 @@ func NewEngine(driver *link.Link, settings memory.Settings, profile *Profile) *E
 func (e *Engine) Once(step sched.Step, record func(*Recording) error) error {
 	r := e.NewRecording()
 	defer r.Release()
+	r.CountIn(step.Call.Quota)
 	if err := record(r); err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func (r *Recording) Fill(target Operand, pattern uint32, size int64) error {
 
 // Update writes a copy of data, which is as long, to target.
 func (r *Recording) Update(target Operand, data []byte) error {
-	return r.addTransfer(wire.Command{Op: wire.OpUpdate, Data: slices.Clone(data)}, target)
+	return r.addTransfer(wire.Command{Op: wire.OpUpdate, Data: data}, target)
 }
 
 // Copy copies source to target.

@@ -2,10 +2,12 @@ package command
 
 import (
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/internal/link"
 	"github.com/ireerun/ireerun/core/internal/memory"
+	"github.com/ireerun/ireerun/core/internal/quota"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -14,6 +16,16 @@ const (
 	maxSlots = 1 << 16
 	// maxRecording bounds the bytes that a recording takes, roughly.
 	maxRecording = 512 << 20
+)
+
+// These estimate the bytes that the parts of a recording take.
+const (
+	recordingSize = 512
+	commandSize   = 256
+	operandSize   = 64
+	slotSize      = 64
+	// blockSize includes the block and its span, since the recording may come to be their only owner.
+	blockSize = 512
 )
 
 // slotUse is what a recording demands of one entry of a binding table.
@@ -37,6 +49,10 @@ type Recording struct {
 	size     int
 	finished bool
 
+	// quota gets the counted bytes back when the recording is freed. It is nil outside a sandbox.
+	quota   *quota.Quota
+	counted int64
+
 	// The recording owns each block of its commands once. It owns the constants for as long as it lasts. It gives up the
 	// variables with its last owner, so that they can retire, and each submission has a use of them.
 	constants, variables []*memory.Block
@@ -56,6 +72,17 @@ func (e *Engine) NewRecording() *Recording {
 	r.owners.Store(1)
 	r.refs.Store(1)
 	return r
+}
+
+// CountIn makes a new recording charge q, which may be nil, for itself and its commands.
+func (r *Recording) CountIn(q *quota.Quota) {
+	r.quota = q
+	r.count(recordingSize)
+}
+
+func (r *Recording) count(size int) {
+	r.quota.Add(int64(size))
+	r.counted += int64(size)
 }
 
 // RefType implements vm.Ref.
@@ -79,6 +106,7 @@ func (r *Recording) dropRef() {
 	if r.refs.Add(-1) != 0 {
 		return
 	}
+	r.quota.Refund(r.counted)
 	if r.defined {
 		r.link.Release(r.id)
 	}
@@ -104,16 +132,26 @@ func (r *Recording) Finish() {
 	}
 }
 
+// Finished reports whether the recording can no longer change.
+func (r *Recording) Finished() bool { return r.finished }
+
+// add copies the command's Data, once that is known to fit.
 func (r *Recording) add(c command) error {
-	const commandSize, operandSize = 256, 64
 	if r.finished {
 		return status.Errorf(status.FailedPrecondition, "the command buffer has been finalized")
 	}
-	r.size += commandSize + operandSize*len(c.operands) + 4*len(c.Words) + len(c.Data)
+	size := commandSize + operandSize*len(c.operands) + 4*len(c.Words) + len(c.Data)
+	r.size += size
 	if r.size > maxRecording {
 		return status.Errorf(status.ResourceExhausted, "a command buffer of %d commands is past the limit of %d MiB",
 			len(r.commands), maxRecording>>20)
 	}
+	withEncoding := 2 * int64(size) // Sending the recording to a plugin takes as much again.
+	if err := r.quota.Take(withEncoding); err != nil {
+		return err
+	}
+	r.counted += withEncoding
+	c.Data = slices.Clone(c.Data)
 	for i, operand := range c.operands {
 		note := r.noteBlock
 		if operand.Block == nil {
@@ -147,6 +185,7 @@ func (r *Recording) noteBlock(operand Operand, use access) error {
 		return nil
 	}
 	r.owned[block] = true
+	r.count(blockSize)
 	block.Retain()
 	// Another device's constant can be lost while this device lives, so each submission has to check it.
 	if block.Constant() && (block.Pool() == nil || block.Pool() == pool) {
@@ -170,6 +209,7 @@ func (r *Recording) noteSlot(operand Operand, use access) error {
 	}
 	if missing := operand.Slot + 1 - len(r.slots); missing > 0 {
 		r.slots = append(r.slots, make([]slotUse, missing)...)
+		r.count(missing * slotSize)
 	}
 	slot := &r.slots[operand.Slot]
 	slot.used = true

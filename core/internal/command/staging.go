@@ -3,10 +3,12 @@ package command
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/ireerun/ireerun/core/internal/link"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/internal/status"
 )
 
 // stage is a range that the engine cannot use where it is, and the copies through which it can.
@@ -35,12 +37,23 @@ func (c *chain) next() sched.Step {
 	return step
 }
 
+// check returns why no more steps should be made. One submission can stand for millions.
+func (c *chain) check() error {
+	call := c.rest.Call
+	return cmp.Or(status.FromContext(call.Context), call.Quota.Check())
+}
+
 // submitInSteps is the slow way, for commands that use another device's memory or that need several processes:
 // copy in, run each process's share, copy out.
 func (r *Recording) submitInSteps(whole sched.Step, table []memory.Range) error {
 	e, stages, steps := r.engine, r.findStages(table), chain{whole}
 	defer releaseCopies(stages)
+	byBlock := map[*memory.Block][]*stage{}
 	for _, s := range stages {
+		byBlock[s.original.Block] = append(byBlock[s.original.Block], s)
+		if err := steps.check(); err != nil {
+			return err
+		}
 		if err := e.allocateCopies(steps.rest, s); err != nil {
 			return err
 		}
@@ -52,8 +65,11 @@ func (r *Recording) submitInSteps(whole sched.Step, table []memory.Range) error 
 		}
 	}
 	for rest := r.commands; len(rest) > 0; {
+		if err := steps.check(); err != nil {
+			return err
+		}
 		share := rest[:countOnOneLink(rest)]
-		if err := e.Once(steps.next(), func(part *Recording) error { return part.replay(share, table, stages) }); err != nil {
+		if err := e.Once(steps.next(), func(part *Recording) error { return part.replay(share, table, byBlock) }); err != nil {
 			return err
 		}
 		rest = rest[len(share):]
@@ -61,6 +77,9 @@ func (r *Recording) submitInSteps(whole sched.Step, table []memory.Range) error 
 	for _, s := range stages {
 		if !s.written {
 			continue
+		}
+		if err := steps.check(); err != nil {
+			return err
 		}
 		for i := range slices.Backward(s.copies) {
 			near, far := s.hop(i)
@@ -176,11 +195,12 @@ func countOnOneLink(commands []command) int {
 }
 
 // replay records commands again, with their slots filled and their staged ranges replaced.
-func (r *Recording) replay(commands []command, table []memory.Range, stages []*stage) error {
+func (r *Recording) replay(commands []command, table []memory.Range, stages map[*memory.Block][]*stage) error {
 	for _, c := range commands {
 		c.operands = slices.Clone(c.operands)
 		for i, operand := range c.operands {
-			c.operands[i] = Operand{Range: stagedRange(operand.resolve(table), stages)}
+			used := operand.resolve(table)
+			c.operands[i] = Operand{Range: stagedRange(used, stages[used.Block])}
 		}
 		if err := r.add(c); err != nil {
 			return err
@@ -190,11 +210,15 @@ func (r *Recording) replay(commands []command, table []memory.Range, stages []*s
 }
 
 // stagedRange returns where the commands find a range: in a stage's last copy, or else in place.
+// The stages are those of its block, in order.
 func stagedRange(used memory.Range, stages []*stage) memory.Range {
-	for _, s := range stages {
+	first := sort.Search(len(stages), func(i int) bool { return used.End() <= stages[i].original.End() })
+	for _, s := range stages[first:] {
 		whole := s.original
-		inside := whole.Block == used.Block && whole.Offset <= used.Offset && used.End() <= whole.End()
-		if inside && len(s.copies) > 0 {
+		if whole.Offset > used.Offset {
+			break
+		}
+		if len(s.copies) > 0 {
 			last := s.copies[len(s.copies)-1]
 			return memory.Range{Block: last.Block, Offset: last.Offset + used.Offset - whole.Offset, Length: used.Length}
 		}

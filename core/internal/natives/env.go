@@ -9,6 +9,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/core/internal/memory"
+	"github.com/ireerun/ireerun/core/internal/quota"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -30,6 +31,9 @@ type Assets struct {
 // globals hold that session's objects.
 type Env struct {
 	*Assets
+	// Quota is charged for all that natives hold on the host for these globals and their calls. It is nil outside a sandbox.
+	Quota *quota.Quota
+
 	devices      []envDevice
 	sessionCount atomic.Int32
 	// constants is where initializers put immutable buffers. It is nil once they have run.
@@ -50,6 +54,9 @@ func NewEnv(assets *Assets) *Env {
 		devices:   make([]envDevice, len(assets.Set.Devices)),
 		constants: map[*device.Session]*memory.Heap{},
 		copied:    newMadeCopies(),
+	}
+	if assets.Set.Sandboxed {
+		e.Quota = quota.New(sandboxQuota)
 	}
 	for i, d := range assets.Set.Devices {
 		e.devices[i].ref.Device = d

@@ -48,7 +48,9 @@ func commandsCreate(h *Host, args, results []vm.Value) error {
 	if err != nil {
 		return err
 	}
-	results[0].Ref = s.NewRecording()
+	recording := s.NewRecording()
+	recording.CountIn(h.Quota)
+	results[0].Ref = recording
 	return nil
 }
 

@@ -82,6 +82,10 @@ func loadExecutable(h *Host, s *device.Session, args, results []vm.Value) error 
 	if len(constants)%4 != 0 {
 		return status.Errorf(status.InvalidArgument, "an executable's constants take %d bytes, which is no whole number of words", len(constants))
 	}
+	const copiesWhileSent = 16 // The words go to the plugin as JSON.
+	if err := h.borrow(copiesWhileSent * int64(len(constants))); err != nil {
+		return err
+	}
 	source := hal.Source{Format: textOf(format)}
 	for constant := range slices.Chunk(constants, 4) {
 		source.Constants = append(source.Constants, binary.LittleEndian.Uint32(constant))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ireerun/ireerun/core/internal/quota"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
@@ -44,13 +45,13 @@ type joinedFence struct {
 // Fence returns points as a fence for the module, which lasts as long as the host is not reused.
 func (h *Host) Fence(points sched.Points) vm.Value {
 	h.Import(points)
-	joined := takeSpare(h.joins[:], &h.joinCount)
+	joined := takeCounted(h, h.joins[:], &h.joinCount)
 	joined.fence.points = points
 	return vm.Value{Ref: &joined.fence}
 }
 
 func fenceCreate(h *Host, _, results []vm.Value) error {
-	made := takeSpare(h.fences[:], &h.fenceCount)
+	made := takeCounted(h, h.fences[:], &h.fenceCount)
 	made.site = h.thread.Site()
 	made.maker = h
 	made.fence.pending = made
@@ -75,22 +76,30 @@ func onlyFence(fences []vm.Value) (found vm.Value, several bool) {
 	return found, false
 }
 
-func (h *Host) join(fences []vm.Value) vm.Value {
+func (h *Host) join(fences []vm.Value) (vm.Value, error) {
 	if fence, several := onlyFence(fences); !several {
-		return fence
+		return fence, nil
 	}
-	joined := takeSpare(h.joins[:], &h.joinCount)
+	joined := takeCounted(h, h.joins[:], &h.joinCount)
 	points := sched.Points(joined.points[:0])
 	for _, fence := range fences {
 		points = append(points, pointsOf(fence)...)
+		if h.Quota != nil && len(points) > maxJoined {
+			return vm.Value{}, status.Errorf(status.ResourceExhausted,
+				"the fences to be joined stand for more than %d others, which is the limit in a sandbox", maxJoined)
+		}
+	}
+	if len(points) > len(joined.points) {
+		quota.AddUntilCollected(h.Quota, &points[0], pointSize*int64(cap(points)))
 	}
 	joined.fence.points = points.Compact()
-	return vm.Value{Ref: &joined.fence}
+	return vm.Value{Ref: &joined.fence}, nil
 }
 
 func fenceJoin(h *Host, args, results []vm.Value) error {
-	results[0] = h.join(items(args))
-	return nil
+	joined, err := h.join(items(args))
+	results[0] = joined
+	return err
 }
 
 func fenceJoinWithFlags(h *Host, args, results []vm.Value) error {
@@ -113,7 +122,11 @@ func (h *Host) await(milliseconds vm.Value, fences, results []vm.Value) error {
 		timeout = time.Duration(u32(milliseconds)) * time.Millisecond
 	}
 	h.runAhead = 0
-	err := h.Wait(pointsOf(h.join(fences)), timeout, h.origin())
+	joined, err := h.join(fences)
+	if err != nil {
+		return err
+	}
+	err = h.Wait(pointsOf(joined), timeout, h.origin())
 	if errors.Is(err, sched.ErrTimedOut) {
 		results[0].Bits = uint64(status.DeadlineExceeded)
 		return nil

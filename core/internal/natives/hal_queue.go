@@ -238,5 +238,7 @@ func (q queueOp) execute(commands vm.Value, entries []vm.Value) error {
 		}
 		table = append(table, entry)
 	}
-	return recordingOf(commands).Submit(q.step(), table)
+	step := q.step()
+	step.WorkSize = bufferSize * int64(len(table))
+	return recordingOf(commands).Submit(step, table)
 }

@@ -3,6 +3,7 @@ package natives
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/ireerun/ireerun/core/vm"
@@ -118,6 +119,13 @@ func viewDim(_ *Host, args, results []vm.Value) error {
 }
 
 func (h *Host) download(view *View) (hostvalue.Value, error) {
+	size := view.Buffer.Length
+	if view.Packed {
+		size += int64(view.Count())
+	}
+	if err := h.borrow(size); err != nil {
+		return hostvalue.Value{}, err
+	}
 	data, err := view.Download(h.Context)
 	layout := hostvalue.Layout{Type: view.Type, Shape: view.Shape}
 	return hostvalue.Value{Kind: hostvalue.Tensor, Layout: layout, Data: data}, err
@@ -128,6 +136,12 @@ func viewTrace(h *Host, args, _ []vm.Value) error {
 	var text bytes.Buffer
 	fmt.Fprintf(&text, "=== %s ===\n", title)
 	for _, view := range views {
+		if err := status.FromContext(h.Context); err != nil {
+			return err
+		}
+		if err := h.borrow(printedSize(viewOf(view))); err != nil {
+			return err
+		}
 		value, err := h.download(viewOf(view))
 		if err != nil {
 			return err
@@ -140,4 +154,14 @@ func viewTrace(h *Host, args, _ []vm.Value) error {
 	text.WriteByte('\n')
 	_, err := text.WriteTo(h.Env.Trace)
 	return err
+}
+
+// printedSize estimates from above the bytes that a tensor's text takes while its buffer grows.
+func printedSize(view *View) int64 {
+	const perElement, perDimension, withoutElements = 64, 4, 8 << 20
+	if view.Buffer.Length == 0 {
+		return withoutElements
+	}
+	count := min(int64(view.Count()), math.MaxInt32)
+	return (count + 1) * (perElement + perDimension*int64(len(view.Shape)))
 }

@@ -33,6 +33,8 @@ type HostState struct {
 	native string
 	// runAhead is the fresh memory that queue.alloca has taken since the call last waited for the device.
 	runAhead int64
+	// borrowed is what the running native has taken from the quota until it returns.
+	borrowed int64
 
 	fenceCount, joinCount, originCount int
 }

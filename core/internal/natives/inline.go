@@ -43,24 +43,33 @@ func (h *Host) allocateInline(size int64, results []vm.Value) (memory.Range, err
 	r, err := s.Memory.Allocate(h.Context, size, memory.Ordinary)
 	if err == nil {
 		results[0].Ref = NewBuffer(r)
-		results[1].Ref = storageOf(r)
+		results[1].Ref = h.storageOf(r)
 	}
 	return r, err
 }
 
-func storageOf(r memory.Range) *vm.Buffer {
-	r.Block.Retain()
-	return vm.WrapBuffer(r.Host(), !r.Block.ReadOnly(), r.Block.Release)
+func (h *Host) storageOf(r memory.Range) *vm.Buffer {
+	q, block := h.Quota, r.Block
+	q.Add(bufferSize)
+	block.Retain()
+	return vm.WrapBuffer(r.Host(), !block.ReadOnly(), func() {
+		block.Release()
+		q.Refund(bufferSize)
+	})
 }
 
 func inlineStorage(h *Host, args, results []vm.Value) error {
 	r := bufferOf(args[0]).Range
 	if r.Host() != nil {
-		results[0].Ref = storageOf(r)
+		results[0].Ref = h.storageOf(r)
 		return r.Err()
 	}
+	q, size := h.Quota, bufferSize+r.Length
+	if err := q.Take(size); err != nil {
+		return err
+	}
 	data := make([]byte, r.Length)
-	results[0].Ref = vm.NewBuffer(data, false)
+	results[0].Ref = vm.WrapBuffer(data, false, func() { q.Refund(size) })
 	return r.Read(h.Context, data)
 }
 

@@ -2,11 +2,14 @@ package natives
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/binary"
 
 	"github.com/ireerun/ireerun/core/internal/command"
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/core/internal/memory"
+	"github.com/ireerun/ireerun/core/internal/quota"
 	"github.com/ireerun/ireerun/core/vm"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -31,8 +34,8 @@ func (s span) inFile() memory.Range {
 }
 
 // spans reads the three tables that every native of io_parameters ends with.
-func (p Parameters) spans(scope string, tables []vm.Value) ([]span, error) {
-	const keySize, spanSize = 8, 24
+func (h *Host) spans(scope string, tables []vm.Value) ([]span, error) {
+	const keySize, placeSize = 8, 24
 	keyTable, keyData, spanTable := tables[0], bytesOf(tables[1]), tables[2]
 	keys, err := dataOf(keyTable)
 	if err != nil {
@@ -43,20 +46,27 @@ func (p Parameters) spans(scope string, tables []vm.Value) ([]span, error) {
 		return nil, err
 	}
 	count := len(keys) / keySize
-	if len(keys) != count*keySize || len(places) != count*spanSize {
+	if len(keys) != count*keySize || len(places) != count*placeSize {
 		return nil, status.Errorf(status.InvalidArgument, "the module's tables of parameter keys and spans do not match")
+	}
+	if err := h.borrow(spanSize * int64(count)); err != nil {
+		return nil, err
 	}
 	le := binary.LittleEndian
 	spans := make([]span, count)
 	for i := range spans {
-		keyEntry, place := keys[i*keySize:], places[i*spanSize:]
+		if err := status.FromContext(h.Context); err != nil {
+			return nil, err
+		}
+		keyEntry, place := keys[i*keySize:], places[i*placeSize:]
 		keyOffset, keyLength := int64(le.Uint32(keyEntry)), int64(le.Uint32(keyEntry[4:]))
 		key, err := slice(keyData, keyOffset, keyLength)
 		if err != nil {
 			return nil, err
 		}
+		key = key[:min(len(key), longestName+1)] // No file has a longer one.
 		s := span{offset: int64(le.Uint64(place)), bufferOffset: int64(le.Uint64(place[8:])), length: int64(le.Uint64(place[16:]))}
-		s.parameterEntry, err = p.find(scope, string(key), s.offset+s.length)
+		s.parameterEntry, err = h.Env.Parameters.find(scope, string(key), s.offset+s.length)
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +81,7 @@ func (p Parameters) spans(scope string, tables []vm.Value) ([]span, error) {
 
 func parametersLoad(q queueOp, args, results []vm.Value) error {
 	scope, kind, tables := textOf(args[0]), kindOf(args[2], args[3]), args[4:]
-	spans, err := q.Env.Parameters.spans(scope, tables)
+	spans, err := q.spans(scope, tables)
 	if err != nil {
 		return err
 	}
@@ -81,8 +91,12 @@ func parametersLoad(q queueOp, args, results []vm.Value) error {
 	}
 	list := vm.NewList()
 	results[0].Ref = list
+	quota.AddUntilCollected(q.Quota, list, spanSize*int64(1+len(spans)))
 	return session.Once(q.step(), func(r *command.Recording) error {
 		for _, s := range spans {
+			if err := cmp.Or(status.FromContext(q.Context), q.Quota.Check()); err != nil {
+				return err
+			}
 			if err := q.loadSpan(session, r, s, kind, list); err != nil {
 				return err
 			}
@@ -95,6 +109,7 @@ func parametersLoad(q queueOp, args, results []vm.Value) error {
 func (h *Host) loadSpan(session *device.Session, r *command.Recording, s span, kind bufferKind, list *vm.List) error {
 	appendBuffer := func(owned memory.Range) {
 		buffer := NewBuffer(owned)
+		buffer.countIn(h.Quota)
 		list.Append(vm.Value{Ref: buffer}, 'r')
 		buffer.Release()
 	}
@@ -120,6 +135,7 @@ func (h *Host) loadSpan(session *device.Session, r *command.Recording, s span, k
 	if initializing := target.Block.Constant(); initializing {
 		if !mayBeWritten {
 			env.copied.add(key, target)
+			h.Quota.Add(bufferSize + spanSize) // The list of copies may keep the block for good.
 		}
 		if mappable && !session.Info.Private && !session.Memory.Guarded() {
 			env.copied.unaligned[s.file] += s.length
@@ -130,7 +146,7 @@ func (h *Host) loadSpan(session *device.Session, r *command.Recording, s span, k
 
 func parametersGather(q queueOp, args, _ []vm.Value) error {
 	scope, buffer, tables := textOf(args[0]), bufferOf(args[1]), args[2:]
-	spans, err := q.Env.Parameters.spans(scope, tables)
+	spans, err := q.spans(scope, tables)
 	if err != nil {
 		return err
 	}
@@ -181,7 +197,7 @@ func (s span) copyTo(r *command.Recording, target memory.Range) error {
 // parametersScatter blocks, and writes from the host, so that a plugin's wild write cannot reach the file.
 func parametersScatter(q queueOp, args, _ []vm.Value) error {
 	buffer, scope, tables := bufferOf(args[0]), textOf(args[1]), args[2:]
-	spans, err := q.Env.Parameters.spans(scope, tables)
+	spans, err := q.spans(scope, tables)
 	if err != nil {
 		return err
 	}
@@ -199,14 +215,30 @@ func parametersScatter(q queueOp, args, _ []vm.Value) error {
 	}
 	return q.onHost(func() error {
 		for i, s := range spans {
-			data := make([]byte, s.length)
-			if err := sources[i].Read(q.Context, data); err != nil {
+			if err := s.write(q.Context, sources[i]); err != nil {
 				return err
-			}
-			if _, err := s.file.Handle().WriteAt(data, s.inFile().Offset); err != nil {
-				return status.Errorf(status.DataLoss, "cannot write parameter %q: %w", s.Key, err)
 			}
 		}
 		return nil
 	})
+}
+
+// write copies source to the span's place in its file. It goes in steps, so that the host holds little of it.
+func (s span) write(ctx context.Context, source memory.Range) error {
+	const step = 4 << 20
+	room := make([]byte, min(s.length, step))
+	for done := int64(0); done < s.length; done += step {
+		if err := status.FromContext(ctx); err != nil {
+			return err
+		}
+		data := room[:min(s.length-done, step)]
+		part := memory.Range{Block: source.Block, Offset: source.Offset + done, Length: int64(len(data))}
+		if err := part.Read(ctx, data); err != nil {
+			return err
+		}
+		if _, err := s.file.Handle().WriteAt(data, s.inFile().Offset+done); err != nil {
+			return status.Errorf(status.DataLoss, "cannot write parameter %q: %w", s.Key, err)
+		}
+	}
+	return nil
 }

@@ -69,6 +69,9 @@ func (n native) bind(module string) vm.Native {
 		h := t.Host.(*Host)
 		h.thread = t
 		h.native = name
+		if h.Quota != nil {
+			return h.runBounded(run, args, results)
+		}
 		return run(h, args, results)
 	}
 	return vm.Native{Name: n.name, Signature: "0" + codes + "_" + n.results, Func: call}

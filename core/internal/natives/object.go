@@ -5,9 +5,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ireerun/ireerun/core/internal/memory"
-
 	"github.com/ireerun/ireerun/core/internal/device"
+	"github.com/ireerun/ireerun/core/internal/memory"
+	"github.com/ireerun/ireerun/core/internal/quota"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/status"
@@ -22,6 +22,8 @@ type Buffer struct {
 	refs atomic.Int32
 	// booleans is the number of elements of the view of booleans that the buffer was taken from, or 0.
 	booleans int
+	// quota is set if the buffer is counted in one.
+	quota *quota.Quota
 }
 
 var (
@@ -59,6 +61,8 @@ func (b *Buffer) Release() {
 	if b.refs.Add(-1) == 0 {
 		b.Block.Release()
 		b.Block = nil
+		b.quota.Refund(bufferSize)
+		b.quota = nil
 		buffers.Put(b)
 	}
 }
@@ -73,6 +77,8 @@ type View struct {
 	Packed bool
 
 	refs atomic.Int32
+	// quota is set if the view is counted in one.
+	quota *quota.Quota
 }
 
 // NewView returns a view of the start of buffer. It copies shape, and takes its own reference to the memory.
@@ -125,6 +131,8 @@ func (v *View) Release() {
 	if v.refs.Add(-1) == 0 {
 		v.Buffer.Release()
 		v.Buffer = nil
+		v.quota.Refund(v.size())
+		v.quota = nil
 		views.Put(v)
 	}
 }

@@ -78,13 +78,15 @@ func dataOf(v vm.Value) ([]byte, error) {
 	return bytesOf(v).Bytes()
 }
 
+// longestName is the most that is read of a name.
+const longestName = 64 << 10
+
 // textOf is for names. One that is absurdly long, or cannot be read, is a name that nothing has.
 func textOf(v vm.Value) string {
-	const longest = 64 << 10
 	if v.Ref == nil {
 		return ""
 	}
-	data, err := slice(bytesOf(v), 0, min(bytesOf(v).Len(), longest))
+	data, err := slice(bytesOf(v), 0, min(bytesOf(v).Len(), longestName))
 	if err != nil {
 		return "(unreadable)"
 	}

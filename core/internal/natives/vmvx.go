@@ -35,8 +35,15 @@ func (e *Env) vmvx(ctx context.Context, code *vm.Module) (*vm.NativeModule, erro
 }
 
 func callKernel(provider *device.Provider, name string) func(t *vm.Thread, args, results []vm.Value) error {
-	return func(t *vm.Thread, args, results []vm.Value) error {
-		values, err := provider.CallKernel(t.Host.(*Host).Context, name, args)
+	run := func(h *Host, args, results []vm.Value) error {
+		for _, arg := range args {
+			if buffer, ok := arg.Ref.(*vm.Buffer); ok { // It goes to the provider as a copy.
+				if err := h.borrow(buffer.Len()); err != nil {
+					return err
+				}
+			}
+		}
+		values, err := provider.CallKernel(h.Context, name, args)
 		if err != nil {
 			return err
 		}
@@ -47,5 +54,13 @@ func callKernel(provider *device.Provider, name string) func(t *vm.Thread, args,
 			results[i].Bits = bits
 		}
 		return nil
+	}
+	return func(t *vm.Thread, args, results []vm.Value) error {
+		h := t.Host.(*Host)
+		h.thread = t
+		if h.Quota != nil {
+			return h.runBounded(run, args, results)
+		}
+		return run(h, args, results)
 	}
 }

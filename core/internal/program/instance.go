@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ireerun/ireerun/core/internal/command"
 	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
@@ -52,17 +53,27 @@ func newInstance(ctx context.Context, a *assets) (*instance, error) {
 	return inst, nil
 }
 
-// holdsVariables reports whether a global has a buffer that kernels can change in place.
+// holdsVariables reports whether a global has something that a call can change without storing a global. Calls must
+// not overlap then, since a race on a list or a recording could corrupt the host's memory.
 func (inst *instance) holdsVariables() (found bool) {
 	inst.visitGlobals(func(ref vm.Ref) {
-		if view, ok := ref.(*natives.View); ok {
-			ref = view.Buffer
-		}
-		if buffer, ok := ref.(*natives.Buffer); ok && !buffer.Block.Constant() {
-			found = true
-		}
+		found = found || inst.isVariable(ref)
 	})
 	return found
+}
+
+func (inst *instance) isVariable(ref vm.Ref) bool {
+	switch ref := ref.(type) {
+	case *natives.View:
+		return !ref.Buffer.Block.Constant()
+	case *natives.Buffer:
+		return !ref.Block.Constant()
+	case *command.Recording:
+		return !ref.Finished()
+	case *vm.List:
+		return inst.assets.Set.Sandboxed // WritesGlobals believes the types that the code declares for its loads.
+	}
+	return false
 }
 
 func (inst *instance) initialize(ctx context.Context) error {
@@ -115,10 +126,17 @@ func (inst *instance) visitGlobals(see func(vm.Ref)) {
 	}
 }
 
+// visitFences shows each fence once, however many places in lists hold it.
 func (inst *instance) visitFences(see func(sched.Points)) {
+	seen := map[*sched.Point]bool{}
 	inst.visitGlobals(func(ref vm.Ref) {
-		if fence, ok := ref.(*natives.Fence); ok {
-			see(fence.Points())
+		fence, ok := ref.(*natives.Fence)
+		if !ok {
+			return
+		}
+		if points := fence.Points(); len(points) > 0 && !seen[&points[0]] {
+			seen[&points[0]] = true
+			see(points)
 		}
 	})
 }

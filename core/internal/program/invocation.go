@@ -123,6 +123,7 @@ func (call *Invocation) attach(inst *instance, target *vm.Instance) {
 	call.inst = inst
 	call.target = target
 	call.host.Env = inst.env
+	call.host.Quota = inst.env.Quota
 }
 
 // Host returns the call as native modules see it.
@@ -264,6 +265,7 @@ func (call *Invocation) recycle() {
 	// Results that are not waited for keep the call's own fence, and a global may keep any other.
 	host := call.host
 	if fencesOutlive := !call.Finish || call.thread.StoredGlobal || host.FenceEscaped; fencesOutlive || !host.Idle() {
+		host.Abandon()
 		call.host = nil
 	} else {
 		host.Forget()

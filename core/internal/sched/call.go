@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ireerun/ireerun/core/internal/container"
+	"github.com/ireerun/ireerun/core/internal/quota"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -17,6 +18,8 @@ type Call struct {
 	OnFailure func(error)
 	// OpenEnded is set if the function was passed fences as plain arguments, so that its work may rightly outlast it.
 	OpenEnded bool
+	// Quota, if set, is charged for the call's work and fences. Set it before the call makes any.
+	Quota *quota.Quota
 
 	parent   context.Context
 	name     string
@@ -45,6 +48,8 @@ type Call struct {
 	hasLock, wantsLock *StateLock
 	ended, failed      bool
 	stopWatching       func() bool
+	// lastCause is the latest failure of its fences that the quota was charged for.
+	lastCause error
 }
 
 // Timeline is a semaphore with the one point that a module's fence has. Embedding it saves allocations.

@@ -34,6 +34,7 @@ type op struct {
 	origin Origin
 	state  opState
 	err    error
+	size   int64 // What its call's quota was charged.
 
 	// A claim leaves its semaphore when the point is reached or signalled. pending counts the waits that are left.
 	waits, debts []claim
@@ -294,6 +295,7 @@ func (g *graph) finish(o *op) {
 		o.wakeCaller()
 		return
 	}
+	o.call.Quota.Refund(o.size)
 	o.call.noteFinished(o)
 	g.finished = append(g.finished, o)
 }

@@ -191,7 +191,7 @@ func (g *graph) fail(p Point, cause error) {
 	if p.reached() || s.failedAt(p.Value) {
 		return
 	}
-	s.failures = append(s.failures, failure{p.Value, cause})
+	s.failures = append(s.failures, failure{p.Value, s.maker.keepCause(cause)})
 	// If a point has failed so have all above it, so the failed waits are the last ones.
 	for wait := s.waits.Last(); wait != nil; wait = s.waits.Last() {
 		g.steps++

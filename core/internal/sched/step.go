@@ -5,6 +5,8 @@ type Step struct {
 	Call         *Call
 	Wait, Signal Points
 	Origin       Origin
+	// WorkSize is the bytes that the work holds on the host, and that nothing else counts.
+	WorkSize int64
 }
 
 // Submit queues work for a plugin. It blocks while the queue is full, or the work would pile up on the host.
@@ -27,6 +29,7 @@ func (s Step) Submit(q *Queue, work Work) error {
 		o.work = work
 		o.queue = q
 		o.stateLock = c.hasLock
+		o.count(s)
 		g.enqueue(o, wait, signal)
 		g.propagate()
 	}
@@ -59,6 +62,7 @@ func (g *graph) barrier(s Step, work Work) error {
 	}
 	o := g.newOp(c, s.Origin)
 	o.work = work
+	o.count(s)
 	g.enqueue(o, wait, signal)
 	return nil
 }
