@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"slices"
 	"strings"
@@ -24,12 +25,16 @@ func (w *weightFiles) addBeside(ctx context.Context, code *vm.Module, path strin
 	var stale string
 	var notes []string
 	for _, candidate := range paramfile.Beside(path) {
+		if err := w.checkCompanion(candidate, path); err != nil {
+			notes = append(notes, noteUnused(candidate, err))
+			continue
+		}
 		stamp, err := paramfile.ReadStamp(candidate)
 		if err != nil {
 			notes = append(notes, noteUnused(candidate, err))
 			continue
 		}
-		owner, err := w.moduleWith(stamp)
+		owner, err := w.moduleWith(ctx, stamp)
 		switch {
 		case err != nil:
 			return err
@@ -61,11 +66,11 @@ type stampedFile struct {
 }
 
 // checkStamp refuses a stamped file unless it belongs to one of the modules, and no other module's file hides its keys.
-func (w *weightFiles) checkStamp(f *weightFile, scope string) error {
+func (w *weightFiles) checkStamp(ctx context.Context, f *weightFile, scope string) error {
 	if !f.isStamped {
 		return nil
 	}
-	owner, err := w.moduleWith(f.stamp)
+	owner, err := w.moduleWith(ctx, f.stamp)
 	if err != nil {
 		return err
 	}
@@ -101,11 +106,11 @@ func sharedKey(a, b []paramfile.Entry) (key string, ok bool) {
 }
 
 // moduleWith returns the module that has a digest, or nil. The modules are hashed when it is first called.
-func (w *weightFiles) moduleWith(digest paramfile.Digest) (*vm.Module, error) {
+func (w *weightFiles) moduleWith(ctx context.Context, digest paramfile.Digest) (*vm.Module, error) {
 	if w.byDigest == nil {
 		w.byDigest = map[paramfile.Digest]*vm.Module{}
 		for code, file := range w.assets.Files {
-			own, err := paramfile.DigestOf(file, file.Length)
+			own, err := paramfile.DigestOf(untilDone{ctx, file}, file.Length)
 			if err != nil {
 				return nil, err
 			}
@@ -113,6 +118,19 @@ func (w *weightFiles) moduleWith(digest paramfile.Digest) (*vm.Module, error) {
 		}
 	}
 	return w.byDigest[digest], nil
+}
+
+// untilDone reads a file until a context ends. A sparse one can be of any size.
+type untilDone struct {
+	ctx  context.Context
+	file io.ReaderAt
+}
+
+func (u untilDone) ReadAt(data []byte, offset int64) (int, error) {
+	if err := status.FromContext(u.ctx); err != nil {
+		return 0, err
+	}
+	return u.file.ReadAt(data, offset)
 }
 
 func errOtherCompilation(weights, module string) error {

@@ -20,6 +20,8 @@ type weightFiles struct {
 	stamped []stampedFile
 	// byDigest is nil until a stamp is seen.
 	byDigest map[paramfile.Digest]*vm.Module
+	// held is the bytes that the files take on the host. It is counted only in a sandbox.
+	held int64
 }
 
 type weightPath struct {
@@ -50,7 +52,7 @@ func (w *weightFiles) add(ctx context.Context, source Parameters) error {
 	if err != nil {
 		return err
 	}
-	if err := w.checkStamp(f, source.Scope); err != nil {
+	if err := w.checkStamp(ctx, f, source.Scope); err != nil {
 		return err
 	}
 	w.assets.Parameters.Add(source.Scope, f.file, f.entries, source.Writable)
@@ -64,7 +66,7 @@ func (w *weightFiles) add(ctx context.Context, source Parameters) error {
 
 // addShard adds the keys that the index assigns to a shard, and no others.
 func (w *weightFiles) addShard(ctx context.Context, index Parameters, shard paramfile.Shard) error {
-	f, err := w.open(ctx, shard.Path, index.Writable)
+	f, err := w.openShard(ctx, index, shard.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		w.assets.Set.Logger.Warn("a shard is missing", "index", index.Path, "path", shard.Path)
@@ -79,6 +81,13 @@ func (w *weightFiles) addShard(ctx context.Context, index Parameters, shard para
 	absent := status.Errorf(status.NotFound, "%s puts it in %s, which lacks it; the two may be of different revisions", index.Path, shard.Path)
 	w.assets.Parameters.Add(index.Scope, f.file, pick(f.entries, shard.Keys, absent), index.Writable)
 	return nil
+}
+
+func (w *weightFiles) openShard(ctx context.Context, index Parameters, path string) (*weightFile, error) {
+	if err := w.checkCompanion(path, index.Path); err != nil {
+		return nil, err
+	}
+	return w.open(ctx, path, index.Writable)
 }
 
 // pick returns the first entry of each key. A key that has none gets an entry with the error absent.
@@ -112,6 +121,9 @@ func (w *weightFiles) open(ctx context.Context, path string, writable bool) (*we
 	f, err := readWeightFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if err := w.count(f, !writable && !file.Mapped()); err != nil {
+		return nil, err
 	}
 	w.opened[weightPath{path, writable}] = f
 	return f, nil
