@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -69,11 +70,14 @@ type functionOverrides struct {
 // interfaces are the signatures of the functions that store or are given an interface. Others are worked out when first used.
 type interfaces map[*vm.Function]*signature.Signature
 
-func readInterfaces(code *vm.Module, overrides []functionOverrides) (interfaces, error) {
+func readInterfaces(ctx context.Context, code *vm.Module, overrides []functionOverrides) (interfaces, error) {
 	all := interfaces{}
 	for _, export := range code.Exports() {
 		if _, stored := export.Attributes()[signature.InterfaceKey]; !stored {
 			continue
+		}
+		if err := status.FromContext(ctx); err != nil {
+			return nil, err
 		}
 		s, err := signature.WithInterface(export)
 		if err != nil {

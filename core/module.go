@@ -104,7 +104,7 @@ func (r *Runtime) load(ctx context.Context, source program.Source, options []Loa
 	if err != nil {
 		return nil, public(err)
 	}
-	declared, err := readInterfaces(p.Code(), l.overrides)
+	declared, err := readInterfaces(ctx, p.Code(), l.overrides)
 	if err != nil {
 		p.Close()
 		return nil, public(err)

@@ -16,12 +16,16 @@ import (
 // maxListItems bounds the items of a call's results, since lists that share lists can stand for very many.
 const maxListItems = 1 << 24
 
+// maxSandboxedResults bounds the bytes of the Go values that an untrusted module can make of a few refs.
+const maxSandboxedResults = 256 << 20
+
 // decoder turns the VM's values, which it borrows, into Go's.
 type decoder struct {
 	runtime *Runtime
 	host    *natives.Host
 	ready   sched.Points
 	items   int
+	size    int64
 }
 
 func (r *Runtime) results(call *program.Invocation) (Results, error) {
@@ -75,6 +79,9 @@ func (d *decoder) decode(v vm.Value, scalar element.Type, depth int) (any, error
 	case element.F64:
 		return math.Float64frombits(v.Bits), nil
 	}
+	if err := d.count(v.Ref); err != nil {
+		return nil, err
+	}
 	switch ref := v.Ref.(type) {
 	case nil:
 		return nil, nil
@@ -96,6 +103,30 @@ func (d *decoder) decode(v vm.Value, scalar element.Type, depth int) (any, error
 		return d.list(ref, depth)
 	}
 	return Opaque{Type: v.Ref.RefType()}, nil
+}
+
+// count adds about what the Go value of ref takes, and fails if that is too much for a sandboxed runtime.
+func (d *decoder) count(ref vm.Ref) error {
+	const objectSize, itemSize, pointSize = 256, 32, 128
+	if ref == nil || !d.runtime.set.Sandboxed {
+		return nil
+	}
+	d.size += objectSize
+	switch ref := ref.(type) {
+	case *natives.View:
+		d.size += 8 * int64(len(ref.Shape))
+	case *natives.Fence:
+		d.size += pointSize * int64(len(ref.Points()))
+	case *vm.Buffer:
+		d.size += ref.Len()
+	case *vm.List:
+		d.size += itemSize * int64(ref.Len())
+	}
+	if d.size > maxSandboxedResults {
+		return status.Errorf(status.ResourceExhausted,
+			"the module's values take more than %d MiB as Go values, which is the limit in a sandbox", maxSandboxedResults>>20)
+	}
+	return nil
 }
 
 func (d *decoder) fence(points sched.Points) *Fence {

@@ -203,6 +203,9 @@ func (s *Signature) inputIndex(value bytecode.Fact) (index int, ok bool) {
 func sameTensor(a, b Param) bool { return a.Type == b.Type && slices.Equal(a.Shape, b.Shape) }
 
 func tensorOf(name string, elementType bytecode.Fact, dims []bytecode.Fact) Param {
+	if len(dims) > element.MaxRank { // No tensor is like that.
+		return Param{Name: name, Kind: Tensor}
+	}
 	p := Param{Name: name, Kind: Tensor, Ranked: true, Shape: make([]int, len(dims))}
 	if elementType.Source == bytecode.FromConstant {
 		p.Type = element.Type(elementType.Value)

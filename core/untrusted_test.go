@@ -1,0 +1,62 @@
+//go:build linux
+
+package core_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/ireerun/ireerun/core"
+	bt "github.com/ireerun/ireerun/internal/bytecode/bytecodetest"
+	"github.com/ireerun/ireerun/internal/signature"
+)
+
+var sandboxedSync = core.DeviceConfig{Driver: "local-sync", Sandbox: true}
+
+func TestASandboxBoundsResultsThatShareABuffer(t *testing.T) {
+	var w bt.Writer
+	buffer := w.Zeros(130 << 20)
+	w.Function("main", w.Keep(2, func() int { return buffer }))
+	m := must(open(t, sandboxedSync).LoadBytes(t.Context(), w.File()))(t)
+	wantError(t, errorOf(m.Call(t.Context(), "main")), core.ErrOutOfMemory, "the limit in a sandbox")
+}
+
+func TestASandboxHoldsAModuleToLowerLimits(t *testing.T) {
+	file := bt.Module{Types: slices.Repeat([]string{"i8"}, 1<<17+1)}.File()
+	wantError(t, errorOf(open(t, sandboxedSync).LoadBytes(t.Context(), file)), core.ErrOutOfMemory, "the limit in a sandbox")
+}
+
+func TestASignatureHasNoShapeThatNoTensorHas(t *testing.T) {
+	var w bt.Writer
+	zero := w.Const(0)
+	w.Function("main", w.Call("hal.buffer_view.create", "0rIIiiCID_r", w.Null(), zero, zero, zero, zero, slices.Repeat(bt.Group{zero}, 1000)))
+	m := must(open(t, localSync).LoadBytes(t.Context(), w.File()))(t)
+	if rank := len(function(t, m, "main").Outputs()[0].Shape); rank != 0 {
+		t.Errorf("the result has %d dimensions", rank)
+	}
+}
+
+func TestASandboxBoundsTheCopiesForAHostSideKernel(t *testing.T) {
+	var w bt.Writer
+	zero := w.Const(0)
+	buffer := w.Call("hal_inline.buffer.allocate", "0iI_rr", zero, w.Const(513<<20))
+	storage := w.Call("hal_inline.buffer.storage", "0r_r", buffer)
+	w.Call("vmvx.fill.2d.x32", "0irIIII_v", zero, storage, zero, zero, zero, zero)
+	w.Function("main")
+	m := must(open(t, sandboxedSync).LoadBytes(t.Context(), w.File()))(t)
+	wantError(t, errorOf(m.Call(t.Context(), "main")), core.ErrOutOfMemory, "the limit in a sandbox")
+}
+
+func TestReadingInterfacesEndsWithTheLoad(t *testing.T) {
+	var w bt.Writer
+	w.Function("main")
+	w.Module.Functions[0].Key = signature.InterfaceKey
+	w.Module.Functions[0].Value = `{"version": 1}`
+	w.Call("host.cancel", "0v_v")
+	w.Function("__init")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	host := core.WithHostModule("host", map[string]any{"cancel": func() { cancel() }})
+	wantError(t, errorOf(open(t, localSync).LoadBytes(ctx, w.File(), host)), context.Canceled)
+}
