@@ -16,8 +16,8 @@ var sandboxedSync = core.DeviceConfig{Driver: "local-sync", Sandbox: true}
 
 func TestASandboxBoundsResultsThatShareABuffer(t *testing.T) {
 	var w bt.Writer
-	buffer := w.Zeros(130 << 20)
-	w.Function("main", w.Keep(2, func() int { return buffer }))
+	buffer := w.Zeros(90 << 20)
+	w.Function("main", w.Keep(3, func() int { return buffer }))
 	m := must(open(t, sandboxedSync).LoadBytes(t.Context(), w.File()))(t)
 	wantError(t, errorOf(m.Call(t.Context(), "main")), core.ErrOutOfMemory, "the limit in a sandbox")
 }

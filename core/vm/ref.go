@@ -77,7 +77,7 @@ type heap struct {
 
 const (
 	heapLimit          = 1 << 30
-	untrustedHeapLimit = 512 << 20
+	untrustedHeapLimit = 128 << 20
 	// objectSize is charged for each buffer or list, so that empty ones are bounded too.
 	objectSize   = 128
 	largestSpare = 4 << 20

@@ -83,8 +83,8 @@ func TestAnUntrustedModuleHasSmallerTables(t *testing.T) {
 }
 
 func TestAnUntrustedModuleHasASmallerHeap(t *testing.T) {
-	err := runUntrusted(t, new(vm.Thread), mainOf(func(w *bt.Writer) { w.Zeros(512 << 20) }), nil)
-	wantError(t, err, status.ResourceExhausted, "limit is 536870912")
+	err := runUntrusted(t, new(vm.Thread), mainOf(func(w *bt.Writer) { w.Zeros(128 << 20) }), nil)
+	wantError(t, err, status.ResourceExhausted, "limit is 134217728")
 }
 
 func TestTheHostReadsFewOfAnUntrustedModulesConstants(t *testing.T) {

@@ -94,6 +94,12 @@ func loadExecutable(h *Host, s *device.Session, args, results []vm.Value) error 
 	if err != nil {
 		return err
 	}
+	if source.Format == hal.VMVXFormat { // The host decodes it, to learn its imports.
+		const growth = 64
+		if err := h.borrow(min(growth*int64(len(source.Data)), sandboxQuota)); err != nil {
+			return err
+		}
+	}
 	executable, err := s.LoadExecutable(h.Context, source)
 	if err != nil {
 		return err

@@ -488,3 +488,10 @@ func TestTheNamesOfTakenExportsAreBounded(t *testing.T) {
 		t.Errorf("%d names are kept", count)
 	}
 }
+
+func TestDecodingAVMVXExecutableIsCounted(t *testing.T) {
+	p := loadSmall(t, newSet(t, true, plugintest.Driver{}), moduleOf(func(s *script) {
+		s.Call("hal.executable.create", "0rIrrr_r", s.device, s.zero, s.Text(hal.VMVXFormat), s.Zeros(100<<10), s.null)
+	}))
+	wantRefusal(t, callMain(t.Context(), p), status.ResourceExhausted, "in a sandbox")
+}
