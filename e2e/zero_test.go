@@ -31,7 +31,7 @@ var publicFunctions = []any{
 	hal.Errorf,
 	vm.DescribeSignature, vm.Link, vm.Load, vm.NewBuffer, vm.NewList, vm.WrapBuffer,
 	sdk.Embed, conformance.Run, flatbuffer.NewReader,
-	cpu.Describe, cpu.Devices, cpu.NewLoader, cpu.NewProvider, cpu.NewThread, cpu.Open, cpu.Options, cpu.PoolOptions,
+	cpu.Describe, cpu.Devices, cpu.Needs, cpu.NewLoader, cpu.NewProvider, cpu.NewThread, cpu.Open, cpu.Options, cpu.PoolOptions,
 	vmvx.Input[int32], vmvx.NewProvider, vmvx.NewProviderWithOffers, vmvx.Output[int32],
 }
 
