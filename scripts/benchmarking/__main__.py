@@ -4,6 +4,7 @@ Each round measures both runtimes on the same module and driver, one straight af
 alternate which goes first. A ratio is the median of the rounds' ratios. Run it on an idle machine.
 The exit status is 1 for a wrong result or a failed command; a missed target only shows in the table.
 With --onnx, it measures published models against onnxruntime instead: see --onnx --help.
+With --protections, it measures what the sandbox and its like cost: see --protections --help.
 """
 
 import argparse
