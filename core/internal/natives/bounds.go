@@ -14,6 +14,9 @@ const (
 	sandboxQuota = 512 << 20
 	// maxJoined bounds the points that one join merges in a sandbox, and with them the time of a step that waits for it.
 	maxJoined = 1 << 16
+	// nativesPerLook is how often the context is looked at. The interpreter does so less often, and an untrusted module
+	// can make each native slow.
+	nativesPerLook = 8
 )
 
 // These estimate from above what each thing takes on the host.
@@ -27,28 +30,29 @@ const (
 	spanSize = 256
 )
 
-// runBounded runs a native of a sandboxed runtime. The interpreter looks at the context only every few calls, and an
-// untrusted module can make each of them slow.
+// runBounded runs a native of a sandboxed runtime. It is on the path of every warm call.
 func (h *Host) runBounded(run handler, args, results []vm.Value) error {
-	if h.thread.Context.Err() != nil {
-		return status.FromContext(h.thread.Context)
+	err := run(h, args, results)
+	for i := range results {
+		if results[i].Ref != nil {
+			h.count(results[i].Ref)
+		}
 	}
-	err := h.runAndRepay(run, args, results)
-	for _, result := range results {
-		h.count(result.Ref)
+	if h.borrowed != 0 {
+		h.Quota.Refund(h.borrowed)
+		h.borrowed = 0
 	}
 	if err != nil {
 		return err
 	}
-	return h.Quota.Check()
-}
-
-func (h *Host) runAndRepay(run handler, args, results []vm.Value) error {
-	defer func() {
-		h.Quota.Refund(h.borrowed)
-		h.borrowed = 0
-	}()
-	return run(h, args, results)
+	h.nativeCount++
+	if h.nativeCount%nativesPerLook == 0 && h.thread.Context.Err() != nil {
+		return status.FromContext(h.thread.Context)
+	}
+	if h.Quota.Full() {
+		return h.Quota.Check()
+	}
+	return nil
 }
 
 // borrow counts bytes that the running native is about to allocate, until it returns.

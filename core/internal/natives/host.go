@@ -36,6 +36,7 @@ type HostState struct {
 	// borrowed is what the running native has taken from the quota until it returns.
 	borrowed int64
 
+	nativeCount                        uint
 	fenceCount, joinCount, originCount int
 }
 

@@ -362,8 +362,8 @@ func (c *countdown) Err() error {
 
 func TestNativesLookAtTheContext(t *testing.T) {
 	for name, main := range map[string]func(*script){
-		"before each native": func(s *script) {
-			for range 20 {
+		"between natives": func(s *script) {
+			for range 130 {
 				s.fence()
 			}
 		},
