@@ -78,6 +78,7 @@ def main() -> int:
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="searched for cases, at any depth")
     parser.add_argument("--ireerun", type=Path, metavar="BINARY", help="the command to test (default: build it)")
     parser.add_argument("--compile", action="store_true", help="test ireerun's own compiling of each model.onnx")
+    parser.add_argument("--flag", action="append", default=[], help="a further flag for ireerun, as in --flag=--sandbox")
     parser.add_argument("--verbose", action="store_true", help="also list the cases that stock fails")
     args = parser.parse_args()
     cases = []
@@ -90,6 +91,7 @@ def main() -> int:
     total: Counter[tuple[bool, bool]] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         ours = runtimes.ours(args.ireerun, Path(scratch))
+        ours = runtimes.Runtime((*ours.run, *args.flag), ours.benchmark)
         copies: dict[Path, Path | str] = {}
         for index, case in enumerate(cases):
             copies[case] = compiled_copy(ours, case, Path(scratch) / str(index)) if args.compile else case

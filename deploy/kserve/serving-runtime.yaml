@@ -21,6 +21,9 @@ spec:
         - --http=:8080
         - --grpc=:9000
         - --log_json
+        # The nodes need a kernel with Landlock.
+        - --sandbox
+        - --zero_memory
       livenessProbe:
         httpGet: {path: /v2/health/live, port: 8080}
       readinessProbe:
@@ -34,4 +37,6 @@ spec:
       securityContext:
         allowPrivilegeEscalation: false
         capabilities: {drop: [ALL]}
+        readOnlyRootFilesystem: true
         runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}

@@ -2,7 +2,7 @@
 
     serve run --app-dir deploy/ray ireerun_ray:build model=minilm=/models/minilm
 
-Every node needs ireerun on PATH, and the model at that path.
+Every node needs ireerun on PATH, the model at that path, and a kernel with Landlock.
 """
 
 import subprocess
@@ -22,6 +22,7 @@ class Replica:
     def __init__(self, model: str) -> None:
         # The server ends with this process, even if Ray kills that.
         command = ["setpriv", "--pdeathsig=TERM", "ireerun", "serve", f"--model={model}", "--http=127.0.0.1:0", "--grpc="]
+        command += ["--sandbox", "--zero_memory"]
         self.server = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         self.session = aiohttp.ClientSession(f"http://{self.expect('http:')}")
         self.expect("ready:")

@@ -363,9 +363,7 @@ func (c *countdown) Err() error {
 func TestNativesLookAtTheContext(t *testing.T) {
 	for name, main := range map[string]func(*script){
 		"between natives": func(s *script) {
-			for range 130 {
-				s.fence()
-			}
+			s.Repeat(130, func(int) { s.fence() })
 		},
 		"between spans": func(s *script) {
 			keys, keyData, spans := s.tables(100, 0)
