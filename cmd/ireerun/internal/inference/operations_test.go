@@ -39,13 +39,13 @@ func TestTheKServeFilesFitItsSchemas(t *testing.T) {
 	run(t, setting(t, "SERVE_CLIENTS")+"/python", scripts+"serve_manifests.py")
 }
 
-// children returns how many processes the server has started and not yet reaped.
-func (p process) children() (count int) {
+// childIDs returns the processes that the server has started and not yet reaped.
+func (p process) childIDs() (ids []string) {
 	for _, path := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.pid)))(p.t) {
 		list, _ := os.ReadFile(path) // A thread may have ended.
-		count += len(strings.Fields(string(list)))
+		ids = append(ids, strings.Fields(string(list))...)
 	}
-	return count
+	return ids
 }
 
 // The odd versions are MiniLM. The even ones have a changed weight, so that an answer shows which has made it.
@@ -66,7 +66,7 @@ func TestFiftyRolloutsUnderLoad(t *testing.T) {
 	root := t.TempDir()
 	linkVersion(t, compiled[1], root+"/m", 1)
 	p := launch(t, append(batchingFlags("m", 16), "--model_dir="+root)...)
-	children := p.children()
+	children := len(p.childIDs())
 	var done atomic.Bool
 	var answered atomic.Int64
 	var clients sync.WaitGroup
@@ -108,7 +108,7 @@ func TestFiftyRolloutsUnderLoad(t *testing.T) {
 	if early, late := slices.Max(resident[:settled]), slices.Min(resident[rollouts-settled:]); late > early+4 {
 		t.Errorf("resident memory grew from %.1f to %.1f MiB", early, late)
 	}
-	if slices.Min(descriptors[rollouts-settled:]) > slices.Max(descriptors[:settled])+4 || p.children() != children {
-		t.Errorf("open files: %d; processes: %d and then %d", descriptors, children, p.children())
+	if slices.Min(descriptors[rollouts-settled:]) > slices.Max(descriptors[:settled])+4 || len(p.childIDs()) != children {
+		t.Errorf("open files: %d; processes: %d and then %d", descriptors, children, len(p.childIDs()))
 	}
 }
