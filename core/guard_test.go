@@ -3,6 +3,7 @@
 package core_test
 
 import (
+	"os"
 	"slices"
 	"testing"
 
@@ -38,6 +39,7 @@ func TestGuardNamesTheBindingAndHowFar(t *testing.T) {
 			}
 			wantCall(t, m, "main", []int32{20, 50}, table, []int64{1, 4})
 		}
+		wantError(t, errorOf(m.Call(t.Context(), "main", table, []int64{1, 1 << 27})), core.ErrDeviceLost)
 	})
 }
 
@@ -133,4 +135,12 @@ func TestGuardCoversTheKernelsOfProviders(t *testing.T) {
 		wantError(t, err, core.ErrOutOfRange, "320 bytes past the end of binding 2", addExport)
 		o.wantTakers(t, takenByBoth)
 	})
+}
+
+func TestGuardedLoopDoesNotPileUpBuffers(t *testing.T) {
+	rt := open(t, core.DeviceConfig{Driver: "local-sync", GuardBuffers: true})
+	must(load(t, rt, "testdata/loops.vmfb").Call(t.Context(), "sum", []int32{1, 1}, 1000))(t).Close()
+	if pages := rt.Devices()[0].Status().MemoryPeak / int64(os.Getpagesize()); pages > 300 {
+		t.Errorf("it had %d at once", pages)
+	}
 }

@@ -74,6 +74,10 @@ func (d needyDevice) doDeed(path string) error {
 		return os.WriteFile(path, []byte("written"), 0o600)
 	case "uname":
 		return unix.Uname(new(unix.Utsname))
+	case "own":
+		return errorOf(unix.FcntlInt(2, unix.F_SETOWN, 0))
+	case "flags":
+		return errorOf(unix.IoctlGetInt(2, unix.FS_IOC_GETFLAGS))
 	case "threads":
 		for range 1000 {
 			started := make(chan struct{})
@@ -134,6 +138,8 @@ func callNeedy(t *testing.T, pairs ...string) error {
 func TestDriverGetsWhatItDeclaresAndNoMore(t *testing.T) {
 	check(t, callNeedy(t, "deed", "uname", "calls", "uname"))
 	wantError(t, callNeedy(t, "deed", "uname"), core.ErrForbidden, "uname")
+	wantError(t, callNeedy(t, "deed", "own", "calls", "fcntl"), core.ErrForbidden, "fcntl")
+	wantError(t, callNeedy(t, "deed", "flags", "calls", "ioctl"), core.ErrForbidden, "ioctl")
 
 	if version, _, _ := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION); version < 3 {
 		t.Skip("a driver that needs files needs Linux 6.2")

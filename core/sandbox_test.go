@@ -153,6 +153,7 @@ func TestSandboxForbidsTheWaysAroundIt(t *testing.T) {
 		"io_uring_setup":    {425},
 		"memfd_create":      {319, textAddress},
 		"mmap":              {sysMmap, 0, 4096, syscall.PROT_READ, sharedAnonymous, -1},
+		"mmap ":             {sysMmap, 0, 4096, syscall.PROT_READ, syscall.MAP_PRIVATE | syscall.MAP_ANON | syscall.MAP_GROWSDOWN, -1},
 		"mremap":            {sysMremap, constantPage, 0, 4096, 1},
 		"fcntl":             {72, 2, setOwner, 0},
 		"fcntl ":            {72, 2, addSeals},
@@ -160,7 +161,6 @@ func TestSandboxForbidsTheWaysAroundIt(t *testing.T) {
 		"prlimit64":         {302, 0, dataLimit, int64(1) << 32},
 		"futex":             {202, textAddress, lockWithPriority},
 		"sched_setaffinity": {203},
-		"sendmsg":           {46, 2},
 		"ioctl":             {16, 2},
 		"number 4000":       {4000},
 	} {
@@ -170,6 +170,12 @@ func TestSandboxForbidsTheWaysAroundIt(t *testing.T) {
 	const removePages, clone3 = 9, 435
 	if got := must(u.call(sysMadvise, constantPage, 4096, removePages))(t); got != -int64(syscall.EINVAL) || u.constant != 5 {
 		t.Errorf("removing a constant's page gave %d, and left %d", got, u.constant)
+	}
+	const sysSendmsg = 46
+	for descriptor := range 32 {
+		if got, err := u.call(sysSendmsg, descriptor); !errors.Is(err, core.ErrForbidden) && got != -int64(syscall.EPERM) {
+			t.Errorf("sendmsg on descriptor %d gave %d, %v", descriptor, got, err)
+		}
 	}
 	if got := must(u.call(clone3))(t); got != -int64(syscall.ENOSYS) {
 		t.Errorf("clone3 gave %d", got)
@@ -270,16 +276,30 @@ func TestEveryThreadOfDriverAndProviderIsConfined(t *testing.T) {
 	}
 }
 
-func TestSandboxClosesDescriptorsThatTheHostInherited(t *testing.T) {
-	const descriptor = 700
-	file := must(os.Create(filepath.Join(t.TempDir(), "inherited")))(t)
+// openedAtStart names a file that the program opens before it is a plugin, as descriptor 600.
+const openedAtStart = "TEST_OPEN_AT_START"
+
+func init() {
+	if file, err := syscall.Open(os.Getenv(openedAtStart), os.O_RDONLY|syscall.O_CLOEXEC, 0); err == nil {
+		_ = syscall.Dup3(file, 600, syscall.O_CLOEXEC)
+	}
+}
+
+func TestSandboxDropsDescriptorsOfTheHostAndTheProgram(t *testing.T) {
+	const ofProgram, ofHost, sysPread = 600, 700, 17
+	path := filepath.Join(t.TempDir(), "secret")
+	check(t, os.WriteFile(path, []byte("secret"), 0o600))
+	file := must(os.Open(path))(t)
 	defer file.Close()
-	check(t, syscall.Dup3(int(file.Fd()), descriptor, 0))
-	defer syscall.Close(descriptor)
-	const sysLseek = 8
-	must(newUnruly(t, localSync).do(sysLseek, descriptor, 0, 0))(t)
-	if got := must(newUnruly(t, sandboxed(t, localSync)).call(sysLseek, descriptor, 0, 0))(t); got != -int64(syscall.EBADF) {
-		t.Errorf("the descriptor gave %d", got)
+	check(t, syscall.Dup3(int(file.Fd()), ofHost, 0))
+	defer syscall.Close(ofHost)
+	device := core.DeviceConfig{Driver: "local-sync", Env: []string{openedAtStart + "=" + path}}
+	for want, u := range map[int64]*unruly{6: newUnruly(t, device), 0: newUnruly(t, sandboxed(t, device))} {
+		for _, descriptor := range []int{ofProgram, ofHost} {
+			if got := must(u.do(sysPread, descriptor, textAddress, 100, 0))(t); got != want {
+				t.Errorf("descriptor %d gave %d bytes, want %d", descriptor, got, want)
+			}
+		}
 	}
 }
 
@@ -300,7 +320,7 @@ func TestForbiddenCallIsBlamedOnItsOwnCallAmongOthers(t *testing.T) {
 func TestSandboxTakesManyCallersAndClones(t *testing.T) {
 	m := load(t, open(t, sandboxed(t, localTask)), features+"system_library_math.vmfb")
 	var callers sync.WaitGroup
-	for range 200 {
+	for range 800 {
 		callers.Go(func() {
 			clone, err := m.Clone(t.Context())
 			if err == nil {

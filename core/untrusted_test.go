@@ -4,6 +4,7 @@ package core_test
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -12,19 +13,17 @@ import (
 	"github.com/ireerun/ireerun/internal/signature"
 )
 
-var sandboxedSync = core.DeviceConfig{Driver: "local-sync", Sandbox: true}
-
 func TestASandboxBoundsResultsThatShareABuffer(t *testing.T) {
 	var w bt.Writer
 	buffer := w.Zeros(90 << 20)
 	w.Function("main", w.Keep(3, func() int { return buffer }))
-	m := must(open(t, sandboxedSync).LoadBytes(t.Context(), w.File()))(t)
+	m := must(open(t, sandboxed(t, localSync)).LoadBytes(t.Context(), w.File()))(t)
 	wantError(t, errorOf(m.Call(t.Context(), "main")), core.ErrOutOfMemory, "the limit in a sandbox")
 }
 
 func TestASandboxHoldsAModuleToLowerLimits(t *testing.T) {
 	file := bt.Module{Types: slices.Repeat([]string{"i8"}, 1<<17+1)}.File()
-	wantError(t, errorOf(open(t, sandboxedSync).LoadBytes(t.Context(), file)), core.ErrOutOfMemory, "the limit in a sandbox")
+	wantError(t, errorOf(open(t, sandboxed(t, localSync)).LoadBytes(t.Context(), file)), core.ErrOutOfMemory, "the limit in a sandbox")
 }
 
 func TestASignatureHasNoShapeThatNoTensorHas(t *testing.T) {
@@ -44,7 +43,7 @@ func TestASandboxBoundsTheCopiesForAHostSideKernel(t *testing.T) {
 	storage := w.Call("hal_inline.buffer.storage", "0r_r", buffer)
 	w.Call("vmvx.fill.2d.x32", "0irIIII_v", zero, storage, zero, zero, zero, zero)
 	w.Function("main")
-	m := must(open(t, sandboxedSync).LoadBytes(t.Context(), w.File()))(t)
+	m := must(open(t, sandboxed(t, localSync)).LoadBytes(t.Context(), w.File()))(t)
 	wantError(t, errorOf(m.Call(t.Context(), "main")), core.ErrOutOfMemory, "the limit in a sandbox")
 }
 
@@ -59,4 +58,28 @@ func TestReadingInterfacesEndsWithTheLoad(t *testing.T) {
 	defer cancel()
 	host := core.WithHostModule("host", map[string]any{"cancel": func() { cancel() }})
 	wantError(t, errorOf(open(t, localSync).LoadBytes(ctx, w.File(), host)), context.Canceled)
+}
+
+// A sandbox would count what the chain keeps, and in the end refuse it.
+func TestAChainOfCallsKeepsNoEarlierOnes(t *testing.T) {
+	increment := function(t, load(t, open(t, localSync), fenced), "increment")
+	last := must(increment.Start(t.Context(), nil, nil, table))(t).Tensor(0)
+	heapAfter := func(calls int) int64 {
+		for range calls {
+			next := must(increment.Start(t.Context(), nil, nil, last))(t).Tensor(0)
+			last.Close()
+			last = next
+		}
+		must(core.Read[int32](t.Context(), last))(t)
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // The second empties the pools.
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heapAfter(2000)
+	if growth := heapAfter(10000) - before; growth > 8<<20 {
+		t.Errorf("the heap grew by %d bytes", growth)
+	}
+	last.Close()
 }

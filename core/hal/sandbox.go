@@ -16,7 +16,7 @@ type Needs struct {
 	Libraries []string
 	// Read can be read at any time, and Write also written. Either lets the process learn whether any path exists.
 	Read, Write []string
-	// Calls are further system calls, by Linux's names. They are allowed with any arguments.
+	// Calls are further system calls, by Linux's names. They are allowed with nearly any arguments.
 	Calls []string
 	// StackSize is the bytes of stack that the device maps for each thread that runs kernels.
 	StackSize int64

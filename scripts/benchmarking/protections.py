@@ -22,6 +22,7 @@ from regenerate_modules import CURRENT_RELEASE
 from runtimes import CACHE, DRIVERS, Runtime
 
 Measure = Callable[[Runtime, str, float], Sample]
+Pair = tuple[float, float]  # With the flag, and without.
 MEASURES: dict[str, Measure] = {"call": per_call, "first-call": first_call, "command": whole_command}
 HEADINGS = {"call": "Per call", "first-call": "First call", "command": "Whole command"}
 PROVIDER_CASE = "vmvx-add-exp"
@@ -52,7 +53,7 @@ def with_flag(runtime: Runtime, flag: str) -> Runtime:
     return Runtime(runtime.run + flags, runtime.benchmark + flags)
 
 
-def cells(kind: str, pairs: list[tuple[float, float]]) -> list[str]:
+def cells(kind: str, pairs: list[Pair]) -> list[str]:
     """Returns the times, and the median and quartiles of their ratios, or for a command of their differences."""
     times = [report.duration(median(pair[side] for pair in pairs)) for side in (0, 1)]
     if kind == "command":
@@ -62,7 +63,7 @@ def cells(kind: str, pairs: list[tuple[float, float]]) -> list[str]:
     return [*times, f"{middle:.2f} ({low:.2f} to {high:.2f})"]
 
 
-def take_pairs(measure: Measure, both: tuple[Runtime, Runtime], driver: str, rounds: int, seconds: float) -> list[tuple[float, float]]:
+def take_pairs(measure: Measure, both: tuple[Runtime, Runtime], driver: str, rounds: int, seconds: float) -> list[Pair]:
     pairs = []
     for turn in range(rounds):
         order = (1, 0) if turn % 2 else (0, 1)

@@ -20,7 +20,8 @@ type Config struct {
 	// one of the same name.
 	Kernels []Kernel
 	// Concurrent makes the device a [hal.Concurrent]. Each submission under way then has a thread of its own, and they
-	// share the other workers. A type that wraps the device must pass on its MaxSubmissions.
+	// share the other workers. A type that wraps the device must pass on its MaxSubmissions, which is 1 with
+	// the setting ZeroMemory.
 	Concurrent bool
 }
 
@@ -107,9 +108,8 @@ func (d *device) Execute(work *hal.Submission) error {
 	if !d.workers.settings.ZeroMemory {
 		return d.execute(work)
 	}
-	d.workers.beginZeroed()
 	err := d.execute(work)
-	return cmp.Or(err, d.workers.endZeroed())
+	return cmp.Or(err, d.workers.clear())
 }
 
 func (d *device) execute(work *hal.Submission) error {

@@ -27,10 +27,6 @@ type workers struct {
 	mu          sync.Mutex
 	helpers     []*Thread
 	helperCount atomic.Int32
-
-	// zeroing is held while the threads are cleared. It guards executing, which counts only with ZeroMemory.
-	zeroing   sync.Mutex
-	executing int
 }
 
 func newWorkers(settings hal.Settings, concurrent bool) (*workers, error) {
@@ -43,7 +39,7 @@ func newWorkers(settings hal.Settings, concurrent bool) (*workers, error) {
 		return nil, err
 	}
 	slots := 1
-	if concurrent {
+	if concurrent && !settings.ZeroMemory { // Helpers can be cleared only while all are idle.
 		slots = min(pool.MaxCrews, hal.MaxLanes-count+1) // Each thread needs a lane.
 	}
 	w := &workers{
@@ -108,20 +104,8 @@ func (w *workers) threads() []*Thread {
 	return threads
 }
 
-func (w *workers) beginZeroed() {
-	w.zeroing.Lock()
-	defer w.zeroing.Unlock()
-	w.executing++
-}
-
-// endZeroed clears every thread's stack and scratch memory, unless they are at work for another submission.
-func (w *workers) endZeroed() error {
-	w.zeroing.Lock()
-	defer w.zeroing.Unlock()
-	w.executing--
-	if w.executing > 0 {
-		return nil
-	}
+// clear zeroes every thread's stack and scratch memory.
+func (w *workers) clear() error {
 	for _, thread := range w.threads() {
 		if err := thread.native.Clear(); err != nil {
 			return hal.Errorf(hal.DeviceLost, "cannot clear the stack of a worker: %w", err)

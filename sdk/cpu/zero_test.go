@@ -45,3 +45,11 @@ func TestZeroMemoryClearsStacksAndScratchBetweenSubmissions(t *testing.T) {
 		}
 	}
 }
+
+func TestZeroMemoryLetsNoSubmissionsShareAThread(t *testing.T) {
+	device := must(cpu.Open(hal.Settings{ZeroMemory: true}, cpu.Config{Concurrent: true}))
+	defer device.Close()
+	if got := device.(hal.Concurrent).MaxSubmissions(); got != 1 {
+		t.Errorf("it executes %d at once", got)
+	}
+}

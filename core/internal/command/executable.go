@@ -76,6 +76,10 @@ func (e *Executable) send(ctx context.Context, source hal.Source) (json.RawMessa
 	if err := e.take(executableSize + size); err != nil {
 		return nil, err
 	}
+	if err := plugin.AwaitTurn(ctx); err != nil {
+		return nil, err
+	}
+	defer plugin.EndTurn()
 	file, err := shm.CreateConstant(ctx, source.Data)
 	if err != nil {
 		return nil, cmp.Or(status.FromContext(ctx), pool.Exhausted(size, err))

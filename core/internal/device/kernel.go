@@ -86,6 +86,10 @@ func (p *Provider) request(ctx context.Context, request wire.KernelRequest) ([]u
 }
 
 func (p *Provider) callWithBuffers(ctx context.Context, request wire.KernelRequest, places map[*vm.Buffer]int64) ([]uint64, error) {
+	if err := p.link.AwaitTurn(ctx); err != nil {
+		return nil, err
+	}
+	defer p.link.EndTurn()
 	file, err := shm.Create(request.Size)
 	if err != nil {
 		return nil, p.memory.Exhausted(request.Size, err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -47,7 +48,21 @@ func openSession(d *Device, config Config, generation uint16) (*Session, error) 
 		return nil, fmt.Errorf("cannot open device %s: %w", cmp.Or(config.Name, config.Driver), err)
 	}
 	s.links.Store(&[]*link.Link{s.driver})
+	if config.Sandbox && s.driver.Info.Private {
+		s.warnOfWithheldMasks()
+	}
 	return s, nil
+}
+
+// warnOfWithheldMasks is for variables such as CUDA_VISIBLE_DEVICES, without which an index means another GPU.
+func (s *Session) warnOfWithheldMasks() {
+	for _, pair := range os.Environ() {
+		name, _, _ := strings.Cut(pair, "=")
+		isGiven := slices.ContainsFunc(s.config.Env, func(given string) bool { return strings.HasPrefix(given, name+"=") })
+		if strings.HasSuffix(name, "_VISIBLE_DEVICES") && !isGiven {
+			s.Device.logger.Warn("the sandbox withholds a variable that chooses GPUs; put it in the device's env", "variable", name)
+		}
+	}
 }
 
 // Err returns why the session has ended, or nil.

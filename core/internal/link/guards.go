@@ -13,7 +13,8 @@ import (
 // of a freed segment stay empty for as long as can be.
 
 const (
-	cellSize  = 256 << 20
+	// cellSize is no power of two, so that a bad index which is one does not land in another buffer.
+	cellSize  = 301 << 20
 	cellCount = shm.HalfRegion / cellSize
 	// underrunReach is how far below a segment an address counts as before that, and not as past the one below.
 	underrunReach = 16 << 20

@@ -57,6 +57,8 @@ type Link struct {
 	marksRequests bool
 	spinner       wire.Spinner
 	yielder       wire.Yielder
+	// turns has an item for each request that has one. It is nil unless the plugin is confined.
+	turns chan struct{}
 
 	broken          atomic.Bool // Nothing more is read from the plugin.
 	killedOnPurpose atomic.Bool // Its death does not count against it.
@@ -113,6 +115,9 @@ func Open(ctx context.Context, process *supervisor.Process, request wire.OpenReq
 		segments:     map[*Segment]struct{}{},
 	}
 	runtime.AddCleanup(l, shm.Unmap, page)
+	if process.Sandboxed() {
+		l.turns = make(chan struct{}, confinedRequests)
+	}
 	if settings.Guarded {
 		l.guards = newGuards()
 	}

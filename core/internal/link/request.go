@@ -25,6 +25,31 @@ type request struct {
 	caller any
 }
 
+// confinedRequests is how many a confined plugin is sent at once. Each may take one of its threads and descriptors.
+const confinedRequests = 16
+
+// AwaitTurn comes before a request that passes a descriptor. Unless it fails, call EndTurn after the request.
+func (l *Link) AwaitTurn(ctx context.Context) error {
+	if l.turns == nil {
+		return nil
+	}
+	select {
+	case l.turns <- struct{}{}:
+		return nil
+	case <-l.disconnected:
+		return fault.Interrupted(l.loss, nil)
+	case <-ctx.Done():
+		return fmt.Errorf("%w while waiting for device %s to answer other requests%s", status.FromContext(ctx), l.Device(), l.frozenNote())
+	}
+}
+
+// EndTurn undoes AwaitTurn.
+func (l *Link) EndTurn() {
+	if l.turns != nil {
+		<-l.turns
+	}
+}
+
 // Request makes a control request under a new id, which also names any object that it creates. If ctx ends first, the
 // object is released when it comes, and the plugin is killed if it never does.
 func (l *Link) Request(ctx context.Context, method string, id uint64, message, result any) error {

@@ -56,6 +56,9 @@ func newSharedSegment(size int64) (*segment, error) {
 	if errors.Is(err, syscall.EFBIG) {
 		err = fmt.Errorf("%w; the limit on file sizes (ulimit -f) also bounds shared memory", err)
 	}
+	if errors.Is(err, syscall.EMFILE) {
+		err = fmt.Errorf("%w; raise ulimit -n", err)
+	}
 	if err != nil {
 		return nil, status.Errorf(status.ResourceExhausted, "%w", err)
 	}

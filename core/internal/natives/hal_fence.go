@@ -50,6 +50,22 @@ func (h *Host) Fence(points sched.Points) vm.Value {
 	return vm.Value{Ref: &joined.fence}
 }
 
+// ForgetJoins is for a function that has returned. Its joined fences point into the hosts of earlier calls, so in a
+// chain of calls the last would keep all the others. Only those that visitKept shows stay as they are.
+func (h *Host) ForgetJoins(visitKept func(see func(vm.Ref))) {
+	var kept [len(h.joins)]bool
+	visitKept(func(ref vm.Ref) {
+		for i := range h.joinCount {
+			kept[i] = kept[i] || ref == &h.joins[i].fence
+		}
+	})
+	for i := range h.joinCount {
+		if !kept[i] {
+			h.joins[i] = joinedFence{}
+		}
+	}
+}
+
 func fenceCreate(h *Host, _, results []vm.Value) error {
 	made := takeCounted(h, h.fences[:], &h.fenceCount)
 	made.site = h.thread.Site()

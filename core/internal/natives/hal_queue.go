@@ -70,6 +70,9 @@ func queueNatives() []native {
 	}
 }
 
+// guardedCost counts a guarded block's descriptor and mappings, which run out long before its bytes do.
+const guardedCost = 64 << 10
+
 // queueAlloca picks its memory at once, so that running out is an error of the call that asked. That memory may still
 // be in use by work that the wait fence comes after.
 func queueAlloca(q queueOp, args, results []vm.Value) error {
@@ -88,6 +91,9 @@ func queueAlloca(q queueOp, args, results []vm.Value) error {
 	}
 	if len(after.Positions()) > 0 && !r.Block.Recycled() {
 		q.runAhead += size
+		if s.Memory.Guarded() {
+			q.runAhead += guardedCost
+		}
 	}
 	r.Block.MarkQueued()
 	results[0].Ref = NewBuffer(r)

@@ -266,7 +266,8 @@ func TestOnlyASandboxBoundsWhatNativesHold(t *testing.T) {
 			// Everything has been given back.
 			q := p.current.Load().env.Quota
 			q.Add(smallQuota / 2)
-			plugintest.Check(t, q.Take(smallQuota/4))
+			wantRefusal(t, q.Take(smallQuota), status.ResourceExhausted, "the limit") // This has collected the garbage.
+			plugintest.Check(t, q.Take(smallQuota*11/16))                             // It leaves a sixteenth before Full.
 		})
 	}
 }

@@ -248,6 +248,9 @@ func (call *Invocation) End(cause error) error {
 		inst.state.invalidate(cause)
 		err = fmt.Errorf("%w\n  %w; reset the module to use it again", cause, fault.ErrStateLost)
 	}
+	if cause == nil && len(call.Wait) > 0 && call.async() && !host.FenceEscaped {
+		host.ForgetJoins(call.visitStored)
+	}
 	err = cmp.Or(err, host.End(cause))
 	if !call.started.IsZero() {
 		call.assets.Set.Profile.Add(command.Span{Kind: "call", Name: host.Name(), Start: call.started, Duration: time.Since(call.started)})
@@ -257,6 +260,13 @@ func (call *Invocation) End(cause error) error {
 		inst.release()
 	}
 	return err
+}
+
+// visitStored shows every ref that the call may have put into a global.
+func (call *Invocation) visitStored(see func(vm.Ref)) {
+	if call.thread.StoredGlobal {
+		call.inst.visitGlobals(see)
+	}
 }
 
 func (call *Invocation) recycle() {

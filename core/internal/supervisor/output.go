@@ -69,6 +69,9 @@ func (p printer) print(line string) {
 // plain returns a line without its ending, and fit to be part of an error or a log.
 func plain(line string) string { return wire.Clip(strings.TrimRight(line, "\r\n")) }
 
+// oneLine keeps a plugin's text from passing for another's.
+func oneLine(text string) string { return wire.Clip(strings.ReplaceAll(text, "\n", " ")) }
+
 // lastLines keeps the end of what a plugin has said, for the report of its crash.
 type lastLines struct {
 	mu    sync.Mutex // Guards lines.

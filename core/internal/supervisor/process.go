@@ -153,7 +153,7 @@ func (p *Process) Call(ctx context.Context, method string, request, result any) 
 	case <-ctx.Done():
 		return status.FromContext(ctx)
 	case <-time.After(exitTime):
-		p.Kill(fmt.Sprintf("its control connection failed (%v)", err))
+		p.Kill(fmt.Sprintf("its control connection failed (%s)", oneLine(err.Error())))
 		<-p.done
 	}
 	return &Died{p.Exit()}

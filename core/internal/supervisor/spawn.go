@@ -80,6 +80,7 @@ func environment(spec Spec) []string {
 	inherited := os.Environ()
 	if spec.Sandbox {
 		inherited = []string{"MALLOC_ARENA_MAX=1"} // To shrink any other arena, glibc reads a file.
+		own = append(own, wire.SandboxVariable+"=1")
 	}
 	return slices.DeleteFunc(slices.Concat(defaults, inherited, spec.Env, own), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")

@@ -104,10 +104,10 @@ func (s *stderrSink) takeLogEntry(line string) bool {
 	return true
 }
 
-// logText keeps a confined plugin's entry on one line, so that it cannot pass for another's.
+// logText keeps a confined plugin's entry on one line.
 func (s *stderrSink) logText(text string) string {
 	if s.printer.ration != nil {
-		text = strings.ReplaceAll(text, "\n", " ")
+		return oneLine(text)
 	}
 	return wire.Clip(text)
 }

@@ -105,11 +105,15 @@ func (w *warden) permits(name string, call *systemCall) bool {
 		return startsThread(call) && w.hasRoomForThread()
 	case "exit": // Without its first thread, the process's status would tell nothing of its memory.
 		return int(call.thread) != w.process.PID
+	case "tkill": // Some C libraries abort with this.
+		return uint32(call.arguments[0]) == call.thread
+	case "seccomp":
+		return w.process.sandbox.bounds.Load() == nil // It is still confining itself.
 	case "open":
 		return loading && onlyReads(call.arguments[1])
 	case "openat":
 		return loading && onlyReads(call.arguments[2])
-	case "stat", "newfstatat", "statx", "readlink", "readlinkat", "getcwd": // The system's loader makes these.
+	case "stat", "newfstatat", "statx", "access", "faccessat", "readlink", "readlinkat", "getcwd": // The system's loader makes these.
 		return loading
 	}
 	return false
@@ -124,7 +128,9 @@ func startsThread(call *systemCall) bool {
 
 // onlyReads looks at the flags of an open, whose path Landlock then decides.
 func onlyReads(flags uint64) bool {
-	return flags&^(unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY) == unix.O_RDONLY
+	// Package unix has O_LARGEFILE as 0. Each of these bits is that on one processor, and O_NOFOLLOW on the other.
+	const largeFileOrNoFollow = 0x8000 | 0x20000
+	return flags&^(unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOCTTY|largeFileOrNoFollow) == unix.O_RDONLY
 }
 
 // asksOfDescriptor recognizes the C library's fstat, which it makes before it buffers a stream and can do without.

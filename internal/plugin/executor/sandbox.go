@@ -13,7 +13,7 @@ import (
 // Sandbox confines this process. It is an interface so that core, which can serve a plugin itself, does not link it in.
 type Sandbox interface {
 	// Prepare comes before the driver opens anything. It fails if the system cannot confine a process with those needs.
-	Prepare(needs hal.Needs) error
+	Prepare(needs hal.Needs, host *net.UnixConn) error
 	// Enter confines every thread for good, and sends the host the seccomp listener. So many threads run kernels.
 	Enter(needs hal.Needs, bounds wire.Bounds, kernelThreads int, host *net.UnixConn) error
 }
@@ -27,7 +27,7 @@ func (s *Server) openDevice(ctx context.Context, settings hal.Settings) (device 
 				"%s does not declare what it needs in a sandbox; its author can add the method Needs of hal.Confinable", s.driver.Info().Name)
 		}
 		needs = driver.Needs(settings)
-		if err := s.sandbox.Prepare(needs); err != nil {
+		if err := s.sandbox.Prepare(needs, s.socket); err != nil {
 			return nil, needs, err
 		}
 	}

@@ -100,6 +100,9 @@ type Bounds struct {
 	Descriptors int   `json:"descriptors"`
 }
 
+// SandboxVariable is set in the environment of a plugin that will be asked to confine itself.
+const SandboxVariable = "_IREERUN_SANDBOX"
+
 // ListenerTag is that of the one descriptor which a plugin sends: the listener of its seccomp filter.
 const ListenerTag = 0
 

@@ -52,6 +52,10 @@ func newWriter(cursors *Cursors, data []byte, peer *Bell, generation uint16) *Wr
 
 // Add queues a record for the next Flush.
 func (w *Writer) Add(record Record) {
+	if w.flushed > len(w.backlog)/2 { // A reader that always lags would otherwise keep all that was ever sent.
+		w.backlog = w.backlog[:copy(w.backlog, w.backlog[w.flushed:])]
+		w.flushed = 0
+	}
 	start := len(w.backlog)
 	w.backlog = record.appendTo(append(w.backlog, make([]byte, headerSize)...))
 	header := w.backlog[start:]

@@ -241,3 +241,21 @@ func TestReplyOfCountlessItemsIsRefusedUnread(t *testing.T) {
 		t.Errorf("got %d exports, and %v", len(info.Exports), err)
 	}
 }
+
+func TestLaggingReaderKeepsOnlyWhatItHasNotRead(t *testing.T) {
+	page := new(Page)
+	out, _ := page.HostEnds(0)
+	_, in := page.PluginEnds(0)
+	record := &Define{Commands: []Command{{Data: make([]byte, len(page.SubmissionData)/2)}}}
+	for range 200 {
+		for out.Backlog() < 2*len(page.SubmissionData) {
+			out.Add(record)
+		}
+		if err := errors.Join(out.Flush(), in.Receive(func(_ Kind, payload []byte) error { return new(Define).Decode(payload) })); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if held := cap(out.backlog); held > 16*len(page.SubmissionData) {
+		t.Errorf("it holds %d bytes for a backlog of %d", held, out.Backlog())
+	}
+}

@@ -105,6 +105,9 @@ func assembleFilter(needs hal.Needs, hostSocket int) ([]bpf.RawInstruction, erro
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(processor.ID), SkipTrue: 1},
 		askHost,
 	}
+	for _, r := range overridingRules() {
+		program = append(program, r.instructions()...)
+	}
 	program = append(program, allowed[:len(allowed)-1]...) // The rules take the place of its default action.
 	for _, r := range argumentRules(hostSocket) {
 		program = append(program, r.instructions()...)

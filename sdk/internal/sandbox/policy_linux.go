@@ -15,8 +15,8 @@ import (
 
 // This file says which system calls pass without the host. Some names exist on only one kind of processor.
 
-// harmlessCalls act only on the process itself, and on descriptors that it has. Of those, only its pipes and its
-// sockets to the host can be written to. The socket that it listens on has no name any more.
+// harmlessCalls act only on the process itself, and on the descriptors that it has been left or is sent. The socket that
+// it listens on has no name any more.
 const harmlessCalls = `
 	read readv pread64 write writev lseek fstat close recvmsg accept4
 	epoll_ctl epoll_wait epoll_pwait epoll_pwait2
@@ -42,6 +42,20 @@ func allowedCalls(needs hal.Needs) []string {
 		calls = append(calls, strings.Fields(writingCalls)...)
 	}
 	return append(calls, needs.Calls...)
+}
+
+// overridingRules hold even for the calls that a driver declares. With these commands a descriptor would signal other
+// processes, or change a file that may only be read.
+func overridingRules() []rule {
+	var rules []rule
+	for _, command := range []uint32{unix.F_SETOWN, unix.F_SETOWN_EX, unix.F_SETSIG, unix.F_SETLEASE, unix.F_NOTIFY, unix.F_ADD_SEALS} {
+		rules = append(rules, ask(unix.SYS_FCNTL, is(1, command)))
+	}
+	const fileSystems, attributes, sockets, clones = 'f', 'X', 0x89, 0x94
+	for _, family := range []uint32{fileSystems, attributes, sockets, clones} {
+		rules = append(rules, ask(unix.SYS_IOCTL, isApartFrom(1, family<<8, ^uint32(0xFF00))))
+	}
+	return rules
 }
 
 // argumentRules are for the calls that allowedCalls leaves out. The first rule that matches decides.
@@ -77,7 +91,8 @@ func memoryRules() []rule {
 	end := start + shm.RegionSize>>32
 	inRegion := func(argument int) []test { return []test{highAtLeast(argument, start), highBelow(argument, end)} }
 	rules := []rule{
-		// Shared anonymous memory would count against no limit.
+		// These kinds of memory would count against no limit.
+		ask(unix.SYS_MMAP, has(3, unix.MAP_GROWSDOWN|unix.MAP_HUGETLB)),
 		ask(unix.SYS_MMAP, has(3, unix.MAP_SHARED), has(3, unix.MAP_ANONYMOUS)),
 		ask(unix.SYS_MMAP, append(inRegion(0), lacks(3, unix.MAP_SHARED))...),
 		allow(unix.SYS_MMAP),

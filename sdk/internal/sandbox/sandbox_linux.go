@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,32 +14,28 @@ import (
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
-// Prepare fails if the kernel lacks something. Otherwise it closes the descriptors that the host only passed on.
-func (Process) Prepare(needs hal.Needs) error {
+// The host asks for this signal too, but Linux forgets that for a program with file capabilities. It has to be set on
+// the first thread, which is the only one that cannot end, and only init is sure to run there.
+func init() {
+	if os.Getenv(wire.SandboxVariable) != "" {
+		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0) // It fails only for an unknown signal.
+	}
+}
+
+// Prepare fails if the kernel lacks something. Otherwise it drops the descriptors that a module must not have.
+func (Process) Prepare(needs hal.Needs, host *net.UnixConn) error {
 	if err := checkLandlock(needs); err != nil {
 		return err
 	}
 	if err := checkSeccomp(); err != nil {
 		return err
 	}
-	if err := closeInherited(); err != nil {
-		return errUnavailable("%w", err)
-	}
-	return nil
-}
-
-// closeInherited closes those that the host was started with. Go opens all of its own to be closed on exec.
-func closeInherited() error {
-	entries, err := os.ReadDir("/proc/self/fd")
+	socket, err := descriptorOf(host)
 	if err != nil {
 		return err
 	}
-	for _, entry := range entries {
-		descriptor, _ := strconv.Atoi(entry.Name())
-		flags, err := unix.FcntlInt(uintptr(descriptor), unix.F_GETFD, 0)
-		if descriptor > unix.Stderr && err == nil && flags&unix.FD_CLOEXEC == 0 {
-			unix.Close(descriptor)
-		}
+	if err := dropDescriptors(socket); err != nil {
+		return errUnavailable("%w", err)
 	}
 	return nil
 }
@@ -55,14 +50,17 @@ func (Process) Enter(needs hal.Needs, bounds wire.Bounds, kernelThreads int, hos
 	if err != nil {
 		return err
 	}
-	time.Now().Zone() // The first entry in the log would read the zone's file.
+	_ = time.Local.String() // The first entry in the log would read the zone's file.
 	if err := setLimits(needs, bounds, kernelThreads); err != nil {
 		return errUnavailable("cannot limit the process's resources: %w", err)
 	}
 	if err := restrictFiles(needs); err != nil {
 		return errUnavailable("Landlock failed: %w", err)
 	}
-	return installFilter(filter, socket)
+	if err := installFilter(filter, socket); err != nil {
+		return err
+	}
+	return stopSending(socket)
 }
 
 func descriptorOf(conn *net.UnixConn) (descriptor int, err error) {

@@ -10,9 +10,11 @@ import (
 )
 
 // Prepare always fails.
-func (Process) Prepare(hal.Needs) error { return errUnavailable("it needs Linux on x86-64 or arm64") }
+func (Process) Prepare(hal.Needs, *net.UnixConn) error {
+	return errUnavailable("it needs Linux on x86-64 or arm64")
+}
 
 // Enter always fails.
-func (p Process) Enter(needs hal.Needs, _ wire.Bounds, _ int, _ *net.UnixConn) error {
-	return p.Prepare(needs)
+func (p Process) Enter(needs hal.Needs, _ wire.Bounds, _ int, host *net.UnixConn) error {
+	return p.Prepare(needs, host)
 }

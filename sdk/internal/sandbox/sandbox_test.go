@@ -101,7 +101,7 @@ func prepareWithout(call string) error {
 	if err := seccomp.LoadFilter(seccomp.Filter{NoNewPrivs: true, Policy: policy}); err != nil {
 		return err
 	}
-	return Process{}.Prepare(hal.Needs{})
+	return Process{}.Prepare(hal.Needs{}, nil)
 }
 
 func TestPrepareSaysWhatIsMissing(t *testing.T) {

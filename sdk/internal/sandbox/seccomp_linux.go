@@ -32,13 +32,12 @@ func checkSeccomp() error {
 
 // installFilter confines every thread, and sends the listener to the host.
 func installFilter(filter []bpf.RawInstruction, hostSocket int) error {
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
 	tag := binary.LittleEndian.AppendUint64(nil, wire.ListenerTag)
 	rights := unix.UnixRights(0)
 	message := unix.Msghdr{Iov: &unix.Iovec{Base: &tag[0], Len: uint64(len(tag))}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
 	listener := (*int32)(unsafe.Pointer(&rights[unix.CmsgLen(0)]))
 
-	installErr, sendErr := installAndSend(&program, hostSocket, &message, listener)
+	installErr, sendErr := installAndSend(programOf(filter), hostSocket, &message, listener)
 	switch {
 	case errors.Is(installErr, unix.EBUSY):
 		return errUnavailable("the container's runtime already listens to seccomp, and Linux allows only one listener")
@@ -49,6 +48,26 @@ func installFilter(filter []bpf.RawInstruction, hostSocket int) error {
 	unix.Close(int(*listener))
 	if sendErr != 0 {
 		return fmt.Errorf("cannot reach the host: %w", sendErr)
+	}
+	return nil
+}
+
+func programOf(filter []bpf.RawInstruction) *unix.SockFprog {
+	return &unix.SockFprog{Len: uint16(len(filter)), Filter: (*unix.SockFilter)(unsafe.Pointer(&filter[0]))}
+}
+
+// stopSending takes back, with a second filter, the one use of sendmsg that the first had to allow. Descriptors that
+// are sent and never received count against every process of the user.
+func stopSending(hostSocket int) error {
+	instructions := refuse(unix.EPERM, unix.SYS_SENDMSG, is(0, uint32(hostSocket))).instructions()
+	filter, err := bpf.Assemble(append(instructions, bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}))
+	if err != nil {
+		return err
+	}
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+		filterFlags&^unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(programOf(filter))))
+	if errno != 0 {
+		return errUnavailable("seccomp refused the second filter: %w", errno)
 	}
 	return nil
 }

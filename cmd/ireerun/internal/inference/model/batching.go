@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/batch"
+	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -34,6 +35,9 @@ func (m *Model) planBatches(ctx context.Context) error {
 			m.logger.Warn("pad values and max_batch_delay have no effect without max_batch_size")
 		}
 		return nil
+	}
+	if c.MaxBatchSize > 1 && slices.ContainsFunc(c.Runtime.Devices, func(d core.DeviceConfig) bool { return d.ZeroMemory }) {
+		m.logger.Warn("zero_memory does not separate the requests of one batch; for tenants that must not meet, leave out max_batch_size")
 	}
 	pads, err := m.readPads(ctx)
 	if err != nil {
