@@ -53,7 +53,7 @@ func TestEveryCodeIsExportedAndDocumented(t *testing.T) {
 		core.ErrFailedPrecondition: "ErrFailedPrecondition", core.ErrOutOfRange: "ErrOutOfRange", core.ErrInternal: "ErrInternal",
 		core.ErrUnimplemented: "ErrUnimplemented", core.ErrUnavailable: "ErrUnavailable", core.ErrDataLoss: "ErrDataLoss",
 		core.ErrUnauthenticated: "ErrUnauthenticated", core.ErrDeferred: "ErrDeferred", core.ErrIncompatible: "ErrIncompatible",
-		core.ErrDeadlock: "ErrDeadlock", core.ErrDeviceLost: "ErrDeviceLost",
+		core.ErrDeadlock: "ErrDeadlock", core.ErrDeviceLost: "ErrDeviceLost", core.ErrForbidden: "ErrForbidden",
 	}
 	page := string(must(os.ReadFile("../docs/errors.md"))(t))
 	for code := hal.Code(1); code < 256; code++ {
