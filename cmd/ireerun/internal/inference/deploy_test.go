@@ -3,14 +3,11 @@
 package inference_test
 
 import (
-	"bufio"
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -64,21 +61,8 @@ func TestDeployedCommandsAreSandboxedOnAReadOnlyRoot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			args := []string{"--mount", "sh", "-ec", container, "sh", t.TempDir(), binary, cases + "lookup_far.vmfb"}
 			args = append(args, words...)
-			command := exec.Command("unshare", append(args, "--http=127.0.0.1:0", "--grpc=127.0.0.1:0", "--log_level=error")...)
-			command.Stderr = os.Stderr
-			output := bufio.NewReader(must(command.StdoutPipe())(t))
-			if err := command.Start(); err != nil {
-				t.Fatal(err)
-			}
-			t.Cleanup(func() {
-				_ = command.Process.Signal(syscall.SIGTERM)
-				if err := command.Wait(); err != nil {
-					t.Error("the server ended with", err)
-				}
-			})
-			var address, rpcTarget string
-			must(fmt.Fscanf(output, "http: %s\ngrpc: %s\nready:", &address, &rpcTarget))(t)
-			p := process{connect(t, address, rpcTarget), command.Process.Pid}
+			args = append(args, "--http=127.0.0.1:0", "--grpc=127.0.0.1:0", "--log_level=error")
+			p := launchCommand(t, exec.Command("unshare", args...))
 			p.infer("lookup_far", lookup(0, far)).expect(500, "SIGSEGV")
 			p.checkLookup(1)
 			p.checkLookup(2)

@@ -46,10 +46,14 @@ type process struct {
 	pid int
 }
 
-// launch also checks, when the test ends, that SIGTERM ends the server cleanly.
 func launch(t testing.TB, args ...string) process {
 	script := fmt.Sprintf(`ulimit -d %d && exec "$@" --http=127.0.0.1:0 --grpc=127.0.0.1:0`, memoryCap)
-	command := exec.Command("sh", append([]string{"-c", script, "sh", setting(t, "SERVE_BINARY"), "serve", "--log_level=error"}, args...)...)
+	words := []string{"-c", script, "sh", setting(t, "SERVE_BINARY"), "serve", "--log_level=error"}
+	return launchCommand(t, exec.Command("sh", append(words, args...)...))
+}
+
+// launchCommand also checks, when the test ends, that SIGTERM ends the server cleanly.
+func launchCommand(t testing.TB, command *exec.Cmd) process {
 	command.Stderr = os.Stderr
 	output := bufio.NewReader(must(command.StdoutPipe())(t))
 	if err := command.Start(); err != nil {
