@@ -397,3 +397,21 @@ func TestSandboxedPluginCannotOutliveItsHost(t *testing.T) {
 		return err != nil || strings.Contains(string(stat), ") Z")
 	})
 }
+
+func TestSandboxOutlastsLoadsThatAreGivenUp(t *testing.T) {
+	rt := open(t, sandboxed(t, localTask))
+	m := load(t, rt, features+"system_library_math.vmfb")
+	var callers sync.WaitGroup
+	for i := range 2000 {
+		callers.Go(func() {
+			if clone, err := m.Clone(within(t, 20*time.Millisecond+time.Duration(i)*200*time.Microsecond)); err == nil {
+				clone.Close()
+			}
+		})
+	}
+	callers.Wait()
+	wantCall(t, m, "tanh", []float32{0, 1}, []float32{0, 100})
+	if err := rt.Devices()[0].Status().LastError; err != nil {
+		t.Error(err)
+	}
+}

@@ -83,3 +83,9 @@ func TestAChainOfCallsKeepsNoEarlierOnes(t *testing.T) {
 	}
 	last.Close()
 }
+
+func TestASandboxedFallbackBringsTheLimitsToo(t *testing.T) {
+	device := core.DeviceConfig{Driver: "missing", Fallback: []core.DeviceConfig{sandboxed(t, localSync)}}
+	file := bt.Module{Types: slices.Repeat([]string{"i8"}, 1<<17+1)}.File()
+	wantError(t, errorOf(open(t, device).LoadBytes(t.Context(), file)), core.ErrOutOfMemory, "the limit in a sandbox")
+}

@@ -60,6 +60,8 @@ func TestSandboxOnEachCommand(t *testing.T) {
 	}
 	model := writeFile(t, "model.pt2", nil)
 	ireerun(t, "run --sandbox", model).expect(1, "can run any code", "ireerun compile")
+	const asFallback = "--set=devices.local-task.fallback=local-sync --set=devices.local-sync.isolation=sandbox"
+	ireerun(t, "run "+asFallback, model).expect(1, "can run any code", "is not sandboxed")
 	ireerun(t, "serve --sandbox --http=127.0.0.1:0 --grpc=", model).expect(1, "can run any code")
 	ireerun(t, "compile --sandbox", model).expect(1, "never confined")
 }

@@ -76,10 +76,6 @@ func (e *Executable) send(ctx context.Context, source hal.Source) (json.RawMessa
 	if err := e.take(executableSize + size); err != nil {
 		return nil, err
 	}
-	if err := plugin.AwaitTurn(ctx); err != nil {
-		return nil, err
-	}
-	defer plugin.EndTurn()
 	file, err := shm.CreateConstant(ctx, source.Data)
 	if err != nil {
 		return nil, cmp.Or(status.FromContext(ctx), pool.Exhausted(size, err))
@@ -87,11 +83,7 @@ func (e *Executable) send(ctx context.Context, source hal.Source) (json.RawMessa
 	defer file.Close()
 	request := wire.LoadRequest{ID: e.id, Size: size, Format: source.Format, Constants: source.Constants}
 	var reply json.RawMessage
-	err = plugin.Process.SendFile(e.id, file)
-	if err == nil {
-		err = plugin.Request(ctx, wire.MethodLoadExecutable, e.id, request, &reply)
-	}
-	if err != nil {
+	if err := plugin.Request(ctx, wire.MethodLoadExecutable, e.id, file, request, &reply); err != nil {
 		return nil, pool.Explain(fmt.Errorf("device %s cannot load an executable: %w", plugin.Device(), err), size)
 	}
 	return reply, nil

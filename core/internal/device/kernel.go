@@ -3,6 +3,7 @@ package device
 import (
 	"context"
 	"fmt"
+	"os"
 	"sync"
 
 	"github.com/ireerun/ireerun/core/internal/link"
@@ -69,27 +70,26 @@ func (p *Provider) CallKernel(ctx context.Context, name string, args []vm.Value)
 	if answer, ok := p.answers.find(key); ok {
 		return answer, nil
 	}
-	results, err := p.request(ctx, request)
+	results, err := p.request(ctx, request, nil)
 	if err == nil {
 		p.answers.add(key, results)
 	}
 	return results, err
 }
 
-func (p *Provider) request(ctx context.Context, request wire.KernelRequest) ([]uint64, error) {
+func (p *Provider) request(ctx context.Context, request wire.KernelRequest, buffers *os.File) ([]uint64, error) {
 	request.ID = link.NewID()
+	if buffers != nil {
+		request.File = request.ID
+	}
 	var results []uint64
-	if err := p.link.Request(ctx, wire.MethodCallKernel, request.ID, request, &results); err != nil {
+	if err := p.link.Request(ctx, wire.MethodCallKernel, request.ID, buffers, request, &results); err != nil {
 		return nil, err
 	}
 	return results, nil
 }
 
 func (p *Provider) callWithBuffers(ctx context.Context, request wire.KernelRequest, places map[*vm.Buffer]int64) ([]uint64, error) {
-	if err := p.link.AwaitTurn(ctx); err != nil {
-		return nil, err
-	}
-	defer p.link.EndTurn()
 	file, err := shm.Create(request.Size)
 	if err != nil {
 		return nil, p.memory.Exhausted(request.Size, err)
@@ -104,11 +104,7 @@ func (p *Provider) callWithBuffers(ctx context.Context, request wire.KernelReque
 			return nil, p.memory.Exhausted(request.Size, err)
 		}
 	}
-	request.File = link.NewID()
-	if err := p.link.Process.SendFile(request.File, file); err != nil {
-		return nil, err
-	}
-	results, err := p.request(ctx, request)
+	results, err := p.request(ctx, request, file)
 	if err != nil {
 		return nil, err
 	}

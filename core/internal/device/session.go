@@ -48,7 +48,7 @@ func openSession(d *Device, config Config, generation uint16) (*Session, error) 
 		return nil, fmt.Errorf("cannot open device %s: %w", cmp.Or(config.Name, config.Driver), err)
 	}
 	s.links.Store(&[]*link.Link{s.driver})
-	if config.Sandbox && s.driver.Info.Private {
+	if firstStart := generation == 0; firstStart && config.Sandbox && s.driver.Info.Private {
 		s.warnOfWithheldMasks()
 	}
 	return s, nil

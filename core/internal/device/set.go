@@ -33,7 +33,7 @@ type Set struct {
 	Scheduler *sched.Scheduler
 	Profile   command.Profile
 	Logger    hclog.Logger
-	// Sandboxed is set if any device is, which means that the runtime's modules are not trusted.
+	// Sandboxed is set if any device or fallback is, which means that the runtime's modules are not trusted.
 	Sandboxed bool
 
 	output  supervisor.Output
@@ -101,11 +101,15 @@ func (s *Set) addDevices(configs []Config) error {
 	return nil
 }
 
+func anySandboxed(configs []Config) bool {
+	return slices.ContainsFunc(configs, func(c Config) bool { return c.Sandbox || anySandboxed(c.Fallback) })
+}
+
 func (s *Set) noteSandboxes(configs []Config) {
-	s.Sandboxed = slices.ContainsFunc(configs, func(c Config) bool { return c.Sandbox })
+	s.Sandboxed = anySandboxed(configs)
 	for i, config := range configs {
 		if s.Sandboxed && !config.Sandbox {
-			s.Logger.Warn("a device is not sandboxed although another is, and a module may use either", "device", s.Devices[i].Name)
+			s.Logger.Warn("a device is not sandboxed although another or a fallback is, and a module may run on either", "device", s.Devices[i].Name)
 		}
 	}
 }

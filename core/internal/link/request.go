@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -28,8 +29,7 @@ type request struct {
 // confinedRequests is how many a confined plugin is sent at once. Each may take one of its threads and descriptors.
 const confinedRequests = 16
 
-// AwaitTurn comes before a request that passes a descriptor. Unless it fails, call EndTurn after the request.
-func (l *Link) AwaitTurn(ctx context.Context) error {
+func (l *Link) awaitTurn(ctx context.Context) error {
 	if l.turns == nil {
 		return nil
 	}
@@ -43,16 +43,24 @@ func (l *Link) AwaitTurn(ctx context.Context) error {
 	}
 }
 
-// EndTurn undoes AwaitTurn.
-func (l *Link) EndTurn() {
+func (l *Link) endTurn() {
 	if l.turns != nil {
 		<-l.turns
 	}
 }
 
 // Request makes a control request under a new id, which also names any object that it creates. If ctx ends first, the
-// object is released when it comes, and the plugin is killed if it never does.
-func (l *Link) Request(ctx context.Context, method string, id uint64, message, result any) error {
+// object is released when it comes, and the plugin is killed if it never does. A file, if any, is passed under that id.
+func (l *Link) Request(ctx context.Context, method string, id uint64, file *os.File, message, result any) error {
+	if err := l.awaitTurn(ctx); err != nil {
+		return err
+	}
+	if file != nil {
+		if err := l.Process.SendFile(id, file); err != nil {
+			l.endTurn()
+			return err
+		}
+	}
 	r := &request{id: id, method: method}
 	r.caller = r
 	if call := sched.CallOf(ctx); call != nil {
@@ -63,7 +71,10 @@ func (l *Link) Request(ctx context.Context, method string, id uint64, message, r
 	l.mu.Unlock()
 
 	answered := make(chan error, 1)
-	go func() { answered <- l.exchange(r, message, result) }()
+	go func() {
+		defer l.endTurn() // Not before: the plugin goes on with a request whose caller has given up.
+		answered <- l.exchange(r, message, result)
+	}()
 	select {
 	case err := <-answered:
 		if !endsPlugin(err) {
@@ -153,7 +164,7 @@ func (l *Link) Allocate(ctx context.Context, size int64) (*Segment, error) {
 	l.mu.Lock()
 	request := wire.AllocateRequest{ID: s.ID, Size: size, Released: slices.Clone(l.released)}
 	l.mu.Unlock()
-	if err := l.Request(ctx, wire.MethodAllocate, s.ID, request, nil); err != nil {
+	if err := l.Request(ctx, wire.MethodAllocate, s.ID, nil, request, nil); err != nil {
 		return nil, err
 	}
 	freed := make(map[uint64]bool, len(request.Released))

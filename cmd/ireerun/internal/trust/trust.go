@@ -10,9 +10,9 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// Sandboxed reports whether any of the devices is.
+// Sandboxed reports whether any of the devices or their fallbacks is.
 func Sandboxed(devices []core.DeviceConfig) bool {
-	return slices.ContainsFunc(devices, func(d core.DeviceConfig) bool { return d.Sandbox })
+	return slices.ContainsFunc(devices, func(d core.DeviceConfig) bool { return d.Sandbox || Sandboxed(d.Fallback) })
 }
 
 // CheckModel refuses to compile a file for sandboxed devices if merely reading it can run its code.

@@ -376,3 +376,16 @@ func TestConformanceInASandbox(t *testing.T) {
 		conformance.Test(t, conformance.Target{Config: config})
 	})
 }
+
+func TestASandboxWarnsOfAMaskThatItWithholds(t *testing.T) {
+	plugintest.NeedSandbox(t)
+	eachVendor(t, func(t *testing.T, v vendor) {
+		t.Setenv("OTHER_VISIBLE_DEVICES", "1")
+		m := v.newMachine(t)
+		args := []string{"inspect", "--sandbox", moduleFlag("add"), "--device=" + v.Name, "--set=devices." + v.Name + ".options.library_path=" + m.folder}
+		m.wantCommand(0, args, "withholds", "OTHER_VISIBLE_DEVICES")
+		if out, _ := m.command(append(args, "--set=devices."+v.Name+".env.OTHER_VISIBLE_DEVICES=1")...); strings.Contains(out, "OTHER_VISIBLE") {
+			t.Error("it warns of a variable that the device is given")
+		}
+	})
+}
