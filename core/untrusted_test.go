@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ireerun/ireerun/core"
+	bc "github.com/ireerun/ireerun/internal/bytecode"
 	bt "github.com/ireerun/ireerun/internal/bytecode/bytecodetest"
 	"github.com/ireerun/ireerun/internal/signature"
 )
@@ -88,4 +89,33 @@ func TestASandboxedFallbackBringsTheLimitsToo(t *testing.T) {
 	device := core.DeviceConfig{Driver: "missing", Fallback: []core.DeviceConfig{sandboxed(t, localSync)}}
 	file := bt.Module{Types: slices.Repeat([]string{"i8"}, 1<<17+1)}.File()
 	wantError(t, errorOf(open(t, device).LoadBytes(t.Context(), file)), core.ErrOutOfMemory, "the limit in a sandbox")
+}
+
+func TestAFenceThatAnotherCallTookOutlastsItsMaker(t *testing.T) {
+	var w bt.Writer
+	wait, signal := w.Ref(bc.AssignRef, bt.Ref|0), w.Ref(bc.AssignRef, bt.Ref|1)
+	noFlags := w.Const(0)
+	w.Op(bc.GlobalStoreRef, uint32(0), bt.AnyType, w.Call("hal.fence.join", "0ICrD_r", noFlags, bt.Group{wait, signal}))
+	w.Call("hal.fence.await", "0iICrD_i", w.Const(-1), noFlags, bt.Group{wait})
+	w.Call("hal.fence.signal", "0r_v", signal)
+	w.Function("store")
+	store := &w.Module.Functions[0]
+	store.Signature, store.Key, store.Value = "0rr_v", "iree.abi.model", "coarse-fences"
+	stored := w.Ref(bc.GlobalLoadRef, uint32(0), bt.AnyType)
+	w.Op(bc.GlobalStoreRef, uint32(0), bt.AnyType, w.Null())
+	w.Function("take", stored)
+
+	rt := open(t, localSync)
+	m := must(rt.LoadBytes(t.Context(), w.File()))(t)
+	gate, storing := rt.NewSemaphore("gate"), function(t, m, "store")
+	ended := make(chan error, 1)
+	go func() { ended <- errorOf(storing.Start(t.Context(), gate.At(1), nil)) }()
+	var fence *core.Fence
+	eventually(t, "the fence is stored", func() bool {
+		fence, _ = must(m.Call(t.Context(), "take"))(t)[0].(*core.Fence)
+		return fence != nil
+	})
+	check(t, gate.At(1).Signal())
+	check(t, <-ended)
+	check(t, fence.Wait(t.Context()))
 }

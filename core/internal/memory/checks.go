@@ -44,7 +44,8 @@ func (b *Block) Deallocated() bool { return b.deallocated.Load() }
 
 // clearFreed zeroes host memory as soon as a block is freed, so that not even a stray read finds what it held.
 func (h *Heap) clearFreed(b *Block) {
-	if h.pool.zeroed && !h.constant && b.segment.host != nil && b.segment.Err() == nil {
+	mayBeReused := !h.constant && !h.pool.guarded
+	if h.pool.zeroed && mayBeReused && b.segment.host != nil && b.segment.Err() == nil {
 		clear(b.segment.host[b.span.offset:][:b.size])
 	}
 }

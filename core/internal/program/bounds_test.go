@@ -494,3 +494,19 @@ func TestDecodingAVMVXExecutableIsCounted(t *testing.T) {
 	}))
 	wantRefusal(t, callMain(t.Context(), p), status.ResourceExhausted, "in a sandbox")
 }
+
+func TestCallsTakeTurnsAtAnImportedInitializer(t *testing.T) {
+	set := newSet(t, true, plugintest.Driver{})
+	var library, caller bt.Writer
+	library.Op(bc.GlobalStoreRef, uint32(0), bt.AnyType, library.Zeros(8))
+	library.Function("__init")
+	alone := loadSmall(t, set, library.File())
+	caller.Call(alone.Code().Name()+".__init", "0v_v")
+	caller.Function("main")
+	both, err := Load(t.Context(), set, Sources{Modules: []Source{{Data: library.File(), InMemory: true}, {Data: caller.File(), InMemory: true}}})
+	plugintest.Check(t, err)
+	defer both.Close()
+	if alone.Stateful() || !both.Stateful() {
+		t.Errorf("stateful: alone %v, and with its caller %v", alone.Stateful(), both.Stateful())
+	}
+}

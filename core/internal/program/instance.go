@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -49,8 +50,16 @@ func newInstance(ctx context.Context, a *assets) (*instance, error) {
 		inst.retire()
 		return nil, err
 	}
-	inst.stateful = slices.ContainsFunc(a.code, (*vm.Module).WritesGlobals) || inst.holdsVariables()
+	inst.stateful = slices.ContainsFunc(a.code, (*vm.Module).WritesGlobals) || inst.holdsVariables() ||
+		a.Set.Sandboxed && slices.ContainsFunc(a.code, importsHook)
 	return inst, nil
+}
+
+// importsHook reports whether a module can call another's __init or __deinit, whose stores WritesGlobals leaves out.
+func importsHook(code *vm.Module) bool {
+	return slices.ContainsFunc(code.Imports(), func(i vm.Import) bool {
+		return strings.HasSuffix(i.Name, ".__init") || strings.HasSuffix(i.Name, ".__deinit")
+	})
 }
 
 // holdsVariables reports whether a global has something that a call can change without storing a global. Calls must

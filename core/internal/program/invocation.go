@@ -248,7 +248,8 @@ func (call *Invocation) End(cause error) error {
 		inst.state.invalidate(cause)
 		err = fmt.Errorf("%w\n  %w; reset the module to use it again", cause, fault.ErrStateLost)
 	}
-	if cause == nil && len(call.Wait) > 0 && call.async() && !host.FenceEscaped {
+	othersMayHaveFences := host.FenceEscaped || host.LentState()
+	if cause == nil && len(call.Wait) > 0 && call.async() && !othersMayHaveFences {
 		host.ForgetJoins(call.visitStored)
 	}
 	err = cmp.Or(err, host.End(cause))

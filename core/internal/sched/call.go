@@ -26,6 +26,7 @@ type Call struct {
 	domain   *Domain
 	detached bool
 	worked   bool
+	lent     bool
 	idle     bool
 	// entered means that the application may have kept a context that names the call, which so cannot be reused.
 	entered bool
@@ -102,6 +103,9 @@ func (c *Call) Detached() bool { return c.detached }
 
 // Worked reports whether the call has queued work for a device.
 func (c *Call) Worked() bool { return c.worked }
+
+// LentState reports whether other calls may have had the module's globals while this one waited.
+func (c *Call) LentState() bool { return c.lent }
 
 // Idle reports whether the scheduler keeps nothing of a call that has ended, so that it and its timelines may be reused.
 func (c *Call) Idle() bool { return c.idle }

@@ -42,6 +42,7 @@ func (c *Call) Wait(points Points, timeout time.Duration, origin Origin) error {
 	w := waiter{domain: c.domain, ctx: c.Context, call: c, timeout: timeout, origin: origin}
 	err := w.wait(points)
 	if c.hasLock != lock && (err == nil || errors.Is(err, ErrTimedOut)) {
+		c.lent = true
 		if err := c.Acquire(lock); err != nil {
 			return err
 		}
