@@ -206,3 +206,21 @@ func TestSettingsThatCannotBatchAreExplained(t *testing.T) {
 		expectError(t, failureOf(t, options(c)), strings.Join([]string{"models", c.Name, want}, "."))
 	}
 }
+
+// Each of its allocations is within the limit, and their sum is not.
+func TestABatchThatCannotFitTheDeviceIsNotFormedAgain(t *testing.T) {
+	t.Parallel()
+	m := batched("squares", 2)
+	m.MaxBatchDelay = time.Second
+	m.Runtime.Devices[0].MemoryLimit = 4 << 20
+	c := start(t, options(m))
+	body := with(`"outputs":[{"name":"output1"}]`, squaresRequest(make([]int, 200000)))
+	for range 3 {
+		for _, answer := range c.together("squares", body, body) {
+			(<-answer).expect(200)
+		}
+	}
+	if broken := c.metric(`ireerun_batch_failures_total{model="squares"}`); broken > 1 {
+		t.Errorf("%v batches failed", broken)
+	}
+}

@@ -424,3 +424,64 @@ func TestLoadAndUnloadAreOffUnlessAskedForAndNeedTheToken(t *testing.T) {
 		expectCode(t, c.rpc.Invoke(t.Context(), service+method, &pb.ControlRequest{ModelName: "m"}, new(emptypb.Empty)), codes.Unauthenticated)
 	}
 }
+
+func TestAVersionWithOtherInputsReplacesTheSample(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t, "")
+	f.copyIn("m/1/model.vmfb", cases+"double4.vmfb")
+	c := start(t, f.options())
+	c.infer("m", fourFloats).expect(200)
+	var done atomic.Bool
+	var clients sync.WaitGroup
+	for range 4 {
+		clients.Go(func() {
+			for !done.Load() {
+				c.infer("m", fourFloats)
+			}
+		})
+	}
+	f.copyIn("m/2/model.vmfb", rows)
+	f.configure("models.m.function='doubles'")
+	f.rescan()
+	done.Store(true)
+	clients.Wait()
+	c.infer("m", squaresRequest([]int{far})).expect(200)
+
+	f.copyIn("m/3/model.vmfb", rows)
+	f.configure("models.m.function='squares'") // That request crashes it.
+	f.rescan()
+	c.infer("m", squaresRequest([]int{far})).expect(200, `"model_version":"2"`)
+}
+
+func TestPollingTriesAgainAVersionThatChangedAndChangedBack(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t, "serve.poll_interval='2s'")
+	f.addVersion("m", 1)
+	c := start(t, f.options())
+	f.addVersion("m", 2)
+	c.awaitIndex("m/1 READY, m/2 LOADING")
+	if err := os.Rename(f.path("m/2"), f.path("m/.2")); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the load is put off", func() bool {
+		index := c.post("/v2/repository/index", "").body
+		return strings.Contains(index, "being written") || !strings.Contains(index, "LOADING")
+	})
+	if err := os.Rename(f.path("m/.2"), f.path("m/2")); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "it takes over", func() bool { return c.get("/v2/models/m/versions/2/ready").status == http.StatusOK })
+}
+
+func TestAnUnloadedNameLoadsOnceItHasAPathOfItsOwn(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t, "serve.model_control=true")
+	f.addVersion("m", 1)
+	f.addVersion("other", 1)
+	c := start(t, f.options())
+	c.post("/v2/repository/models/m/unload", "").expect(200)
+	f.remove("m")
+	f.configure("serve.model_control=true\nmodels.m.path='" + must(filepath.Abs(cases+"double4.vmfb"))(t) + "'")
+	f.rescan()
+	c.infer("m", fourFloats).expect(200)
+}

@@ -14,13 +14,19 @@ import (
 	"github.com/ireerun/ireerun/core"
 )
 
-var errMisfit = errors.New("a batch's outputs do not follow its inputs")
+var (
+	errMisfit     = errors.New("a batch's outputs do not follow its inputs")
+	errCrowdedOut = errors.New("other calls may have held the memory")
+)
 
 // callBatch runs a turn of several jobs, and answers them. If it fails, it has answered none.
 func (m *Model) callBatch(inst *instance, t turn) error {
 	ctx, cancel := m.batchContext(t)
 	defer cancel()
-	_, err := inst.traffic.run(func() error { return m.callBatchIn(ctx, inst, t) })
+	overlapped, err := inst.traffic.run(func() error { return m.callBatchIn(ctx, inst, t) })
+	if overlapped && mayFitLater(err) {
+		return fmt.Errorf("%w: %w", errCrowdedOut, err)
+	}
 	return err
 }
 
@@ -139,7 +145,7 @@ func (m *Model) breakUp(t turn, err error) (crashed bool) {
 	for _, j := range t.jobs {
 		j.mostRows = mostRows
 	}
-	if mostRows > 0 && outcome.Of(err) != outcome.Overloaded && !mayFitLater(err) {
+	if mostRows > 0 && outcome.Of(err) != outcome.Overloaded && !errors.Is(err, errCrowdedOut) {
 		m.tooLarge = t.extent.Bytes
 		m.tooLargeUntil = time.Now().Add(tooLargeTime)
 	}

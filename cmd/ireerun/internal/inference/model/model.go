@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -42,6 +43,8 @@ type Model struct {
 	// layout is nil unless requests are batched.
 	layout *batch.Layout
 	files  Files
+	// refusedSample is set while the family's sample does not fit this version, which is then to replace it.
+	refusedSample atomic.Bool
 	// compiled keeps a model file's module in the cache, for the instances that start later.
 	compiled *compile.Compiled
 

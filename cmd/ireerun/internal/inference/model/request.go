@@ -100,7 +100,7 @@ func (m *Model) Submit(ctx context.Context, r Request) (*Pending, error) {
 		pipelined: r.Pipelined,
 		done:      make(chan struct{}),
 	}
-	pending := &Pending{model: m, job: j, id: r.ID, sample: m.family.sampleOf(r.Request)}
+	pending := &Pending{model: m, job: j, id: r.ID, sample: m.sampleOf(r.Request)}
 	err := m.prepare(j, r.Request)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -199,6 +199,7 @@ func (p *Pending) Wait() (*protocol.Response, error) {
 	}
 	if p.sample != nil {
 		m.family.sample.Store(p.sample)
+		m.refusedSample.Store(false)
 	}
 	return &protocol.Response{Model: m.config.Name, Version: m.Version(), ID: p.id, StateID: j.stateID, Outputs: j.outputs}, nil
 }

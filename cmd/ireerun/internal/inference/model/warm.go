@@ -18,10 +18,11 @@ const (
 	zerosTime = 5 * time.Second
 )
 
-// sampleOf returns a copy of a request's inputs if the family has no sample and they would do for one, or else nil.
-func (f *Family) sampleOf(r *protocol.Request) *protocol.Request {
+// sampleOf returns a copy of a request's inputs if the family needs a sample and they would do for one, or else nil.
+func (m *Model) sampleOf(r *protocol.Request) *protocol.Request {
+	needed := m.family.sample.Load() == nil || m.refusedSample.Load()
 	midSequence := r.Sequence.ID != "" && !r.Sequence.Start
-	if f.sample.Load() != nil || midSequence {
+	if !needed || midSequence {
 		return nil
 	}
 	size := 0
@@ -54,7 +55,7 @@ func (m *Model) warmUp(ctx context.Context) error {
 			return fmt.Errorf("%w\n  in a request that an earlier version answered; set warm_up = false if this one need not", err)
 		}
 		m.logger.Warn("the version refuses a request that an earlier one answered, so clients may have to change", "error", err)
-		m.family.sample.Store(nil)
+		m.refusedSample.Store(true)
 	}
 	zeros := m.signature.Zeros()
 	if zeros == nil {

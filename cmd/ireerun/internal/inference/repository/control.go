@@ -59,7 +59,11 @@ func (r *Repository) rescan(ctx context.Context, why trigger) {
 	r.scanError = ""
 	r.removeAllBut(entries)
 	for _, entry := range entries {
-		if s := r.served(entry); !s.isUnloaded() && ctx.Err() == nil {
+		s := r.served(entry)
+		if !entry.InFolder {
+			s.setUnloaded(false) // No client could load it again.
+		}
+		if !s.isUnloaded() && ctx.Err() == nil {
 			_ = r.update(ctx, s, entry, why) // It logs its errors.
 		}
 	}

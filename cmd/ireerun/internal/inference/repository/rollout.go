@@ -129,7 +129,8 @@ func (r *Repository) refresh(ctx context.Context, s *Served, candidate catalog.V
 	s.mu.RLock()
 	last := s.attempts[number]
 	s.mu.RUnlock()
-	if why == polled && last.err != nil && last.same(from) {
+	hasFailed := last.err != nil && !errors.Is(last.err, errBeingWritten)
+	if why == polled && hasFailed && last.same(from) {
 		return last.err
 	}
 
