@@ -93,7 +93,7 @@ func TestASandboxedFallbackBringsTheLimitsToo(t *testing.T) {
 
 func TestAFenceThatAnotherCallTookOutlastsItsMaker(t *testing.T) {
 	var w bt.Writer
-	wait, signal := w.Ref(bc.AssignRef, bt.Ref|0), w.Ref(bc.AssignRef, bt.Ref|1)
+	wait, signal := w.Ref(bc.AssignRef, bt.Ref), w.Ref(bc.AssignRef, bt.Ref|1)
 	noFlags := w.Const(0)
 	w.Op(bc.GlobalStoreRef, uint32(0), bt.AnyType, w.Call("hal.fence.join", "0ICrD_r", noFlags, bt.Group{wait, signal}))
 	w.Call("hal.fence.await", "0iICrD_i", w.Const(-1), noFlags, bt.Group{wait})
