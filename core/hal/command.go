@@ -13,6 +13,8 @@ type Submission struct {
 	Slot int
 	// More is a hint that another submission is waiting for this one, so that the device had better stay awake.
 	More bool
+	// Recording is nil if the commands will not come again.
+	Recording *Recording
 }
 
 // Command is a *[Fill], a *[Copy], a *[Dispatch] or a *[Barrier]. Any later kind will go only to devices that ask for it.

@@ -104,6 +104,9 @@ type Limits struct {
 	SharedMemory int64 `json:"shared_memory"`
 	Bindings     int   `json:"bindings"`
 	Constants    int   `json:"constants"`
+	// BindingBytes is the longest binding, and BindingAlignment what a binding's offset must be a multiple of, up to 256.
+	BindingBytes     int64 `json:"binding_bytes,omitempty"`
+	BindingAlignment int64 `json:"binding_alignment,omitempty"`
 }
 
 // Source is an executable as the compiler wrote it.
@@ -149,6 +152,18 @@ type Export struct {
 type Allocator interface {
 	// Allocate returns size bytes, aligned to 256 and with any content, or an error with the code [ResourceExhausted].
 	Allocate(size int64) (Memory, error)
+}
+
+// Importer is an [Allocator] that can also use the host's memory as its own, as an integrated GPU can. The host then
+// reads and writes tensors in place, with no copy. A module's constants still come from Allocate.
+type Importer interface {
+	Allocator
+	// ImportAlignment returns what a block's address and length must be multiples of, or 0 if this device cannot import.
+	// It must not change. Core imports nothing if it is more than the size of a page.
+	ImportAlignment() int64
+	// Import returns memory whose bytes are those of block. What a submission writes there must be visible to the host
+	// once it is complete. The memory is closed before block is unmapped.
+	Import(block []byte) (Memory, error)
 }
 
 // Memory is a block from an [Allocator]. It is closed only after all work that uses it has ended.

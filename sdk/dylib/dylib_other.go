@@ -1,0 +1,11 @@
+//go:build !linux
+
+package dylib
+
+import "errors"
+
+func open(string) (Library, error) { return 0, errors.New("ireerun loads libraries on Linux only") }
+
+func lookUp(Library, string) Function { return 0 }
+
+func call(Function, []uintptr) uintptr { return 0 }
