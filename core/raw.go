@@ -31,6 +31,8 @@ type rawSession struct {
 
 func (s rawSession) PrivateMemory() bool { return s.session.Info.Private }
 
+func (s rawSession) Streams() int { return s.session.Info.Streams }
+
 func (s rawSession) Allocate(ctx context.Context, size int64) (rawdevice.Buffer, error) {
 	r, err := s.session.Memory.Allocate(ctx, size, memory.Ordinary)
 	return rawBuffer{r}, public(err)

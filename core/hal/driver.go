@@ -104,8 +104,7 @@ type Limits struct {
 	SharedMemory int64 `json:"shared_memory"`
 	Bindings     int   `json:"bindings"`
 	Constants    int   `json:"constants"`
-	// BindingBytes is the longest binding, and BindingAlignment what a binding's offset must be a multiple of, up to 256.
-	BindingBytes     int64 `json:"binding_bytes,omitempty"`
+	// BindingAlignment is what the offset of a binding in an [Allocator]'s memory must be a multiple of, up to 256.
 	BindingAlignment int64 `json:"binding_alignment,omitempty"`
 }
 

@@ -34,6 +34,8 @@ func Open(ctx context.Context, device Device) (Session, error) {
 type Session interface {
 	// PrivateMemory reports whether the device is a [hal.Allocator].
 	PrivateMemory() bool
+	// Streams returns how many a [hal.Asynchronous] device has, or 0 for another.
+	Streams() int
 	Allocate(ctx context.Context, size int64) (Buffer, error)
 	Load(ctx context.Context, source hal.Source) (Executable, error)
 	Record(commands []Command) (Recording, error)

@@ -91,7 +91,7 @@ type check struct {
 }
 
 func checks() []check {
-	return slices.Concat(deviceChecks(), transferChecks(), dispatchChecks(), failureChecks())
+	return slices.Concat(deviceChecks(), transferChecks(), dispatchChecks(), streamChecks(), failureChecks())
 }
 
 func run(ctx context.Context, target Target, checks []check, report func(Result)) error {

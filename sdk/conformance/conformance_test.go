@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 // runWith runs the named checks on a driver with a flaw.
 func runWith(t *testing.T, flaw string, kernels map[string][]byte, names ...string) (results []Result, err error) {
 	device := core.DeviceConfig{Name: "subject", Driver: "wrong", Options: map[string]string{"flaw": flaw}}
-	if flaw == "ignores cancelling" {
+	if flaw == "ignores cancelling" || flaw == "hangs behind cancelled work" {
 		device.KillTimeout = 100 * time.Millisecond
 	}
 	target := Target{Device: "subject", Config: core.Config{Devices: []core.DeviceConfig{{Driver: "absent"}, device}}, Kernels: kernels}
@@ -35,6 +35,12 @@ func runWith(t *testing.T, flaw string, kernels map[string][]byte, names ...stri
 
 // This shows that what the next test finds is the flaws.
 func TestTheFlawlessDriverPasses(t *testing.T) { Test(t, Target{Device: "wrong"}) }
+
+func TestFlawlessStreamsPass(t *testing.T) {
+	if results, err := runWith(t, "has streams", nil, "order/submissions", "stream/chains", "stream/overlap", "stream/cancel"); err != nil {
+		t.Errorf("got %+v, %v", results, err)
+	}
+}
 
 func TestWrongDriversAreCaught(t *testing.T) {
 	for _, c := range []struct{ flaw, check, detail string }{
@@ -60,6 +66,9 @@ func TestWrongDriversAreCaught(t *testing.T) {
 		{"runs workgroups twice", "dispatch/grids", "the grid [1 1 1]"},
 		{"overstates its grid", "dispatch/long-grids", "the grid [1 1 70000]"},
 		{"keeps commands", "dispatch/reuse", "run 2 of"},
+		{"lets work overtake", "stream/chains", "are wrong"},
+		{"has one queue for its streams", "stream/overlap", "a copy waited"},
+		{"hangs behind cancelled work", "stream/cancel", "process was lost"},
 		{"cannot load while busy", "busy/other-methods", "during an Execute"},
 		{"ignores cancelling", "busy/cancel", "went on"},
 		{"gives exhaustion no code", "failure/out-of-memory", "no room"},

@@ -29,9 +29,13 @@ func (wrongDriver) Open(_ context.Context, settings hal.Settings) (hal.Device, e
 	if flaw == "opens any path" {
 		settings.Path = ""
 	}
-	right, err := cpu.Open(settings, cpu.Config{IDs: []string{"local-wrong"}})
+	hasStreams := slices.Contains(streamFlaws, flaw)
+	right, err := cpu.Open(settings, cpu.Config{IDs: []string{"local-wrong"}, Concurrent: hasStreams})
 	if err != nil {
 		return nil, err
+	}
+	if hasStreams {
+		return &wrongStreams{Device: right, flaw: flaw}, nil
 	}
 	d := &wrongDevice{Device: right, flaw: flaw, remembered: map[hal.Command]hal.Command{}}
 	if flaw == "gives exhaustion no code" {

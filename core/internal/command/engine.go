@@ -26,6 +26,9 @@ func NewEngine(driver *link.Link, settings memory.Settings, profile *Profile) *E
 	if driver.Info.Private {
 		settings.Allocator = driver
 	}
+	if driver.Info.Imports {
+		settings.Importer = driver
+	}
 	e.Memory = memory.NewPool(settings)
 	return e
 }

@@ -110,3 +110,13 @@ func onStack(lane hal.Lane, address uint64) bool {
 func belowGuard(lane hal.Lane, address uint64) bool {
 	return lane.StackGuard != 0 && address+uint64(lane.StackGuard) < lane.StackLow
 }
+
+// worksForOthersLocked reports whether the plugin holds a submission of any other caller.
+func (l *Link) worksForOthersLocked(caller any) bool {
+	for i := range l.flights.window {
+		if entry := &l.flights.window[i]; entry.id != 0 && any(entry.call.Outermost()) != caller {
+			return true
+		}
+	}
+	return false
+}

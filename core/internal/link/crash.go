@@ -30,6 +30,8 @@ type fatalReport struct {
 	badWeights error
 	// overrun is what guarded buffers make of the address of a bad access, or is empty.
 	overrun string
+	// anyOfSeveral is set if work of several callers was on the device's streams.
+	anyOfSeveral bool
 }
 
 // CrashReport joins how the process ended with the breadcrumbs that it left, and finds the call to blame, if any.
@@ -45,6 +47,9 @@ func (l *Link) CrashReport() *fault.Crash {
 		crash.Request = fatal.request
 		crash.Culprit = fatal.caller
 		crash.BadWeights = fatal.badWeights
+		if fatal.anyOfSeveral {
+			crash.Hint = "several calls had work on the device, and any of them may have caused this; run them one at a time to find out"
+		}
 		noteOverrun(crash, fatal.overrun)
 		return crash
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
 // Info is what a device negotiated.
@@ -12,6 +13,18 @@ type Info struct {
 	hal.DeviceInfo
 	// Private means that dispatches work on memory that the host cannot map.
 	Private bool
+	// Imports means that the host can map it all the same, but for constants.
+	Imports bool
+	// Streams is how many an asynchronous device has in use, or 0 for another device.
+	Streams int
+}
+
+func infoOf(reply wire.OpenReply) Info {
+	info := Info{DeviceInfo: reply.Device, Private: reply.PrivateMemory, Imports: reply.PrivateMemory && reply.Imports}
+	if reply.Asynchronous {
+		info.Streams = min(max(reply.Slots, 1), wire.MaxSlots)
+	}
+	return info
 }
 
 // Query answers a module's hal.device.query.
@@ -24,7 +37,9 @@ func (i *Info) Query(category, key string) (value int64, found bool) {
 		}))
 	case category == "hal.executable.format":
 		return answer(slices.Contains(i.Formats, key) || key == hal.VMVXFormat && !i.Private)
-	case key == "concurrency" && (category == "hal.device" || category == "hal.dispatch"):
+	case category == "hal.device" && key == "concurrency":
+		return 1, true // IREE counts the queues that a module can address. Core chooses streams itself.
+	case category == "hal.dispatch" && key == "concurrency":
 		return int64(max(i.Concurrency, 1)), true
 	}
 	value, found = i.Queries[category][key]

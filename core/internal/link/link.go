@@ -107,7 +107,7 @@ func Open(ctx context.Context, process *supervisor.Process, request wire.OpenReq
 	}
 	l := &Link{
 		Process:      process,
-		Info:         Info{DeviceInfo: reply.Device, Private: reply.PrivateMemory},
+		Info:         infoOf(reply),
 		settings:     settings,
 		serial:       lastSerial.Add(1),
 		page:         wire.PageAt(page),
@@ -149,7 +149,7 @@ func Describe(ctx context.Context, process *supervisor.Process, request wire.Ope
 		return Info{}, err
 	}
 	shm.Unmap(page)
-	return Info{DeviceInfo: reply.Device, Private: reply.PrivateMemory}, nil
+	return infoOf(reply), nil
 }
 
 // openDevice gives the plugin its page and opens its device, with those of the request's features that it has.

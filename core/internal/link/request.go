@@ -160,11 +160,16 @@ func (l *Link) releaseAbandoned(r *request) {
 // Allocate returns a segment of the device's private memory. The plugin first frees every such segment that has been
 // released, whatever it has yet to read from the ring.
 func (l *Link) Allocate(ctx context.Context, size int64) (*Segment, error) {
+	return l.Import(ctx, nil, size)
+}
+
+// Import is Allocate for a segment that is made of shared memory, if file is not nil. The caller closes the file.
+func (l *Link) Import(ctx context.Context, file *os.File, size int64) (*Segment, error) {
 	s := &Segment{ID: NewID(), Size: size}
 	l.mu.Lock()
-	request := wire.AllocateRequest{ID: s.ID, Size: size, Released: slices.Clone(l.released)}
+	request := wire.AllocateRequest{ID: s.ID, Size: size, Released: slices.Clone(l.released), Import: file != nil}
 	l.mu.Unlock()
-	if err := l.Request(ctx, wire.MethodAllocate, s.ID, nil, request, nil); err != nil {
+	if err := l.Request(ctx, wire.MethodAllocate, s.ID, file, request, nil); err != nil {
 		return nil, err
 	}
 	freed := make(map[uint64]bool, len(request.Released))

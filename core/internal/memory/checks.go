@@ -50,9 +50,9 @@ func (h *Heap) clearFreed(b *Block) {
 	}
 }
 
-// clearNew zeroes private memory when it is allocated. That is work to wait for, which freeing cannot do.
+// clearNew zeroes memory that the host has not mapped when it is allocated. That is work to wait for, which freeing cannot do.
 func (h *Heap) clearNew(ctx context.Context, b *Block) error {
-	if !h.pool.zeroed || !h.private {
+	if !h.pool.zeroed || b.segment.host != nil {
 		return nil
 	}
 	return Range{Block: b, Offset: b.span.offset, Length: b.size}.Clear(ctx)

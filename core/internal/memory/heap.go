@@ -281,6 +281,9 @@ func (h *Heap) obtainSegment(ctx context.Context, size int64) (*segment, error) 
 	if !h.private {
 		return newSharedSegment(size)
 	}
+	if h.pool.importer != nil && !h.constant {
+		return newImportedSegment(ctx, h.pool.importer, size)
+	}
 	private, err := h.pool.allocator.Allocate(ctx, size)
 	if err != nil {
 		return nil, err

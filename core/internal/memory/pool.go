@@ -7,6 +7,7 @@ package memory
 import (
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 
@@ -34,6 +35,11 @@ type Allocator interface {
 	Allocate(ctx context.Context, size int64) (*link.Segment, error)
 }
 
+// Importer makes segments of private memory out of shared memory, which the host can then map. The caller closes file.
+type Importer interface {
+	Import(ctx context.Context, file *os.File, size int64) (*link.Segment, error)
+}
+
 // Transfers queues the commands by which the host reaches a device's private memory.
 type Transfers interface {
 	Copy(step sched.Step, target, source Range) error
@@ -48,6 +54,8 @@ type Settings struct {
 	Account, StagingAccount *Account
 	// Allocator is nil if the device works on host memory.
 	Allocator Allocator
+	// Importer, unless it is nil, stands in for the Allocator, but for constants.
+	Importer  Importer
 	Transfers Transfers
 	// Guarded and Zeroed are core.DeviceConfig's GuardBuffers and ZeroMemory.
 	Guarded, Zeroed bool
@@ -59,6 +67,7 @@ type Pool struct {
 	private           bool
 	guarded, zeroed   bool
 	allocator         Allocator
+	importer          Importer
 	transfers         Transfers
 	ordinary, staging *Heap
 	dropped           chan struct{}
@@ -77,6 +86,7 @@ func NewPool(settings Settings) *Pool {
 		guarded:   settings.Guarded,
 		zeroed:    settings.Zeroed,
 		allocator: settings.Allocator,
+		importer:  settings.Importer,
 		transfers: settings.Transfers,
 		dropped:   make(chan struct{}),
 		heaps:     map[*Heap]struct{}{},

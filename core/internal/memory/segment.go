@@ -1,8 +1,10 @@
 package memory
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
 
 	"github.com/ireerun/ireerun/core/internal/container"
@@ -17,7 +19,7 @@ type segment struct {
 	// heap is nil for a file.
 	heap  *Heap
 	class *sizeClass
-	// host is nil for private memory, and for a file, which the host never maps.
+	// host is nil for private memory that is not imported, and for a file, which the host never maps.
 	host []byte
 
 	// The heap's lock guards the rest.
@@ -52,6 +54,31 @@ func (s *span) wholeSegment() bool { return s.previous == nil && s.next == nil }
 
 // newSharedSegment returns a segment of host memory that plugins can map.
 func newSharedSegment(size int64) (*segment, error) {
+	file, host, err := mapSharedMemory(size)
+	if err != nil {
+		return nil, err
+	}
+	return &segment{Segment: link.NewSegment(file, size), host: host, huge: newBitmap(size / shm.HugePage)}, nil
+}
+
+// newImportedSegment returns a segment of a device's own memory that the host has mapped too.
+func newImportedSegment(ctx context.Context, importer Importer, size int64) (*segment, error) {
+	wholePages := roundUp(size, pageSize)
+	file, host, err := mapSharedMemory(wholePages)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	imported, err := importer.Import(ctx, file, wholePages)
+	if err != nil {
+		shm.Unmap(host)
+		return nil, err
+	}
+	imported.Size = size
+	return &segment{Segment: imported, host: host}, nil
+}
+
+func mapSharedMemory(size int64) (*os.File, []byte, error) {
 	file, err := shm.Create(size)
 	if errors.Is(err, syscall.EFBIG) {
 		err = fmt.Errorf("%w; the limit on file sizes (ulimit -f) also bounds shared memory", err)
@@ -60,14 +87,14 @@ func newSharedSegment(size int64) (*segment, error) {
 		err = fmt.Errorf("%w; raise ulimit -n", err)
 	}
 	if err != nil {
-		return nil, status.Errorf(status.ResourceExhausted, "%w", err)
+		return nil, nil, status.Errorf(status.ResourceExhausted, "%w", err)
 	}
 	host, err := shm.Map(file, size, true)
 	if err != nil {
 		file.Close()
-		return nil, status.Errorf(status.ResourceExhausted, "%w", err)
+		return nil, nil, status.Errorf(status.ResourceExhausted, "%w", err)
 	}
-	return &segment{Segment: link.NewSegment(file, size), host: host, huge: newBitmap(size / shm.HugePage)}, nil
+	return file, host, nil
 }
 
 // Close frees a segment that nothing uses any more.

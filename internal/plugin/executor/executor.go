@@ -22,13 +22,15 @@ import (
 //   - the standby steps in when submissions are waiting and every other runner is executing (standby.go);
 //   - the others are parked.
 type executor struct {
-	device  hal.Device
-	info    hal.DeviceInfo
-	logger  hclog.Logger
-	objects *objects
-	mapping []byte
-	page    *wire.Page
-	slots   []wire.Slot
+	device hal.Device
+	// asynchronous is the device again, or nil.
+	asynchronous hal.Asynchronous
+	info         hal.DeviceInfo
+	logger       hclog.Logger
+	objects      *objects
+	mapping      []byte
+	page         *wire.Page
+	slots        []wire.Slot
 
 	stopping atomic.Bool
 	// These say whether a task is ready, and whether one may be held back, for those who wait without the lock.
@@ -67,6 +69,7 @@ func startExecutor(device hal.Device, slots int, files *inbox, mapping []byte, g
 		page:    wire.PageAt(mapping),
 		stopped: make(chan struct{}),
 	}
+	e.asynchronous, _ = device.(hal.Asynchronous)
 	e.slots = e.page.Slots()[:slots]
 	e.out, e.in = e.page.PluginEnds(generation)
 	e.kins = map[kind]*kin{}
@@ -85,6 +88,14 @@ func startExecutor(device hal.Device, slots int, files *inbox, mapping []byte, g
 
 func (e *executor) concurrent() bool { return len(e.slots) > 1 }
 
+// sideBySide returns how many tasks can execute without slowing each other much.
+func (e *executor) sideBySide() int {
+	if e.asynchronous != nil {
+		return len(e.slots)
+	}
+	return e.info.Concurrency
+}
+
 // run is the life of a runner.
 func (e *executor) run() {
 	runtime.LockOSThread()
@@ -93,10 +104,14 @@ func (e *executor) run() {
 	e.recruiting = false
 	for {
 		t := e.nextLocked()
-		e.mu.Unlock()
 		if t == nil {
+			e.mu.Unlock()
 			return
 		}
+		if e.asynchronous != nil && r.streamLocked(t) {
+			continue
+		}
+		e.mu.Unlock()
 		completion := r.execute(t)
 		e.mu.Lock()
 		e.busySlots &^= 1 << t.slot

@@ -85,11 +85,16 @@ func open(t *testing.T, driver hal.Driver, features ...string) *host {
 	return h
 }
 
-func (h *host) submit(s wire.Submit) {
-	h.t.Helper()
+// add writes a submission, which the next submit sends.
+func (h *host) add(s wire.Submit) {
 	s.Recording = recordingID
 	s.Table = []wire.Range{{Segment: segmentID, Length: int64(s.ID)}}
 	h.out.Add(&s)
+}
+
+func (h *host) submit(s wire.Submit) {
+	h.t.Helper()
+	h.add(s)
 	plugintest.Check(h.t, h.out.Flush())
 	h.page.StandbyBell.Ring()
 }

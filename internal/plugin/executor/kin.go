@@ -39,7 +39,7 @@ type kin struct {
 	stuckSince time.Time
 }
 
-func (e *executor) mostOfAKind() int { return max(4, 2*e.info.Concurrency) }
+func (e *executor) mostOfAKind() int { return max(4, 2*e.sideBySide()) }
 
 // unblockLocked makes a task ready, or holds it back. While the device has little to do, tasks are not counted.
 func (e *executor) unblockLocked(t *task) {

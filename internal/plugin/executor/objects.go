@@ -17,11 +17,14 @@ type segment struct {
 	host   []byte
 	pin    hal.Memory
 	memory hal.Memory
-	err    error
+	// imported is the mapping under memory, if that is the host's.
+	imported []byte
+	err      error
 }
 
 func (s *segment) Close() (err error) {
 	if s.memory != nil {
+		defer shm.Unmap(s.imported)
 		return s.memory.Close()
 	}
 	if s.pin != nil {

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/ireerun/ireerun/core/hal"
@@ -15,7 +16,24 @@ type recording struct {
 	idle []*playable
 }
 
-func (*recording) Close() error { return nil }
+// Close frees what the device has kept for the commands.
+func (r *recording) Close() error {
+	var err error
+	for _, p := range r.idle {
+		err = errors.Join(err, closeKept(&p.first))
+		for _, later := range p.later {
+			err = errors.Join(err, closeKept(later))
+		}
+	}
+	return err
+}
+
+func closeKept(r *hal.Recording) error {
+	if r.Kept == nil {
+		return nil
+	}
+	return r.Kept.Close()
+}
 
 // borrow returns a translation for one task to patch and execute.
 func (r *recording) borrow(o *objects) (*playable, error) {
@@ -35,6 +53,23 @@ type playable struct {
 	commands []hal.Command
 	patches  []patch
 	indirect []indirectDispatch // In order.
+	// Indirect dispatches cut the commands into runs, and the device sees each run as a recording.
+	first hal.Recording
+	later map[int]*hal.Recording // By the run's first command.
+}
+
+// recordingFrom returns the recording of the run that starts at a command.
+func (p *playable) recordingFrom(command int) *hal.Recording {
+	if command == 0 {
+		return &p.first
+	}
+	if p.later == nil {
+		p.later = map[int]*hal.Recording{}
+	}
+	if p.later[command] == nil {
+		p.later[command] = new(hal.Recording)
+	}
+	return p.later[command]
 }
 
 type patch struct {

@@ -18,21 +18,67 @@ type runner struct {
 	executor *executor
 	task     *task
 	slot     *wire.Slot
-	// These are reused, so that a warm submission allocates nothing.
-	work       hal.Submission
+	stream   stream
+	// completion is reused, so that a warm submission allocates nothing.
 	completion wire.Completion
 }
 
 // execute returns the task's completion, which lasts until the next call.
 func (r *runner) execute(t *task) *wire.Completion {
-	r.task = t
-	r.slot = &r.executor.slots[t.slot]
-	r.work = hal.Submission{Cancel: t.cancel, Slot: t.slot, More: t.followed}
-	r.completion = wire.Completion{ID: t.id}
+	r.begin(t)
 	err := t.err
 	if err == nil {
-		err = r.playWithBreadcrumb()
+		err = r.bind()
 	}
+	if err == nil {
+		err = r.withBreadcrumb(r.play)
+	}
+	return r.complete(err)
+}
+
+// begin turns to a task that the device does not have.
+func (r *runner) begin(t *task) {
+	t.work = hal.Submission{Cancel: t.cancel, Slot: t.slot, More: t.followed}
+	r.resume(t)
+}
+
+// resume turns to a task.
+func (r *runner) resume(t *task) {
+	r.task = t
+	r.slot = &r.executor.slots[t.slot]
+	r.completion = wire.Completion{ID: t.id}
+	r.setBase(0)
+}
+
+// setBase says from which of the task's commands the device counts.
+func (r *runner) setBase(command int) {
+	if r.slot.Base.Load() != uint32(command) {
+		r.slot.Base.Store(uint32(command))
+	}
+}
+
+// bind patches in the task's binding table, and checks what only then is known.
+func (r *runner) bind() error {
+	p := r.task.commands
+	p.bind(r.task.table)
+	alignment := r.executor.info.Limits.BindingAlignment
+	if alignment <= 1 {
+		return nil
+	}
+	for i, command := range p.commands {
+		dispatch, ok := command.(*hal.Dispatch)
+		if !ok {
+			continue
+		}
+		if err := limits.CheckAlignment(alignment, dispatch.Bindings); err != nil {
+			return &hal.CommandError{Command: i, Err: err}
+		}
+	}
+	return nil
+}
+
+// complete returns the completion of the task that ended with err.
+func (r *runner) complete(err error) *wire.Completion {
 	if err == nil && r.cancelled() {
 		err = status.Cancelled
 	}
@@ -44,7 +90,8 @@ func (r *runner) execute(t *task) *wire.Completion {
 
 func (r *runner) cancelled() bool { return r.task.cancel.Load() != 0 }
 
-func (r *runner) playWithBreadcrumb() error {
+// withBreadcrumb marks in the page that the driver is working for the task.
+func (r *runner) withBreadcrumb(work func() error) error {
 	returned := false
 	defer func() {
 		if returned {
@@ -54,8 +101,7 @@ func (r *runner) playWithBreadcrumb() error {
 		}
 	}()
 	r.slot.Running.Store(r.task.id)
-	r.task.commands.bind(r.task.table)
-	err := r.play(r.task.commands)
+	err := work()
 	returned = true
 	return err
 }
@@ -86,13 +132,14 @@ type memoryFault interface {
 }
 
 // play stops before each indirect dispatch to read and check its grid, so that no driver needs to.
-func (r *runner) play(p *playable) error {
+func (r *runner) play() error {
+	p := r.task.commands
 	next := 0
 	for _, stop := range p.indirect {
 		if err := r.runCommands(p, next, stop.command); err != nil || r.cancelled() {
 			return err
 		}
-		r.slot.Base.Store(uint32(stop.command))
+		r.setBase(stop.command)
 		dispatch := p.commands[stop.command].(*hal.Dispatch)
 		if err := r.readGrid(dispatch, *stop.grid); err != nil {
 			return &hal.CommandError{Err: err}
@@ -109,8 +156,8 @@ func (r *runner) readGrid(dispatch *hal.Dispatch, source hal.Range) error {
 	counts := source.Host
 	if source.Memory != nil {
 		counts = make([]byte, source.Length)
-		r.work.Commands = []hal.Command{&hal.Copy{Source: source, Target: hal.Range{Host: counts, Length: source.Length}}}
-		if err := r.executor.device.Execute(&r.work); err != nil {
+		download := &hal.Copy{Source: source, Target: hal.Range{Host: counts, Length: source.Length}}
+		if err := r.executeCommands([]hal.Command{download}, nil); err != nil {
 			return err
 		}
 	}
@@ -124,14 +171,14 @@ func (r *runner) readGrid(dispatch *hal.Dispatch, source hal.Range) error {
 // runCommands runs them one at a time if they are to be timed.
 func (r *runner) runCommands(p *playable, from, to int) error {
 	if !r.task.timed {
-		return r.runTogether(p, from, to)
+		return r.runTogether(p, from, to, p.recordingFrom(from))
 	}
 	for i := from; i < to; i++ {
 		if _, barrier := p.commands[i].(*hal.Barrier); barrier {
 			continue
 		}
 		start := time.Now()
-		if err := r.runTogether(p, i, i+1); err != nil {
+		if err := r.runTogether(p, i, i+1, nil); err != nil {
 			return err
 		}
 		if c := &r.completion; len(c.Timings) < maxTimings {
@@ -141,13 +188,17 @@ func (r *runner) runCommands(p *playable, from, to int) error {
 	return nil
 }
 
-func (r *runner) runTogether(p *playable, from, to int) error {
+func (r *runner) runTogether(p *playable, from, to int, recording *hal.Recording) error {
 	if from == to || r.cancelled() {
 		return nil
 	}
-	if r.slot.Base.Load() != uint32(from) {
-		r.slot.Base.Store(uint32(from))
-	}
-	r.work.Commands = p.commands[from:to:to]
-	return r.executor.device.Execute(&r.work)
+	r.setBase(from)
+	return r.executeCommands(p.commands[from:to:to], recording)
+}
+
+func (r *runner) executeCommands(commands []hal.Command, recording *hal.Recording) error {
+	work := &r.task.work
+	work.Commands = commands
+	work.Recording = recording
+	return r.executor.device.Execute(work)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -124,15 +125,8 @@ func (s *Server) open(ctx context.Context, request wire.OpenRequest) (any, error
 		shm.Unmap(page)
 		return nil, err
 	}
-	reply := wire.OpenReply{Device: device.Info()}
-	_, reply.PrivateMemory = device.(hal.Allocator)
-	// Busy workers must not keep the hang-up, control requests or new submissions from being seen.
-	spareThreads := 2
-	if concurrent, ok := device.(hal.Concurrent); ok && slices.Contains(request.Features, wire.FeatureConcurrent) {
-		reply.Slots = min(concurrent.MaxSubmissions(), wire.MaxSlots)
-		spareThreads += 2
-	}
-	if needed := reply.Device.Concurrency + spareThreads; s.ownProcess && runtime.GOMAXPROCS(0) < needed {
+	reply := describeOpened(device, request.Features)
+	if needed := threadsFor(reply); s.ownProcess && runtime.GOMAXPROCS(0) < needed {
 		runtime.GOMAXPROCS(needed)
 	}
 	if settings.Sandboxed {
@@ -146,6 +140,34 @@ func (s *Server) open(ctx context.Context, request wire.OpenRequest) (any, error
 	s.executor = startExecutor(device, max(reply.Slots, 1), s.files, page, request.Generation, s.logger)
 	s.logger.Debug("device open", "name", reply.Device.Name, "concurrency", reply.Device.Concurrency)
 	return reply, nil
+}
+
+// describeOpened says what a device can do, of the features that the host will use.
+func describeOpened(device hal.Device, features []string) wire.OpenReply {
+	reply := wire.OpenReply{Device: device.Info()}
+	_, reply.PrivateMemory = device.(hal.Allocator)
+	_, reply.Asynchronous = device.(hal.Asynchronous)
+	if concurrent, ok := device.(hal.Concurrent); ok && slices.Contains(features, wire.FeatureConcurrent) {
+		reply.Slots = min(concurrent.MaxSubmissions(), wire.MaxSlots)
+	}
+	if importer, ok := device.(hal.Importer); ok && slices.Contains(features, wire.FeatureImports) {
+		alignment := importer.ImportAlignment()
+		reply.Imports = alignment > 0 && int64(os.Getpagesize())%alignment == 0
+	}
+	return reply
+}
+
+// threadsFor returns how many threads must be able to run Go at once. Busy ones must not keep the hang-up, control
+// requests or new submissions from being seen.
+func threadsFor(opened wire.OpenReply) int {
+	spare := 2
+	if opened.Slots > 0 {
+		spare += 2
+	}
+	if opened.PrivateMemory { // Its workgroups run on another chip, so only its submissions take threads.
+		return max(opened.Slots, 1) + spare
+	}
+	return opened.Device.Concurrency + spare
 }
 
 func (s *Server) loadExecutable(ctx context.Context, request wire.LoadRequest) (any, error) {
@@ -176,12 +198,36 @@ func (s *Server) allocate(_ context.Context, request wire.AllocateRequest) (any,
 		return nil, status.Errorf(status.Unimplemented, "the device has no memory of its own")
 	}
 	s.executor.objects.release(request.Released...)
+	if request.Import {
+		return s.importSegment(request)
+	}
 	return withBreadcrumb(s.executor.page, request.ID, func() (any, error) {
 		memory, err := allocator.Allocate(request.Size)
 		if err != nil {
 			return nil, err
 		}
 		s.executor.objects.add(request.ID, &segment{memory: memory})
+		return struct{}{}, nil
+	})
+}
+
+func (s *Server) importSegment(request wire.AllocateRequest) (any, error) {
+	host, err := s.files.mapFile(request.ID, request.Size, true)
+	if err != nil {
+		return nil, err
+	}
+	importer, ok := s.executor.device.(hal.Importer)
+	if !ok {
+		shm.Unmap(host)
+		return nil, status.Errorf(status.Unimplemented, "the device cannot import memory")
+	}
+	return withBreadcrumb(s.executor.page, request.ID, func() (any, error) {
+		memory, err := importer.Import(host)
+		if err != nil {
+			shm.Unmap(host)
+			return nil, err
+		}
+		s.executor.objects.add(request.ID, &segment{memory: memory, imported: host})
 		return struct{}{}, nil
 	})
 }

@@ -40,7 +40,7 @@ func (e *executor) standByLocked() {
 		done := e.completed - before
 		e.reviewHeldLocked()
 		slow := time.Duration(done)*worthSharing < look
-		coreIsFree := e.executingLocked() < e.info.Concurrency
+		coreIsFree := e.executingLocked() < e.sideBySide()
 		switch {
 		case e.firstReady != nil && !e.canStartLocked():
 			e.skipCancelledLocked()

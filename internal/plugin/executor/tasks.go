@@ -30,6 +30,9 @@ type task struct {
 	slot     int
 	commands *playable
 	followed bool
+	work     hal.Submission
+	// offered is set once an asynchronous device has been asked to start it, and started if it did.
+	offered, started bool
 }
 
 type follower struct {
@@ -136,12 +139,24 @@ func (e *executor) canStartLocked() bool {
 // startLocked gives the first ready task the lowest free slot, and tells another runner of any that are left.
 func (e *executor) startLocked() *task {
 	t := e.popReadyLocked()
-	t.slot = bits.TrailingZeros64(^e.busySlots)
-	e.busySlots |= 1 << t.slot
+	slot := bits.TrailingZeros64(^e.busySlots)
+	e.busySlots |= 1 << slot
+	e.assignLocked(t, slot)
+	e.announceLocked()
+	return t
+}
+
+// assignLocked gives a task its slot and its commands.
+func (e *executor) assignLocked(t *task, slot int) {
+	t.slot = slot
 	t.followed = len(t.followers) > 0
-	if t.err == nil {
+	if t.err == nil && t.commands == nil {
 		t.commands, t.err = t.recording.borrow(e.objects)
 	}
+}
+
+// announceLocked comes before a runner turns to the device. It leaves the ready tasks, and the ring, to the others.
+func (e *executor) announceLocked() {
 	e.publishReadyLocked()
 	switch {
 	case e.firstReady == nil || !e.concurrent():
@@ -153,11 +168,13 @@ func (e *executor) startLocked() *task {
 	if e.concurrent() && !e.standingBy {
 		e.recruitLocked()
 	}
-	return t
 }
 
 // completeLocked answers a task, and lets its followers go.
 func (e *executor) completeLocked(t *task, completion *wire.Completion) {
+	if completion.Code == status.DeviceLost && e.asynchronous != nil {
+		completion.OthersBusy = e.busySlots&^(1<<t.slot) != 0
+	}
 	e.replyLocked(completion)
 	failed := completion.Code != status.OK
 	e.window[t.id%wire.Window] = outcome{id: t.id, failed: failed}
@@ -173,7 +190,7 @@ func (e *executor) completeLocked(t *task, completion *wire.Completion) {
 			f.task.err = status.Aborted
 		}
 		f.task.blockers--
-		if f.task.blockers == 0 {
+		if f.task.blockers == 0 && !f.task.started {
 			e.unblockLocked(f.task)
 		}
 	}

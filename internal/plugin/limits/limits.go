@@ -63,3 +63,15 @@ func CheckDispatch(limits *hal.Limits, export *hal.Export, bindings, constants i
 	}
 	return nil
 }
+
+// CheckAlignment refuses a binding in a device's own memory that does not start at a multiple of alignment.
+func CheckAlignment(alignment int64, bindings []hal.Range) error {
+	for i := range bindings {
+		if b := &bindings[i]; b.Length > 0 && b.Offset%alignment != 0 {
+			return status.Errorf(status.InvalidArgument, "binding %d starts %d bytes past a multiple of %d, which the device needs; "+
+				"recompile with --iree-stream-resource-min-offset-alignment=%[3]d, and align any slice of a tensor that you pass",
+				i, b.Offset%alignment, alignment)
+		}
+	}
+	return nil
+}

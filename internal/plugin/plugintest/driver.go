@@ -24,6 +24,8 @@ type Driver struct {
 	// OnOpen and OnExecute give the results of Open and Execute, if they are set.
 	OnOpen    func(hal.Settings) error
 	OnExecute func(*hal.Submission) error
+	// OnStart makes a device [hal.Asynchronous], if it is set. OnExecute then serves for Finish too.
+	OnStart func(*hal.Submission) (bool, error)
 	// OnFree is called when private memory is closed, if it is set.
 	OnFree func()
 }
@@ -45,6 +47,9 @@ func (d Driver) Open(_ context.Context, settings hal.Settings) (hal.Device, erro
 	}
 	if d.Capacity > 0 {
 		return &allocator{device: device{d}}, nil
+	}
+	if d.OnStart != nil {
+		return streams{device{d}}, nil
 	}
 	return device{d}, nil
 }
@@ -75,6 +80,12 @@ func (d device) Execute(work *hal.Submission) error {
 }
 
 func (device) Close() error { return nil }
+
+type streams struct{ device }
+
+func (s streams) Start(work *hal.Submission) (bool, error) { return s.driver.OnStart(work) }
+
+func (s streams) Finish(work *hal.Submission) error { return s.Execute(work) }
 
 type executable struct{ exports []hal.Export }
 

@@ -63,11 +63,13 @@ const (
 	FeatureSandbox = "sandbox"
 	// FeatureGuards means that the plugin maps segments where it is told to, and reports the address of a fault.
 	FeatureGuards = "guards"
+	// FeatureImports lets a device with memory of its own make some of that from the host's.
+	FeatureImports = "imports"
 )
 
 // Features returns those that this release has, as a host and as a plugin.
 func Features() []string {
-	return []string{FeatureConcurrent, FeatureRequestSlots, FeatureStdout, FeatureSandbox, FeatureGuards}
+	return []string{FeatureConcurrent, FeatureRequestSlots, FeatureStdout, FeatureSandbox, FeatureGuards, FeatureImports}
 }
 
 // Description is a plugin's first reply.
@@ -112,6 +114,10 @@ type OpenReply struct {
 	PrivateMemory bool           `json:"private_memory,omitempty"`
 	// Slots is how many submissions the device executes at once, with [FeatureConcurrent]. Zero means one, in order.
 	Slots int `json:"slots,omitempty"`
+	// Asynchronous means that the slots are the device's own streams.
+	Asynchronous bool `json:"asynchronous,omitempty"`
+	// Imports means that an [AllocateRequest] may ask for an import. It is part of [FeatureImports].
+	Imports bool `json:"imports,omitempty"`
 	// Sandbox is set once the process is confined. It has the request's bounds, raised by what the driver needs.
 	Sandbox *Bounds `json:"sandbox,omitempty"`
 }
@@ -130,6 +136,8 @@ type AllocateRequest struct {
 	Size int64  `json:"size"`
 	// Released are segments to free first. Their Release records may still be in the ring, which this request overtakes.
 	Released []uint64 `json:"released,omitempty"`
+	// Import makes it of the descriptor tagged ID. Size is then a whole number of pages.
+	Import bool `json:"import,omitempty"`
 }
 
 // KernelRequest calls a provider's kernel. Its buffers lie in the Size bytes of the descriptor tagged File, if any.

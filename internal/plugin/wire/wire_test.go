@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"unsafe"
@@ -31,7 +32,7 @@ var samples = []Record{
 	},
 	&Completion{
 		ID: 23, Code: status.DeviceLost, Command: 24, HasWorkgroup: true, Workgroup: [3]uint32{25, 26, 27}, Requested: 28,
-		Message: "ab", Timings: []Timing{{29, 30, 31}}, Address: 35,
+		Message: "ab", Timings: []Timing{{29, 30, 31}}, Address: 35, OthersBusy: true,
 	},
 }
 
@@ -49,6 +50,7 @@ func facts() []string {
 		fmt.Sprint("feature ", FeatureStdout),
 		fmt.Sprint("feature ", FeatureSandbox, " listener ", ListenerTag),
 		fmt.Sprint("feature ", FeatureGuards),
+		fmt.Sprint("feature ", FeatureImports),
 		fmt.Sprint("page size ", PageSize, " window ", len(page.Cancel)),
 	}
 	for _, value := range []any{&page, &page.Submissions, &page.HostBell, &hal.Lane{}, &Slot{}, &RequestSlot{}} {
@@ -122,9 +124,9 @@ func TestRecordsRoundTripAndRefuseEveryTruncation(t *testing.T) {
 			t.Errorf("got %+v, %v; want %+v", decoded, err, record)
 		}
 		for length := range payload {
-			// The first release leaves out the last field of some records.
-			addedField := map[Kind]int{KindMap: 8, KindSeal: 8, KindSubmit: 12, KindCompletion: 8}[record.kind()]
-			wholeAsReleased := length == len(payload)-addedField
+			// Earlier releases leave out the last fields of some records.
+			addedBytes := map[Kind][]int{KindMap: {8}, KindSeal: {8}, KindSubmit: {12}, KindCompletion: {8, 16}}[record.kind()]
+			wholeAsReleased := slices.Contains(addedBytes, len(payload)-length)
 			if err := decoded.Decode(payload[:length]); (err == nil) != wholeAsReleased {
 				t.Errorf("%T was read from %d of its %d bytes", record, length, len(payload))
 			}

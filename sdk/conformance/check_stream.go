@@ -1,0 +1,109 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/rawdevice"
+)
+
+// These hold for any device. On a hal.Asynchronous one, they keep several submissions on a stream, and on several streams.
+func streamChecks() []check {
+	return []check{
+		{"stream/chains", "a submission that is started behind another sees all its effects, on each stream", checkChains},
+		{"stream/overlap", "a copy on one stream does not wait for the kernels on another", checkOverlap},
+		{"stream/cancel", "every started submission can be finished, also behind one that was cancelled", checkCancelledChain},
+	}
+}
+
+// checkChains submits steps far faster than they run. Each is slow to write what the next reads first.
+func checkChains(s *session) {
+	const chains, steps, count = 3, 12, 64
+	slot := func(i int) span { return span{slot: i, length: 4 * count} }
+	slow := s.slowCommands(1)[0]
+	delay := dispatch(churn, slow.grid, slow.constants, slot(2))
+	commands := []command{
+		copyTo(slot(1), slot(0)), barrier,
+		delay, barrier,
+		dispatch(reverse, row(count), nil, slot(1), slot(0)),
+	}
+	recording := s.record(commands...)
+	tables := make([][]*buffer, chains)
+	for i := range tables {
+		for _, name := range []string{"state", "copy", "delay"} {
+			tables[i] = append(tables[i], s.buffer(fmt.Sprint(name, " ", i), 4*count))
+		}
+	}
+	last := make([]rawdevice.Work, chains)
+	for range steps {
+		for i, table := range tables {
+			last[i] = s.submit(s.ctx, recording, last[i], table...)
+		}
+	}
+	slow.apply(nil)
+	for i, table := range tables {
+		s.must("running a chain of submissions", last[i].Wait(s.ctx))
+		for _, c := range slices.Repeat(commands, steps) {
+			c.apply(table)
+		}
+	}
+	s.compare(fmt.Sprintf("%d chains of %d submissions", chains, steps))
+}
+
+// checkOverlap copies while kernels run. With several streams, they run until they are cancelled, or for some seconds.
+func checkOverlap(s *session) {
+	const size, few, endless = 1 << 20, 20, 5000
+	overlaps := s.raw.Streams() > 1
+	count := few
+	if overlaps {
+		count = endless
+	}
+	slow := s.slowCommands(count)
+	source := s.buffer("source", size)
+	target := s.buffer("target", size)
+	transfer := copyTo(target.all(), source.all())
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	busy := s.submit(ctx, s.record(slow...), nil)
+	s.must("copying while kernels run", s.run(transfer))
+	if overlaps {
+		cancel()
+	}
+	err := busy.Wait(s.ctx)
+	if overlaps && err == nil {
+		s.failf("the device has %d streams, yet a copy waited for %d dispatches that it does not depend on", s.raw.Streams(), count)
+	}
+	if !errors.Is(err, core.ErrCancelled) {
+		s.must("running kernels beside a copy", err)
+	}
+	s.must("waiting for the kernels to end", s.device.Start(s.ctx))
+	transfer.apply(nil)
+	s.verify(slow[0])
+}
+
+func checkCancelledChain(s *session) {
+	const steps = 200
+	slow := s.slowCommands(2)
+	recording := s.record(slow...)
+	restarts := s.device.Status().Restarts
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	first := s.submit(ctx, recording, nil)
+	last := first
+	for range steps {
+		last = s.submit(ctx, recording, last)
+	}
+	s.must("running the first of a chain", first.Wait(s.ctx))
+	cancel()
+	if err := last.Wait(s.ctx); !errors.Is(err, core.ErrCancelled) {
+		s.must("cancelling a chain of submissions", err)
+	}
+	s.must("waiting for cancelled work to end", s.device.Start(s.ctx))
+	if s.device.Status().Restarts != restarts {
+		s.failf("the process was lost while a chain of submissions was cancelled")
+	}
+	s.verify(slow[0])
+}
