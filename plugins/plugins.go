@@ -7,11 +7,12 @@ import (
 	"github.com/ireerun/ireerun/plugins/localsync"
 	"github.com/ireerun/ireerun/plugins/localtask"
 	"github.com/ireerun/ireerun/plugins/ukernels"
+	"github.com/ireerun/ireerun/plugins/vulkan"
 	"github.com/ireerun/ireerun/sdk"
 )
 
-// Embed is [sdk.Embed] for local-task (the default device), local-sync, hip, cuda and the stock microkernel provider.
+// Embed is [sdk.Embed] for local-task (the default device), local-sync, hip, cuda, vulkan and the stock microkernel provider.
 // Call it first in main, or in TestMain. To embed fewer, call sdk.Embed with those.
 func Embed() {
-	sdk.Embed(localtask.Driver(), localsync.Driver(), hip.Driver(), cuda.Driver(), ukernels.Provider())
+	sdk.Embed(localtask.Driver(), localsync.Driver(), hip.Driver(), cuda.Driver(), vulkan.Driver(), ukernels.Provider())
 }

@@ -173,6 +173,7 @@ func checkKernelFailure(s *session) {
 	if s.config.Devices[0].InProcess {
 		s.skipf("the driver runs inside this process, which a kernel's fault would end")
 	}
+	s.useKernelsThatCanFail()
 	out := s.buffer("out", 4)
 	harmless := dispatch(mark, row(1), nil, out.all())
 	failing := s.record(harmless, barrier, dispatch(fail, row(1), []uint32{pastAnyMemory}, out.all()))

@@ -3,6 +3,7 @@ package conformance
 import (
 	"embed"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/ireerun/ireerun/core/hal"
@@ -62,9 +63,21 @@ func modelChurn(i, _ uint32, constants []uint32, bindings []words) {
 }
 
 // findKernels loads the suite's kernels in the first format that has them, or skips the check.
-func (s *session) findKernels() (hal.Source, *executable) {
+func (s *session) findKernels() (hal.Source, *executable) { return s.findKernelsIn(s.info.Formats) }
+
+// useKernelsThatCanFail passes over Vulkan's descriptors, with which a device may ignore a write outside a binding.
+func (s *session) useKernelsThatCanFail() {
+	const confined = "vulkan-spirv-fb"
+	formats := slices.DeleteFunc(slices.Clone(s.info.Formats), func(format string) bool { return format == confined })
+	if len(formats) == 0 {
+		s.skipf("a kernel in the format %s has no sure way to fail, and the device takes no other", confined)
+	}
+	_, s.code = s.findKernelsIn(formats)
+}
+
+func (s *session) findKernelsIn(formats []string) (hal.Source, *executable) {
 	const remedy = "supply the suite's kernels in Target.Kernels or with --kernels"
-	for _, format := range s.info.Formats {
+	for _, format := range formats {
 		if data, ok := s.supplied[format]; ok {
 			source := hal.Source{Format: format, Data: data}
 			code, err := s.load(source)
@@ -73,9 +86,11 @@ func (s *session) findKernels() (hal.Source, *executable) {
 		}
 	}
 	for format := range s.supplied {
-		s.failf("kernels were supplied for the format %q, and the device takes only %s", format, strings.Join(s.info.Formats, ", "))
+		if !slices.Contains(s.info.Formats, format) {
+			s.failf("kernels were supplied for the format %q, and the device takes only %s", format, strings.Join(s.info.Formats, ", "))
+		}
 	}
-	for _, format := range s.info.Formats {
+	for _, format := range formats {
 		if data, err := builtIn.ReadFile("kernels/" + format + ".bin"); err == nil {
 			source := hal.Source{Format: format, Data: data}
 			code, err := s.load(source)
@@ -87,7 +102,7 @@ func (s *session) findKernels() (hal.Source, *executable) {
 			return source, code
 		}
 	}
-	s.skipf("the suite has no kernels in the formats %s; %s", strings.Join(s.info.Formats, ", "), remedy)
+	s.skipf("the suite has no kernels in the formats %s; %s", strings.Join(formats, ", "), remedy)
 	return hal.Source{}, nil
 }
 

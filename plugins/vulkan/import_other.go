@@ -1,0 +1,7 @@
+//go:build !unix
+
+package vulkan
+
+import "errors"
+
+func withSharedPage(func(page []byte) error) error { return errors.ErrUnsupported }
