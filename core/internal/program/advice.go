@@ -7,7 +7,7 @@ import (
 )
 
 // stockDrivers has a --device value for each of the compiler's kinds of device that ireerun has a driver for.
-var stockDrivers = map[string]string{"local": "local-task", "hip": "hip", "cuda": "cuda"}
+var stockDrivers = map[string]string{"local": "local-task", "hip": "hip", "cuda": "cuda", "vulkan": "vulkan"}
 
 // cpuTargets has the compiler's names for each processor that runs kernels.
 var cpuTargets = map[string]struct{ architecture, triple string }{
@@ -31,6 +31,10 @@ func adviceFor(kind, format string, kindGiven bool) string {
 			" and an --iree-llvmcpu-target-cpu to match"
 	case isNative && kindGiven:
 		return "its kernels may need features that this processor lacks; recompile it here with --iree-llvmcpu-target-cpu=host"
+	case format == "vulkan-spirv-bda-v1" && kindGiven:
+		return "its kernels need the Vulkan features bufferDeviceAddress and shaderInt64; recompile it with --iree-vulkan-dispatch-abi=descriptors"
+	case format == "vulkan-spirv-fb-ptr":
+		return "ireerun does not run that experimental format; recompile it without --iree-vulkan-experimental-indirect-bindings"
 	case kindGiven || kind == "":
 		return recompile
 	case isStock:

@@ -26,7 +26,10 @@ func TestAdviceFitsTheFormat(t *testing.T) {
 		{"", "embedded-elf-" + host.architecture, true, "--iree-llvmcpu-target-cpu=host"},
 		{"local", "embedded-elf-" + host.architecture, false, "--device=local-task"},
 		{"cuda", "cuda-nvptx-fb", false, "--device=cuda"},
-		{"vulkan", "vulkan-spirv-fb", false, "comes with no vulkan driver"},
+		{"vulkan", "vulkan-spirv-fb", false, "--device=vulkan"},
+		{"vulkan", "vulkan-spirv-bda-v1", true, "bufferDeviceAddress"},
+		{"vulkan", "vulkan-spirv-fb-ptr", true, "without --iree-vulkan-experimental-indirect-bindings"},
+		{"metal", "metal-msl-fb", false, "comes with no metal driver"},
 	} {
 		if got := adviceFor(c.kind, c.format, c.kindGiven); !strings.Contains(got, c.want) {
 			t.Errorf("%+v: got %q", c, got)
