@@ -20,6 +20,7 @@ import (
 	"github.com/ireerun/ireerun/sdk/conformance"
 	"github.com/ireerun/ireerun/sdk/cpu"
 	"github.com/ireerun/ireerun/sdk/flatbuffer"
+	"github.com/ireerun/ireerun/sdk/gpu"
 	"github.com/ireerun/ireerun/sdk/vmvx"
 )
 
@@ -46,6 +47,7 @@ var publicReceivers = []any{
 	new(core.Param), new(core.Results), new(core.Runtime), new(core.Semaphore), new(core.Tensor),
 	new(hal.Code), new(hal.CommandError), new(hal.Copy), new(hal.Fill), new(hal.Options),
 	new(vm.Buffer), new(vm.Error), new(vm.Function), new(vm.Instance), new(vm.List), new(vm.Module), new(vm.Site), new(vm.Thread),
+	new(gpu.Library), new(gpu.Vendor),
 	new(cpu.Loader), new(cpu.Thread), new(flatbuffer.Reader), new(flatbuffer.Table), new(vmvx.Call),
 }
 
@@ -163,7 +165,7 @@ func TestEveryExportIsTried(t *testing.T) {
 	for _, zero := range publicReceivers {
 		tried[reflect.TypeOf(zero).Elem().String()] = true
 	}
-	for _, folder := range []string{"config", "core", "core/hal", "core/vm", "sdk", "sdk/conformance", "sdk/cpu", "sdk/flatbuffer", "sdk/vmvx"} {
+	for _, folder := range []string{"config", "core", "core/hal", "core/vm", "sdk", "sdk/conformance", "sdk/cpu", "sdk/flatbuffer", "sdk/gpu", "sdk/vmvx"} {
 		for _, name := range exportsOf(t, folder) {
 			if !tried[name] {
 				t.Errorf("%s is not tried with nil and zero values", name)

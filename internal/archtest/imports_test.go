@@ -46,9 +46,8 @@ var rules = []rule{
 		forbidden: "core core/internal/... plugins/... config/... compile/... cmd/...", indirectly: true,
 	},
 	{importers: "plugins/...", forbidden: "core config/... cmd/...", indirectly: true},
-	// A third party can import whatever a stock plugin does.
+	// A third party can import whatever a stock plugin does. [entersOtherInternal] covers the internal folders further down.
 	{importers: "plugins/... examples/...", forbidden: "internal/..."},
-	{importers: "...", exceptImporters: "plugins/hip/... plugins/cuda/... plugins/internal/...", forbidden: "plugins/internal/..."},
 	{importers: "config/... compile/...", forbidden: "plugins/... cmd/...", indirectly: true},
 	// The test driver wraps a stock driver, so that it runs real kernels.
 	{
@@ -172,7 +171,7 @@ func (p project) violations() []string {
 }
 
 func forbidden(name, imported string, direct bool) bool {
-	if direct && (climbsLayers(name, imported) || entersOtherPlugin(name, imported)) {
+	if direct && (climbsLayers(name, imported) || entersOtherInternal(name, imported)) {
 		return true
 	}
 	return slices.ContainsFunc(rules, func(r rule) bool {
@@ -189,11 +188,13 @@ func climbsLayers(name, imported string) bool {
 	return layerOf(imported) >= 0 && layerOf(imported) < layerOf(name)
 }
 
-var pluginInternal = regexp.MustCompile(`^(plugins/[^/]+)/(.+/)?internal(/|$)`)
+var internalFolder = regexp.MustCompile(`^(.+?)/internal(/|$)`)
 
-func entersOtherPlugin(name, imported string) bool {
-	owner := pluginInternal.FindStringSubmatch(imported)
-	return owner != nil && !matches(owner[1]+"/...", name)
+// entersOtherInternal reports whether a package imports from an internal folder that is not its own. Go allows that
+// for one that all plugins, or all examples, would share.
+func entersOtherInternal(name, imported string) bool {
+	owner := internalFolder.FindStringSubmatch(imported)
+	return owner != nil && (matches("plugins examples", owner[1]) || !matches(owner[1]+"/...", name))
 }
 
 func readThisProject(t *testing.T) project {
@@ -251,7 +252,7 @@ func treeOf(chain []string) fs.FS {
 func TestRulesCatchViolations(t *testing.T) {
 	for chain, want := range map[string]string{
 		"core/internal/link core/internal/sched":             "",
-		"plugins/hip plugins/internal/gpu":                   "",
+		"plugins/hip sdk/gpu sdk/gpu/internal/abi":           "",
 		"plugins/ukernels plugins/ukernels/internal/simd":    "",
 		"internal/testdriver plugins/localsync":              "",
 		"tools/soak tools/internal/sample":                   "",
@@ -262,8 +263,9 @@ func TestRulesCatchViolations(t *testing.T) {
 		"core/hal internal/plugin/wire":                      "core/hal must not import internal/plugin/wire",
 		"internal/flat core/vm":                              "internal/flat must not import core/vm",
 		"cmd/ireerun tools/load":                             "cmd/ireerun must not import tools/load",
-		"plugins/internal/gpu internal/flat":                 "plugins/internal/gpu must not import internal/flat",
-		"plugins/localsync plugins/internal/gpu":             "plugins/localsync must not import plugins/internal/gpu",
+		"plugins/hip internal/flat":                          "plugins/hip must not import internal/flat",
+		"plugins/hip plugins/internal/shared":                "plugins/hip must not import plugins/internal/shared",
+		"plugins/hip sdk/gpu/internal/abi":                   "plugins/hip must not import sdk/gpu/internal/abi",
 		"plugins/hip plugins/ukernels/internal/simd":         "plugins/hip must not import plugins/ukernels/internal/simd",
 	} {
 		violations := readProject(t, treeOf(strings.Fields(chain))).violations()

@@ -9,7 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/plugins/internal/gpu"
+	"github.com/ireerun/ireerun/sdk/dylib"
+	"github.com/ireerun/ireerun/sdk/gpu"
 )
 
 // Driver returns the driver named "cuda". A device's path is its index, or "GPU-" and its UUID.
@@ -19,7 +20,6 @@ func Driver() hal.Driver {
 		Maker:       "NVIDIA",
 		Format:      "cuda-nvptx-fb",
 		Magic:       "CDA1",
-		TargetFlag:  "--iree-cuda-target",
 		Libraries:   []string{"libcuda.so.1", "libcuda.so"}, // The second may be the toolkit's stub.
 		Folders:     []string{"/usr/local/nvidia/lib64"},    // Where some container platforms mount the driver.
 		Install:     "install the NVIDIA driver",
@@ -55,58 +55,57 @@ const (
 )
 
 // Where a name has a _v2, the plain symbol is an old function, often with 32-bit sizes.
-var symbols = [gpu.Calls]string{
-	gpu.Init:               "cuInit",
-	gpu.GetErrorName:       "cuGetErrorName",
-	gpu.GetErrorString:     "cuGetErrorString",
-	gpu.DeviceGetCount:     "cuDeviceGetCount",
-	gpu.DeviceGet:          "cuDeviceGet",
-	gpu.DeviceGetName:      "cuDeviceGetName",
-	gpu.DeviceGetUUID:      "cuDeviceGetUuid_v2",
-	gpu.DeviceGetAttribute: "cuDeviceGetAttribute",
-	gpu.DeviceTotalMem:     "cuDeviceTotalMem_v2",
-	gpu.ContextRetain:      "cuDevicePrimaryCtxRetain",
-	gpu.ContextRelease:     "cuDevicePrimaryCtxRelease_v2",
-	gpu.ContextSetCurrent:  "cuCtxSetCurrent",
-	gpu.StreamCreate:       "cuStreamCreate",
-	gpu.StreamSynchronize:  "cuStreamSynchronize",
-	gpu.StreamDestroy:      "cuStreamDestroy_v2",
-	gpu.EventCreate:        "cuEventCreate",
-	gpu.EventRecord:        "cuEventRecord",
-	gpu.EventQuery:         "cuEventQuery",
-	gpu.EventSynchronize:   "cuEventSynchronize",
-	gpu.EventDestroy:       "cuEventDestroy_v2",
-	gpu.MemGetInfo:         "cuMemGetInfo_v2",
-	gpu.MemAlloc:           "cuMemAlloc_v2",
-	gpu.MemFree:            "cuMemFree_v2",
-	gpu.HostRegister:       "cuMemHostRegister_v2",
-	gpu.HostUnregister:     "cuMemHostUnregister",
-	gpu.CopyHostToDevice:   "cuMemcpyHtoDAsync_v2",
-	gpu.CopyDeviceToHost:   "cuMemcpyDtoHAsync_v2",
-	gpu.CopyDeviceToDevice: "cuMemcpyDtoDAsync_v2",
-	gpu.Fill8:              "cuMemsetD8Async",
-	gpu.Fill16:             "cuMemsetD16Async",
-	gpu.Fill32:             "cuMemsetD32Async",
-	gpu.ModuleLoad:         "cuModuleLoadDataEx",
-	gpu.ModuleGetFunction:  "cuModuleGetFunction",
-	gpu.ModuleUnload:       "cuModuleUnload",
-	gpu.FuncGetAttribute:   "cuFuncGetAttribute",
-	gpu.FuncSetAttribute:   "cuFuncSetAttribute",
-	gpu.LaunchKernel:       "cuLaunchKernel",
+var symbols = gpu.Symbols{
+	Init:               "cuInit",
+	DeviceGetCount:     "cuDeviceGetCount",
+	DeviceGet:          "cuDeviceGet",
+	DeviceGetName:      "cuDeviceGetName",
+	DeviceGetUUID:      "cuDeviceGetUuid_v2",
+	DeviceGetAttribute: "cuDeviceGetAttribute",
+	DeviceTotalMem:     "cuDeviceTotalMem_v2",
+	ContextRetain:      "cuDevicePrimaryCtxRetain",
+	ContextRelease:     "cuDevicePrimaryCtxRelease_v2",
+	ContextSetCurrent:  "cuCtxSetCurrent",
+	StreamCreate:       "cuStreamCreate",
+	StreamSynchronize:  "cuStreamSynchronize",
+	StreamDestroy:      "cuStreamDestroy_v2",
+	EventCreate:        "cuEventCreate",
+	EventRecord:        "cuEventRecord",
+	EventQuery:         "cuEventQuery",
+	EventSynchronize:   "cuEventSynchronize",
+	EventDestroy:       "cuEventDestroy_v2",
+	MemGetInfo:         "cuMemGetInfo_v2",
+	MemAlloc:           "cuMemAlloc_v2",
+	MemFree:            "cuMemFree_v2",
+	HostRegister:       "cuMemHostRegister_v2",
+	HostUnregister:     "cuMemHostUnregister",
+	CopyHostToDevice:   "cuMemcpyHtoDAsync_v2",
+	CopyDeviceToHost:   "cuMemcpyDtoHAsync_v2",
+	CopyDeviceToDevice: "cuMemcpyDtoDAsync_v2",
+	Fill8:              "cuMemsetD8Async",
+	Fill16:             "cuMemsetD16Async",
+	Fill32:             "cuMemsetD32Async",
+	ModuleLoad:         "cuModuleLoadDataEx",
+	ModuleGetFunction:  "cuModuleGetFunction",
+	ModuleUnload:       "cuModuleUnload",
+	FuncGetAttribute:   "cuFuncGetAttribute",
+	FuncSetAttribute:   "cuFuncSetAttribute",
+	LaunchKernel:       "cuLaunchKernel",
 }
 
 func resultText(library *gpu.Library, result gpu.Result) (name, text string) {
-	ask := func(call gpu.Call) string {
+	ask := func(symbol string) string {
 		var address uintptr
-		if gpu.Result(library.Invoke(call, uintptr(result), uintptr(unsafe.Pointer(&address)))) != gpu.Success {
+		function := library.Function(symbol)
+		if function == 0 || gpu.Result(function.Call(uintptr(result), uintptr(unsafe.Pointer(&address)))) != 0 {
 			return ""
 		}
-		return gpu.TextAt(address)
+		return dylib.TextAt(address)
 	}
 	if result == stubLibrary { // The stub answers no question, not even this one.
 		return "CUDA_ERROR_STUB_LIBRARY", ""
 	}
-	return ask(gpu.GetErrorName), ask(gpu.GetErrorString)
+	return ask("cuGetErrorName"), ask("cuGetErrorString")
 }
 
 func identify(library *gpu.Library, device uintptr) (gpu.Chip, error) {
@@ -127,7 +126,7 @@ func identify(library *gpu.Library, device uintptr) (gpu.Chip, error) {
 
 // imageChip reads the target of PTX or of a cubin.
 func imageChip(image []byte) string {
-	if gpu.IsELF(image) {
+	if bytes.HasPrefix(image, []byte("\x7fELF")) {
 		return cubinChip(image)
 	}
 	_, target, found := bytes.Cut(image, []byte("\n.target sm_"))

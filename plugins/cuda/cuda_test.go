@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ireerun/ireerun/plugins/internal/gpu/gputest"
+	"github.com/ireerun/ireerun/internal/gputest"
 )
 
 // cubin returns the start of a cubin, given the ABI version and the flags of its ELF header.

@@ -11,7 +11,8 @@ import (
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/plugins/internal/gpu"
+	"github.com/ireerun/ireerun/sdk/dylib"
+	"github.com/ireerun/ireerun/sdk/gpu"
 )
 
 // Driver returns the driver named "hip". A device's path is its index, or "GPU-" and its UUID.
@@ -21,7 +22,6 @@ func Driver() hal.Driver {
 		Maker:       "AMD",
 		Format:      "rocm-hsaco-fb",
 		Magic:       "HIP1",
-		TargetFlag:  "--iree-rocm-target",
 		Libraries:   []string{"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"},
 		Folders:     []string{filepath.Join(cmp.Or(os.Getenv("ROCM_PATH"), "/opt/rocm"), "lib")},
 		Install:     "install ROCm",
@@ -47,50 +47,55 @@ func Driver() hal.Driver {
 }
 
 // HIP has no contexts to retain, and a kernel may use all of a workgroup's shared memory without asking.
-var symbols = [gpu.Calls]string{
-	gpu.Init:                "hipInit",
-	gpu.GetErrorName:        "hipGetErrorName",
-	gpu.GetErrorString:      "hipGetErrorString",
-	gpu.DeviceGetCount:      "hipGetDeviceCount",
-	gpu.DeviceGet:           "hipDeviceGet",
-	gpu.DeviceGetName:       "hipDeviceGetName",
-	gpu.DeviceGetUUID:       "hipDeviceGetUuid",
-	gpu.DeviceGetAttribute:  "hipDeviceGetAttribute",
-	gpu.DeviceGetProperties: "hipGetDeviceProperties",
-	gpu.DeviceTotalMem:      "hipDeviceTotalMem",
-	gpu.ContextSetCurrent:   "hipSetDevice",
-	gpu.StreamCreate:        "hipStreamCreateWithFlags",
-	gpu.StreamSynchronize:   "hipStreamSynchronize",
-	gpu.StreamDestroy:       "hipStreamDestroy",
-	gpu.EventCreate:         "hipEventCreateWithFlags",
-	gpu.EventRecord:         "hipEventRecord",
-	gpu.EventQuery:          "hipEventQuery",
-	gpu.EventSynchronize:    "hipEventSynchronize",
-	gpu.EventDestroy:        "hipEventDestroy",
-	gpu.MemGetInfo:          "hipMemGetInfo",
-	gpu.MemAlloc:            "hipMalloc",
-	gpu.MemFree:             "hipFree",
-	gpu.HostRegister:        "hipHostRegister",
-	gpu.HostUnregister:      "hipHostUnregister",
-	gpu.CopyHostToDevice:    "hipMemcpyHtoDAsync",
-	gpu.CopyDeviceToHost:    "hipMemcpyDtoHAsync",
-	gpu.CopyDeviceToDevice:  "hipMemcpyDtoDAsync",
-	gpu.Fill8:               "hipMemsetD8Async",
-	gpu.Fill16:              "hipMemsetD16Async",
-	gpu.Fill32:              "hipMemsetD32Async",
-	gpu.ModuleLoad:          "hipModuleLoadDataEx",
-	gpu.ModuleGetFunction:   "hipModuleGetFunction",
-	gpu.ModuleUnload:        "hipModuleUnload",
-	gpu.FuncGetAttribute:    "hipFuncGetAttribute",
-	gpu.LaunchKernel:        "hipModuleLaunchKernel",
+var symbols = gpu.Symbols{
+	Init:               "hipInit",
+	DeviceGetCount:     "hipGetDeviceCount",
+	DeviceGet:          "hipDeviceGet",
+	DeviceGetName:      "hipDeviceGetName",
+	DeviceGetUUID:      "hipDeviceGetUuid",
+	DeviceGetAttribute: "hipDeviceGetAttribute",
+	DeviceTotalMem:     "hipDeviceTotalMem",
+	ContextSetCurrent:  "hipSetDevice",
+	StreamCreate:       "hipStreamCreateWithFlags",
+	StreamSynchronize:  "hipStreamSynchronize",
+	StreamDestroy:      "hipStreamDestroy",
+	EventCreate:        "hipEventCreateWithFlags",
+	EventRecord:        "hipEventRecord",
+	EventQuery:         "hipEventQuery",
+	EventSynchronize:   "hipEventSynchronize",
+	EventDestroy:       "hipEventDestroy",
+	MemGetInfo:         "hipMemGetInfo",
+	MemAlloc:           "hipMalloc",
+	MemFree:            "hipFree",
+	HostRegister:       "hipHostRegister",
+	HostUnregister:     "hipHostUnregister",
+	CopyHostToDevice:   "hipMemcpyHtoDAsync",
+	CopyDeviceToHost:   "hipMemcpyDtoHAsync",
+	CopyDeviceToDevice: "hipMemcpyDtoDAsync",
+	Fill8:              "hipMemsetD8Async",
+	Fill16:             "hipMemsetD16Async",
+	Fill32:             "hipMemsetD32Async",
+	ModuleLoad:         "hipModuleLoadDataEx",
+	ModuleGetFunction:  "hipModuleGetFunction",
+	ModuleUnload:       "hipModuleUnload",
+	FuncGetAttribute:   "hipFuncGetAttribute",
+	LaunchKernel:       "hipModuleLaunchKernel",
 }
 
 func resultText(library *gpu.Library, result gpu.Result) (name, text string) {
-	name = gpu.TextAt(library.Invoke(gpu.GetErrorName, uintptr(result)))
-	if name == "hipErrorUnknown" && result != gpu.Unknown { // Its name for every number that it does not know.
+	ask := func(symbol string) string {
+		function := library.Function(symbol)
+		if function == 0 {
+			return ""
+		}
+		return dylib.TextAt(function.Call(uintptr(result)))
+	}
+	const errorUnknown = 999
+	name = ask("hipGetErrorName")
+	if name == "hipErrorUnknown" && result != errorUnknown { // Its name for every number that it does not know.
 		return "", ""
 	}
-	return name, gpu.TextAt(library.Invoke(gpu.GetErrorString, uintptr(result)))
+	return name, ask("hipGetErrorString")
 }
 
 // The plain symbol hipGetDeviceProperties fills ROCm 5's struct in every release. Later headers call it R0000.
@@ -100,11 +105,8 @@ const (
 )
 
 func identify(library *gpu.Library, device uintptr) (gpu.Chip, error) {
-	if !library.Has(gpu.DeviceGetProperties) {
-		return gpu.Chip{}, nil
-	}
 	var properties [4 * propertiesBytes]byte // With room to spare, in case a release writes a larger struct.
-	if err := library.Do(gpu.DeviceGetProperties, uintptr(unsafe.Pointer(&properties)), device); err != nil {
+	if err := library.Call("hipGetDeviceProperties", uintptr(unsafe.Pointer(&properties)), device); err != nil {
 		return gpu.Chip{}, err
 	}
 	return gpu.Chip{Name: chipAt(properties[archNameOffset:])}, nil

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ireerun/ireerun/plugins/internal/gpu/gputest"
+	"github.com/ireerun/ireerun/internal/gputest"
 )
 
 func TestImageChip(t *testing.T) {

@@ -21,8 +21,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/plugins/internal/gpu"
-	"github.com/ireerun/ireerun/plugins/internal/gpu/gputest"
+	"github.com/ireerun/ireerun/internal/gputest"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 // These tests call the driver itself, as core would.
@@ -266,16 +266,16 @@ func TestBadCode(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		m := v.newMachine(t, fmt.Sprint("chip ", v.otherChip))
 		_, err := m.tryBench(nil, m.add())
-		wantError(t, err, hal.Incompatible, "compiled for "+v.compiledFor, v.TargetFlag+"="+v.otherName)
+		wantError(t, err, hal.Incompatible, "compiled for "+v.compiledFor, "is a "+v.otherName, v.advice)
 
 		m = v.newMachine(t)
-		m.failOnce(v.Symbols[gpu.ModuleLoad], gpu.NoBinaryForGPU)
+		m.failOnce(v.Symbols.ModuleLoad, abi.NoBinaryForGPU)
 		_, err = m.tryBench(nil, m.add())
 		wantError(t, err, hal.Incompatible, "code for "+v.compiledFor+" on "+v.chip)
 
 		m = v.newMachine(t)
 		b, err := m.tryBench(nil, gputest.Build(v.Magic, m.image(), 1, gputest.Export{Name: "absent", Block: [3]uint32{1, 1, 1}}))
-		wantError(t, err, hal.NotFound, "kernel absent", v.Symbols[gpu.ModuleGetFunction])
+		wantError(t, err, hal.NotFound, "kernel absent", v.Symbols.ModuleGetFunction)
 		check(b.close())
 		m.wantNoLeak()
 	})
@@ -289,11 +289,11 @@ func TestLongWorkSleepsAndNeverFillsTheQueue(t *testing.T) {
 		if got := must(b.countTo(1500)); got != 1500 {
 			t.Errorf("%d dispatches ran", got)
 		}
-		if b.calls(gpu.EventSynchronize) == 0 || b.calls(gpu.StreamSynchronize) != 0 {
+		if b.calls(v.Symbols.EventSynchronize) == 0 || b.calls(v.Symbols.StreamSynchronize) != 0 {
 			t.Error("the wait did not sleep")
 		}
 		quick := v.newMachine(t).newBench(hal.Options{"spin": fmt.Sprint(int64(time.Minute))})
-		if got := must(quick.countTo(1)); got != 1 || quick.calls(gpu.EventSynchronize) != 0 {
+		if got := must(quick.countTo(1)); got != 1 || quick.calls(v.Symbols.EventSynchronize) != 0 {
 			t.Errorf("%d dispatches ran, and a wait within the time to spin slept", got)
 		}
 	})

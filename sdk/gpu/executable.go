@@ -10,6 +10,9 @@ import (
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/gputarget"
+	"github.com/ireerun/ireerun/sdk/dylib"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 // executable is code on the GPU.
@@ -72,28 +75,31 @@ func (e *executable) load(ctx context.Context, parsed *container) error {
 
 func (d *device) loadImage(image []byte) (module, error) {
 	v := d.library.vendor
-	compiledFor := v.ImageChip(image)
+	var compiledFor string
+	if v.ImageChip != nil {
+		compiledFor = v.ImageChip(image)
+	}
 	chip := d.info.Architecture
-	if compiledFor != "" && chip != "" && v.Excludes(compiledFor, chip) {
-		return module{}, hal.Errorf(hal.Incompatible, "the module was compiled for %s, and this GPU (%s) is a %s; compile it with %s=%s",
-			compiledFor, d.info.Name, chip, v.TargetFlag, chip)
+	if compiledFor != "" && chip != "" && v.Excludes != nil && v.Excludes(compiledFor, chip) {
+		return module{}, hal.Errorf(hal.Incompatible, "the module was compiled for %s, and this GPU (%s) is a %s; %s",
+			compiledFor, d.info.Name, chip, gputarget.Advice(chip))
 	}
 
 	// The copy is aligned for an ELF file, and ends in the NUL that PTX needs.
 	loaded := module{image: make([]uint64, len(image)/8+1)}
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&loaded.image[0])), len(image)), image)
 	log := new([8 << 10]byte)
-	options := [...]int32{JITErrorLog, JITErrorLogBytes}
+	options := [...]int32{abi.JITErrorLog, abi.JITErrorLogBytes}
 	values := struct {
 		log   *byte
 		bytes uintptr
 	}{&log[0], uintptr(len(log))}
-	err := d.library.Do(ModuleLoad, uintptr(unsafe.Pointer(&loaded.handle)), uintptr(unsafe.Pointer(&loaded.image[0])),
+	err := d.library.Call(d.symbols.ModuleLoad, uintptr(unsafe.Pointer(&loaded.handle)), uintptr(unsafe.Pointer(&loaded.image[0])),
 		uintptr(len(options)), uintptr(unsafe.Pointer(&options)), uintptr(unsafe.Pointer(&values)))
 	if err == nil {
 		return loaded, nil
 	}
-	if text := strings.TrimSpace(Text(log[:])); text != "" {
+	if text := strings.TrimSpace(dylib.Text(log[:])); text != "" {
 		err = fmt.Errorf("%w; its compiler says: %s", err, text)
 	}
 	const unknown = "an unknown chip"
@@ -105,19 +111,19 @@ func (e *executable) addKernel(export containerExport) error {
 	library := e.device.library
 	k := kernel{dynamicShared: uintptr(export.SharedMemory)}
 	name := append([]byte(export.Name), 0)
-	err := library.Do(ModuleGetFunction, uintptr(unsafe.Pointer(&k.function)), e.modules[export.image].handle,
+	err := library.Call(library.symbols.ModuleGetFunction, uintptr(unsafe.Pointer(&k.function)), e.modules[export.image].handle,
 		uintptr(unsafe.Pointer(&name[0])))
 	if err != nil {
 		return err
 	}
 	var staticShared int32
-	if err := library.Do(FuncGetAttribute, uintptr(unsafe.Pointer(&staticShared)), FuncStaticShared, k.function); err != nil {
+	if err := library.Call(library.symbols.FuncGetAttribute, uintptr(unsafe.Pointer(&staticShared)), abi.FuncStaticShared, k.function); err != nil {
 		return err
 	}
 	export.SharedMemory += int64(staticShared)
 	// Past the limit this call would fail with no numbers. Core refuses the dispatch with them.
-	if library.Has(FuncSetAttribute) && k.dynamicShared > 0 && export.SharedMemory <= e.device.info.Limits.SharedMemory {
-		if err := library.Do(FuncSetAttribute, k.function, FuncMaxDynamicShared, k.dynamicShared); err != nil {
+	if library.symbols.FuncSetAttribute != "" && k.dynamicShared > 0 && export.SharedMemory <= e.device.info.Limits.SharedMemory {
+		if err := library.Call(library.symbols.FuncSetAttribute, k.function, abi.FuncMaxDynamicShared, k.dynamicShared); err != nil {
 			return fmt.Errorf("asking for %s of shared memory: %w", bytesText(export.SharedMemory), err)
 		}
 	}
@@ -133,7 +139,7 @@ func (e *executable) Close() error {
 	return e.device.inContext(func() error {
 		var err error
 		for _, m := range e.modules {
-			err = errors.Join(err, e.device.library.Do(ModuleUnload, m.handle))
+			err = errors.Join(err, e.device.library.Call(e.device.symbols.ModuleUnload, m.handle))
 		}
 		return err
 	})

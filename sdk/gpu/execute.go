@@ -18,7 +18,7 @@ func (d *device) Execute(work *hal.Submission) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer func() { s.lane.Command = 0 }()
-	if err := s.do(ContextSetCurrent, d.context); err != nil {
+	if err := s.do(s.symbols.ContextSetCurrent, d.context); err != nil {
 		return err
 	}
 	last := -1
@@ -102,7 +102,7 @@ func (d *device) launch(c *hal.Dispatch) error {
 	}
 	grid := c.Grid
 	block := export.Block
-	err := s.enqueue(LaunchKernel, k.function, uintptr(grid[0]), uintptr(grid[1]), uintptr(grid[2]),
+	err := s.enqueue(s.symbols.LaunchKernel, k.function, uintptr(grid[0]), uintptr(grid[1]), uintptr(grid[2]),
 		uintptr(block[0]), uintptr(block[1]), uintptr(block[2]), k.dynamicShared, s.handle, uintptr(unsafe.Pointer(&s.parameters)), 0)
 	if err != nil {
 		return fmt.Errorf("launching %dx%dx%d workgroups of %dx%dx%d threads, with %s of shared memory each: %w",
@@ -120,17 +120,17 @@ func (d *device) fill(c *hal.Fill) error {
 		c.RunOnHost()
 		return nil
 	}
-	call := Fill32
+	symbol := s.symbols.Fill32
 	pattern := uintptr(c.Pattern)
 	switch c.PatternSize {
 	case 1:
-		call = Fill8
+		symbol = s.symbols.Fill8
 		pattern &= 0xff
 	case 2:
-		call = Fill16
+		symbol = s.symbols.Fill16
 		pattern &= 0xffff
 	}
-	return s.enqueue(call, deviceAddress(&c.Target), pattern, uintptr(c.Target.Length)/uintptr(c.PatternSize), s.handle)
+	return s.enqueue(symbol, deviceAddress(&c.Target), pattern, uintptr(c.Target.Length)/uintptr(c.PatternSize), s.handle)
 }
 
 // copy takes care with unpinned memory. Given that, the library would first wait for the stream, and spin meanwhile.
@@ -141,16 +141,16 @@ func (d *device) copy(c *hal.Copy) error {
 	length := uintptr(c.Target.Length)
 	switch {
 	case source.Memory != nil && target.Memory != nil:
-		return s.enqueue(CopyDeviceToDevice, deviceAddress(target), deviceAddress(source), length, s.handle)
+		return s.enqueue(s.symbols.CopyDeviceToDevice, deviceAddress(target), deviceAddress(source), length, s.handle)
 	case target.Memory != nil:
 		if length > inlineCopyBytes && !d.pins.covers(source.Host) {
 			if err := s.wait(); err != nil {
 				return err
 			}
 		}
-		return s.enqueue(CopyHostToDevice, deviceAddress(target), hostAddress(source.Host), length, s.handle)
+		return s.enqueue(s.symbols.CopyHostToDevice, deviceAddress(target), hostAddress(source.Host), length, s.handle)
 	case source.Memory != nil && d.pins.covers(target.Host):
-		return s.enqueue(CopyDeviceToHost, hostAddress(target.Host), deviceAddress(source), length, s.handle)
+		return s.enqueue(s.symbols.CopyDeviceToHost, hostAddress(target.Host), deviceAddress(source), length, s.handle)
 	}
 	if err := s.wait(); err != nil {
 		return err
@@ -159,7 +159,7 @@ func (d *device) copy(c *hal.Copy) error {
 		c.RunOnHost()
 		return nil
 	}
-	if err := s.enqueue(CopyDeviceToHost, hostAddress(target.Host), deviceAddress(source), length, s.handle); err != nil {
+	if err := s.enqueue(s.symbols.CopyDeviceToHost, hostAddress(target.Host), deviceAddress(source), length, s.handle); err != nil {
 		return err
 	}
 	return s.wait() // A later upload from this memory would read it at once.

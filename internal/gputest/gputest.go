@@ -11,13 +11,18 @@ import (
 	flatbuffers "github.com/google/flatbuffers/go"
 )
 
-// Path returns the path of a file in the GPU package's testdata, for a test of any package under plugins.
+// Path returns the path of a file in the testdata of sdk/gpu, for a test of any package.
 func Path(name string) string {
 	folder, _ := os.Getwd()
-	for filepath.Base(folder) != "plugins" && folder != filepath.Dir(folder) {
+	for !isModuleRoot(folder) && folder != filepath.Dir(folder) {
 		folder = filepath.Dir(folder)
 	}
-	return filepath.Join(folder, "internal", "gpu", "testdata", name)
+	return filepath.Join(folder, "sdk", "gpu", "testdata", name)
+}
+
+func isModuleRoot(folder string) bool {
+	_, err := os.Stat(filepath.Join(folder, "go.mod"))
+	return err == nil
 }
 
 // Executable returns the executable with a given identifier from a test module. One without a header does not tell

@@ -12,6 +12,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/sdk/dylib"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 const (
@@ -23,6 +25,9 @@ const (
 
 // Info implements [hal.Driver].
 func (v *Vendor) Info() hal.DriverInfo {
+	if !v.named() {
+		return hal.DriverInfo{}
+	}
 	return hal.DriverInfo{
 		Name:    v.Name,
 		Summary: fmt.Sprintf("%s GPUs, through %s", v.Maker, v.Libraries[0]),
@@ -68,6 +73,13 @@ func (v *Vendor) Open(_ context.Context, settings hal.Settings) (hal.Device, err
 	return openDevice(library, gpus[chosen], settings)
 }
 
+func loggerOf(settings hal.Settings) hclog.Logger {
+	if settings.Logger == nil {
+		return hclog.NewNullLogger()
+	}
+	return settings.Logger
+}
+
 // found is a GPU that could be opened.
 type found struct {
 	index  int
@@ -104,7 +116,7 @@ func (v *Vendor) discover(settings hal.Settings) (*Library, []found, error) {
 	gpus := make([]found, count)
 	holders := map[string]int{}
 	for i := range gpus {
-		gpus[i], err = library.describe(i, settings.Logger)
+		gpus[i], err = library.describe(i, loggerOf(settings))
 		if err != nil {
 			return nil, nil, fmt.Errorf("describing GPU %d: %w", i, err)
 		}
@@ -122,22 +134,22 @@ func (v *Vendor) discover(settings hal.Settings) (*Library, []found, error) {
 func (l *Library) start() (int, error) {
 	v := l.vendor
 	var count int32
-	err := l.Do(Init, 0)
+	err := l.Call(l.symbols.Init, 0)
 	if err == nil {
-		err = l.Do(DeviceGetCount, uintptr(unsafe.Pointer(&count)))
+		err = l.Call(l.symbols.DeviceGetCount, uintptr(unsafe.Pointer(&count)))
 	}
 	result := resultOf(err)
 	switch {
 	case err == nil && count > 0:
 		return int(count), nil
-	case err == nil, result == NoDevice, result == InvalidDevice: // HIP gives either.
+	case err == nil, result == abi.NoDevice, result == abi.InvalidDevice: // HIP gives either.
 		cause := "it counts none"
 		if err != nil {
 			cause = err.Error()
 		}
 		return 0, hal.Errorf(hal.Unavailable, "no %s GPU was found by %s (%s)%s; %s. To try another copy, %s",
 			v.Maker, l.path, cause, v.masksInForce(), v.NoGPU, v.howToPoint())
-	case result == OutOfMemory:
+	case result == abi.OutOfMemory:
 		return 0, fmt.Errorf("starting %s: %w; it reserves a great deal of address space, so lift any `ulimit -v`", l.path, err)
 	}
 	return 0, fmt.Errorf("starting %s: %w. To try another copy, %s", l.path, err, v.howToPoint())
@@ -156,23 +168,23 @@ func (v *Vendor) masksInForce() string {
 
 func (l *Library) describe(index int, logger hclog.Logger) (found, error) {
 	var handle int32
-	if err := l.Do(DeviceGet, uintptr(unsafe.Pointer(&handle)), uintptr(index)); err != nil {
+	if err := l.Call(l.symbols.DeviceGet, uintptr(unsafe.Pointer(&handle)), uintptr(index)); err != nil {
 		return found{}, err
 	}
 	g := found{index: index, handle: uintptr(handle)}
 	var name [256]byte
-	if err := l.Do(DeviceGetName, uintptr(unsafe.Pointer(&name)), uintptr(len(name)), g.handle); err != nil {
+	if err := l.Call(l.symbols.DeviceGetName, uintptr(unsafe.Pointer(&name)), uintptr(len(name)), g.handle); err != nil {
 		return found{}, err
 	}
-	g.name = Text(name[:])
-	if !l.Has(DeviceGetUUID) {
+	g.name = dylib.Text(name[:])
+	if l.Function(l.symbols.DeviceGetUUID) == 0 {
 		return g, nil
 	}
-	var id [UUIDBytes]byte
-	switch err := l.Do(DeviceGetUUID, uintptr(unsafe.Pointer(&id)), g.handle); {
+	var id [abi.UUIDBytes]byte
+	switch err := l.Call(l.symbols.DeviceGetUUID, uintptr(unsafe.Pointer(&id)), g.handle); {
 	case err == nil:
 		g.uuid = fmt.Sprintf("GPU-%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
-	case resultOf(err) == NotSupported:
+	case resultOf(err) == abi.NotSupported:
 		logger.Info("the GPU can be chosen only by its index", "index", index, "cause", err)
 	default:
 		return found{}, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -13,7 +14,21 @@ import (
 )
 
 func madeUpVendor() *Vendor {
-	return &Vendor{Name: "acme", Install: "install Acme", Libraries: []string{"libacme.so", "libacme.so.2"}, Folders: []string{"/absent/acme"}}
+	v := &Vendor{Name: "acme", Install: "install Acme", Libraries: []string{"libacme.so", "libacme.so.2"}, Folders: []string{"/absent/acme"}}
+	for field, value := range reflect.ValueOf(&v.Symbols).Elem().Fields() {
+		value.SetString("acme" + field.Name)
+	}
+	return v
+}
+
+func TestAnIncompleteVendorSaysWhatItLacks(t *testing.T) {
+	lacksFree := madeUpVendor()
+	lacksFree.Symbols.MemFree = ""
+	for want, v := range map[string]*Vendor{"Symbols.MemFree": lacksFree, "Name and Libraries": {Name: "acme"}} {
+		if _, err := v.Open(t.Context(), hal.Settings{}); !errors.Is(err, hal.InvalidArgument) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
 }
 
 func TestSearchOrder(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 // callError is a failed call of the library.
@@ -23,16 +24,18 @@ func resultOf(err error) Result {
 	if failed, ok := errors.AsType[*callError](err); ok {
 		return failed.result
 	}
-	return Success
+	return abi.Success
 }
 
 // check turns a result into an error that has the call's name, and the result's name, number and description.
-func (l *Library) check(call Call, result Result) error {
-	if result == Success {
+func (l *Library) check(symbol string, result Result) error {
+	if result == abi.Success {
 		return nil
 	}
-	symbol := l.vendor.Symbols[call]
-	name, text := l.vendor.ResultText(l, result)
+	var name, text string
+	if l.vendor.ResultText != nil {
+		name, text = l.vendor.ResultText(l, result)
+	}
 	message := fmt.Sprintf("%s failed with %s (%d)", symbol, name, result)
 	if name == "" {
 		message = fmt.Sprintf("%s failed with the unknown code %d", symbol, result)
@@ -47,23 +50,23 @@ func (l *Library) check(call Call, result Result) error {
 
 func (l *Library) classify(result Result, known bool) hal.Code {
 	switch result {
-	case OutOfMemory:
+	case abi.OutOfMemory:
 		return hal.ResourceExhausted
-	case NotSupported:
+	case abi.NotSupported:
 		return hal.Unimplemented
-	case NoDevice:
+	case abi.NoDevice:
 		return hal.Unavailable
-	case NoBinaryForGPU:
+	case abi.NoBinaryForGPU:
 		return hal.Incompatible
-	case InvalidValue, InvalidImage, InvalidKernelFile:
+	case abi.InvalidValue, abi.InvalidImage, abi.InvalidKernelFile:
 		return hal.InvalidArgument
-	case NotFound:
+	case abi.NotFound:
 		return hal.NotFound
 	}
 	switch {
 	case slices.Contains(l.vendor.Sticky, result):
 		return hal.DeviceLost
-	case known && result != Unknown:
+	case known && result != abi.Unknown:
 		return hal.Internal
 	}
 	return codeUnknown

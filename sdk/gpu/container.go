@@ -37,37 +37,15 @@ const (
 	exportBindings
 )
 
-const (
-	headerBytes = 64
-	// maxEntries bounds the exports, and the images, of an executable.
-	maxEntries = 1 << 16
-)
+// maxEntries bounds the exports, and the images, of an executable.
+const maxEntries = 1 << 16
 
 func damaged(format string, args ...any) error {
 	return hal.Errorf(hal.InvalidArgument, "the GPU executable is damaged: "+format, args...)
 }
 
-// unwrap returns the FlatBuffer. Compilers from 3.9 on put a header before it.
-func unwrap(data []byte, magic string) ([]byte, error) {
-	if len(data) >= 8 && string(data[4:8]) == magic {
-		return data, nil
-	}
-	if len(data) < headerBytes || string(data[:4]) != magic {
-		return nil, damaged("it does not start with the identifier %s", magic)
-	}
-	if version := binary.LittleEndian.Uint32(data[4:]); version != 0 {
-		return nil, hal.Errorf(hal.Incompatible,
-			"the GPU executable has header version %d, and only 0 is supported; use a compiler from 3.1 to 3.14", version)
-	}
-	size := binary.LittleEndian.Uint64(data[8:])
-	if size > uint64(len(data)-headerBytes) {
-		return nil, damaged("its header promises %d bytes, and %d follow", size, len(data)-headerBytes)
-	}
-	return data[headerBytes:][:size], nil
-}
-
 func parseContainer(data []byte, magic string) (*container, error) {
-	data, err := unwrap(data, magic)
+	data, err := flatbuffer.Unwrap(data, magic)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +110,7 @@ func (c *container) check() error {
 		if len(image) == 0 {
 			return damaged("image %d is empty", i)
 		}
-		if IsELF(image) && !elfIsWhole(image) {
+		if isELF(image) && !elfIsWhole(image) {
 			return damaged("image %d is an ELF file that refers past its %d bytes", i, len(image))
 		}
 	}
@@ -149,8 +127,8 @@ func (c *container) check() error {
 	return nil
 }
 
-// IsELF reports whether an image starts as an ELF file does.
-func IsELF(image []byte) bool { return bytes.HasPrefix(image, []byte("\x7fELF")) }
+// isELF reports whether an image starts as an ELF file does.
+func isELF(image []byte) bool { return bytes.HasPrefix(image, []byte("\x7fELF")) }
 
 // elfIsWhole reports whether an ELF file's tables and sections lie within it. The library is given no length, and
 // works one out from these.

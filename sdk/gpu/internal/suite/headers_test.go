@@ -4,13 +4,15 @@ package suite
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/plugins/internal/gpu"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 // The mock checks prototypes, since it defines every function under the real header, and uses each argument as that
@@ -26,30 +28,30 @@ type fact struct {
 func (v vendor) facts() []fact {
 	a := v.Attributes
 	facts := []fact{
-		{gpu.Success, "hipSuccess", "CUDA_SUCCESS"},
-		{gpu.InvalidValue, "hipErrorInvalidValue", "CUDA_ERROR_INVALID_VALUE"},
-		{gpu.OutOfMemory, "hipErrorOutOfMemory", "CUDA_ERROR_OUT_OF_MEMORY"},
-		{gpu.NoDevice, "hipErrorNoDevice", "CUDA_ERROR_NO_DEVICE"},
-		{gpu.InvalidDevice, "hipErrorInvalidDevice", "CUDA_ERROR_INVALID_DEVICE"},
-		{gpu.InvalidImage, "hipErrorInvalidImage", "CUDA_ERROR_INVALID_IMAGE"},
-		{gpu.NoBinaryForGPU, "hipErrorNoBinaryForGpu", "CUDA_ERROR_NO_BINARY_FOR_GPU"},
-		{gpu.InvalidKernelFile, "hipErrorInvalidKernelFile", "CUDA_ERROR_INVALID_PTX"},
-		{gpu.OperatingSystem, "hipErrorOperatingSystem", "CUDA_ERROR_OPERATING_SYSTEM"},
-		{gpu.NotFound, "hipErrorNotFound", "CUDA_ERROR_NOT_FOUND"},
-		{gpu.NotReady, "hipErrorNotReady", "CUDA_ERROR_NOT_READY"},
-		{gpu.AlreadyRegistered, "hipErrorHostMemoryAlreadyRegistered", "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED"},
-		{gpu.NotPermitted, "", "CUDA_ERROR_NOT_PERMITTED"},
-		{gpu.NotSupported, "hipErrorNotSupported", "CUDA_ERROR_NOT_SUPPORTED"},
-		{gpu.Unknown, "hipErrorUnknown", "CUDA_ERROR_UNKNOWN"},
-		{gpu.StreamNonBlocking, "hipStreamNonBlocking", "CU_STREAM_NON_BLOCKING"},
-		{gpu.EventBlockingSync, "hipEventBlockingSync", "CU_EVENT_BLOCKING_SYNC"},
-		{gpu.EventDisableTiming, "hipEventDisableTiming", "CU_EVENT_DISABLE_TIMING"},
-		{gpu.HostRegisterPortable, "hipHostRegisterPortable", "CU_MEMHOSTREGISTER_PORTABLE"},
-		{gpu.JITErrorLog, "hipJitOptionErrorLogBuffer", "CU_JIT_ERROR_LOG_BUFFER"},
-		{gpu.JITErrorLogBytes, "hipJitOptionErrorLogBufferSizeBytes", "CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES"},
-		{gpu.FuncStaticShared, "HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES", "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES"},
-		{gpu.FuncMaxDynamicShared, "", "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"},
-		{gpu.UUIDBytes, "sizeof(hipUUID)", "sizeof(CUuuid)"},
+		{abi.Success, "hipSuccess", "CUDA_SUCCESS"},
+		{abi.InvalidValue, "hipErrorInvalidValue", "CUDA_ERROR_INVALID_VALUE"},
+		{abi.OutOfMemory, "hipErrorOutOfMemory", "CUDA_ERROR_OUT_OF_MEMORY"},
+		{abi.NoDevice, "hipErrorNoDevice", "CUDA_ERROR_NO_DEVICE"},
+		{abi.InvalidDevice, "hipErrorInvalidDevice", "CUDA_ERROR_INVALID_DEVICE"},
+		{abi.InvalidImage, "hipErrorInvalidImage", "CUDA_ERROR_INVALID_IMAGE"},
+		{abi.NoBinaryForGPU, "hipErrorNoBinaryForGpu", "CUDA_ERROR_NO_BINARY_FOR_GPU"},
+		{abi.InvalidKernelFile, "hipErrorInvalidKernelFile", "CUDA_ERROR_INVALID_PTX"},
+		{abi.OperatingSystem, "hipErrorOperatingSystem", "CUDA_ERROR_OPERATING_SYSTEM"},
+		{abi.NotFound, "hipErrorNotFound", "CUDA_ERROR_NOT_FOUND"},
+		{abi.NotReady, "hipErrorNotReady", "CUDA_ERROR_NOT_READY"},
+		{abi.AlreadyRegistered, "hipErrorHostMemoryAlreadyRegistered", "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED"},
+		{abi.NotPermitted, "", "CUDA_ERROR_NOT_PERMITTED"},
+		{abi.NotSupported, "hipErrorNotSupported", "CUDA_ERROR_NOT_SUPPORTED"},
+		{abi.Unknown, "hipErrorUnknown", "CUDA_ERROR_UNKNOWN"},
+		{abi.StreamNonBlocking, "hipStreamNonBlocking", "CU_STREAM_NON_BLOCKING"},
+		{abi.EventBlockingSync, "hipEventBlockingSync", "CU_EVENT_BLOCKING_SYNC"},
+		{abi.EventDisableTiming, "hipEventDisableTiming", "CU_EVENT_DISABLE_TIMING"},
+		{abi.HostRegisterPortable, "hipHostRegisterPortable", "CU_MEMHOSTREGISTER_PORTABLE"},
+		{abi.JITErrorLog, "hipJitOptionErrorLogBuffer", "CU_JIT_ERROR_LOG_BUFFER"},
+		{abi.JITErrorLogBytes, "hipJitOptionErrorLogBufferSizeBytes", "CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES"},
+		{abi.FuncStaticShared, "HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES", "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES"},
+		{abi.FuncMaxDynamicShared, "", "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"},
+		{abi.UUIDBytes, "sizeof(hipUUID)", "sizeof(CUuuid)"},
 		{4, "sizeof(hipError_t)", "sizeof(CUresult)"},
 		{4, "sizeof(hipDevice_t)", "sizeof(CUdevice)"},
 		{4, "sizeof(hipJitOption)", "sizeof(CUjit_option)"},
@@ -100,8 +102,8 @@ func TestNumbersMatchTheRealHeaders(t *testing.T) {
 func TestRealLibrariesHaveEverySymbol(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		exported := must(output("nm", "--dynamic", "--defined-only", "--without-symbol-versions", filepath.Join(v.real, v.realFile())))
-		for _, symbol := range v.Symbols { // Also those that the driver can do without.
-			if symbol != "" && !strings.Contains(exported, " "+symbol+"\n") {
+		for _, symbol := range slices.AppendSeq(slices.Clone(v.textSymbols), maps.Values(v.symbols())) { // Also those that the driver can do without.
+			if !strings.Contains(exported, " "+symbol+"\n") {
 				t.Errorf("the library has no %s", symbol)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 // pin is page-locked host memory, which the GPU copies to and from without the CPU's help.
@@ -51,7 +52,7 @@ func (s *pinSet) covers(bytes []byte) bool {
 // a second GPU in the process get these answers in place of a plain "unsupported".
 func refusesPin(result Result) bool {
 	switch result {
-	case NotSupported, InvalidValue, OperatingSystem, AlreadyRegistered, NotPermitted:
+	case abi.NotSupported, abi.InvalidValue, abi.OperatingSystem, abi.AlreadyRegistered, abi.NotPermitted:
 		return true
 	}
 	return false
@@ -64,7 +65,7 @@ func (d *device) Pin(block []byte) (hal.Memory, error) {
 	}
 	var refusal error
 	err := d.inContext(func() error {
-		err := d.library.Do(HostRegister, hostAddress(block), uintptr(len(block)), HostRegisterPortable)
+		err := d.library.Call(d.symbols.HostRegister, hostAddress(block), uintptr(len(block)), abi.HostRegisterPortable)
 		if refusesPin(resultOf(err)) {
 			refusal = err
 			err = nil
@@ -89,5 +90,5 @@ func (d *device) Pin(block []byte) (hal.Memory, error) {
 func (p *pin) Close() error {
 	d := p.device
 	d.pins.remove(p)
-	return d.inContext(func() error { return d.library.Do(HostUnregister, hostAddress(p.block)) })
+	return d.inContext(func() error { return d.library.Call(d.symbols.HostUnregister, hostAddress(p.block)) })
 }

@@ -10,7 +10,8 @@ import (
 	"testing"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/plugins/internal/gpu"
+	"github.com/ireerun/ireerun/sdk/gpu"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 const codeUnknown hal.Code = 2
@@ -38,44 +39,47 @@ func (m *machine) wholeLife(spin string) (string, error) {
 
 var (
 	// These are made only after another call has failed, and have tests of their own.
-	afterFailure = []gpu.Call{gpu.GetErrorName, gpu.GetErrorString, gpu.MemGetInfo, gpu.StreamSynchronize}
-	optional     = []gpu.Call{gpu.DeviceGetUUID, gpu.DeviceGetProperties, gpu.HostRegister}
-	releasing    = []gpu.Call{gpu.ContextRelease, gpu.StreamDestroy, gpu.EventDestroy, gpu.MemFree, gpu.HostUnregister, gpu.ModuleUnload}
+	afterFailure = []string{"MemGetInfo", "StreamSynchronize"}
+	optional     = []string{"DeviceGetUUID", "DeviceGetProperties", "HostRegister"}
+	releasing    = []string{"ContextRelease", "StreamDestroy", "EventDestroy", "MemFree", "HostUnregister", "ModuleUnload"}
+	// The GPU's free memory cannot be read when one of these fails.
+	withoutContext = strings.Fields(`Init DeviceGetCount DeviceGet DeviceGetName DeviceGetUUID DeviceGetAttribute DeviceGetProperties
+		DeviceTotalMem ContextRetain ContextRelease ContextSetCurrent`)
 	// sizes is what an error must say of the request, if the call has one.
-	sizes = map[gpu.Call]string{
-		gpu.MemAlloc: "1048576 bytes (1.0 MiB)", gpu.HostRegister: "1048576 bytes (1.0 MiB)", gpu.ModuleLoad: "of code for",
-		gpu.LaunchKernel: "4x1x1 workgroups", gpu.FuncSetAttribute: "64 bytes", gpu.ContextRetain: "64 GiB",
-		gpu.CopyHostToDevice: "16 bytes", gpu.CopyDeviceToHost: "16 bytes", gpu.CopyDeviceToDevice: "8 bytes",
-		gpu.Fill8: "8 bytes", gpu.Fill16: "8 bytes", gpu.Fill32: "64 bytes",
+	sizes = map[string]string{
+		"MemAlloc": "1048576 bytes (1.0 MiB)", "HostRegister": "1048576 bytes (1.0 MiB)", "ModuleLoad": "of code for",
+		"LaunchKernel": "4x1x1 workgroups", "FuncSetAttribute": "64 bytes", "ContextRetain": "64 GiB",
+		"CopyHostToDevice": "16 bytes", "CopyDeviceToHost": "16 bytes", "CopyDeviceToDevice": "8 bytes",
+		"Fill8": "8 bytes", "Fill16": "8 bytes", "Fill32": "64 bytes",
 	}
 )
 
 func TestEveryCallsFailureArrivesAsSuch(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
-		for call, symbol := range v.Symbols {
-			if symbol == "" || slices.Contains(afterFailure, gpu.Call(call)) {
+		for call, symbol := range v.symbols() {
+			if slices.Contains(afterFailure, call) {
 				continue
 			}
-			for _, result := range []gpu.Result{gpu.OutOfMemory, madeUp, gpu.NotSupported} {
-				t.Run(fmt.Sprint(symbol, "=", result), func(t *testing.T) { v.newMachine(t).testFailure(gpu.Call(call), result) })
+			for _, result := range []gpu.Result{abi.OutOfMemory, madeUp, abi.NotSupported} {
+				t.Run(fmt.Sprint(symbol, "=", result), func(t *testing.T) { v.newMachine(t).testFailure(call, result) })
 			}
 		}
 	})
 }
 
-func (m *machine) testFailure(call gpu.Call, result gpu.Result) {
-	t, symbol := m.t, m.Symbols[call]
+func (m *machine) testFailure(call string, result gpu.Result) {
+	t, symbol := m.t, m.symbols()[call]
 	m.failOnce(symbol, result)
 	spin := "1000000000"
-	if call == gpu.EventSynchronize {
+	if call == "EventSynchronize" {
 		spin = "0"
 	}
 	log, err := m.wholeLife(spin)
 	named := symbol + " failed with " + m.errorPrefix
 	switch {
-	case result == gpu.OutOfMemory:
+	case result == abi.OutOfMemory:
 		wantError(t, err, hal.ResourceExhausted, named, "(2): out of memory", sizes[call])
-		if call >= gpu.StreamCreate {
+		if !slices.Contains(withoutContext, call) {
 			wantText(t, err.Error(), " free of 64 GiB")
 		}
 	case result == madeUp:
@@ -96,9 +100,9 @@ func (m *machine) testFailure(call gpu.Call, result gpu.Result) {
 
 func TestRefusedPinsFallBack(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
-		for _, result := range []gpu.Result{gpu.NotSupported, gpu.InvalidValue, gpu.OperatingSystem, gpu.AlreadyRegistered, gpu.NotPermitted} {
+		for _, result := range []gpu.Result{abi.NotSupported, abi.InvalidValue, abi.OperatingSystem, abi.AlreadyRegistered, abi.NotPermitted} {
 			m := v.newMachine(t)
-			m.failAlways(v.Symbols[gpu.HostRegister], result)
+			m.failAlways(v.Symbols.HostRegister, result)
 			b := m.newBench(nil)
 			must(b.device.(hal.Pinner).Pin(make([]byte, 64)))
 			if got := must(b.countTo(3)); got != 3 || strings.Count(b.log.String(), "cannot be pinned") != 1 {
@@ -111,7 +115,7 @@ func TestRefusedPinsFallBack(t *testing.T) {
 func TestOutOfMemoryStandsIfTheSizesCannotBeRead(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		b := v.newMachine(t).newBench(nil)
-		b.failOnce(v.Symbols[gpu.MemGetInfo], madeUp)
+		b.failOnce(v.Symbols.MemGetInfo, madeUp)
 		_, err := b.device.(hal.Allocator).Allocate(1 << 40)
 		wantError(t, err, hal.ResourceExhausted, "(1.0 TiB)", "64 GiB in all", "unknown code 4242")
 	})
@@ -127,7 +131,7 @@ func wantCommand(t *testing.T, err error, want int) {
 func TestAFailedLaunchLeavesTheGPUIdleAndUsable(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		b := v.newMachine(t).newBench(nil)
-		b.write("fault", v.Symbols[gpu.LaunchKernel]+" 2 2 0")
+		b.write("fault", v.Symbols.LaunchKernel+" 2 2 0")
 		_, err := b.countTo(5)
 		wantError(t, err, hal.ResourceExhausted)
 		wantCommand(t, err, 5)
@@ -136,10 +140,10 @@ func TestAFailedLaunchLeavesTheGPUIdleAndUsable(t *testing.T) {
 			t.Errorf("%d dispatches ran", got)
 		}
 
-		b.failAlways(v.Symbols[gpu.EventRecord], gpu.OutOfMemory)
+		b.failAlways(v.Symbols.EventRecord, abi.OutOfMemory)
 		_, err = b.countTo(5)
 		wantError(t, err, hal.ResourceExhausted)
-		if errors.Is(err, hal.DeviceLost) || b.calls(gpu.StreamSynchronize) != 1 {
+		if errors.Is(err, hal.DeviceLost) || b.calls(v.Symbols.StreamSynchronize) != 1 {
 			t.Errorf("without events, the stream was not waited for: %v", err)
 		}
 		check(b.close())
@@ -149,7 +153,7 @@ func TestAFailedLaunchLeavesTheGPUIdleAndUsable(t *testing.T) {
 func TestKernelFaultsLoseTheDevice(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		// A code that we do not know to be sticky is found out by trying.
-		for _, result := range []gpu.Result{illegalAddress, madeUp, gpu.Unknown} {
+		for _, result := range []gpu.Result{illegalAddress, madeUp, abi.Unknown} {
 			b := v.newMachine(t).newBench(nil)
 			b.write("fault", fmt.Sprint("kernel ", result, " 1 0"))
 			_, err := b.countTo(3)

@@ -19,6 +19,9 @@ const libraryMemory = 8 << 30
 
 // Needs implements [hal.Confinable].
 func (v *Vendor) Needs(settings hal.Settings) hal.Needs {
+	if !v.named() {
+		return hal.Needs{}
+	}
 	needs := hal.Needs{Calls: strings.Fields(libraryCalls), Memory: libraryMemory}
 	// A library loads its compiler, and reads of the machine, whenever it first needs to.
 	needs.Read = slices.Concat(

@@ -17,10 +17,11 @@ import (
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/gputest"
 	"github.com/ireerun/ireerun/internal/plugin/plugintest"
-	"github.com/ireerun/ireerun/plugins/internal/gpu"
-	"github.com/ireerun/ireerun/plugins/internal/gpu/gputest"
 	"github.com/ireerun/ireerun/sdk/conformance"
+	"github.com/ireerun/ireerun/sdk/gpu"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 // These tests go through core and the real plugin processes.
@@ -187,7 +188,7 @@ func TestResultsStayOnTheDevice(t *testing.T) {
 			results.Close()
 			results = next
 		}
-		if len(m.trace("download")) != 0 || len(m.trace("upload")) != uploads || m.calls(gpu.MemAlloc) > 2 {
+		if len(m.trace("download")) != 0 || len(m.trace("upload")) != uploads || m.calls(v.Symbols.MemAlloc) > 2 {
 			t.Errorf("a chain of calls copied, or did not reuse memory: %q", slices.Concat(m.trace("download"), m.trace("upload"), m.trace("make memory")))
 		}
 		if got := must(core.Read[int32](t.Context(), results.Tensor(0))); !slices.Equal(got, []int32{102, 103, 104, 105}) {
@@ -229,12 +230,11 @@ func TestTwoGPUs(t *testing.T) {
 
 // Core only logs a failure to release something. The driver's own tests cover those calls.
 func TestFailuresReachTheCaller(t *testing.T) {
-	codes := map[gpu.Result]hal.Code{gpu.OutOfMemory: hal.ResourceExhausted, madeUp: codeUnknown, gpu.NotSupported: hal.Unimplemented}
+	codes := map[gpu.Result]hal.Code{abi.OutOfMemory: hal.ResourceExhausted, madeUp: codeUnknown, abi.NotSupported: hal.Unimplemented}
 	unreached := slices.Concat(afterFailure, releasing)
 	eachVendor(t, func(t *testing.T, v vendor) {
-		for call := range gpu.Calls {
-			symbol := v.Symbols[call]
-			if symbol == "" || slices.Contains(unreached, call) {
+		for call, symbol := range v.symbols() {
+			if slices.Contains(unreached, call) {
 				continue
 			}
 			for result, code := range codes {
@@ -242,12 +242,12 @@ func TestFailuresReachTheCaller(t *testing.T) {
 					m := v.newMachine(t)
 					m.failAlways(symbol, result)
 					err := m.tryEverything(call)
-					if result == gpu.NotSupported && slices.Contains(optional, call) {
+					if result == abi.NotSupported && slices.Contains(optional, call) {
 						check(err)
 						return
 					}
 					wantError(t, err, code, symbol+" failed with", fmt.Sprint(result))
-					if call == gpu.LaunchKernel {
+					if call == "LaunchKernel" {
 						wantText(t, err.Error(), "dispatch add")
 					}
 				})
@@ -257,10 +257,10 @@ func TestFailuresReachTheCaller(t *testing.T) {
 }
 
 // tryEverything stops at the first error.
-func (m *machine) tryEverything(failing gpu.Call) error {
+func (m *machine) tryEverything(failing string) error {
 	ctx, config := m.t.Context(), m.config("0")
 	config.Devices[0].Options["spin"] = "1s"
-	if failing == gpu.EventSynchronize {
+	if failing == "EventSynchronize" {
 		config.Devices[0].Options["spin"] = "0s"
 	}
 	runtime, err := core.Open(ctx, config)
@@ -290,12 +290,12 @@ func TestAFullGPUIsUsableAfterwards(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		m := v.newMachine(t)
 		module := m.load("add", secondGPU)
-		m.failAlways(v.Symbols[gpu.MemAlloc], gpu.OutOfMemory)
+		m.failAlways(v.Symbols.MemAlloc, abi.OutOfMemory)
 		_, err := module.Device().NewTensor(t.Context(), core.I32, 1<<28)
 		wantError(t, err, hal.ResourceExhausted, "1.0 GiB", " free of 64 GiB")
 		m.write("fault", "")
 		wantAddToWork(t, module)
-		if starts := m.calls(gpu.Init); starts != 1 {
+		if starts := m.calls(v.Symbols.Init); starts != 1 {
 			t.Errorf("the plugin started %d times", starts)
 		}
 	})
@@ -310,11 +310,11 @@ func TestAStickyFaultRestartsThePlugin(t *testing.T) {
 		wantError(t, err, hal.DeviceLost, "dispatch add", "(700): the vendor's text")
 		wantAddToWork(t, module)
 
-		m.failOnce(v.Symbols[gpu.MemAlloc], illegalAddress)
+		m.failOnce(v.Symbols.MemAlloc, illegalAddress)
 		_, err = module.Device().NewTensor(t.Context(), core.I32, 1<<28)
-		wantError(t, err, hal.DeviceLost, v.Symbols[gpu.MemAlloc])
+		wantError(t, err, hal.DeviceLost, v.Symbols.MemAlloc)
 		wantAddToWork(t, module)
-		if starts := m.calls(gpu.Init); starts != 3 {
+		if starts := m.calls(v.Symbols.Init); starts != 3 {
 			t.Errorf("the plugin started %d times, want 3", starts)
 		}
 	})
@@ -324,7 +324,7 @@ func TestACrashInTheLibraryFailsTheCallsInFlight(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		m := v.newMachine(t)
 		module := m.load("add", secondGPU)
-		for _, symbol := range []string{v.Symbols[gpu.LaunchKernel], "kernel"} {
+		for _, symbol := range []string{v.Symbols.LaunchKernel, "kernel"} {
 			m.failOnce(symbol, crash)
 			_, err := numbers(t.Context(), module, oneToFour, 1)
 			wantError(t, err, hal.DeviceLost, "SIGSEGV", "dispatch add")

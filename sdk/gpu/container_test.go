@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/plugins/internal/gpu/gputest"
+	"github.com/ireerun/ireerun/internal/gputest"
 )
 
 var magics = []string{"HIP1", "CDA1"}
@@ -26,7 +26,7 @@ func TestBothLayoutsOfBothVendors(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			rightImage := len(c.images) == 1 && IsELF(c.images[0]) == (magic == "HIP1")
+			rightImage := len(c.images) == 1 && isELF(c.images[0]) == (magic == "HIP1")
 			if !rightImage || !reflect.DeepEqual(c.exports, []containerExport{{Export: want}}) {
 				t.Errorf("%s for %s has %d images and the exports %+v", module, magic, len(c.images), c.exports)
 			}
@@ -35,6 +35,7 @@ func TestBothLayoutsOfBothVendors(t *testing.T) {
 }
 
 func TestDamagedExecutables(t *testing.T) {
+	const headerBytes = 64
 	whole := gputest.Executable(t, "add", "HIP1")
 	patched := func(at int, value uint32) []byte {
 		data := bytes.Clone(whole)

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 // window is how many operations are queued between two events. At most two windows are in flight. That is enough to
@@ -16,6 +17,7 @@ const window = 128
 // stream is the queue of a device. Only the thread that executes uses it, and nothing in it allocates.
 type stream struct {
 	library *Library
+	symbols *Symbols
 	handle  uintptr
 	// events[0] marks the end of the previous window, if marked is set. The other is free.
 	events [2]uintptr
@@ -46,12 +48,12 @@ func (s *stream) open(settings hal.Settings) error {
 		s.parameters[i] = &s.values[i]
 	}
 	var handle uintptr
-	if err := s.library.Do(StreamCreate, uintptr(unsafe.Pointer(&handle)), StreamNonBlocking); err != nil {
+	if err := s.library.Call(s.symbols.StreamCreate, uintptr(unsafe.Pointer(&handle)), abi.StreamNonBlocking); err != nil {
 		return err
 	}
 	s.handle = handle
 	for i := range s.events {
-		if err := s.library.Do(EventCreate, uintptr(unsafe.Pointer(&handle)), EventBlockingSync|EventDisableTiming); err != nil {
+		if err := s.library.Call(s.symbols.EventCreate, uintptr(unsafe.Pointer(&handle)), abi.EventBlockingSync|abi.EventDisableTiming); err != nil {
 			return err
 		}
 		s.events[i] = handle
@@ -64,28 +66,28 @@ func (s *stream) close() error {
 	var err error
 	for _, event := range s.events {
 		if event != 0 {
-			err = errors.Join(err, s.do(EventDestroy, event))
+			err = errors.Join(err, s.do(s.symbols.EventDestroy, event))
 		}
 	}
 	if s.handle != 0 {
-		err = errors.Join(err, s.do(StreamDestroy, s.handle))
+		err = errors.Join(err, s.do(s.symbols.StreamDestroy, s.handle))
 	}
 	return err
 }
 
 // invoke makes a call whose arguments point to nothing on a Go stack.
-func (s *stream) invoke(call Call, args ...uintptr) Result {
-	return Result(callNative(s.library.functions[call], s.args[:copy(s.args[:], args)]))
+func (s *stream) invoke(symbol string, args ...uintptr) Result {
+	return Result(s.library.functions[symbol].CallWith(s.args[:copy(s.args[:], args)]))
 }
 
-func (s *stream) do(call Call, args ...uintptr) error {
-	return s.library.check(call, s.invoke(call, args...))
+func (s *stream) do(symbol string, args ...uintptr) error {
+	return s.library.check(symbol, s.invoke(symbol, args...))
 }
 
 // enqueue makes a call that adds an operation to the stream.
-func (s *stream) enqueue(call Call, args ...uintptr) error {
+func (s *stream) enqueue(symbol string, args ...uintptr) error {
 	s.queued++ // Even a call that fails may have queued a part of its work.
-	return s.do(call, args...)
+	return s.do(symbol, args...)
 }
 
 // pace follows each command. It waits if the host is too far ahead of the GPU.
@@ -96,7 +98,7 @@ func (s *stream) pace() error {
 	if s.queued < window {
 		return nil
 	}
-	if err := s.do(EventRecord, s.events[1], s.handle); err != nil {
+	if err := s.do(s.symbols.EventRecord, s.events[1], s.handle); err != nil {
 		return err
 	}
 	if s.marked {
@@ -123,7 +125,7 @@ func (s *stream) wait() error {
 	if s.idle() {
 		return nil
 	}
-	if err := s.do(EventRecord, s.events[1], s.handle); err != nil {
+	if err := s.do(s.symbols.EventRecord, s.events[1], s.handle); err != nil {
 		return err
 	}
 	if err := s.await(s.events[1]); err != nil {
@@ -136,11 +138,11 @@ func (s *stream) wait() error {
 // await polls an event for a short while, since waking from sleep takes longer than a small kernel, and then sleeps.
 func (s *stream) await(event uintptr) error {
 	for start := time.Now(); time.Since(start) < s.spin; {
-		if result := s.invoke(EventQuery, event); result != NotReady {
-			return s.library.check(EventQuery, result)
+		if result := s.invoke(s.symbols.EventQuery, event); result != abi.NotReady {
+			return s.library.check(s.symbols.EventQuery, result)
 		}
 	}
-	return s.do(EventSynchronize, event)
+	return s.do(s.symbols.EventSynchronize, event)
 }
 
 // drain follows a failure, and makes sure that nothing is still running. If that cannot be done, the device is lost,
@@ -150,7 +152,7 @@ func (s *stream) drain(cause error) error {
 	if errors.Is(cause, hal.DeviceLost) || s.wait() == nil {
 		return cause
 	}
-	err := s.do(StreamSynchronize, s.handle) // The last resort, since it spins.
+	err := s.do(s.symbols.StreamSynchronize, s.handle) // The last resort, since it spins.
 	switch {
 	case err == nil:
 		return cause

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 // The most arguments of a kernel. Either vendor would take more, but the compiler never passes these.
@@ -21,6 +22,7 @@ const (
 // device is an open GPU.
 type device struct {
 	library *Library
+	symbols *Symbols
 	logger  hclog.Logger
 	handle  uintptr
 	context uintptr
@@ -30,14 +32,15 @@ type device struct {
 }
 
 func openDevice(library *Library, gpu found, settings hal.Settings) (hal.Device, error) {
-	d := &device{library: library, logger: settings.Logger, handle: gpu.handle, context: gpu.handle}
+	d := &device{library: library, symbols: library.symbols, logger: loggerOf(settings), handle: gpu.handle, context: gpu.handle}
 	d.stream.library = library
+	d.stream.symbols = library.symbols
 	d.pins.enabled = settings.Options.Bool(pinOption)
 	if err := d.describe(gpu.name); err != nil {
 		return nil, err
 	}
-	if library.Has(ContextRetain) {
-		if err := library.Do(ContextRetain, uintptr(unsafe.Pointer(&d.context)), d.handle); err != nil {
+	if library.symbols.ContextRetain != "" {
+		if err := library.Call(library.symbols.ContextRetain, uintptr(unsafe.Pointer(&d.context)), d.handle); err != nil {
 			return nil, fmt.Errorf("making a context on a GPU of %s: %w", bytesText(d.info.MemoryBytes), err)
 		}
 	}
@@ -54,7 +57,7 @@ func openDevice(library *Library, gpu found, settings hal.Settings) (hal.Device,
 func (d *device) describe(name string) error {
 	v := d.library.vendor
 	var memory uint64
-	err := d.library.Do(DeviceTotalMem, uintptr(unsafe.Pointer(&memory)), d.handle)
+	err := d.library.Call(d.symbols.DeviceTotalMem, uintptr(unsafe.Pointer(&memory)), d.handle)
 	ask := func(attribute uintptr) uint32 {
 		var value int32
 		if err == nil {
@@ -81,11 +84,11 @@ func (d *device) describe(name string) error {
 		MemoryBytes: int64(memory),
 		Limits:      limits,
 	}
-	if err != nil {
+	if err != nil || v.Identify == nil {
 		return err
 	}
 	chip, err := v.Identify(d.library, d.handle)
-	if resultOf(err) == NotSupported {
+	if resultOf(err) == abi.NotSupported {
 		d.logger.Info("the GPU's chip is not known, so only the library checks modules against it", "cause", err)
 		return nil
 	}
@@ -98,7 +101,7 @@ func (d *device) describe(name string) error {
 func (d *device) inContext(calls func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := d.library.Do(ContextSetCurrent, d.context); err != nil {
+	if err := d.library.Call(d.symbols.ContextSetCurrent, d.context); err != nil {
 		return err
 	}
 	return d.withFreeMemory(calls())
@@ -106,11 +109,11 @@ func (d *device) inContext(calls func() error) error {
 
 // withFreeMemory adds the state of the GPU's memory to an error that reports a lack of it. The GPU must be current.
 func (d *device) withFreeMemory(err error) error {
-	if resultOf(err) != OutOfMemory {
+	if resultOf(err) != abi.OutOfMemory {
 		return err
 	}
 	var free, total uint64
-	if infoErr := d.library.Do(MemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total))); infoErr != nil {
+	if infoErr := d.library.Call(d.symbols.MemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total))); infoErr != nil {
 		return fmt.Errorf("%w; the GPU has %s in all (%s)", err, humanize.IBytes(uint64(d.info.MemoryBytes)), infoErr.Error())
 	}
 	return fmt.Errorf("%w; the GPU has %s free of %s", err, humanize.IBytes(free), humanize.IBytes(total))
@@ -120,8 +123,8 @@ func (d *device) Info() hal.DeviceInfo { return d.info }
 
 func (d *device) Close() error {
 	err := d.inContext(d.stream.close)
-	if d.library.Has(ContextRelease) {
-		err = errors.Join(err, d.library.Do(ContextRelease, d.handle))
+	if d.symbols.ContextRelease != "" {
+		err = errors.Join(err, d.library.Call(d.symbols.ContextRelease, d.handle))
 	}
 	return err
 }

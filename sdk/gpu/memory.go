@@ -18,7 +18,7 @@ func (d *device) Allocate(size int64) (hal.Memory, error) {
 	m := &memory{device: d}
 	err := d.inContext(func() error {
 		// CUDA refuses an empty block.
-		return d.library.Do(MemAlloc, uintptr(unsafe.Pointer(&m.address)), uintptr(max(size, 1)))
+		return d.library.Call(d.symbols.MemAlloc, uintptr(unsafe.Pointer(&m.address)), uintptr(max(size, 1)))
 	})
 	if err != nil {
 		return nil, fmt.Errorf("allocating %s on the GPU: %w", bytesText(size), err)
@@ -27,7 +27,7 @@ func (d *device) Allocate(size int64) (hal.Memory, error) {
 }
 
 func (m *memory) Close() error {
-	return m.device.inContext(func() error { return m.device.library.Do(MemFree, m.address) })
+	return m.device.inContext(func() error { return m.device.library.Call(m.device.symbols.MemFree, m.address) })
 }
 
 // deviceAddress returns where a range starts on the GPU, or null for an empty binding that has no memory.

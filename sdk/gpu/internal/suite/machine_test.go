@@ -9,15 +9,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/gputest"
 	"github.com/ireerun/ireerun/plugins/cuda"
 	"github.com/ireerun/ireerun/plugins/hip"
-	"github.com/ireerun/ireerun/plugins/internal/gpu"
-	"github.com/ireerun/ireerun/plugins/internal/gpu/gputest"
+	"github.com/ireerun/ireerun/sdk/gpu"
 )
 
 const root = "../../../.."
@@ -32,6 +33,10 @@ type vendor struct {
 	// chip is the mock's by default. The test modules do not run on otherChip, which is called otherName.
 	chip, compiledFor, otherName string
 	otherChip                    int
+	// advice is what an error says to do on otherChip.
+	advice string
+	// textSymbols are the functions that describe a result.
+	textSymbols []string
 	// errorPrefix begins the name of each result.
 	errorPrefix string
 }
@@ -77,11 +82,13 @@ func setUp() error {
 		header:  "#define __HIP_PLATFORM_AMD__\n#include <hip/hip_runtime_api.h>\n",
 		include: cache + "/hip_headers/usr/include", real: cache + "/hip_library/lib",
 		chip: "gfx942", compiledFor: "gfx942", otherChip: 1100, otherName: "gfx1100",
+		advice: "--iree-rocm-target=gfx1100", textSymbols: []string{"hipGetErrorName", "hipGetErrorString"},
 	}, {
 		Vendor: cuda.Driver().(*gpu.Vendor), errorPrefix: "CUDA_ERROR_",
 		header:  "#include <cuda.h>\n",
 		include: toolkits[0] + "/include", real: toolkits[0] + "/lib/stubs",
 		chip: "sm_90", compiledFor: "sm_60", otherChip: 52, otherName: "sm_52",
+		advice: "older than sm_60", textSymbols: []string{"cuGetErrorName", "cuGetErrorString"},
 	}}
 	built, err = os.MkdirTemp("", "gpu")
 	if err != nil {
@@ -100,6 +107,20 @@ func setUp() error {
 }
 
 func (v vendor) mock() string { return filepath.Join(built, v.Libraries[0]) }
+
+// symbols returns the functions that the driver calls for their result, by their fields in [gpu.Symbols].
+func (v vendor) symbols() map[string]string {
+	symbols := map[string]string{}
+	for field, value := range reflect.ValueOf(v.Symbols).Fields() {
+		if value.String() != "" {
+			symbols[field.Name] = value.String()
+		}
+	}
+	if v.Name == "hip" {
+		symbols["DeviceGetProperties"] = "hipGetDeviceProperties"
+	}
+	return symbols
+}
 
 // eachVendor runs a test for HIP and for CUDA.
 func eachVendor(t *testing.T, test func(t *testing.T, v vendor)) {
@@ -161,7 +182,7 @@ func (m *machine) trace(prefix string) []string {
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" || !strings.HasPrefix(line, prefix) })
 }
 
-func (m *machine) calls(call gpu.Call) int { return len(m.trace("call " + m.Symbols[call])) }
+func (m *machine) calls(symbol string) int { return len(m.trace("call " + symbol)) }
 
 // wantNoLeak checks that all that the library made has been destroyed.
 func (m *machine) wantNoLeak() {
