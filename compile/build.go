@@ -19,6 +19,8 @@ import (
 type build struct {
 	*job
 	dir string
+	// target starts as the job's, and gives way to an older one if this compiler's release lacks it.
+	target recipe.Target
 	// form is that of the latest import, and report or importErr is what came of it.
 	form      string
 	report    *frontend.Report
@@ -85,11 +87,25 @@ func (b *build) try(ctx context.Context, r recipe.Recipe, folder string) error {
 	for {
 		err := b.compile(ctx, r, folder)
 		problem, ok := errors.AsType[*diagnose.Problem](err)
-		if !ok || !b.isNewUnknownFlag(problem.Flag) {
+		if !ok || !b.adaptToCompiler(problem) {
 			return err
 		}
-		b.unknownFlags = append(b.unknownFlags, problem.Flag)
 	}
+}
+
+// adaptToCompiler gives up a flag or a target of ours that the compiler lacks, and reports whether there was one.
+func (b *build) adaptToCompiler(problem *diagnose.Problem) bool {
+	if b.isNewUnknownFlag(problem.Flag) {
+		b.unknownFlags = append(b.unknownFlags, problem.Flag)
+		return true
+	}
+	portable, ok := b.target.Portable()
+	if !ok || problem.Chip != b.target.Name {
+		return false
+	}
+	b.progress(fmt.Sprintf("falling back to %s, since %s", portable.Name, problem.What))
+	b.target = portable
+	return true
 }
 
 func (b *build) isNewUnknownFlag(name string) bool {
@@ -144,6 +160,9 @@ func (b *build) compile(ctx context.Context, r recipe.Recipe, folder string) err
 	files := []string{b.tools.Compiler, b.report.Input, "-o", filepath.Join(folder, moduleName)}
 	_, err := b.command(append(files, flags...)...).Run(ctx)
 	if failure, ok := errors.AsType[*tool.Failure](err); ok {
+		if problem := diagnose.Target(failure.Output, flags); problem != nil {
+			return problem
+		}
 		return diagnose.Compiler(failure, b.limits, b.report.Operators)
 	}
 	if err != nil {

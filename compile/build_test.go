@@ -63,7 +63,7 @@ func TestTargetsAndFlags(t *testing.T) {
 		{compile.Options{Target: "aarch64"}, "triple=aarch64", "host"},
 		{compile.Options{Target: "vmvx"}, "backends=vmvx", "tiling"},
 		{compile.Options{Target: "gfx90a"}, "device=hip --iree-rocm-target=gfx90a", "llvm"},
-		{compile.Options{Target: "sm_90"}, "device=cuda --iree-cuda-target=sm_86", "llvm"},
+		{compile.Options{Target: "sm_90"}, "device=cuda --iree-cuda-target=sm_89", "llvm"},
 		{compile.Options{Flags: []string{"-iree-opt-level=O3"}}, "-iree-opt-level=O3", "O1"},
 		{compile.Options{Flags: []string{"--iree-hal-target-device=vulkan"}}, "vulkan", "llvm"},
 		{compile.Options{Flags: []string{"--iree-hal-target-backends=llvm-cpu"}}, "target-cpu=host --iree-opt-level", "target-device"},
@@ -75,6 +75,25 @@ func TestTargetsAndFlags(t *testing.T) {
 		if got := runs[len(runs)-1]; !strings.Contains(got, test.want) || strings.Contains(got, test.without) {
 			t.Errorf("got %s\nwant %s, without %s", got, test.want, test.without)
 		}
+	}
+}
+
+func TestGPUsThatTheCompilerLacks(t *testing.T) {
+	c := setUp(t)
+	model := c.Model("m.mlir", `has sm_89 || has sm_90 && fail "m.mlir:2:8: error: missing GPU target in #hal.executable.target"
+has gfx && fail "<unknown>:0: error: Unknown ROCM target"
+`+works)
+	compiled(t, model, compile.Options{Target: "sm_90"})
+	if runs := c.Runs(); len(runs) != 2 || !strings.Contains(runs[1], "--iree-cuda-target=sm_86") {
+		t.Errorf("a compiler without sm_89 was run with %q", runs)
+	}
+	for want, options := range map[string]compile.Options{
+		"compile with --device=sm_89":     {Flags: []string{"--iree-hal-target-device=cuda", "--iree-cuda-target=sm_90"}},
+		"HSA_OVERRIDE_GFX_VERSION=11.5.0": {Target: "gfx1152"},
+		"whose code runs on gfx906":       {Target: "gfx906"},
+		"use compiler 3.14":               {Target: "gfx950"},
+	} {
+		fails(t, model, options, core.ErrInvalidArgument, want)
 	}
 }
 

@@ -195,7 +195,7 @@ func (j *job) obtain(ctx context.Context) (entry *cache.Entry, built bool, err e
 		return entry, false, nil
 	}
 
-	result, err := (&build{job: j, dir: work.Dir}).run(ctx)
+	result, err := (&build{job: j, dir: work.Dir, target: j.target}).run(ctx)
 	if err != nil {
 		return nil, false, err
 	}

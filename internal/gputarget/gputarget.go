@@ -78,6 +78,18 @@ func nearestNVIDIA(wanted int) (Target, error) {
 		"sm_%d is older than sm_%d, the oldest that the compiler knows; use a newer GPU, or the vulkan driver", wanted, nvidiaLevels[0])
 }
 
+// Portable returns what to try if a compiler lacks a target, as one before 3.14 may. It is false if there is nothing.
+func Portable(target string) (Target, bool) {
+	const knownToAll = 86
+	match := nvidiaChip.FindStringSubmatch(target)
+	if match == nil {
+		return Target{}, false
+	}
+	level, _ := strconv.Atoi(match[1]) // The pattern admits only digits.
+	portable, _ := nearestNVIDIA(knownToAll)
+	return portable, level > knownToAll
+}
+
 // Advice says how to get a module that runs on a chip.
 func Advice(chip string) string {
 	if !IsChip(chip) {

@@ -38,7 +38,7 @@ func Driver() hal.Driver {
 		Sticky: []gpu.Result{4, 214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911},
 		Hints: map[gpu.Result]string{
 			stubLibrary:           "that is the answer of the toolkit's stub, which is only for linking",
-			unsupportedPTXVersion: "update the NVIDIA driver, or compile for an older PTX with --iree-cuda-target-features",
+			unsupportedPTXVersion: "update the NVIDIA driver, or compile for an older level, as with --iree-cuda-target=sm_80",
 		},
 		ResultText: resultText,
 		Identify:   identify,

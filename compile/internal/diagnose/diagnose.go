@@ -38,8 +38,8 @@ func (c Cause) IsFinal() bool { return c == Killed || c == BadFlag || c == BadMo
 // Problem is an error that is fit to show.
 type Problem struct {
 	Cause Cause
-	// Flag is the name of a flag that the compiler does not know.
-	Flag         string
+	// Flag is the name of a flag that the compiler does not know, and Chip that of a GPU.
+	Flag, Chip   string
 	What, Advice string
 }
 

@@ -8,12 +8,12 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/cpu"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/gputarget"
 	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -30,13 +30,6 @@ type Target struct {
 	HasProvider bool
 }
 
-var (
-	amdChip    = regexp.MustCompile(`^gfx[0-9][0-9a-f]{2,3}$`)
-	nvidiaChip = regexp.MustCompile(`^sm_([0-9]{2,3})[af]?$`)
-	// nvidiaLevels are those that the compiler knows. The driver compiles code for an older level on a newer chip.
-	nvidiaLevels = []int{60, 70, 75, 80, 86}
-)
-
 // ParseTarget takes one of the names in docs/compiling.md, or "" for the host.
 func ParseTarget(name string) (Target, error) {
 	name = strings.ToLower(strings.TrimSpace(name))
@@ -52,11 +45,12 @@ func ParseTarget(name string) (Target, error) {
 	case "vmvx":
 		return Target{Name: name, Flags: localFlags("vmvx")}, nil
 	}
-	if amdChip.MatchString(name) {
-		return Target{Name: name, Flags: []string{"--iree-hal-target-device=hip", "--iree-rocm-target=" + name}}, nil
+	if gputarget.IsAMD(name) { // No other target's code runs on it as it is, and the compiler at hand may know it.
+		return gpuTarget(gputarget.AMD(name)), nil
 	}
-	if match := nvidiaChip.FindStringSubmatch(name); match != nil {
-		return nvidiaTarget(match[1])
+	if gputarget.IsChip(name) {
+		nearest, err := gputarget.Nearest(name)
+		return gpuTarget(nearest), err
 	}
 	names := []string{Host, "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "arm64", "vmvx", "gfx942", "sm_80"}
 	return Target{}, status.Errorf(status.InvalidArgument, "there is no target %q; %s", name, spell.Hint(name, names))
@@ -75,16 +69,12 @@ func cpuTarget(name, architecture, processor string) Target {
 	return Target{Name: name, Flags: flags, IsCPU: true, HasProvider: hasAVX2}
 }
 
-func nvidiaTarget(digits string) (Target, error) {
-	wanted, _ := strconv.Atoi(digits)
-	for _, level := range slices.Backward(nvidiaLevels) {
-		if level <= wanted {
-			name := fmt.Sprintf("sm_%d", level)
-			return Target{Name: name, Flags: []string{"--iree-hal-target-device=cuda", "--iree-cuda-target=" + name}}, nil
-		}
-	}
-	return Target{}, status.Errorf(status.InvalidArgument, "sm_%s is older than sm_%d, the oldest that the compiler knows",
-		digits, nvidiaLevels[0])
+func gpuTarget(target gputarget.Target) Target { return Target{Name: target.Name, Flags: target.Flags} }
+
+// Portable returns the target to try if the compiler lacks t. It is false if there is none.
+func (t Target) Portable() (Target, bool) {
+	portable, ok := gputarget.Portable(t.Name)
+	return gpuTarget(portable), ok
 }
 
 // TargetOf returns the name of the best target for an open device, or "" if it runs none of them.
@@ -94,7 +84,7 @@ func TargetOf(device hal.DeviceInfo) string {
 	}
 	chip, _, _ := strings.Cut(device.Architecture, ":") // AMD's names go on with features.
 	switch {
-	case amdChip.MatchString(chip), nvidiaChip.MatchString(chip):
+	case gputarget.IsChip(chip):
 		return chip
 	case hasFormat("embedded-elf-"):
 		return Host
