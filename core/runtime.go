@@ -7,9 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/core/internal/device"
-	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -136,50 +134,4 @@ func (r *Runtime) StopProfile() []Span {
 		spans = append(spans, Span(span))
 	}
 	return spans
-}
-
-// Plugin is what [Discover] learnt of a driver or a microkernel provider.
-type Plugin struct {
-	Name     string
-	Provider bool
-	// Path is the binary, or empty for an embedded plugin.
-	Path string
-	// Protocol is the version of the plugin protocol that was agreed, or 0 if the plugin did not start.
-	Protocol int
-	Info     hal.DriverInfo
-	Devices  []hal.Listing
-	// Default describes the default device, or is nil if that could not be opened.
-	Default *hal.DeviceInfo
-	// Err says why the plugin or its devices cannot be used.
-	Err error
-}
-
-// Discover starts every plugin that config can find, side by side, and asks each what it offers.
-// Each has five seconds, or less if the context ends; one that is slow or broken gets an Err and holds up no other.
-// A driver is asked with the options and environment of the first device in config that uses it.
-func Discover(ctx context.Context, config Config) []Plugin {
-	if ctx == nil {
-		ctx = context.Background()
-	}
-	search, output := config.search(), config.output()
-	entries := slices.Concat(search.List(discovery.Driver), search.List(discovery.Provider))
-	plugins := make([]Plugin, len(entries))
-	var group sync.WaitGroup
-	for i, entry := range entries {
-		group.Go(func() {
-			found := device.Probe(ctx, entry, deviceConfigs(config.Devices), output)
-			plugins[i] = Plugin{
-				Name:     entry.Name,
-				Provider: entry.Kind == discovery.Provider,
-				Path:     entry.Path,
-				Protocol: found.Protocol,
-				Info:     found.Info,
-				Devices:  found.Devices,
-				Default:  found.Default,
-				Err:      public(found.Err),
-			}
-		})
-	}
-	group.Wait()
-	return plugins
 }

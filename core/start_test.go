@@ -118,19 +118,6 @@ func TestDeviceThatNeverRestartsWaitsForReset(t *testing.T) {
 	wantCall(t, m, "classify", []int32{7}, seven)
 }
 
-func TestDiscoverIsNotHeldUpByABrokenPlugin(t *testing.T) {
-	dir := t.TempDir()
-	script(t, dir, "ireerun-driver-broken", "exit 1")
-	found := map[string]core.Plugin{}
-	for _, plugin := range core.Discover(t.Context(), core.Config{PluginDirs: []string{dir}}) {
-		found[plugin.Name] = plugin
-	}
-	if task := found["local-task"]; task.Err != nil || len(task.Default.Formats) == 0 || !found["stock"].Provider {
-		t.Errorf("got %+v", found)
-	}
-	wantError(t, found["broken"].Err, core.ErrUnavailable, "exited with status 1")
-}
-
 func TestResetForgetsAFailedStartThatNobodySaw(t *testing.T) {
 	options := map[string]string{"fault": "fail", "step": "1", "marker": filepath.Join(t.TempDir(), "marker")}
 	rt := must(core.Open(t.Context(), core.Config{Lazy: true, Devices: []core.DeviceConfig{{Driver: testdriver.Name, Options: options}}}))(t)

@@ -66,6 +66,20 @@ func TestDevicesOutlivesABrokenPlugin(t *testing.T) {
 	ireerun(t, "devices", flags...).expect(0, "Driver broken\n", "embedded-elf-x86_64", "Configured device small\n", "64 MiB at most")
 }
 
+func TestListingsAndABrokenDriver(t *testing.T) {
+	parallel(t)
+	folder := t.TempDir()
+	if err := os.Symlink("/bin/false", filepath.Join(folder, "ireerun-driver-broken")); err != nil {
+		t.Fatal(err)
+	}
+	flags := []string{"--plugin_dir=" + folder}
+	ireerun(t, "--list_devices", flags...).expect(0, "local-task://\n", "note: broken lists no device: ", "--list_devices=broken says more")
+	ireerun(t, "--list_devices=broken", flags...).expect(1, "did not start")
+	if got := ireerun(t, "--list_devices=local-task", flags...).expect(0, "local-task://\n"); got.stderr != "" {
+		t.Errorf("a CPU listing complains: %s", got.stderr)
+	}
+}
+
 func TestConformance(t *testing.T) {
 	parallel(t)
 	ireerun(t, "conformance --device=local-sync").expect(0, "passed   fill/", " 0 failed")

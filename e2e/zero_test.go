@@ -27,11 +27,12 @@ import (
 var publicFunctions = []any{
 	config.Load,
 	core.ArrayOf[int32], core.Discover, core.Join, core.Open, core.ParseElementType, core.Read[int32], core.Update[int32],
+	core.ListDevices, core.ListDrivers,
 	core.View[int32], core.WithExecutionTrace, core.WithHostModule, core.WithLibrary, core.WithInterface, core.WithLibraryBytes,
 	core.WithParameters, core.WithTensorTrace, core.WithWritableConstants, core.WithWritableParameters, core.Write[int32],
 	hal.Errorf,
 	vm.DescribeSignature, vm.Link, vm.Load, vm.NewBuffer, vm.NewList, vm.WrapBuffer,
-	sdk.Embed, conformance.Run, flatbuffer.NewReader,
+	sdk.Embed, conformance.Run, flatbuffer.NewReader, flatbuffer.Unwrap,
 	cpu.Describe, cpu.Devices, cpu.Needs, cpu.NewLoader, cpu.NewProvider, cpu.NewThread, cpu.Open, cpu.Options, cpu.PoolOptions,
 	vmvx.Input[int32], vmvx.NewProvider, vmvx.NewProviderWithOffers, vmvx.Output[int32],
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -38,9 +37,6 @@ type deviceReport struct {
 	Info        *hal.DeviceInfo `json:"info,omitempty"`
 }
 
-// probeTimeout is as long as [core.Discover] gives a plugin.
-const probeTimeout = 5 * time.Second
-
 type pluginReport struct {
 	hal.DriverInfo
 	// Path is empty for a plugin that is built in.
@@ -58,7 +54,8 @@ func (a *app) devicesCommand() *cobra.Command {
 		Use:   "devices",
 		Short: "List the drivers, providers and devices, and why any is unavailable",
 		Long: `Start every driver and microkernel provider that can be found, side by side, and list what each offers.
-One that is broken or slow is listed with the reason, and holds up no other.`,
+Each driver's default device is opened, to describe it; --list_devices only lists them.
+One that is broken, or slower than its start_timeout, is listed with the reason.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			found, err := a.takeInventory(command.Context())
@@ -111,8 +108,6 @@ func (a *app) takeInventory(ctx context.Context) (inventory, error) {
 }
 
 func (r *deviceReport) probe(ctx context.Context, config core.Config) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("the device did not open within %v", probeTimeout))
-	defer cancel()
 	r.Driver = config.Devices[0].Driver
 	runtime, err := core.Open(ctx, config)
 	if err != nil {

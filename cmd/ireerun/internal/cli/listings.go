@@ -34,19 +34,25 @@ func (f *listingFlags) register(flags *pflag.FlagSet) {
 	flags.Lookup("dump_devices").NoOptDefVal = everyDriver
 }
 
-// printListing prints the listing that f asks for, if any, in the layout of the stock tools.
-func (a *app) printListing(ctx context.Context, f listingFlags, args []string, config core.Config) (listed bool, err error) {
-	if f == (listingFlags{}) {
-		return false, nil
+// printListing prints the listing that f asks for in the layout of the stock tools.
+func (a *app) printListing(ctx context.Context, f listingFlags, flags *pflag.FlagSet, args []string, config core.Config) error {
+	if !f.topologies {
+		config.Devices = append(config.Devices, a.otherDevices()...)
+	}
+	if err := a.applyDriverFlags(flags, config.Devices); err != nil {
+		return err
 	}
 	if f.topologies {
-		return true, printTopology(ctx, a.stdout, config)
+		return printTopology(ctx, a.stdout, config)
 	}
 	name := cmp.Or(f.devices, f.details, everyDriver)
 	if name == everyDriver && len(args) == 1 { // --list_devices DRIVER
 		name = args[0]
 	}
-	drivers, err := findDrivers(ctx, config, name)
+	drivers, err := findDrivers(ctx, config, name, !f.drivers)
+	if ctx.Err() != nil {
+		return status.FromContext(ctx)
+	}
 	heavyRule := "# " + strings.Repeat("=", 76)
 	lightRule := "# ===" + strings.Repeat("-", 70) + "==="
 	if f.drivers {
@@ -72,23 +78,57 @@ func (a *app) printListing(ctx context.Context, f listingFlags, args []string, c
 			}
 		}
 	}
-	return true, err
+	if name == everyDriver {
+		a.noticeFailures(drivers)
+	}
+	return err
+}
+
+// otherDevices returns devices whose settings a listing should heed although no module would run on them:
+// those that are configured, and one for each GPU driver, to which flags such as --hip_dylib_path apply.
+func (a *app) otherDevices() []core.DeviceConfig {
+	var devices []core.DeviceConfig
+	if settings, err := a.sharedSettings(); err == nil {
+		for _, name := range settings.DeviceNames() {
+			configured, _ := settings.Runtime(name) // One whose driver is not installed has nothing to list.
+			devices = append(devices, configured.Devices...)
+		}
+	}
+	return append(devices, core.DeviceConfig{Driver: "hip"}, core.DeviceConfig{Driver: "cuda"})
+}
+
+// noticeFailures gives the start of each driver's error, so that none is left out of a listing in silence.
+func (a *app) noticeFailures(drivers []core.Plugin) {
+	for _, driver := range drivers {
+		if driver.Err != nil {
+			cause, _, _ := strings.Cut(driver.Err.Error(), "\n")
+			cause, _, _ = strings.Cut(cause, ";")
+			a.notice(printable(fmt.Sprintf("%s lists no device: %s; --list_devices=%[1]s says more", driver.Name, cause)))
+		}
+	}
 }
 
 // findDrivers returns every driver, or the one of that name provided that it can be used.
-func findDrivers(ctx context.Context, config core.Config, name string) ([]core.Plugin, error) {
-	drivers := slices.DeleteFunc(core.Discover(ctx, config), func(p core.Plugin) bool { return p.Provider })
+func findDrivers(ctx context.Context, config core.Config, name string, withDevices bool) ([]core.Plugin, error) {
+	if name != everyDriver {
+		return findDriver(ctx, config, name)
+	}
+	var drivers []core.Plugin
+	if withDevices {
+		drivers = core.ListDevices(ctx, config)
+	} else {
+		drivers = core.ListDrivers(ctx, config)
+	}
 	slices.SortStableFunc(drivers, func(a, b core.Plugin) int { return strings.Compare(a.Name, b.Name) })
-	if name == everyDriver {
-		return drivers, nil
+	return drivers, nil
+}
+
+func findDriver(ctx context.Context, config core.Config, name string) ([]core.Plugin, error) {
+	if found := core.ListDevices(ctx, config, name); len(found) > 0 {
+		return found, found[0].Err
 	}
-	var names []string
-	for _, driver := range drivers {
-		names = append(names, driver.Name)
-		if driver.Name == name {
-			return []core.Plugin{driver}, driver.Err
-		}
-	}
+	names := each(core.ListDrivers(ctx, config), func(driver core.Plugin) string { return driver.Name })
+	slices.Sort(names)
 	return nil, status.Errorf(status.NotFound, "there is no driver %q; %s", name, spell.Hint(name, names))
 }
 

@@ -115,10 +115,10 @@ func (a *app) withSession(ctx context.Context, command *cobra.Command, f *module
 	if err != nil {
 		return err
 	}
-	if err := a.applyDriverFlags(command.Flags(), config.Devices); err != nil {
-		return err
+	if f.listings != (listingFlags{}) {
+		return a.printListing(ctx, f.listings, command.Flags(), args, config)
 	}
-	if listed, err := a.printListing(ctx, f.listings, args, config); listed {
+	if err := a.applyDriverFlags(command.Flags(), config.Devices); err != nil {
 		return err
 	}
 	if err := f.takeModule(args); err != nil {

@@ -105,6 +105,33 @@ func TestRunningModules(t *testing.T) {
 	})
 }
 
+func TestListingsMakeNoContext(t *testing.T) {
+	eachVendor(t, func(t *testing.T, v vendor) {
+		m := v.newMachine(t)
+		m.wantCommand(0, []string{"--list_drivers"}, v.Name+": "+v.Maker)
+		m.wantCommand(0, []string{"--list_devices=local-task"}, "local-task://")
+		if calls := m.trace("call"); len(calls) > 0 {
+			t.Errorf("a listing that needs no GPU made the calls %q", calls)
+		}
+		m.wantCommand(0, []string{"--list_devices"}, v.Name+"://GPU-b0b1b2b3-")
+		m.wantCommand(0, []string{"--dump_devices=" + v.Name}, "Mock GPU 1")
+		if made := m.trace("make"); len(made) > 0 {
+			t.Errorf("a listing opened the GPU: %q", made)
+		}
+		v.newMachine(t, "gpus 0").wantCommand(0, []string{"--list_devices=" + v.Name, "--" + v.Name + "_dylib_path=" + m.folder}, "://GPU-")
+	})
+}
+
+func TestALibraryThatIsSlowToStart(t *testing.T) {
+	cuda := vendors[1]
+	cuda.newMachine(t, "init_seconds 6").wantCommand(0, []string{"--list_devices"}, "cuda://GPU-b0b1b2b3-")
+
+	stuck := cuda.newMachine(t, "init_seconds 1000")
+	const limit = "--set=devices.cuda.start_timeout=1s"
+	stuck.wantCommand(0, []string{"--list_devices", limit}, "local-task://", "cuda lists no device", "no answer within 1s")
+	stuck.wantCommand(1, []string{"--list_devices=cuda", limit}, "no answer within 1s", "raise the start_timeout")
+}
+
 func TestNoLibraryOrNoGPU(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		m, empty := v.newMachine(t, "gpus 0"), t.TempDir()

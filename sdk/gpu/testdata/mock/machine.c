@@ -34,7 +34,8 @@ static char* beside_library(const char* name) {
 static const struct {
   const char* name;
   long* value;
-} keys[] = {KEY(gpus), KEY(memory), KEY(chip), KEY(kernel_us), KEY(same_uuid), KEY(hollow), KEY(quiet)};
+} keys[] = {KEY(gpus),         KEY(memory),    KEY(chip),   KEY(kernel_us),
+            KEY(init_seconds), KEY(same_uuid), KEY(hollow), KEY(quiet)};
 
 __attribute__((constructor)) static void read_settings(void) {
   fault_path = beside_library("fault");
@@ -121,6 +122,7 @@ void mock_leave(int* entered) {
 
 int mock_init(unsigned flags) {
   REQUIRE(flags == 0);
+  for (unsigned left = settings.init_seconds; left;) left = sleep(left);
   started = settings.gpus > 0;
   return started ? 0 : vendor.no_device;
 }
