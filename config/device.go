@@ -139,7 +139,7 @@ func (s *Settings) Runtime(devices ...string) (core.Config, error) {
 		Providers:  maps.Clone(s.plugins.Providers),
 	}
 	uses := map[string]int{}
-	for _, name := range wanted.names {
+	for _, name := range s.splitGPUs(wanted.names) {
 		choices := s.choices(name, wanted.origin, map[string]bool{})
 		// Only the last resort must exist: one file may serve machines that lack a vendor's driver.
 		if err := s.checkDriver(choices[len(choices)-1]); err != nil {

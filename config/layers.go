@@ -126,13 +126,7 @@ func (k key) typed(e entry, text string) entry {
 	case k.paths:
 		e.Items = filepath.SplitList(text)
 	case k.list:
-		e.Items = []string{}
-		for item := range strings.SplitSeq(text, ",") {
-			item = strings.TrimSpace(item)
-			if item != "" {
-				e.Items = append(e.Items, item)
-			}
-		}
+		e.Items = splitList(text)
 	default:
 		e.Items = []string{text}
 	}

@@ -57,6 +57,11 @@ func (v *Vendor) Devices(_ context.Context, settings hal.Settings) ([]hal.Listin
 
 // Open implements [hal.Driver].
 func (v *Vendor) Open(_ context.Context, settings hal.Settings) (hal.Device, error) {
+	if v.named() && strings.Contains(settings.Path, ",") {
+		uris := strings.ReplaceAll(settings.Path, ",", " and "+v.Name+"://")
+		return nil, hal.Errorf(hal.InvalidArgument, "%s://%s is a list, but a device is one GPU; set up one for each of %[1]s://%[3]s",
+			v.Name, settings.Path, uris)
+	}
 	library, gpus, err := v.discover(settings)
 	if err != nil {
 		return nil, err

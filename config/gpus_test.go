@@ -1,0 +1,29 @@
+package config_test
+
+import "testing"
+
+func TestAListOfGPUsIsADeviceForEach(t *testing.T) {
+	for _, c := range []struct {
+		setting     string
+		given, want []string
+	}{
+		{`"local-task"`, []string{"hip://1,GPU-0a-1b", "local-sync"}, []string{"hip://1", "hip://GPU-0a-1b", "local-sync"}},
+		{`"local-task"`, []string{"local-task://0,1"}, []string{"local-task://0,1"}},
+		{`"cuda://0, 1, local-sync"`, nil, []string{"cuda://0", "cuda://1", "local-sync"}},
+		{`["hip://0,1,"]`, nil, []string{"hip://0", "hip://1"}},
+	} {
+		settings, err := load(t, "a.toml", "default_device = "+c.setting)
+		if err != nil {
+			t.Fatal(err)
+		}
+		runtime, err := settings.Runtime(c.given...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, device := range runtime.Devices {
+			got = append(got, device.Driver)
+		}
+		equal(t, got, c.want)
+	}
+}
