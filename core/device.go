@@ -131,7 +131,9 @@ func (d *Device) Upload(ctx context.Context, array Array) (*Tensor, error) {
 	if err != nil {
 		return nil, public(err)
 	}
-	return d.runtime.newTensor(view, nil), nil
+	tensor := d.runtime.newTensor(view, nil)
+	tensor.blank = array.Data == nil
+	return tensor, nil
 }
 
 // QueueAlloc returns a tensor with undefined content at once, and signals signal once wait is reached.

@@ -28,6 +28,8 @@ type Tensor struct {
 	mu    sync.Mutex
 	owner *owner // Nil once closed.
 	ready sched.Points
+	// blank means that the tensor was made as zeros, and that nothing has had its content since.
+	blank bool
 }
 
 // owner releases its view when the collector takes it along with its tensor. Registering that costs more than the
@@ -149,6 +151,7 @@ func View[T Element](ctx context.Context, t *Tensor, look func([]T)) error {
 }
 
 // Update is [View] for changing the elements in place. No call that uses t may be under way.
+// In a device's own memory that takes a download and an upload, but only the upload straight after [Device.NewTensor].
 func Update[T Element](ctx context.Context, t *Tensor, change func([]T)) error {
 	return lend(ctx, t, true, change)
 }
@@ -157,15 +160,43 @@ func lend[T Element](ctx context.Context, t *Tensor, write bool, use func([]T)) 
 	if use == nil {
 		return public(invalid("the function that is to be lent the tensor is nil"))
 	}
+	blank := write && t.isBlank()
 	return t.access(ctx, func(view *natives.View) error {
 		if err := checkElement[T](view.Type); err != nil {
 			return err
+		}
+		if blank && view.Buffer.Host() == nil {
+			return lendZeros(ctx, view, use)
 		}
 		if needsStaging[T](view) {
 			return lendStaged(ctx, view, write, use)
 		}
 		return view.Buffer.Lend(ctx, write, func(data []byte) { use(elementsOf[T](data)) })
 	})
+}
+
+// lendZeros changes a blank tensor in a device's own memory, with no need to download it first.
+func lendZeros[T Element](ctx context.Context, view *natives.View, change func([]T)) error {
+	if err := view.Buffer.CheckWritable(); err != nil {
+		return err
+	}
+	if needsStaging[T](view) {
+		values := make([]T, view.Count())
+		change(values)
+		return writeStaged(ctx, view, values)
+	}
+	data := make([]byte, view.Buffer.Length)
+	change(elementsOf[T](data))
+	return view.Buffer.Write(ctx, data)
+}
+
+func (t *Tensor) isBlank() bool {
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.blank
 }
 
 // access runs use on the tensor's content once that is ready.
@@ -200,6 +231,7 @@ func (t *Tensor) acquire(r *Runtime) (*natives.View, sched.Points, error) {
 	if t.owner == nil {
 		return nil, nil, status.Errorf(status.FailedPrecondition, "the %v tensor is closed", t)
 	}
+	t.blank = false
 	view := t.owner.view.Load()
 	view.Retain()
 	return view, t.ready, nil

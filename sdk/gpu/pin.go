@@ -49,10 +49,11 @@ func (s *pinSet) covers(bytes []byte) bool {
 }
 
 // refusesPin reports whether a result means only that such memory cannot be pinned here. Shared memory, sandboxes and
-// a second GPU in the process get these answers in place of a plain "unsupported".
+// a second GPU in the process get these answers in place of a plain "unsupported". Lockable memory runs
+// out long before the host's does.
 func refusesPin(result Result) bool {
 	switch result {
-	case abi.NotSupported, abi.InvalidValue, abi.OperatingSystem, abi.AlreadyRegistered, abi.NotPermitted:
+	case abi.OutOfMemory, abi.NotSupported, abi.InvalidValue, abi.OperatingSystem, abi.AlreadyRegistered, abi.NotPermitted:
 		return true
 	}
 	return false

@@ -47,12 +47,17 @@ var (
 		DeviceTotalMem ContextRetain ContextRelease ContextSetCurrent`)
 	// sizes is what an error must say of the request, if the call has one.
 	sizes = map[string]string{
-		"MemAlloc": "1048576 bytes (1.0 MiB)", "HostRegister": "1048576 bytes (1.0 MiB)", "ModuleLoad": "of code for",
+		"MemAlloc": "1048576 bytes (1.0 MiB)", "ModuleLoad": "of code for",
 		"LaunchKernel": "4x1x1 workgroups", "FuncSetAttribute": "64 bytes", "ContextRetain": "64 GiB",
 		"CopyHostToDevice": "16 bytes", "CopyDeviceToHost": "16 bytes", "CopyDeviceToDevice": "8 bytes",
 		"Fill8": "8 bytes", "Fill16": "8 bytes", "Fill32": "64 bytes",
 	}
 )
+
+// isTolerated reports whether the driver does without a call that gives a result.
+func isTolerated(call string, result gpu.Result) bool {
+	return result == abi.NotSupported && slices.Contains(optional, call) || result == abi.OutOfMemory && call == "HostRegister"
+}
 
 func TestEveryCallsFailureArrivesAsSuch(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
@@ -77,6 +82,9 @@ func (m *machine) testFailure(call string, result gpu.Result) {
 	log, err := m.wholeLife(spin)
 	named := symbol + " failed with " + m.errorPrefix
 	switch {
+	case isTolerated(call, result):
+		check(err)
+		wantText(t, log, named, fmt.Sprintf("(%d)", result))
 	case result == abi.OutOfMemory:
 		wantError(t, err, hal.ResourceExhausted, named, "(2): out of memory", sizes[call])
 		if !slices.Contains(withoutContext, call) {
@@ -87,9 +95,6 @@ func (m *machine) testFailure(call string, result gpu.Result) {
 		if errors.Is(err, hal.ResourceExhausted) || strings.Contains(err.Error(), "out of memory") {
 			t.Errorf("an unknown code is taken for a lack of memory: %v", err)
 		}
-	case slices.Contains(optional, call):
-		check(err)
-		wantText(t, log, named, "(801)")
 	default:
 		wantError(t, err, hal.Unimplemented, named, "(801): the vendor's text")
 	}
@@ -100,7 +105,7 @@ func (m *machine) testFailure(call string, result gpu.Result) {
 
 func TestRefusedPinsFallBack(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
-		for _, result := range []gpu.Result{abi.NotSupported, abi.InvalidValue, abi.OperatingSystem, abi.AlreadyRegistered, abi.NotPermitted} {
+		for _, result := range []gpu.Result{abi.OutOfMemory, abi.NotSupported, abi.InvalidValue, abi.OperatingSystem, abi.AlreadyRegistered, abi.NotPermitted} {
 			m := v.newMachine(t)
 			m.failAlways(v.Symbols.HostRegister, result)
 			b := m.newBench(nil)

@@ -226,6 +226,16 @@ func TestResultsStayOnTheDevice(t *testing.T) {
 	})
 }
 
+func TestAnInputIsOnlyUploaded(t *testing.T) {
+	eachVendor(t, func(t *testing.T, v vendor) {
+		m := v.newMachine(t)
+		m.wantCommand(0, []string{"run", moduleFlag("add"), "--device=" + v.Name, "--input=4xi32=1 2 3 4", "--input=1"}, "4xi32=2 3 4 5")
+		if up, down := m.trace("upload"), m.trace("download"); len(up) != 1 || len(down) != 1 {
+			t.Errorf("one input and one result took the copies %q and %q", up, down)
+		}
+	})
+}
+
 func TestParametersAreUploadedOnce(t *testing.T) {
 	const header = `{"bias":{"dtype":"I32","shape":[4],"data_offsets":[0,16]}}`
 	eachVendor(t, func(t *testing.T, v vendor) {
@@ -255,6 +265,21 @@ func TestTwoGPUs(t *testing.T) {
 	})
 }
 
+func TestAListOfGPUs(t *testing.T) {
+	eachVendor(t, func(t *testing.T, v vendor) {
+		m := v.newMachine(t)
+		args := []string{"run", "--device=" + v.Name + "://1,0", "--input=4xi32=1 2 3 4", "--input=10"}
+		m.wantCommand(0, append(args, moduleFlag("two_gpus")), "4xi32=21 22 23 24")
+		if launches := m.trace("launch"); len(launches) != 2 || !strings.Contains(launches[0], "gpu=1") || !strings.Contains(launches[1], "gpu=0") {
+			t.Errorf("got %q", launches)
+		}
+		m.wantCommand(0, append(args, moduleFlag("add")), "4xi32=11 12 13 14", "one device for each GPU")
+
+		_, err := core.Open(t.Context(), m.config("0,1"))
+		wantError(t, err, hal.InvalidArgument, "a device is one GPU", v.Name+"://0 and "+v.Name+"://1")
+	})
+}
+
 // Core only logs a failure to release something. The driver's own tests cover those calls.
 func TestFailuresReachTheCaller(t *testing.T) {
 	codes := map[gpu.Result]hal.Code{abi.OutOfMemory: hal.ResourceExhausted, madeUp: codeUnknown, abi.NotSupported: hal.Unimplemented}
@@ -269,7 +294,7 @@ func TestFailuresReachTheCaller(t *testing.T) {
 					m := v.newMachine(t)
 					m.failAlways(symbol, result)
 					err := m.tryEverything(call)
-					if result == abi.NotSupported && slices.Contains(optional, call) {
+					if isTolerated(call, result) {
 						check(err)
 						return
 					}
