@@ -37,5 +37,5 @@ func plainDevices(e entry) bool {
 func tuning(e entry) bool { return slices.Contains(tuningOptions(), e.Path[len(e.Path)-1]) }
 
 func tuningOptions() []string {
-	return []string{"workers", "spin", "stack_size", "pin_memory", "synchronous"}
+	return []string{"workers", "spin", "stack_size", "pin_memory", "streams", "synchronous"}
 }

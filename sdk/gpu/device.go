@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/dustin/go-humanize"
@@ -28,13 +29,19 @@ type device struct {
 	context uintptr
 	info    hal.DeviceInfo
 	pins    pinSet
-	stream  stream
+	streams []stream
+	// submissions and dispatches count those that may be under way, on all streams.
+	submissions, dispatches atomic.Int64
+	releases                releases
 }
 
 func openDevice(library *Library, gpu found, settings hal.Settings) (hal.Device, error) {
 	d := &device{library: library, symbols: library.symbols, logger: loggerOf(settings), handle: gpu.handle, context: gpu.handle}
-	d.stream.library = library
-	d.stream.symbols = library.symbols
+	count, err := streamCount(settings.Options)
+	if err != nil {
+		return nil, err
+	}
+	d.streams = make([]stream, count)
 	d.pins.enabled = settings.Options.Bool(pinOption)
 	if err := d.describe(gpu.name); err != nil {
 		return nil, err
@@ -44,13 +51,30 @@ func openDevice(library *Library, gpu found, settings hal.Settings) (hal.Device,
 			return nil, fmt.Errorf("making a context on a GPU of %s: %w", bytesText(d.info.MemoryBytes), err)
 		}
 	}
-	if err := d.inContext(func() error { return d.stream.open(settings) }); err != nil {
+	if err := d.inContext(func() error { return d.openStreams(settings) }); err != nil {
 		if closeErr := d.Close(); closeErr != nil {
 			d.logger.Debug("closing a GPU that did not open", "error", closeErr)
 		}
 		return nil, err
 	}
 	return d, nil
+}
+
+func (d *device) openStreams(settings hal.Settings) error {
+	for slot := range d.streams {
+		if err := d.streams[slot].open(d, slot, settings); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *device) closeStreams() error {
+	var err error
+	for slot := range d.streams {
+		err = errors.Join(err, d.streams[slot].close())
+	}
+	return err
 }
 
 // describe fills in the device's info.
@@ -122,7 +146,10 @@ func (d *device) withFreeMemory(err error) error {
 func (d *device) Info() hal.DeviceInfo { return d.info }
 
 func (d *device) Close() error {
-	err := d.inContext(d.stream.close)
+	if done := d.releases.pending(); done != nil {
+		<-done
+	}
+	err := d.inContext(d.closeStreams)
 	if d.symbols.ContextRelease != "" {
 		err = errors.Join(err, d.library.Call(d.symbols.ContextRelease, d.handle))
 	}

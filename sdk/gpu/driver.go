@@ -16,13 +16,6 @@ import (
 	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
-const (
-	libraryPathOption = "library_path"
-	spinOption        = "spin"
-	pinOption         = "pin_memory"
-	synchronousOption = "synchronous"
-)
-
 // Info implements [hal.Driver].
 func (v *Vendor) Info() hal.DriverInfo {
 	if !v.named() {
@@ -31,17 +24,7 @@ func (v *Vendor) Info() hal.DriverInfo {
 	return hal.DriverInfo{
 		Name:    v.Name,
 		Summary: fmt.Sprintf("%s GPUs, through %s", v.Maker, v.Libraries[0]),
-		Options: []hal.Option{
-			{Name: libraryPathOption, Kind: hal.PathsOption,
-				Help: fmt.Sprintf("folders or files to load %s from, in place of %s and the system's search",
-					v.Libraries[0], v.pathVariable())},
-			{Name: spinOption, Kind: hal.DurationOption, Default: "100us",
-				Help: "how long a wait polls the GPU before it sleeps"},
-			{Name: pinOption, Kind: hal.BoolOption, Default: "true",
-				Help: "page-lock the host memory that copies use, which makes them faster"},
-			{Name: synchronousOption, Kind: hal.BoolOption, Default: "false",
-				Help: "wait after every command, so that a fault names the very dispatch that raised it"},
-		},
+		Options: v.options(),
 	}
 }
 

@@ -135,8 +135,8 @@ func (e *executable) addKernel(export containerExport) error {
 func (e *executable) Info() hal.ExecutableInfo { return e.info }
 
 func (e *executable) Close() error {
-	defer runtime.KeepAlive(e)
-	return e.device.inContext(func() error {
+	return e.device.release(func() error {
+		defer runtime.KeepAlive(e) // It holds the images.
 		var err error
 		for _, m := range e.modules {
 			err = errors.Join(err, e.device.library.Call(e.device.symbols.ModuleUnload, m.handle))

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
 // memory is a block on the GPU.
@@ -16,10 +17,16 @@ type memory struct {
 // Allocate implements [hal.Allocator].
 func (d *device) Allocate(size int64) (hal.Memory, error) {
 	m := &memory{device: d}
-	err := d.inContext(func() error {
+	allocate := func() error {
 		// CUDA refuses an empty block.
 		return d.library.Call(d.symbols.MemAlloc, uintptr(unsafe.Pointer(&m.address)), uintptr(max(size, 1)))
-	})
+	}
+	released := d.releases.pending()
+	err := d.inContext(allocate)
+	if released != nil && resultOf(err) == abi.OutOfMemory { // Core counts that memory as free already.
+		<-released
+		err = d.inContext(allocate)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("allocating %s on the GPU: %w", bytesText(size), err)
 	}
@@ -27,7 +34,7 @@ func (d *device) Allocate(size int64) (hal.Memory, error) {
 }
 
 func (m *memory) Close() error {
-	return m.device.inContext(func() error { return m.device.library.Call(m.device.symbols.MemFree, m.address) })
+	return m.device.release(func() error { return m.device.library.Call(m.device.symbols.MemFree, m.address) })
 }
 
 // deviceAddress returns where a range starts on the GPU, or null for an empty binding that has no memory.

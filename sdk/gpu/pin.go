@@ -88,6 +88,7 @@ func (d *device) Pin(block []byte) (hal.Memory, error) {
 	return p, nil
 }
 
+// Close may wait for every stream. That cannot be put off, since the block is unmapped next.
 func (p *pin) Close() error {
 	d := p.device
 	d.pins.remove(p)

@@ -14,22 +14,35 @@ import (
 // point it would spin.
 const window = 128
 
-// stream is the queue of a device. Only the thread that executes uses it, and nothing in it allocates.
+// progress is what a submission has queued since it was last seen to have nothing under way.
+type progress struct {
+	// queued counts the operations. If marked is set, it leaves out those before the stream's events[0].
+	queued int
+	marked bool
+	// command and lastDispatch are indexes of the latest command, and of the latest of the dispatches.
+	command, lastDispatch int
+	dispatches            int
+}
+
+// stream is one queue of a device. One thread at a time uses it, and nothing in it allocates.
+//
+// It is non-blocking, and every operation names it. So nothing runs on the library's default stream, and streams are
+// ordered only by core, which starts work on one once it has finished what that needs on any other.
 type stream struct {
+	device  *device
 	library *Library
 	symbols *Symbols
 	handle  uintptr
-	// events[0] marks the end of the previous window, if marked is set. The other is free.
-	events [2]uintptr
-	marked bool
-	// queued counts the operations since that event, or since the stream was last seen idle.
-	queued int
-	spin   time.Duration
+	lane    *hal.Lane
 
+	spin        time.Duration
 	synchronous bool
-	lane        *hal.Lane
-	// dispatches counts those since it was last seen idle, and lastDispatch is the index of the latest's command.
-	dispatches, lastDispatch int
+
+	// progress is that of the submission which the current call is about.
+	progress
+	// events[0] marks the end of the previous window. The other is free.
+	events  [2]uintptr
+	flights flights
 
 	args [11]uintptr
 	// A launch takes a pointer to each of its kernel's parameters. A 32-bit one is the low half of its value.
@@ -37,13 +50,17 @@ type stream struct {
 	parameters [maxBindings + maxConstants]*uintptr
 }
 
-func (s *stream) open(settings hal.Settings) error {
+func (s *stream) open(d *device, slot int, settings hal.Settings) error {
+	s.device = d
+	s.library = d.library
+	s.symbols = d.symbols
 	s.spin = settings.Options.Duration(spinOption)
 	s.synchronous = settings.Options.Bool(synchronousOption)
 	s.lane = new(hal.Lane)
-	if len(settings.Lanes) > 0 {
-		s.lane = &settings.Lanes[0]
+	if slot < len(settings.Lanes) {
+		s.lane = &settings.Lanes[slot]
 	}
+	s.lane.Slot = uint32(slot)
 	for i := range s.parameters {
 		s.parameters[i] = &s.values[i]
 	}
@@ -52,21 +69,30 @@ func (s *stream) open(settings hal.Settings) error {
 		return err
 	}
 	s.handle = handle
-	for i := range s.events {
-		if err := s.library.Call(s.symbols.EventCreate, uintptr(unsafe.Pointer(&handle)), abi.EventBlockingSync|abi.EventDisableTiming); err != nil {
+	const flags = abi.EventBlockingSync | abi.EventDisableTiming
+	for _, event := range s.allEvents() {
+		if err := s.library.Call(s.symbols.EventCreate, uintptr(unsafe.Pointer(&handle)), flags); err != nil {
 			return err
 		}
-		s.events[i] = handle
+		*event = handle
 	}
 	return nil
+}
+
+func (s *stream) allEvents() []*uintptr {
+	events := []*uintptr{&s.events[0], &s.events[1]}
+	for i := range s.flights.ring {
+		events = append(events, &s.flights.ring[i].event)
+	}
+	return events
 }
 
 // close destroys whatever open made.
 func (s *stream) close() error {
 	var err error
-	for _, event := range s.events {
-		if event != 0 {
-			err = errors.Join(err, s.do(s.symbols.EventDestroy, event))
+	for _, event := range s.allEvents() {
+		if *event != 0 {
+			err = errors.Join(err, s.do(s.symbols.EventDestroy, *event))
 		}
 	}
 	if s.handle != 0 {
@@ -83,6 +109,9 @@ func (s *stream) invoke(symbol string, args ...uintptr) Result {
 func (s *stream) do(symbol string, args ...uintptr) error {
 	return s.library.check(symbol, s.invoke(symbol, args...))
 }
+
+// makeCurrent begins each call from core, since any thread may make it. The thread must be locked.
+func (s *stream) makeCurrent() error { return s.do(s.symbols.ContextSetCurrent, s.device.context) }
 
 // enqueue makes a call that adds an operation to the stream.
 func (s *stream) enqueue(symbol string, args ...uintptr) error {
@@ -115,6 +144,7 @@ func (s *stream) pace() error {
 func (s *stream) idle() bool { return s.queued == 0 && !s.marked }
 
 func (s *stream) becomeIdle() {
+	s.device.dispatches.Add(int64(-s.dispatches))
 	s.queued = 0
 	s.marked = false
 	s.dispatches = 0

@@ -32,7 +32,7 @@ func (m *machine) settings(path string, log *bytes.Buffer, changes hal.Options) 
 	for name, value := range changes {
 		options[name] = value
 	}
-	return hal.Settings{Path: path, Options: options, Lanes: make([]hal.Lane, 1), Logger: hclog.New(&hclog.LoggerOptions{Output: log})}
+	return hal.Settings{Path: path, Options: options, Lanes: make([]hal.Lane, hal.MaxLanes), Logger: hclog.New(&hclog.LoggerOptions{Output: log})}
 }
 
 // bench is an open GPU with the kernel "add", 1 MiB of its memory, and 1 MiB of pinned memory.
@@ -42,6 +42,7 @@ type bench struct {
 	executable hal.Executable
 	memory     hal.Memory
 	pinned     []byte
+	lanes      []hal.Lane
 	cancel     atomic.Uint32
 	log        bytes.Buffer
 	closers    []func() error
@@ -52,7 +53,9 @@ const benchBytes = 1 << 20
 // tryBench opens the second GPU, so that a thread's default is the wrong one. Close the bench even if it fails.
 func (m *machine) tryBench(options hal.Options, source []byte) (b *bench, err error) {
 	b = &bench{machine: m, pinned: make([]byte, benchBytes)}
-	b.device, err = m.Open(m.t.Context(), m.settings("1", &b.log, options))
+	settings := m.settings("1", &b.log, options)
+	b.lanes = settings.Lanes
+	b.device, err = m.Open(m.t.Context(), settings)
 	if err != nil {
 		return b, err
 	}

@@ -247,7 +247,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 }
 CUresult cuModuleUnload(CUmodule module) {
   ENTER(CURRENT);
-  return destroy_object(module, "module");
+  return mock_unload(module);
 }
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {

@@ -224,7 +224,7 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, con
 }
 hipError_t hipModuleUnload(hipModule_t module) {
   ENTER(CURRENT);
-  return destroy_object(module, "module");
+  return mock_unload(module);
 }
 
 hipError_t hipFuncGetAttribute(int* value, hipFunction_attribute attribute, hipFunction_t function) {

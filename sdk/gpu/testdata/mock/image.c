@@ -164,3 +164,9 @@ int mock_function(void** kernel, void* handle, const char* name) {
   }
   return vendor.not_found;
 }
+
+int mock_unload(void* module) {
+  int result = destroy_object(module, "module");
+  synchronize_gpu();  // A kernel of the module that is still queued now fails.
+  return result;
+}

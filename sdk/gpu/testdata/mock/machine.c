@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "mock.h"
@@ -18,6 +19,7 @@ int sticky_result;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char* fault_path;
+static char* hold_path;
 static int trace_file;
 static bool started;
 
@@ -39,6 +41,7 @@ static const struct {
 
 __attribute__((constructor)) static void read_settings(void) {
   fault_path = beside_library("fault");
+  hold_path = beside_library("hold");
   trace_file = open(beside_library("trace"), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
   settings.chip = vendor.chip;
   FILE* file = fopen(beside_library("settings"), "r");
@@ -118,6 +121,21 @@ int mock_enter(const char* symbol, enum need need) {
 void mock_leave(int* entered) {
   (void)entered;
   pthread_mutex_unlock(&lock);
+}
+
+long kernels_allowed(void) {
+  FILE* file = settings.quiet ? NULL : fopen(hold_path, "r");
+  if (!file) return LONG_MAX;
+  long count;
+  if (fscanf(file, "%ld", &count) != 1) abort();
+  fclose(file);
+  return count;
+}
+
+void pause_us(int64_t time) {
+  pthread_mutex_unlock(&lock);
+  nanosleep(&(struct timespec){time / 1000000, time % 1000000 * 1000}, NULL);
+  pthread_mutex_lock(&lock);
 }
 
 int mock_init(unsigned flags) {

@@ -14,9 +14,11 @@ struct block {
   struct block* next;
 };
 static struct block *blocks, *pins;
+// The bytes of blocks whose freeing is waiting for the GPU.
+static size_t unfreed;
 
 size_t mock_free_bytes(void) {
-  size_t left = settings.memory;
+  size_t left = settings.memory - unfreed;
   for (struct block* b = blocks; b; b = b->next) left -= b->object.gpu == current_gpu ? b->size : 0;
   return left;
 }
@@ -52,6 +54,10 @@ int mock_alloc(uint64_t* address, size_t size) {
 
 int mock_free(uint64_t address) {
   struct block* block = take(&blocks, address);
+  size_t size = block ? block->size : 0;
+  unfreed += size;
+  synchronize_gpu();  // Work that still names the block now strays.
+  unfreed -= size;
   if (block && block->data) munmap(block->data, block->size);
   return destroy_object(block, "memory");
 }
@@ -88,4 +94,8 @@ int mock_register(void* host, size_t size) {
   return 0;
 }
 
-int mock_unregister(void* host) { return destroy_object(take(&pins, (uintptr_t)host), "pin"); }
+int mock_unregister(void* host) {
+  struct block* pin = take(&pins, (uintptr_t)host);
+  synchronize_gpu();
+  return destroy_object(pin, "pin");
+}

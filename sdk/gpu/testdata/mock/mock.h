@@ -1,13 +1,16 @@
 // A strict stand-in for a GPU library. hip.c and cuda.c put the vendors' own prototypes in front of it.
 //
 // Device addresses are not host addresses. Queued work runs only once it has been waited for, so a missing wait gives
-// stale data. Kernels are checked against their image's metadata, and a few run as twins in C.
+// stale data. Fills and copies on different streams must not share bytes that one of them writes. Freeing, unpinning
+// and unloading wait for every stream.
+// Kernels are checked against their image's metadata, and a few run as twins in C.
 //
 // It is steered by files beside the library, so each copy of the library is a machine of its own:
 //   settings  lines of "KEY NUMBER", for the keys of struct settings
 //   fault     "SYMBOL RESULT SKIP LASTING": after SKIP calls SYMBOL gives RESULT, once or from then on.
 //             The result -1 is a crash, and -2 an abort on a thread of the library.
 //             The symbol "kernel" is a fault in a running kernel, which sticks.
+//   hold      "COUNT": while it exists, no kernel ends after the first COUNT
 //   trace     what it was asked to do; a misuse is a line that starts with VIOLATION
 #pragma once
 
@@ -61,6 +64,10 @@ int violation(int result, const char* format, ...) __attribute__((format(printf,
 extern _Thread_local int current_gpu;
 extern int sticky_result;
 int take_fault(const char* symbol);
+// Returns how many kernels may end, of all that the library is ever given.
+long kernels_allowed(void);
+// Sleeps without the lock, so that other threads can call meanwhile.
+void pause_us(int64_t time);
 int mock_init(unsigned flags);
 int mock_name(char* name, int size, int gpu);
 int mock_uuid(char bytes[16], int gpu);
@@ -96,6 +103,7 @@ struct kernel {
   unsigned block[3], static_shared, dynamic_limit;
 };
 int mock_load(void** module, const void* image, char* log, size_t log_size);
+int mock_unload(void* module);
 int mock_function(void** kernel, void* module, const char* name);
 
 // twins.c
@@ -106,6 +114,8 @@ bool run_twin(const struct kernel* kernel, const unsigned grid[3], const uint64_
 enum direction { TO_DEVICE, TO_HOST, WITHIN_DEVICE };
 int mock_stream_create(void** stream);
 int mock_stream_synchronize(void* stream);
+// Waits for all that is queued on the current GPU.
+void synchronize_gpu(void);
 int mock_stream_destroy(void* stream);
 int mock_event_create(void** event, bool sleeps);
 int mock_event_record(void* event, void* stream);

@@ -24,10 +24,14 @@ struct operation {
 
 struct stream {
   struct object object;
+  int number;
   uint64_t queued, done;
   int64_t busy_until;
+  struct stream* next;
   struct operation operations[QUEUE_DEPTH];
 };
+static struct stream* streams;
+static long kernels_ended;
 
 struct event {
   struct object object;
@@ -65,15 +69,55 @@ static bool run(struct operation* op) {
   return true;
 }
 
+// Tells whether a kernel that is held lies before a position.
+static bool is_held(const struct stream* stream, uint64_t position) {
+  long kernels = 0;
+  for (uint64_t at = stream->done; at < position; at++) kernels += stream->operations[at % QUEUE_DEPTH].kind == LAUNCH;
+  return kernels > 0 && !sticky_result && kernels_ended + kernels > kernels_allowed();
+}
+
 static int run_until(struct stream* stream, uint64_t position, int64_t due) {
-  for (int64_t left; (left = due - now_us()) > 0;)
-    nanosleep(&(struct timespec){left / 1000000, left % 1000000 * 1000}, NULL);
+  for (int64_t left; (left = due - now_us()) > 0;) pause_us(left);
+  if (is_held(stream, position)) trace("held stream=%d", stream->number);
+  while (is_held(stream, position)) pause_us(1000);
   while (stream->done < position && !sticky_result) {
-    if (!run(&stream->operations[stream->done++ % QUEUE_DEPTH])) {
+    struct operation* op = &stream->operations[stream->done++ % QUEUE_DEPTH];
+    if (op->kind == LAUNCH) {
+      kernels_ended++;
+      trace("ran stream=%d %s", stream->number, op->kernel->name);
+    }
+    if (!run(op)) {
       sticky_result = violation(vendor.illegal_address, "an operation used something out of range, freed or unpinned");
     }
   }
   return sticky_result;
+}
+
+void synchronize_gpu(void) {
+  for (struct stream* stream = streams; stream; stream = stream->next) {
+    if (is_live(stream, "stream")) run_until(stream, stream->queued, stream->busy_until);
+  }
+}
+
+static bool overlap(uint64_t a, size_t a_size, uint64_t b, size_t b_size) { return a < b + b_size && b < a + a_size; }
+
+// Tells whether a fill or a copy writes bytes that another reads or writes. What a kernel touches is not known.
+static bool disturbs(const struct operation* writer, const struct operation* other) {
+  if (writer->kind == LAUNCH || other->kind == LAUNCH) return false;
+  bool reads_later = other->kind == COPY && !other->staged;
+  return overlap(writer->target, writer->size, other->target, other->size) ||
+         (reads_later && overlap(writer->target, writer->size, other->source, other->size));
+}
+
+// Tells whether the result of an operation depends on how its stream and another are interleaved.
+static bool races(const struct stream* own, const struct operation* op) {
+  for (const struct stream* stream = streams; stream; stream = stream->next) {
+    for (uint64_t at = stream->done; stream != own && at < stream->queued; at++) {
+      const struct operation* other = &stream->operations[at % QUEUE_DEPTH];
+      if (disturbs(op, other) || disturbs(other, op)) return true;
+    }
+  }
+  return false;
 }
 
 // Returns the next place in a stream's queue, which counts once stream->queued has been raised.
@@ -82,8 +126,11 @@ static struct operation* next_operation(struct stream* stream) {
   return &stream->operations[stream->queued % QUEUE_DEPTH];
 }
 
-int mock_stream_create(void** stream) {
-  *stream = new_object("stream", sizeof(struct stream));
+int mock_stream_create(void** handle) {
+  struct stream* stream = *handle = new_object("stream", sizeof *stream);
+  stream->number = streams ? streams->number + 1 : 0;
+  stream->next = streams;
+  streams = stream;
   return 0;
 }
 
@@ -118,7 +165,8 @@ int mock_event_query(void* handle) {
   REQUIRE(is_live(event, "event") && event->stream);
   bool first = !event->polled;
   event->polled = true;
-  return first || now_us() < event->due ? vendor.not_ready : run_until(event->stream, event->position, 0);
+  if (first || now_us() < event->due || is_held(event->stream, event->position)) return vendor.not_ready;
+  return run_until(event->stream, event->position, 0);
 }
 
 int mock_event_synchronize(void* handle) {
@@ -145,6 +193,7 @@ int mock_copy(enum direction direction, uint64_t target, uint64_t source, size_t
     if (direction == TO_DEVICE && !op->pinned && !settings.hollow)
       op->staged = memcpy(malloc(size), (void*)source, size);
   }
+  REQUIRE(!races(stream, op));
   static const char* const names[] = {"upload", "download", "copy"};
   trace("%s gpu=%d bytes=%zu pinned=%d", names[direction], current_gpu, size, op->pinned);
   stream->queued++;
@@ -156,6 +205,7 @@ int mock_fill(uint64_t target, uint32_t pattern, size_t width, size_t count, voi
   struct operation* op = next_operation(stream);
   REQUIRE(op && count > 0 && target % width == 0 && resolve(target, width * count, NULL));
   op->kind = FILL, op->target = target, op->source = pattern, op->width = width, op->size = width * count;
+  REQUIRE(!races(stream, op));
   trace("fill gpu=%d bytes=%zu offset=%" PRIu64, current_gpu, op->size, offset_in_block(target));
   stream->queued++;
   return 0;
