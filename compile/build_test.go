@@ -62,6 +62,7 @@ func TestTargetsAndFlags(t *testing.T) {
 		{compile.Options{Target: "X86_64_V3"}, "target-cpu=x86-64-v3 --iree-llvmcpu-target-triple=x86_64", "host"},
 		{compile.Options{Target: "aarch64"}, "triple=aarch64", "host"},
 		{compile.Options{Target: "vmvx"}, "backends=vmvx", "tiling"},
+		{compile.Options{Target: "vulkan"}, "int64", "llvm"},
 		{compile.Options{Target: "gfx90a"}, "device=hip --iree-rocm-target=gfx90a", "llvm"},
 		{compile.Options{Target: "sm_90"}, "device=cuda --iree-cuda-target=sm_89", "llvm"},
 		{compile.Options{Flags: []string{"-iree-opt-level=O3"}}, "-iree-opt-level=O3", "O1"},

@@ -19,7 +19,7 @@ func Open(path string) (Library, error) { return open(path) }
 // Function returns the function of that name, or 0 if the library has none.
 func (l Library) Function(name string) Function { return lookUp(l, name) }
 
-// Function is the address of a C function.
+// Function is the address of a C function. Calling 0 does nothing, and returns 0.
 type Function uintptr
 
 // Call calls the function with up to 15 arguments. Convert pointers to uintptr within the argument list, which keeps

@@ -31,6 +31,9 @@ func lookUp(library Library, name string) Function {
 }
 
 func call(f Function, args []uintptr) uintptr {
+	if f == 0 {
+		return 0
+	}
 	result, _, _ := purego.SyscallN(uintptr(f), args...)
 	return result
 }

@@ -48,7 +48,10 @@ type objects struct {
 	files  *inbox
 	logger hclog.Logger
 
-	// mu guards the fields below, and is held while an object closes. It is taken after the executor's lock.
+	// unpinning counts the segments that are being closed without the lock.
+	unpinning sync.WaitGroup
+
+	// mu guards the fields below, and is held while any other object closes. It is taken after the executor's lock.
 	mu   sync.Mutex
 	byID map[uint64]io.Closer
 	// Most ranges lie in the same segment as the one before.
@@ -66,7 +69,8 @@ func (o *objects) add(id uint64, object io.Closer) {
 	o.byID[id] = object
 }
 
-// release returns once the objects are closed, by this call or by an earlier one. It ignores unknown ids.
+// release returns once the objects are closed, by this call or by an earlier one, unless they are pinned. It ignores
+// unknown ids.
 func (o *objects) release(ids ...uint64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -81,6 +85,7 @@ func (o *objects) releaseAll() {
 	for id := range o.byID {
 		o.releaseLocked(id)
 	}
+	o.unpinning.Wait()
 }
 
 func (o *objects) releaseLocked(id uint64) {
@@ -90,6 +95,16 @@ func (o *objects) releaseLocked(id uint64) {
 	}
 	delete(o.byID, id)
 	o.lastSegmentID = 0
+	// Unpinning may wait for every stream of a GPU, and work for the idle ones must not wait with it.
+	_, hasStreams := o.device.(hal.Asynchronous)
+	if s, ok := object.(*segment); ok && s.pin != nil && hasStreams {
+		o.unpinning.Go(func() { o.close(s) })
+		return
+	}
+	o.close(object)
+}
+
+func (o *objects) close(object io.Closer) {
 	_, err := withBreadcrumb(o.page, wire.UpkeepID, func() (any, error) { return nil, object.Close() })
 	if err != nil {
 		o.logger.Warn("cannot free a resource", "error", err)

@@ -26,7 +26,7 @@ import (
 
 // These are set once by TestMain.
 var (
-	lavapipe   map[string]string // The variables that choose it.
+	lavapipe   []string // The variables that choose it.
 	spyLibrary string
 )
 
@@ -53,10 +53,9 @@ func prepare(folder string) error {
 	if err != nil {
 		return err
 	}
-	lavapipe = map[string]string{}
 	for line := range strings.SplitSeq(variables, "\n") {
-		if name, value, _ := strings.Cut(line, "="); strings.HasPrefix(name, "VK_") || name == "LD_LIBRARY_PATH" {
-			lavapipe[name] = value
+		if strings.HasPrefix(line, "VK_") || strings.HasPrefix(line, "LD_LIBRARY_PATH=") {
+			lavapipe = append(lavapipe, line)
 		}
 	}
 	spyLibrary = filepath.Join(folder, "spy.so")
@@ -117,10 +116,9 @@ func newMachine(t *testing.T, more options) *machine {
 	device := core.DeviceConfig{
 		Driver:  "vulkan",
 		Options: options{"library_path": spyLibrary, "validation": "true"},
-		Env:     map[string]string{"VULKAN_SPY": spyFile, "XDG_CACHE_HOME": m.cache},
+		Env:     append([]string{"VULKAN_SPY=" + spyFile, "XDG_CACHE_HOME=" + m.cache}, lavapipe...),
 	}
 	maps.Copy(device.Options, more)
-	maps.Copy(device.Env, lavapipe)
 	m.config = core.Config{Devices: []core.DeviceConfig{device}, Stdout: m.printed, Stderr: m.printed}
 	t.Cleanup(func() {
 		if text := m.printed.String(); strings.Contains(text, "Validation") {
@@ -128,6 +126,11 @@ func newMachine(t *testing.T, more options) *machine {
 		}
 	})
 	return m
+}
+
+func (m *machine) setVariables(variables ...string) {
+	device := &m.config.Devices[0]
+	device.Env = append(device.Env, variables...)
 }
 
 func mapSpy(t *testing.T, path string) *spy {

@@ -45,8 +45,8 @@ func TestConformance(t *testing.T) {
 // The other tests rest on this: that a complaint of the layers would be seen.
 func TestTheValidationLayersAreHeard(t *testing.T) {
 	m := newMachine(t, nil)
-	m.config.Devices[0].Env["VK_LAYER_VALIDATE_BEST_PRACTICES"] = "1"
-	m.config.Devices[0].Env["VK_LAYER_REPORT_FLAGS"] = "error,warn,perf,info"
+	m.setVariables("VK_LAYER_VALIDATE_BEST_PRACTICES=1")
+	m.setVariables("VK_LAYER_REPORT_FLAGS=error,warn,perf,info")
 	heard := new(printed)
 	m.config.Stdout = heard
 	runtime := m.open()
@@ -59,8 +59,8 @@ func TestTheValidationLayersAreHeard(t *testing.T) {
 // This layer of checks follows every byte, so it would see a missing barrier that lavapipe forgives.
 func TestBarriersOrderEveryAccess(t *testing.T) {
 	eachKindOfMemory(t, func(t *testing.T, m *machine) {
-		m.config.Devices[0].Env["VK_LAYER_VALIDATE_SYNC"] = "1"
-		m.config.Devices[0].Env["VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC"] = "1"
+		m.setVariables("VK_LAYER_VALIDATE_SYNC=1")
+		m.setVariables("VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC=1")
 		wantResult(t, m.load("loop"), ramp(21), ramp(1), 20)
 	})
 }
@@ -157,7 +157,7 @@ func TestChoosingADevice(t *testing.T) {
 	wantText(t, err, "NOT_FOUND", "vulkan://0: llvmpipe")
 
 	m.config.Devices[0].Driver = "vulkan"
-	m.config.Devices[0].Env["VK_DRIVER_FILES"] = "/nowhere.json"
+	m.setVariables("VK_DRIVER_FILES=/nowhere.json")
 	_, err = core.Open(t.Context(), m.config)
 	if !errors.Is(err, core.ErrUnavailable) {
 		t.Errorf("got %v", err)

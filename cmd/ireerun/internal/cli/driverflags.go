@@ -20,6 +20,7 @@ import (
 const (
 	localTask = "local-task"
 	localSync = "local-sync"
+	vulkan    = "vulkan"
 	// usualStack is the CPU drivers' own default, which a request for a smallest size must not lower.
 	usualStack = 16 << 20
 )
@@ -30,11 +31,12 @@ type driverFlag struct {
 	drivers     []string
 	// apply changes a device by the flag's values, of which there is at least one.
 	apply func(device *core.DeviceConfig, values []string) error
+	// isSwitch means that it may come without a value.
+	isSwitch bool
 }
 
 // driverFlags are applied in this order, so that a later one wins.
 func driverFlags() []driverFlag {
-	task := []string{localTask}
 	flags := []driverFlag{
 		{
 			name:    "executable_plugin",
@@ -42,12 +44,20 @@ func driverFlags() []driverFlag {
 			drivers: []string{localTask, localSync},
 			apply:   setPaths("executable_plugins"),
 		},
-		{"task_topology_nodes", "NUMA `nodes` on which local-task runs: numbers, or all", task, setNodes},
-		{"task_topology_max_group_count", "greatest `number` of local-task workers", task, withNumber(limitWorkers)},
-		{"task_topology_cpu_ids", "`processors` for local-task, a worker on each: 0,1,2", task, setCPUs},
-		{"task_topology_group_count", "exact `number` of local-task workers", task, withNumber(setWorkers)},
-		{"task_worker_spin_us", "`microseconds` that a local-task worker polls before it sleeps", task, withNumber(setSpin)},
-		{"task_worker_stack_size", "least `bytes` of stack for a local-task worker", task, withNumber(setStackSize)},
+		forTask("task_topology_nodes", "NUMA `nodes` on which local-task runs: numbers, or all", setNodes),
+		forTask("task_topology_max_group_count", "greatest `number` of local-task workers", withNumber(limitWorkers)),
+		forTask("task_topology_cpu_ids", "`processors` for local-task, a worker on each: 0,1,2", setCPUs),
+		forTask("task_topology_group_count", "exact `number` of local-task workers", withNumber(setWorkers)),
+		forTask("task_worker_spin_us", "`microseconds` that a local-task worker polls before it sleeps", withNumber(setSpin)),
+		forTask("task_worker_stack_size", "least `bytes` of stack for a local-task worker", withNumber(setStackSize)),
+		{
+			name:    "vulkan_libvulkan_search_path",
+			usage:   "`path` of Vulkan's loader or its folder; may be repeated",
+			drivers: []string{vulkan},
+			apply:   setPaths("library_path"),
+		},
+		vulkanSwitch("vulkan_validation_layers", "turn on Vulkan's validation layers", "validation"),
+		vulkanSwitch("vulkan_robust_buffer_access", "keep Vulkan kernels within their bindings", "robust_buffer_access"),
 	}
 	for _, gpu := range []string{"hip", "cuda"} {
 		flags = append(flags, driverFlag{
@@ -65,9 +75,24 @@ func driverFlags() []driverFlag {
 	return flags
 }
 
+func forTask(name, usage string, apply func(*core.DeviceConfig, []string) error) driverFlag {
+	return driverFlag{name: name, usage: usage, drivers: []string{localTask}, apply: apply}
+}
+
+func vulkanSwitch(name, usage, option string) driverFlag {
+	set := func(device *core.DeviceConfig, values []string) error {
+		device.Options[option] = values[len(values)-1]
+		return nil
+	}
+	return driverFlag{name: name, usage: usage, drivers: []string{vulkan}, apply: set, isSwitch: true}
+}
+
 func registerDriverFlags(flags *pflag.FlagSet) {
 	for _, flag := range driverFlags() {
 		flags.StringArray(flag.name, nil, flag.usage)
+		if flag.isSwitch {
+			flags.Lookup(flag.name).NoOptDefVal = "true"
+		}
 	}
 }
 

@@ -94,7 +94,7 @@ func (a *app) otherDevices() []core.DeviceConfig {
 			devices = append(devices, configured.Devices...)
 		}
 	}
-	return append(devices, core.DeviceConfig{Driver: "hip"}, core.DeviceConfig{Driver: "cuda"})
+	return append(devices, core.DeviceConfig{Driver: "hip"}, core.DeviceConfig{Driver: "cuda"}, core.DeviceConfig{Driver: vulkan})
 }
 
 // noticeFailures gives the start of each driver's error, so that none is left out of a listing in silence.

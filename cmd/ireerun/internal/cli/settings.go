@@ -81,7 +81,7 @@ func (a *app) showPluginOutput(config *core.Config) {
 }
 
 func (a *app) completeDevices(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	names := []string{localTask, localSync, "hip", "cuda"}
+	names := []string{localTask, localSync, "hip", "cuda", vulkan}
 	if settings, err := a.loadSettings(); err == nil {
 		names = append(settings.DeviceNames(), names...)
 	}

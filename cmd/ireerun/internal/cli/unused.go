@@ -30,11 +30,11 @@ var unusedRuntimeFlags = []unusedFlags{
 	},
 	{"cuda_default_index_from_mpi", "MPI is not consulted; choose a GPU with --device=cuda://INDEX"},
 	{
-		"vulkan_validation_layers vulkan_debug_utils vulkan_debug_verbosity= vulkan_tracing vulkan_robust_buffer_access " +
+		"vulkan_debug_utils vulkan_debug_verbosity= vulkan_tracing " +
 			"vulkan_sparse_binding vulkan_sparse_residency vulkan_buffer_device_addresses vulkan_dispatch_abi= " +
 			"vulkan_cached_bda_replay_instances= vulkan_cached_bda_replay_publication_bytes= " +
-			"vulkan_retained_cached_bda_replay_instances= vulkan_dedicated_compute_queue vulkan_libvulkan_search_path=",
-		"there is no Vulkan driver",
+			"vulkan_retained_cached_bda_replay_instances= vulkan_dedicated_compute_queue",
+		"it tunes IREE's own Vulkan driver; `ireerun devices` lists the options of this one",
 	},
 	{
 		"hip_tracing= cuda_tracing= instrument_file= device_profiling_mode= device_profiling_file= device_profiling_output= " +
