@@ -25,7 +25,13 @@ func Main(driver hal.Driver, sandbox Sandbox) {
 		fmt.Fprintln(os.Stderr, "sdk.Serve was given a nil driver")
 		os.Exit(1)
 	}
-	key, handshake := discovery.KeyOf(driver), wire.Handshake()
+	MainLoading(discovery.KeyOf(driver), func() (hal.Driver, error) { return driver, nil }, sandbox)
+}
+
+// MainLoading is Main for a driver that has yet to be loaded. The process exits with its host even if load never
+// returns. If load fails, its error answers every request.
+func MainLoading(key discovery.Key, load func() (hal.Driver, error), sandbox Sandbox) {
+	handshake := wire.Handshake()
 	if os.Getenv(handshake.MagicCookieKey) != handshake.MagicCookieValue {
 		fmt.Fprintf(os.Stderr, "This is the ireerun %v, which ireerun starts by itself.\n"+
 			"Put it on PATH or in a plugin folder as %s, and see `ireerun devices`.\n", key, key.BinaryName())
@@ -40,7 +46,7 @@ func Main(driver hal.Driver, sandbox Sandbox) {
 	_ = os.WriteFile("/proc/self/comm", []byte("ireerun-plugin"), 0)
 
 	logger := hclog.New(&hclog.LoggerOptions{Output: os.Stderr, JSONFormat: true, Level: hclog.Warn})
-	s := New(driver, logger, socket)
+	s := New(nil, logger, socket)
 	s.ownProcess = true
 	s.sandbox = sandbox
 	go func() {
@@ -54,6 +60,9 @@ func Main(driver hal.Driver, sandbox Sandbox) {
 		os.Exit(0)
 	}()
 
+	var loadErr error
+	s.driver, loadErr = load()
+
 	// go-plugin reroutes these through gRPC, where the last words of a dying process are lost.
 	stdout, stderr := os.Stdout, os.Stderr
 	reclaimOutput := sync.OnceFunc(func() {
@@ -62,6 +71,9 @@ func Main(driver hal.Driver, sandbox Sandbox) {
 	})
 	serve := func(ctx context.Context, method string, request []byte) ([]byte, error) {
 		reclaimOutput()
+		if loadErr != nil {
+			return wire.EncodeReply(nil, loadErr)
+		}
 		return s.Handle(ctx, method, request)
 	}
 	plugin.Serve(&plugin.ServeConfig{
