@@ -18,7 +18,8 @@ import (
 type Config struct {
 	// Devices are offered to modules in this order.
 	Devices []DeviceConfig
-	// PluginDirs are searched for ireerun-driver-NAME and ireerun-ukernels-NAME before embedded plugins and PATH.
+	// PluginDirs are searched for ireerun-driver-NAME, libireerun-driver-NAME.so and ireerun-ukernels-NAME before
+	// embedded plugins and PATH.
 	PluginDirs []string
 	// Drivers and Providers say where plugins of given names are, ahead of any search.
 	Drivers, Providers map[string]PluginConfig
@@ -31,7 +32,7 @@ type Config struct {
 	Lazy bool
 }
 
-// PluginConfig locates a plugin's binary.
+// PluginConfig locates a plugin's binary, or a driver's shared library.
 type PluginConfig struct {
 	// Path may be empty, to pin whatever binary the search finds.
 	Path string

@@ -32,7 +32,7 @@ var publicFunctions = []any{
 	core.WithParameters, core.WithTensorTrace, core.WithWritableConstants, core.WithWritableParameters, core.Write[int32],
 	hal.Errorf,
 	vm.DescribeSignature, vm.Link, vm.Load, vm.NewBuffer, vm.NewList, vm.WrapBuffer,
-	sdk.Embed, conformance.Run, flatbuffer.NewReader, flatbuffer.Unwrap,
+	sdk.Embed, sdk.EmbedLoader, conformance.Run, flatbuffer.NewReader, flatbuffer.Unwrap,
 	cpu.Describe, cpu.Devices, cpu.Needs, cpu.NewLoader, cpu.NewProvider, cpu.NewThread, cpu.Open, cpu.Options, cpu.PoolOptions,
 	vmvx.Input[int32], vmvx.NewProvider, vmvx.NewProviderWithOffers, vmvx.Output[int32],
 }

@@ -67,16 +67,14 @@ func (p *Process) spawn(ctx context.Context, spec Spec, far *os.File) error {
 	}
 	p.Kill("it is no plugin")
 	p.Stop()
-	return c.explain(ctx, err)
+	return c.explain(ctx, spec.Entry, err)
 }
 
 // environment returns a plugin's variables, but for those that go-plugin adds. Of two values the later wins.
 func environment(spec Spec) []string {
 	defaults := []string{"MALLOC_ARENA_MAX=2"} // glibc would otherwise reserve 64 MiB of addresses for each thread.
 	own := []string{"GOTRACEBACK=single"}      // The form of crash report that a goReport reads.
-	if spec.Entry.Embedded != nil {
-		own = append(own, discovery.ServeVariable+"="+spec.Entry.BinaryName())
-	}
+	own = append(own, spec.Entry.Variables()...)
 	inherited := os.Environ()
 	if spec.Sandbox {
 		inherited = []string{"MALLOC_ARENA_MAX=1"} // To shrink any other arena, glibc reads a file.
@@ -157,7 +155,7 @@ func (c *child) connect(ctx context.Context, client *plugin.Client) error {
 }
 
 // explain puts go-plugin's account of a failed start in plain words.
-func (c *child) explain(ctx context.Context, err error) error {
+func (c *child) explain(ctx context.Context, entry discovery.Entry, err error) error {
 	exit := c.process.Exit()
 	printed := ""
 	if exit.Stderr != "" {
@@ -165,6 +163,12 @@ func (c *child) explain(ctx context.Context, err error) error {
 	}
 	if cause := status.FromContext(ctx); cause != nil {
 		return status.Errorf(status.Unavailable, "%w%s", cause, printed)
+	}
+	if entry.IsLibrary() && isReply(err) {
+		return fmt.Errorf("%w%s", err, printed) // The loader has said why.
+	}
+	if entry.IsLibrary() && exit.KilledBecause == "" {
+		return status.Errorf(status.Unavailable, "%s %v while it was being loaded%s", entry.Path, exit, printed)
 	}
 	text := err.Error()
 	if _, versions, ok := strings.Cut(text, "Plugin version: "); ok && !strings.Contains(text, "core API") {
@@ -181,4 +185,11 @@ func (c *child) explain(ctx context.Context, err error) error {
 	default:
 		return status.Errorf(status.Unavailable, "%s did not answer as an ireerun plugin: %s%s", c.command.Path, wire.Clip(text), printed)
 	}
+}
+
+// isReply reports whether the error of a start is the plugin's own answer.
+func isReply(err error) bool {
+	_, hasCode := errors.AsType[status.Coder](err)
+	_, died := errors.AsType[*Died](err)
+	return hasCode && !died
 }

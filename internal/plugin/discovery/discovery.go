@@ -1,4 +1,5 @@
 // Package discovery finds plugins by name: where the configuration says, in plugin folders, in this binary, or on PATH.
+// A driver may also be a shared library, which is never loaded here: a loader serves it in a plugin process.
 package discovery
 
 import (
@@ -20,6 +21,9 @@ import (
 
 // ServeVariable tells a re-executed program which of its embedded plugins to be.
 const ServeVariable = "_IREERUN_SERVE"
+
+// thisProgram, unlike the program's path, stays the same program when an upgrade replaces the file.
+const thisProgram = "/proc/self/exe"
 
 // Kind is a sort of plugin, as its binary's name spells it.
 type Kind string
@@ -59,16 +63,19 @@ func (k Key) String() string {
 // Binary is a plugin's file, and the hash that it must have if that is set.
 type Binary struct{ Path, SHA256 string }
 
-// Entry is a plugin that has been found: a binary, or a driver embedded in this one.
+// Entry is a plugin that has been found: a binary, a shared library, or a driver embedded in this binary.
 type Entry struct {
 	Key
 	Binary
 	Embedded hal.Driver
+	// loader is the program that serves a library, if there is one.
+	loader string
 }
 
 var embedded struct {
-	mu      sync.Mutex // Guards entries.
+	mu      sync.Mutex // Guards the fields below.
 	entries []Entry
+	loader  bool
 }
 
 // Embed records that this binary can serve driver. It replaces an earlier one of the same name.
@@ -109,35 +116,56 @@ func (s Search) Find(key Key) (Entry, error) {
 		return Entry{}, status.Errorf(status.NotFound, "there is no %v; call plugins.Embed() first in main, or put %s on PATH",
 			key, key.BinaryName())
 	}
+	files := key.BinaryName()
+	if key.Kind == Driver {
+		files += " or " + key.LibraryName()
+	}
 	return Entry{}, status.Errorf(status.NotFound, "there is no %v, and no %s in a plugin folder or on PATH; %s",
-		key, key.BinaryName(), spell.Hint(key.Name, names))
+		key, files, spell.Hint(key.Name, names))
 }
 
 func (s Search) locate(key Key) (Entry, bool) {
 	entry := Entry{Key: key, Binary: s.Known[key]}
-	if entry.Path != "" {
-		return entry, true
+	if entry.Path == "" {
+		entry.Path, entry.Embedded = s.search(key)
 	}
+	if entry.IsLibrary() {
+		entry.loader = s.findLoader()
+	}
+	return entry, entry.Path != "" || entry.Embedded != nil
+}
+
+// search returns a plugin's file, or the embedded plugin, or neither.
+func (s Search) search(key Key) (string, hal.Driver) {
 	if strings.ContainsAny(key.Name, `/\`) {
-		return entry, false
+		return "", nil
 	}
-	var err error
 	for _, dir := range s.Dirs {
-		if path, _ := filepath.Abs(filepath.Join(dir, key.BinaryName())); path != "" {
-			entry.Path, err = exec.LookPath(path)
-			if err == nil {
-				return entry, true
-			}
+		if path, ok := programIn(dir, key.BinaryName()); ok {
+			return path, nil
+		}
+		if path, ok := libraryIn(dir, key); ok {
+			return path, nil
 		}
 	}
 	for _, e := range Embedded(key.Kind) {
 		if e.Key == key {
-			e.SHA256 = entry.SHA256
-			return e, true
+			return "", e.Embedded
 		}
 	}
-	entry.Path, err = exec.LookPath(key.BinaryName())
-	return entry, err == nil
+	if path, err := exec.LookPath(key.BinaryName()); err == nil {
+		return path, nil
+	}
+	path, _ := libraryOnPath(key)
+	return path, nil
+}
+
+func programIn(dir, name string) (string, bool) {
+	path, err := filepath.Abs(filepath.Join(dir, name))
+	if err == nil {
+		path, err = exec.LookPath(path)
+	}
+	return path, err == nil
 }
 
 // List returns every plugin of a kind: the embedded names in their order, then the others by name.
@@ -155,6 +183,9 @@ func (s Search) List(kind Kind) []Entry {
 			if name, ok := strings.CutPrefix(file.Name(), prefix); ok {
 				found[name] = true
 			}
+			if key, ok := KeyOfLibrary(file.Name()); ok && key.Kind == kind {
+				found[key.Name] = true
+			}
 		}
 	}
 	var names []string
@@ -171,27 +202,48 @@ func (s Search) List(kind Kind) []Entry {
 	return entries
 }
 
-// Executable returns the file to run, once it has passed its pin.
+// Executable returns the file to run, once the plugin has passed its pin. For a library that is its loader.
 func (e Entry) Executable() (string, error) {
-	path := e.Path
-	if e.Embedded != nil {
-		path = "/proc/self/exe" // Unlike its path, this stays the same program when an upgrade replaces the file.
+	switch {
+	case e.Embedded != nil:
+		return thisProgram, e.checkPin(thisProgram)
+	case !e.IsLibrary():
+		return e.Path, e.checkPin(e.Path)
+	case e.loader == "":
+		return "", e.errNoLoader()
+	default:
+		return e.loader, e.checkPin(e.Path)
 	}
+}
+
+// Variables returns the NAME=VALUE pairs that tell the file to run which plugin to be.
+func (e Entry) Variables() []string {
+	switch {
+	case e.Embedded != nil:
+		return []string{ServeVariable + "=" + e.BinaryName()}
+	case e.IsLibrary():
+		return []string{ServeVariable + "=" + e.LibraryName(), LibraryVariable + "=" + e.Path}
+	default:
+		return nil
+	}
+}
+
+func (e Entry) checkPin(path string) error {
 	if e.SHA256 == "" {
-		return path, nil
+		return nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer file.Close()
 	hash := sha256.New()
 	if _, err := io.Copy(hash, file); err != nil {
-		return "", err
+		return err
 	}
 	if actual := hex.EncodeToString(hash.Sum(nil)); !strings.EqualFold(actual, e.SHA256) {
-		return "", status.Errorf(status.PermissionDenied, "%s has SHA-256 %s, but is pinned to %s; restore the binary or update the pin",
+		return status.Errorf(status.PermissionDenied, "%s has SHA-256 %s, but is pinned to %s; restore the binary or update the pin",
 			path, actual, e.SHA256)
 	}
-	return path, nil
+	return nil
 }
