@@ -20,7 +20,8 @@ func (a *app) conformanceCommand() *cobra.Command {
 		Use:   "conformance",
 		Short: "Check that a driver keeps its contract",
 		Long: `Run the conformance suite on a device. Each failure names the contract that was broken, and each skip
-its reason. One check makes a kernel fault, which may end the plugin's process.`,
+its reason. If no kernel was run, or a quarter of the checks were skipped, the last line starts with INCOMPLETE.
+One check makes a kernel fault, which may end the plugin's process.`,
 		Example: `  ireerun conformance --device=local-task
   ireerun conformance --device=npu --kernels=npu-binary=kernels.bin`,
 		Args: cobra.NoArgs,
@@ -38,13 +39,19 @@ its reason. One check makes a kernel fault, which may end the plugin's process.`
 					a.printResult(result)
 				}
 			})
-			switch {
-			case len(results) == 0:
-			case asJSON:
-				return cmp.Or(writeJSON(a.stdout, results), err)
-			default:
+			if len(results) == 0 {
+				return err
+			}
+			summary := a.stdout
+			if asJSON {
+				err = cmp.Or(writeJSON(a.stdout, results), err)
+				summary = a.stderr
+			} else {
 				fmt.Fprintf(a.stdout, "%d passed, %d failed, %d skipped\n",
 					counts[conformance.Passed], counts[conformance.Failed], counts[conformance.Skipped])
+			}
+			if gaps := describeGaps(results); gaps != "" {
+				fmt.Fprintln(summary, printable(gaps))
 			}
 			return err
 		},
