@@ -183,6 +183,7 @@ static ireerun_code open_device(const ireerun_settings *settings, ireerun_device
   *out = (ireerun_device){
       .handle = &device,
       .name = chip_name,
+      .architecture = "slate1",
       .ids = ids,
       .formats = formats,
       .limits = {.grid = {1 << 20, 1 << 10, 1 << 10}},
