@@ -19,6 +19,7 @@ import (
 	"github.com/ireerun/ireerun/sdk"
 	"github.com/ireerun/ireerun/sdk/conformance"
 	"github.com/ireerun/ireerun/sdk/cpu"
+	"github.com/ireerun/ireerun/sdk/dylib"
 	"github.com/ireerun/ireerun/sdk/flatbuffer"
 	"github.com/ireerun/ireerun/sdk/gpu"
 	"github.com/ireerun/ireerun/sdk/vmvx"
@@ -33,6 +34,7 @@ var publicFunctions = []any{
 	hal.Errorf,
 	vm.DescribeSignature, vm.Link, vm.Load, vm.NewBuffer, vm.NewList, vm.WrapBuffer,
 	sdk.Embed, sdk.EmbedLoader, conformance.Run, flatbuffer.NewReader, flatbuffer.Unwrap,
+	dylib.Open, dylib.Text, dylib.TextAt,
 	cpu.Describe, cpu.Devices, cpu.Needs, cpu.NewLoader, cpu.NewProvider, cpu.NewThread, cpu.Open, cpu.Options, cpu.PoolOptions,
 	vmvx.Input[int32], vmvx.NewProvider, vmvx.NewProviderWithOffers, vmvx.Output[int32],
 }
@@ -43,6 +45,7 @@ var notCalled = []any{sdk.Serve, conformance.Test}
 // publicReceivers has a zero value of each type that has methods.
 var publicReceivers = []any{
 	new(config.Settings),
+	new(dylib.Function), new(dylib.Library),
 	new(core.Array), new(core.CrashError), new(core.DeadlockError), new(core.Device), new(core.DispatchError), new(core.ElementType),
 	new(core.Error), new(core.Fence), new(core.Function), new(core.MemoryError), new(core.MemoryGroup), new(core.Module),
 	new(core.Param), new(core.Results), new(core.Runtime), new(core.Semaphore), new(core.Tensor),
@@ -166,7 +169,8 @@ func TestEveryExportIsTried(t *testing.T) {
 	for _, zero := range publicReceivers {
 		tried[reflect.TypeOf(zero).Elem().String()] = true
 	}
-	for _, folder := range []string{"config", "core", "core/hal", "core/vm", "sdk", "sdk/conformance", "sdk/cpu", "sdk/flatbuffer", "sdk/gpu", "sdk/vmvx"} {
+	const folders = "config core core/hal core/vm sdk sdk/conformance sdk/cpu sdk/dylib sdk/flatbuffer sdk/gpu sdk/vmvx"
+	for folder := range strings.FieldsSeq(folders) {
 		for _, name := range exportsOf(t, folder) {
 			if !tried[name] {
 				t.Errorf("%s is not tried with nil and zero values", name)

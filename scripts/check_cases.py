@@ -48,7 +48,9 @@ def failure(runtime: runtimes.Runtime, case: Path, driver: str) -> str | None:
         except subprocess.SubprocessError as error:
             log.seek(0)
             return f"{error}\n{log.read(REPORT_BYTES).decode(errors='replace')}"
-    return None
+        log.seek(0)
+        output = log.read(REPORT_BYTES).decode(errors="replace")
+    return f"Vulkan's validation layers say:\n{output}" if "Validation" in output else None
 
 
 def compiled_copy(ours: runtimes.Runtime, case: Path, folder: Path) -> Path | str:
@@ -78,6 +80,7 @@ def main() -> int:
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="searched for cases, at any depth")
     parser.add_argument("--ireerun", type=Path, metavar="BINARY", help="the command to test (default: build it)")
     parser.add_argument("--compile", action="store_true", help="test ireerun's own compiling of each model.onnx")
+    parser.add_argument("--driver", action="append", help="a driver to run on, in place of both for a CPU")
     parser.add_argument("--flag", action="append", default=[], help="a further flag for ireerun, as in --flag=--sandbox")
     parser.add_argument("--verbose", action="store_true", help="also list the cases that stock fails")
     args = parser.parse_args()
@@ -95,7 +98,7 @@ def main() -> int:
         copies: dict[Path, Path | str] = {}
         for index, case in enumerate(cases):
             copies[case] = compiled_copy(ours, case, Path(scratch) / str(index)) if args.compile else case
-        for driver in runtimes.DRIVERS:
+        for driver in args.driver or runtimes.DRIVERS:
             counts = check(copies, ours, driver, args.verbose)
             total += counts
             print(

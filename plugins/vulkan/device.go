@@ -130,12 +130,11 @@ func (d *device) describe() error {
 	limits := &d.physical.properties.Limits
 	queries, err := d.queries()
 	d.info = hal.DeviceInfo{
-		Name:         d.physical.name,
-		Architecture: "spirv",
-		IDs:          []string{"vulkan"},
-		Formats:      []string{descriptorFormat},
-		Queries:      queries,
-		MemoryBytes:  int64(d.memory.MemoryHeaps[d.ownHeap()].Size),
+		Name:        d.physical.name,
+		IDs:         []string{"vulkan"},
+		Formats:     []string{descriptorFormat},
+		Queries:     queries,
+		MemoryBytes: int64(d.memory.MemoryHeaps[d.ownHeap()].Size),
 		// The grid has no limit here, since one past the device's runs in pieces.
 		Limits: hal.Limits{
 			Block:            limits.MaxComputeWorkGroupSize,

@@ -5,6 +5,7 @@ alternate which goes first. A ratio is the median of the rounds' ratios. Run it 
 The exit status is 1 for a wrong result or a failed command; a missed target only shows in the table.
 With --onnx, it measures published models against onnxruntime instead: see --onnx --help.
 With --protections, it measures what the sandbox and its like cost: see --protections --help.
+With --vulkan, it measures both runtimes on a Vulkan device: see --vulkan --help.
 """
 
 import argparse
@@ -68,7 +69,7 @@ def measure(row: Row, ours: runtimes.Runtime, rounds: int, seconds: float) -> re
         for runtime, samples in turns:
             samples.append(MEASURES[row.kind](runtime, row.driver, seconds))
         turns.reverse()
-    if row.kind == "call" and row.case in MODELS:
+    if row.kind == "call" and row.case in MODELS and row.driver in runtimes.DRIVERS:
         result.onnxruntime = onnxruntime_call(row.driver, 3 * seconds)
     print(row.kind, report.table_line(report.cells(result)), file=sys.stderr)
     return result

@@ -15,8 +15,10 @@ from regenerate_modules import CURRENT_RELEASE, BuildError, Job, build
 LOOP_STEPS = 1_000_000
 DEVICE_LOOP_STEPS = 400
 BACKEND = "--iree-hal-local-target-device-backends"
-NATIVE = [f"{BACKEND}=llvm-cpu", "--iree-llvmcpu-target-cpu=host"]
-VMVX = [f"{BACKEND}=vmvx"]
+LOCAL = "--iree-hal-target-device=local"
+VULKAN = ["--iree-hal-target-device=vulkan"]
+NATIVE = [LOCAL, f"{BACKEND}=llvm-cpu", "--iree-llvmcpu-target-cpu=host"]
+VMVX = [LOCAL, f"{BACKEND}=vmvx"]
 UKERNELS = [*VMVX, "--iree-vmvx-enable-microkernels", "--iree-opt-data-tiling"]
 ELEMENT_TYPES = {"float32": "f32", "int8": "i8", "int32": "i32"}
 
@@ -27,7 +29,7 @@ def source(name: str) -> str:
 
 def compile_into(folder: Path, text: str, flags: list[str]) -> None:
     (folder / "module.mlir").write_text(text)
-    build(Job(folder / "module.mlir", folder / "module.vmfb", CURRENT_RELEASE, ["--iree-hal-target-device=local", *flags]))
+    build(Job(folder / "module.mlir", folder / "module.vmfb", CURRENT_RELEASE, flags))
 
 
 def write_flags(folder: Path, inputs: list[NDArray[Any] | int], output: NDArray[Any] | int, *more: str) -> None:
@@ -96,13 +98,17 @@ def host_loop(folder: Path) -> None:
     write_flags(folder, [LOOP_STEPS], int(np.uint32(result).view(np.int32)))
 
 
-def device_loop(folder: Path) -> None:
-    compile_into(folder, source("device_loop"), NATIVE)
-    x = np.random.default_rng(0).uniform(-0.002, 0.002, 1 << 18).astype(np.float32)
-    result = x
-    for _ in range(DEVICE_LOOP_STEPS):
-        result = result * x + result
-    write_flags(folder, [x, DEVICE_LOOP_STEPS], result, "--expected_f32_threshold=1e-6")
+def device_loop(target: list[str], steps: int) -> Callable[[Path], None]:
+    def make(folder: Path) -> None:
+        compile_into(folder, source("device_loop"), target)
+        largest = 0.8 / steps  # So that the result stays near the input.
+        x = np.random.default_rng(0).uniform(-largest, largest, 1 << 18).astype(np.float32)
+        result = x
+        for _ in range(steps):
+            result = result * x + result
+        write_flags(folder, [x, steps], result, "--expected_f32_threshold=1e-6")
+
+    return make
 
 
 def matmul(element: str, target: list[str]) -> Callable[[Path], None]:
@@ -134,7 +140,9 @@ WORKLOADS: dict[str, Callable[[Path], None]] = {
     "parameters-100": parameters(100),
     "parameters-1000": parameters(1000),
     "host-loop": host_loop,
-    "device-loop": device_loop,
+    "device-loop": device_loop(NATIVE, DEVICE_LOOP_STEPS),
+    "vulkan-loop-200": device_loop(VULKAN, 200),
+    "vulkan-loop-2000": device_loop(VULKAN, 2000),
     "vmvx-matmul-f32-ukernels": matmul("f32", UKERNELS),
     "vmvx-matmul-i8-ukernels": matmul("i8", UKERNELS),
     "vmvx-matmul-f32": matmul("f32", VMVX),

@@ -83,7 +83,10 @@ func describeDevices(ctx context.Context, set *device.Set, kind string) (text st
 		if !info.Private {
 			what = "a CPU"
 		}
-		descriptions = append(descriptions, fmt.Sprintf("%s (%s, %s)", d.Name, what, info.Architecture))
+		if info.Architecture != "" {
+			what += ", " + info.Architecture
+		}
+		descriptions = append(descriptions, fmt.Sprintf("%s (%s)", d.Name, what))
 	}
 	return strings.Join(descriptions, " and "), matching
 }

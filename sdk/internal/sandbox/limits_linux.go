@@ -5,6 +5,7 @@ package sandbox
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -38,7 +39,8 @@ func setLimits(needs hal.Needs, bounds wire.Bounds, kernelThreads int) error {
 		unix.RLIMIT_CORE:       noCore,
 		unix.RLIMIT_SIGPENDING: mostPendingSignals,
 	}
-	if len(needs.Write) == 0 {
+	// The limit on a file's size also binds a file that is only in memory.
+	if len(needs.Write) == 0 && !slices.Contains(needs.Calls, "memfd_create") {
 		limits[unix.RLIMIT_FSIZE] = 0
 	}
 	for resource, most := range limits {
