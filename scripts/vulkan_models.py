@@ -16,19 +16,24 @@ import runtimes
 from regenerate_modules import ROOT
 
 
-def compile_model(ireerun: str, model: Path, case: Path, folder: Path) -> None:
-    """Fills folder with a module of the model, and with the case's tensors and flags."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in [case / "flags", *case.glob("*.npy")]:
-        shutil.copy(path, folder)
-    command = [ireerun, "compile", str(model), "--device=vulkan", "-o", str(folder / "module.vmfb")]
+def compile_model(ireerun: str, model: Path, module: Path) -> None:
+    command = [ireerun, "compile", str(model), "--device=vulkan", "-o", str(module)]
     subprocess.run(command, env=runtimes.environment(), stdout=sys.stderr, check=True)
 
 
 def build(ireerun: str, name: str, models: Path, out: Path) -> Path:
     subprocess.run([sys.executable, ROOT / "scripts" / "models.py", models, name], stdout=sys.stderr, check=True)
-    compile_model(ireerun, models / name / "model.onnx", models / name, out / name)
-    return out / name
+    source = models / name
+    case = out / name
+    case.mkdir(parents=True, exist_ok=True)
+    for path in source.glob("*.npy"):
+        shutil.copy(path, case)
+    compile_model(ireerun, source / "model.onnx", case / "module.vmfb")
+    flags = (source / "flags").read_text()
+    if (case / "module.irpa").exists():  # Stock IREE does not look for it.
+        flags += "--parameters=model=module.irpa\n"
+    (case / "flags").write_text(flags)
+    return case
 
 
 def main() -> None:

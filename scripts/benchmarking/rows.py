@@ -27,7 +27,7 @@ TITLES = {
     "parameters-1000": "1,000 parameters",
     "device-loop": "loop of 400 steps over 1 MiB",
     "vulkan-loop-200": "loop of 200 steps over 1 MiB",
-    "vulkan-loop-2000": "loop of 2,000 steps over 1 MiB",
+    "vulkan-loop-20": "loop of 20 steps over 1 MiB",
     "host-loop": "host loop of a million steps",
     "vmvx-matmul-f32-ukernels": "VMVX 256³ matmul, f32, microkernels",
     "vmvx-matmul-i8-ukernels": "VMVX 256³ matmul, i8, microkernels",

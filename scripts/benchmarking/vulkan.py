@@ -24,7 +24,7 @@ from regenerate_modules import CURRENT_RELEASE, ROOT
 from runtimes import CACHE, Runtime
 
 DRIVER = "vulkan"
-LOOPS = ("vulkan-loop-200", "vulkan-loop-2000")
+LOOPS = ("vulkan-loop-20", "vulkan-loop-200")
 ROWS = [
     Row("call", "mlp", DRIVER, 1.0),
     Row("call", "minilm", DRIVER, 1.0),
@@ -101,4 +101,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"{error}\n{(error.stderr or b'').decode(errors='replace')}")

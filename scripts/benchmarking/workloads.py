@@ -142,7 +142,7 @@ WORKLOADS: dict[str, Callable[[Path], None]] = {
     "host-loop": host_loop,
     "device-loop": device_loop(NATIVE, DEVICE_LOOP_STEPS),
     "vulkan-loop-200": device_loop(VULKAN, 200),
-    "vulkan-loop-2000": device_loop(VULKAN, 2000),
+    "vulkan-loop-20": device_loop(VULKAN, 20),
     "vmvx-matmul-f32-ukernels": matmul("f32", UKERNELS),
     "vmvx-matmul-i8-ukernels": matmul("i8", UKERNELS),
     "vmvx-matmul-f32": matmul("f32", VMVX),
