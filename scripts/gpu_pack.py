@@ -1,7 +1,7 @@
-"""Packs what scripts/gpu-check needs into build/gpu-check.tar.gz, for a machine with an NVIDIA GPU and no network.
+"""Packs what scripts/gpu-check needs into build/gpu-check.tar.gz, for a machine with a GPU and no network.
 
-It holds ireerun, stock IREE's runner and benchmark, and mlp and minilm compiled for CUDA with onnxruntime's results.
-Packing needs no GPU:
+It holds ireerun, stock IREE's runner and benchmark, and mlp and minilm compiled for CUDA and for Vulkan, with onnxruntime's
+results. Packing needs no GPU:
 
     scripts/with-stock python scripts/gpu_pack.py
 """
@@ -21,6 +21,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+import vulkan_models
 from regenerate_modules import CURRENT_RELEASE, ROOT
 
 PACK = ROOT / "build" / "gpu-check.tar.gz"
@@ -55,14 +56,18 @@ def blank_unused_words(model: onnx.ModelProto, folder: Path) -> None:
 
 def add_model(source: Path, target: Path, scratch: Path) -> None:
     target.mkdir()
-    for path in [source / "flags", *source.glob("*.npy")]:
+    for path in source.glob("*.npy"):
         shutil.copy(path, target)
+    flags = (source / "flags").read_text().replace("--module=module.vmfb", "--parameters=model=weights.irpa")
+    (target / "flags").write_text(flags)
     model = onnx.load(source / "model.onnx")
     blank_unused_words(model, source)
     onnx.save(model, scratch / "model.onnx")
-    run_iree("iree-import-onnx", scratch / "model.onnx", "-o", scratch / "module.mlir")
+    shared_weights = ["--externalize-params", "--params-scope=model", f"--save-params-to={target / 'weights.irpa'}"]
+    run_iree("iree-import-onnx", scratch / "model.onnx", "-o", scratch / "module.mlir", *shared_weights)
     # The default PTX is for sm_60, which the GPU's own driver compiles for any later chip.
-    run_iree("iree-compile", scratch / "module.mlir", "--iree-hal-target-device=cuda", "-o", target / "module.vmfb")
+    run_iree("iree-compile", scratch / "module.mlir", "--iree-hal-target-device=cuda", "-o", target / "cuda.vmfb")
+    vulkan_models.compile_model(str(target.parent / "ireerun"), scratch / "module.mlir", target / "vulkan.vmfb")
 
 
 def add_programs(target: Path) -> None:

@@ -183,3 +183,18 @@ func TestLostDeviceIsBlamedOnTheSubmissionThatReportsIt(t *testing.T) {
 		t.Errorf("the report is %+v", crash)
 	}
 }
+
+func TestLostDeviceIsBlamedOnNobodyIfItsStreamsHadSeveralCallers(t *testing.T) {
+	gate := plugintest.NewGate(t)
+	starts := func(*hal.Submission) (bool, error) { return true, nil }
+	l := openInProcess(t, plugintest.Driver{Slots: 2, OnStart: starts, OnExecute: gate.Execute})
+	send(t, l, 1, newUpdate(t, "a"))
+	gate.Next()
+	send(t, l, 2, newUpdate(t, "b"))
+	gate.Next().Finish(hal.DeviceLost)
+	receive(t, l)
+	<-l.Process.Done()
+	if crash := l.CrashReport(); crash.Culprit != nil || crash.Hint == "" {
+		t.Errorf("the report is %+v", crash)
+	}
+}

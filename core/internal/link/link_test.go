@@ -250,3 +250,12 @@ func TestDisconnectLosesOnlyWhatThePluginCouldWrite(t *testing.T) {
 		t.Errorf("writable: %v, sealed: %v, unshared: %v", writable.target.Err(), sealed.target.Err(), unshared.Err())
 	}
 }
+
+func TestAModuleIsToldOfOneQueueHoweverManyWorkgroupsRun(t *testing.T) {
+	info := Info{DeviceInfo: hal.DeviceInfo{Concurrency: 304}}
+	queues, _ := info.Query("hal.device", "concurrency")
+	workgroups, _ := info.Query("hal.dispatch", "concurrency")
+	if queues != 1 || workgroups != 304 {
+		t.Errorf("got %d queues and %d workgroups", queues, workgroups)
+	}
+}

@@ -30,3 +30,13 @@ func TestLimits(t *testing.T) {
 		}
 	}
 }
+
+func TestAlignment(t *testing.T) {
+	bindings := []hal.Range{{Offset: 512, Length: 4}, {Offset: 3}, {Offset: 320, Length: 4}}
+	if err := CheckAlignment(64, bindings); err != nil {
+		t.Error(err)
+	}
+	if err := CheckAlignment(256, bindings); err == nil || !strings.Contains(err.Error(), "binding 2 starts 64 bytes past a multiple of 256") {
+		t.Errorf("got %v", err)
+	}
+}
