@@ -60,6 +60,9 @@ func TestDamageGivesAnErrorAndNeverAPanic(t *testing.T) {
 				if code, err := k.code.InPieces(1); err == nil {
 					code.Words()
 				}
+				if code, err := k.code.ByAddress([]uint32{0, 1, 2}); err == nil {
+					code.Words()
+				}
 			}
 		}
 		for length := range len(whole) {

@@ -44,8 +44,8 @@ type device struct {
 	pages         pagePool
 	batches       batchPool
 	pipelineCache pipelineCache
-	// pieceLayout is that of the descriptor set through which a kernel learns its piece of a grid.
-	pieceLayout     vk.Handle
+	// uniformLayout is that of a descriptor set with one uniform buffer, which a [variant] of a kernel takes.
+	uniformLayout   vk.Handle
 	subgroupWarning sync.Once
 }
 
@@ -77,7 +77,7 @@ func (d *device) open() (err error) {
 	d.pages.device = d
 	d.batches.device = d
 	d.pipelineCache.open(d)
-	d.pieceLayout, err = d.newSetLayout([]descriptor{{kind: vk.UniformBuffer}})
+	d.uniformLayout, err = d.newSetLayout([]descriptor{{kind: vk.UniformBuffer}})
 	if err != nil {
 		return err
 	}
@@ -165,7 +165,7 @@ func (d *device) destroy() {
 		}
 		d.batches.destroy()
 		d.pages.destroy()
-		d.vk.DestroyDescriptorSetLayout.Call(d.handle, d.pieceLayout, nil)
+		d.vk.DestroyDescriptorSetLayout.Call(d.handle, d.uniformLayout, nil)
 		d.vk.DestroyDevice.Call(d.handle, nil)
 	}
 	d.instance.close()

@@ -1,7 +1,7 @@
 package vulkan
 
 import (
-	"encoding/binary"
+	"fmt"
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/plugins/vulkan/internal/vk"
@@ -9,7 +9,7 @@ import (
 
 func kernelOf(c *hal.Dispatch) *kernel { return c.Executable.(*executable).kernels[c.Export] }
 
-// countDescriptors returns how many the commands take.
+// countDescriptors returns how many the commands take, at most.
 func (d *device) countDescriptors(commands []hal.Command) descriptorCounts {
 	var counts descriptorCounts
 	for _, command := range commands {
@@ -26,6 +26,9 @@ func (d *device) countDescriptors(commands []hal.Command) descriptorCounts {
 				counts.storage++
 			}
 		}
+		if d.oversizedBinding(c) >= 0 {
+			counts.uniform++
+		}
 		if pieces := d.countPieces(c.Grid); pieces > 1 && pieces <= mostPieces {
 			counts.sets += uint32(pieces)
 			counts.uniform += uint32(pieces)
@@ -35,12 +38,21 @@ func (d *device) countDescriptors(commands []hal.Command) descriptorCounts {
 }
 
 func (b *batch) recordDispatch(c *hal.Dispatch) error {
-	k := kernelOf(c)
-	if b.device.countPieces(c.Grid) > 1 {
-		return b.recordInPieces(k, c)
+	d := b.device
+	if d.countPieces(c.Grid) > mostPieces {
+		return d.refuseGrid(c.Grid, fmt.Sprintf("it would take more than %d pieces", mostPieces))
 	}
-	if err := b.bind(k.whole, k, c); err != nil {
+	k := kernelOf(c)
+	v := d.variantFor(c)
+	p, err := k.pipelineFor(v, c)
+	if err != nil {
 		return err
+	}
+	if err := b.bind(p, v, c); err != nil {
+		return err
+	}
+	if v.inPieces {
+		return b.dispatchInPieces(p, k, c)
 	}
 	b.dispatch(c.Grid)
 	return nil
@@ -51,22 +63,24 @@ func (b *batch) dispatch(grid [3]uint32) {
 }
 
 // bind makes a pipeline of the kernel current, with the dispatch's bindings and constants.
-func (b *batch) bind(p pipeline, k *kernel, c *hal.Dispatch) error {
+func (b *batch) bind(p pipeline, v variant, c *hal.Dispatch) error {
 	d := b.device
+	k := kernelOf(c)
 	d.vk.CmdBindPipeline.Call(b.commands, vk.BindPointCompute, p.handle)
 	bindings, err := b.locateBindings(c.Bindings[:k.Bindings])
 	if err != nil {
 		return err
 	}
 	constants := c.Constants[:k.Constants]
-	if k.byAddress {
-		table, err := b.putAddresses(bindings)
-		if err != nil {
-			return err
-		}
-		root := [rootWords]uint32{uint32(table), uint32(table >> 32)}
-		constants = append(root[:], constants...)
-	} else if err := b.bindSet(p, 0, k.sets[0], k.descriptors, bindings); err != nil {
+	switch {
+	case k.byAddress:
+		constants, err = b.withRoot(constants, bindings)
+	case v.byAddress:
+		err = b.bindUniform(p, 0, addressesOf(bindings))
+	default:
+		err = b.bindSet(p, 0, k.sets[0], k.descriptors, bindings)
+	}
+	if err != nil {
 		return err
 	}
 	if len(constants) > 0 {
@@ -91,20 +105,35 @@ func (b *batch) locateBindings(ranges []hal.Range) (bindings []span, err error) 
 	return bindings, nil
 }
 
-// putAddresses returns the address of a table of the bindings' addresses.
-func (b *batch) putAddresses(bindings []span) (uint64, error) {
-	var table []byte
-	for _, binding := range bindings {
-		table = binary.LittleEndian.AppendUint64(table, binding.address())
-	}
-	place, err := b.scratch.put(table, 8)
+// withRoot returns the push constants of a kernel that was compiled to take addresses.
+func (b *batch) withRoot(constants []uint32, bindings []span) ([]uint32, error) {
+	table, err := b.scratch.put(addressesOf(bindings), 8)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	return place.address(), nil
+	root := [rootWords]uint32{uint32(table.address()), uint32(table.address() >> 32)}
+	return append(root[:], constants...), nil
+}
+
+func addressesOf(bindings []span) []uint64 {
+	addresses := make([]uint64, len(bindings))
+	for i, binding := range bindings {
+		addresses[i] = binding.address()
+	}
+	return addresses
 }
 
 func (s span) address() uint64 { return s.buffer.address + uint64(s.offset) }
+
+// bindUniform gives a pipeline a descriptor set of the device's uniformLayout, whose buffer holds value.
+func (b *batch) bindUniform(p pipeline, index int, value any) error {
+	place, err := b.scratch.put(value, scratchAlignment)
+	if err != nil {
+		return err
+	}
+	place.length = roundUp(place.length, 16) // As the size of a uniform buffer's struct is.
+	return b.bindSet(p, index, b.device.uniformLayout, []descriptor{{kind: vk.UniformBuffer}}, []span{place})
+}
 
 // bindSet gives a pipeline a new descriptor set, with a binding for each descriptor.
 func (b *batch) bindSet(p pipeline, index int, layout vk.Handle, descriptors []descriptor, bindings []span) error {
@@ -119,13 +148,14 @@ func (b *batch) bindSet(p pipeline, index int, layout vk.Handle, descriptors []d
 	if err := d.vk.AllocateDescriptorSets.Do(d.handle, &info, &set); err != nil {
 		return err
 	}
+	uniformAlignment := int64(d.physical.properties.Limits.MinUniformBufferOffsetAlignment)
 	writes := make([]vk.WriteDescriptorSet, len(descriptors))
 	buffers := make([]vk.DescriptorBufferInfo, len(descriptors))
 	for i, binding := range bindings {
 		// A kernel without narrow types reaches a binding's last bytes through the word that they are in.
 		binding.length = min(roundUp(binding.length, 4), binding.buffer.size-binding.offset)
-		if err := d.checkDescriptor(i, descriptors[i].kind, binding); err != nil {
-			return err
+		if descriptors[i].kind == vk.UniformBuffer && binding.offset%uniformAlignment != 0 { // Core checks the others.
+			return hal.Errorf(hal.InvalidArgument, "binding %d is a uniform buffer, which must start at a multiple of %d bytes", i, uniformAlignment)
 		}
 		buffers[i] = vk.DescriptorBufferInfo{Buffer: binding.buffer.handle, Offset: uint64(binding.offset), Range: uint64(binding.length)}
 		writes[i] = vk.WriteDescriptorSet{
@@ -139,22 +169,5 @@ func (b *batch) bindSet(p pipeline, index int, layout vk.Handle, descriptors []d
 	}
 	d.vk.UpdateDescriptorSets.Call(d.handle, len(writes), writes, 0, nil)
 	d.vk.CmdBindDescriptorSets.Call(b.commands, vk.BindPointCompute, p.layout, index, 1, &set, 0, nil)
-	return nil
-}
-
-// checkDescriptor refuses a binding that Vulkan does not allow. Core has checked the offset of a storage buffer.
-func (d *device) checkDescriptor(index int, kind uint32, binding span) error {
-	limits := &d.physical.properties.Limits
-	most := int64(limits.MaxStorageBufferRange)
-	if kind == vk.UniformBuffer {
-		most = int64(limits.MaxUniformBufferRange)
-		if alignment := int64(limits.MinUniformBufferOffsetAlignment); binding.offset%alignment != 0 {
-			return hal.Errorf(hal.InvalidArgument, "binding %d is a uniform buffer, which must start at a multiple of %d bytes", index, alignment)
-		}
-	}
-	if binding.length > most {
-		return hal.Errorf(hal.OutOfRange, "binding %d has %s, and the device's limit is %s; "+
-			"recompile with --iree-vulkan-dispatch-abi=bda, which has no such limit", index, bytesText(binding.length), bytesText(most))
-	}
 	return nil
 }

@@ -44,7 +44,7 @@ func (d *device) LoadExecutable(ctx context.Context, source hal.Source) (hal.Exe
 	defer cache.close()
 	e := new(executable)
 	for i := range sources {
-		k := &kernel{kernelSource: sources[i], device: d}
+		k := &kernel{kernelSource: sources[i], device: d, variants: map[variant]pipeline{}}
 		e.kernels = append(e.kernels, k)
 		e.info.Exports = append(e.info.Exports, k.Export)
 		err := ctx.Err() // Compiling can take seconds.

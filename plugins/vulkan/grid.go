@@ -1,13 +1,8 @@
 package vulkan
 
 import (
-	"encoding/binary"
-	"errors"
-	"fmt"
-
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/plugins/vulkan/internal/spirv"
-	"github.com/ireerun/ireerun/plugins/vulkan/internal/vk"
 )
 
 // This file runs a grid that is past the device's limit, in pieces that are not.
@@ -25,21 +20,9 @@ func (d *device) countPieces(grid [3]uint32) uint64 {
 	return pieces
 }
 
-func (b *batch) recordInPieces(k *kernel, c *hal.Dispatch) error {
+// dispatchInPieces comes once a pipeline of that variant is bound.
+func (b *batch) dispatchInPieces(p pipeline, k *kernel, c *hal.Dispatch) error {
 	d := b.device
-	if d.countPieces(c.Grid) > mostPieces {
-		return d.refuseGrid(c.Grid, fmt.Sprintf("it would take more than %d pieces", mostPieces))
-	}
-	p, err := k.pipelineForPieces()
-	if _, whole := errors.AsType[noPiecesError](err); whole {
-		return d.refuseGrid(c.Grid, "it cannot run in pieces, since "+err.Error())
-	}
-	if err != nil {
-		return err
-	}
-	if err := b.bind(p, k, c); err != nil {
-		return err
-	}
 	limit := d.physical.properties.Limits.MaxComputeWorkGroupCount
 	for number := range d.countPieces(c.Grid) {
 		var piece spirv.Piece
@@ -53,24 +36,12 @@ func (b *batch) recordInPieces(k *kernel, c *hal.Dispatch) error {
 			piece.FirstThread[axis] = first * k.Block[axis]
 			piece.WholeGrid[axis] = count
 		}
-		if err := b.bindPiece(p, len(k.sets), piece); err != nil {
+		if err := b.bindUniform(p, len(k.sets), piece); err != nil {
 			return err
 		}
 		b.dispatch(size)
 	}
 	return nil
-}
-
-func (b *batch) bindPiece(p pipeline, set int, piece spirv.Piece) error {
-	data, err := binary.Append(nil, binary.LittleEndian, piece)
-	if err != nil {
-		return err
-	}
-	place, err := b.scratch.put(data, scratchAlignment)
-	if err != nil {
-		return err
-	}
-	return b.bindSet(p, set, b.device.pieceLayout, []descriptor{{kind: vk.UniformBuffer}}, []span{place})
 }
 
 func (d *device) refuseGrid(grid [3]uint32, why string) error {

@@ -14,11 +14,10 @@ type kernel struct {
 	device *device
 	// sets has the layout of the kernel's descriptors, or is empty if it takes addresses.
 	sets  []vk.Handle
-	whole pipeline
+	plain pipeline
 
-	// mu guards inPieces, which is made when a grid first passes the device's limit.
-	mu       sync.Mutex
-	inPieces pipeline
+	mu       sync.Mutex // Guards variants.
+	variants map[variant]pipeline
 }
 
 type pipeline struct{ handle, layout vk.Handle }
@@ -31,28 +30,9 @@ func (k *kernel) prepare(cache vk.Handle) (err error) {
 		}
 		k.sets = []vk.Handle{set}
 	}
-	k.whole, err = k.newPipeline(k.code.Module, k.sets, cache)
+	k.plain, err = k.newPipeline(k.code.Module, k.sets, cache)
 	return err
 }
-
-// pipelineForPieces returns one that has the device's pieceLayout after the kernel's own sets.
-func (k *kernel) pipelineForPieces() (pipeline, error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.inPieces.handle != 0 {
-		return k.inPieces, nil
-	}
-	code, err := k.code.InPieces(uint32(len(k.sets)))
-	if err != nil {
-		return pipeline{}, noPiecesError{err}
-	}
-	sets := append(k.sets[:len(k.sets):len(k.sets)], k.device.pieceLayout)
-	k.inPieces, err = k.newPipeline(code, sets, 0)
-	return k.inPieces, err
-}
-
-// noPiecesError says why a kernel can only run a grid whole.
-type noPiecesError struct{ error }
 
 func (d *device) newSetLayout(descriptors []descriptor) (vk.Handle, error) {
 	bindings := make([]vk.DescriptorSetLayoutBinding, len(descriptors))
@@ -122,11 +102,16 @@ func (k *kernel) newPipeline(code *spirv.Module, sets []vk.Handle, cache vk.Hand
 	return p, nil
 }
 
+func (d *device) destroyPipeline(p pipeline) {
+	d.vk.DestroyPipeline.Call(d.handle, p.handle, nil)
+	d.vk.DestroyPipelineLayout.Call(d.handle, p.layout, nil)
+}
+
 func (k *kernel) destroy() {
 	d := k.device
-	for _, p := range []pipeline{k.whole, k.inPieces} {
-		d.vk.DestroyPipeline.Call(d.handle, p.handle, nil)
-		d.vk.DestroyPipelineLayout.Call(d.handle, p.layout, nil)
+	d.destroyPipeline(k.plain)
+	for _, p := range k.variants {
+		d.destroyPipeline(p)
 	}
 	for _, set := range k.sets {
 		d.vk.DestroyDescriptorSetLayout.Call(d.handle, set, nil)

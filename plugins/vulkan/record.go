@@ -1,7 +1,6 @@
 package vulkan
 
 import (
-	"encoding/binary"
 	"fmt"
 
 	"github.com/ireerun/ireerun/core/hal"
@@ -144,7 +143,7 @@ func (b *batch) recordFill(c *hal.Fill) error {
 		return nil
 	}
 	// Each edge starts at a multiple of the pattern's size, so it starts as the word does.
-	pattern, err := b.scratch.put(binary.LittleEndian.AppendUint32(nil, word), 4)
+	pattern, err := b.scratch.put(word, 4)
 	if err != nil {
 		return fmt.Errorf("filling %s: %w", bytesText(target.length), err)
 	}

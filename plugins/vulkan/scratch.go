@@ -1,6 +1,9 @@
 package vulkan
 
-import "sync"
+import (
+	"encoding/binary"
+	"sync"
+)
 
 // A batch keeps what its commands read beside their bindings in scratch pages: tables of addresses, pieces of grids,
 // patterns and small uploads. Pages are cut from larger buffers, since a device may allow only 4,096 allocations.
@@ -75,11 +78,11 @@ func (s *scratch) take(length, alignment int64) (span, error) {
 	return span{page.buffer, page.offset + start, length}, nil
 }
 
-// put returns bytes that hold data.
-func (s *scratch) put(data []byte, alignment int64) (span, error) {
-	place, err := s.take(int64(len(data)), alignment)
+// put returns bytes that hold a value of a fixed size, or a slice of such.
+func (s *scratch) put(value any, alignment int64) (span, error) {
+	place, err := s.take(int64(binary.Size(value)), alignment)
 	if err == nil {
-		copy(place.bytes(), data)
+		_, err = binary.Encode(place.bytes(), binary.LittleEndian, value)
 	}
 	return place, err
 }

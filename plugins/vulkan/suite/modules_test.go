@@ -119,17 +119,21 @@ func TestGridsPastTheLimitRunInPieces(t *testing.T) {
 	wantText(t, err, "OUT_OF_RANGE", "dispatch number", "2000000000x70000x1", "65535")
 }
 
-func TestABindingPastTheLimitIsRefusedWithAWayOut(t *testing.T) {
+func TestABindingPastTheLimitIsTakenByAddress(t *testing.T) {
 	const limit = 128 << 20
 	numbers := make([]int32, limit/4+1)
+	numbers[0] = 3
 	numbers[len(numbers)-1] = 5
 	m := newMachine(t, nil)
-	_, err := m.load("square_descriptors").Call(t.Context(), "main", numbers)
-	wantText(t, err, "OUT_OF_RANGE", "134217732 bytes", "134217728 bytes", "--iree-vulkan-dispatch-abi=bda")
-	got, err := call[int32](t.Context(), m.load("square_bda"), "main", numbers)
-	if err != nil || got[len(got)-1] != 25 {
-		t.Errorf("by address, the last square is wrong, or: %v", err)
+	for _, name := range []string{"square_descriptors", "square_bda"} {
+		got, err := call[int32](t.Context(), m.load(name), "main", numbers)
+		if err != nil || got[0] != 9 || got[len(got)-1] != 25 {
+			t.Errorf("%s: the squares are wrong, or: %v", name, err)
+		}
 	}
+	without := newMachine(t, options{"withhold_features": "bufferDeviceAddress"})
+	_, err := without.load("square_descriptors").Call(t.Context(), "main", numbers)
+	wantText(t, err, "OUT_OF_RANGE", "134217732 bytes", "134217728 bytes", "bufferDeviceAddress")
 }
 
 func TestAModuleSpansACPUAndTheDevice(t *testing.T) {

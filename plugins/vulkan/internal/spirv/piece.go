@@ -14,12 +14,6 @@ type Piece struct {
 }
 
 const (
-	decorationBlock         = 2
-	decorationBuiltIn       = 11
-	decorationBinding       = 33
-	decorationDescriptorSet = 34
-	decorationOffset        = 35
-
 	builtInGridSize  = 24
 	builtInWorkgroup = 26
 	builtInThread    = 28
@@ -46,23 +40,15 @@ func (m *Module) InPieces(set uint32) (*Module, error) {
 
 	out := &Module{Version: m.Version, generator: m.generator, bound: m.bound}
 	structType := out.newID()
-	pointerType := out.newID()
 	variable := out.newID()
 	firstDecoration := m.find(opDecorate)
 	firstFunction := m.find(opFunction)
 	for i, in := range m.instructions {
 		switch i {
 		case firstDecoration:
-			out.add(opDecorate, structType, decorationBlock)
-			for member := range uint32(len(memberFor)) {
-				out.add(opMemberDecorate, structType, member, decorationOffset, 16*member)
-			}
-			out.add(opDecorate, variable, decorationDescriptorSet, set)
-			out.add(opDecorate, variable, decorationBinding, 0)
+			out.decorateUniform(variable, structType, set, len(memberFor), 16)
 		case firstFunction:
-			out.add(opTypeStruct, structType, vector, vector, vector)
-			out.add(opTypePointer, pointerType, classUniform, structType)
-			out.add(opVariable, pointerType, variable, classUniform)
+			out.declareUniform(variable, structType, []uint32{vector, vector, vector})
 		}
 		builtIn, isBuiltIn := builtIns[in.operand(2)]
 		switch {
@@ -77,10 +63,6 @@ func (m *Module) InPieces(set uint32) (*Module, error) {
 		}
 	}
 	return out, nil
-}
-
-func (m *Module) add(op uint32, operands ...uint32) {
-	m.instructions = append(m.instructions, newInstruction(op, operands...))
 }
 
 // addCorrectedLoad gives the result of a load the value that it would have in the whole grid.

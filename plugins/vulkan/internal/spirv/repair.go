@@ -38,7 +38,7 @@ func (m *Module) dropWrapDecorations() {
 func (m *Module) renameAddressExtension() {
 	for in := range m.all(opExtension) {
 		if in.declares("SPV_EXT_physical_storage_buffer") {
-			in.operands = textOperands("SPV_KHR_physical_storage_buffer")
+			in.operands = textOperands(addressExtension)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// Package spirv reads what the driver needs to know of a kernel from its code, and makes two changes to it.
+// Package spirv reads what the driver needs to know of a kernel from its code, and adapts the code to a device's limits.
 //
 // It is safe on damaged code, but is no validator: what it accepts may still be refused by a device, or crash one.
 package spirv
@@ -28,6 +28,7 @@ const (
 
 const (
 	opExtension           = 10
+	opMemoryModel         = 14
 	opEntryPoint          = 15
 	opExecutionMode       = 16
 	opCapability          = 17
@@ -48,18 +49,23 @@ const (
 	opCopyMemory          = 63
 	opAccessChain         = 65
 	opInBoundsAccessChain = 66
+	opPtrAccessChain      = 67
+	opArrayLength         = 68
 	opDecorate            = 71
 	opMemberDecorate      = 72
 	opCompositeExtract    = 81
 	opCopyObject          = 83
+	opBitcast             = 124
 	opIAdd                = 128
 )
 
 const (
-	classInput     = 1
-	classUniform   = 2
-	classOutput    = 3
-	classWorkgroup = 4
+	classInput         = 1
+	classUniform       = 2
+	classOutput        = 3
+	classWorkgroup     = 4
+	classStorageBuffer = 12
+	classPhysical      = 5349
 )
 
 type instruction struct {
@@ -154,9 +160,4 @@ func (m *Module) all(op uint32) func(yield func(*instruction) bool) {
 			}
 		}
 	}
-}
-
-func (m *Module) newID() uint32 {
-	m.bound++
-	return m.bound - 1
 }
