@@ -13,7 +13,7 @@ type Submission struct {
 	Slot int
 	// More is a hint that another submission is waiting for this one, so that the device had better stay awake.
 	More bool
-	// Recording is nil if the commands will not come again.
+	// Recording is nil if the commands are known not to come again. If it is set, they may still come only once.
 	Recording *Recording
 }
 

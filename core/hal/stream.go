@@ -11,7 +11,7 @@ const StreamDepth = 4
 // different streams, so that copies overlap kernels, and a chain of dependent ones on one, so that the device does not
 // idle between them. The calls for one stream never overlap, and Execute is called only on a stream that is empty.
 //
-// A fault may be reported on any stream, so core blames nobody for a lost device whose streams had several callers' work.
+// A fault may be reported for any started submission, so core blames nobody for it if those are of several callers.
 type Asynchronous interface {
 	Concurrent
 	// Start queues the commands behind those that are already on the stream, as if after a [Barrier]. It never waits

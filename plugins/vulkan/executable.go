@@ -82,8 +82,11 @@ func (d *device) checkKernel(k *kernelSource) error {
 		return lacks("the Vulkan features %s", strings.Join(missing, ", "))
 	case k.code.Version > newest:
 		return lacks("SPIR-V %s", spirv.VersionText(k.code.Version))
-	case k.subgroupSize != 0 && k.subgroupSize != p.vulkan11.SubgroupSize && !d.canRequireSubgroups(k.subgroupSize):
+	case k.subgroupSize != 0 && k.subgroupSize != p.vulkan11.SubgroupSize && !d.canRequireSubgroups(k):
 		return lacks("subgroups of %d threads", k.subgroupSize)
+	case len(k.descriptors) > int(p.properties.Limits.MaxPerStageDescriptorStorageBuffers):
+		return hal.Errorf(hal.Incompatible, "the kernel %s has %d bindings, and the limit of %s is %d; recompile it with "+
+			"--iree-vulkan-dispatch-abi=bda", k.Name, len(k.descriptors), p.name, p.properties.Limits.MaxPerStageDescriptorStorageBuffers)
 	case k.byAddress && k.pushWords() > d.info.Limits.Constants:
 		return hal.Errorf(hal.Incompatible, "the kernel %s takes %d push constants with its addresses, and the limit of %s is %d; "+
 			"recompile it with --iree-vulkan-dispatch-abi=descriptors", k.Name, k.pushWords(), p.name, d.info.Limits.Constants)
@@ -92,16 +95,24 @@ func (d *device) checkKernel(k *kernelSource) error {
 	return nil
 }
 
-func (d *device) canRequireSubgroups(size uint32) bool {
+func (d *device) canRequireSubgroups(k *kernelSource) bool {
 	sizes := &d.physical.subgroups
+	if !d.features["subgroupSizeControl"] || sizes.RequiredSubgroupSizeStages&vk.ShaderCompute == 0 {
+		return false
+	}
+	size := k.subgroupSize
 	isPowerOfTwo := size&(size-1) == 0
 	inRange := size >= sizes.MinSubgroupSize && size <= sizes.MaxSubgroupSize
-	return d.features["subgroupSizeControl"] && sizes.RequiredSubgroupSizeStages&vk.ShaderCompute != 0 && isPowerOfTwo && inRange
+	threads := uint64(k.Block[0]) * uint64(k.Block[1]) * uint64(k.Block[2])
+	return isPowerOfTwo && inRange && threads <= uint64(size)*uint64(sizes.MaxComputeWorkgroupSubgroups)
 }
 
 // warnOfNarrowSubgroups is all that can be done, since the compiler does not say what size its code assumes.
 func (d *device) warnOfNarrowSubgroups(k *kernelSource) {
 	size := d.physical.vulkan11.SubgroupSize
+	if k.code.Version >= spirv.Version16 { // The device may then choose any size that it has.
+		size = d.physical.subgroups.MinSubgroupSize
+	}
 	if k.subgroupSize != 0 || size >= narrowestSubgroup || !slices.ContainsFunc(k.code.capabilities, isSubgroupCapability) {
 		return
 	}

@@ -9,10 +9,11 @@ import (
 )
 
 // A batch has at most so many commands, apart from barriers, and Execute has at most two batches in flight. That keeps
-// the device busy, and bounds what runs on after a cancellation. A software device takes far longer over each.
+// the device busy, and bounds what runs on after a cancellation. The slower the device, the fewer it gets.
 const (
-	gpuWindow      = 128
-	softwareWindow = 32
+	discreteWindow   = 64
+	integratedWindow = 16
+	softwareWindow   = 2
 )
 
 // MaxSubmissions implements [hal.Concurrent].
@@ -25,8 +26,12 @@ func (d *device) Start(work *hal.Submission) (started bool, err error) {
 	if s.synchronous || start == end || end < len(work.Commands) {
 		return false, nil
 	}
-	err = s.submitRun(work, start, end)
-	return err == nil, err
+	s.lane.Command = 0 // It would be taken for a command of this submission.
+	if err := s.submitRun(work, start, end); err != nil {
+		s.noteDispatch()
+		return false, err
+	}
+	return true, nil
 }
 
 // Finish implements [hal.Asynchronous].

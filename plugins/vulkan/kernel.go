@@ -91,7 +91,7 @@ func (k *kernel) newPipeline(code *spirv.Module, sets []vk.Handle, cache vk.Hand
 		},
 		Layout: p.layout,
 	}
-	if k.subgroupSize != 0 && d.canRequireSubgroups(k.subgroupSize) {
+	if k.subgroupSize != 0 && d.canRequireSubgroups(&k.kernelSource) {
 		size := vk.PipelineShaderStageRequiredSubgroupSizeCreateInfo{Header: vk.Of(vk.TypeRequiredSubgroupSize), RequiredSubgroupSize: k.subgroupSize}
 		info.Stage.Add(&size.Header)
 	}

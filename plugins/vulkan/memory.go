@@ -130,8 +130,8 @@ func (b *buffer) allocate(wantMapped bool, choices []uint32) error {
 // createHandle makes the VkBuffer. extra may be nil.
 func (b *buffer) createHandle(extra *vk.Header) (needs vk.MemoryRequirements, err error) {
 	d := b.device
-	if most := d.physical.vulkan11.MaxMemoryAllocationSize; uint64(b.size) > most {
-		return needs, hal.Errorf(hal.ResourceExhausted, "one allocation can have at most %s", bytesText(int64(most)))
+	if most := d.physical.largestBuffer; b.size > most {
+		return needs, hal.Errorf(hal.ResourceExhausted, "one allocation can have at most %s", bytesText(most))
 	}
 	info := vk.BufferCreateInfo{
 		Header: vk.Header{SType: vk.TypeBufferCreateInfo, PNext: extra},

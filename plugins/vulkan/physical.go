@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,12 +22,13 @@ type physical struct {
 	handle vk.Handle
 	name   string
 	// unusable says why the device cannot be opened. The fields after properties are then not set.
-	unusable   string
-	properties vk.PhysicalDeviceProperties
-	vulkan11   vk.PhysicalDeviceVulkan11Properties
-	subgroups  vk.PhysicalDeviceSubgroupSizeControlProperties
-	hostMemory vk.PhysicalDeviceExternalMemoryHostPropertiesEXT
-	extensions []string
+	unusable      string
+	properties    vk.PhysicalDeviceProperties
+	vulkan11      vk.PhysicalDeviceVulkan11Properties
+	subgroups     vk.PhysicalDeviceSubgroupSizeControlProperties
+	hostMemory    vk.PhysicalDeviceExternalMemoryHostPropertiesEXT
+	extensions    []string
+	largestBuffer int64
 	// uuid is empty if the device has none that tells it from the others.
 	uuid string
 	// family is that of the queues to use, and queues is how many it has.
@@ -76,7 +78,9 @@ func (p *physical) describe(commands *vk.InstanceCommands) error {
 	chain := vk.PhysicalDeviceProperties2{Header: vk.Of(vk.TypeProperties2)}
 	p.vulkan11.SType = vk.TypeVulkan11Properties
 	chain.Add(&p.vulkan11.Header)
+	buffers := vk.PhysicalDeviceMaintenance4Properties{Header: vk.Of(vk.TypeMaintenance4Properties), MaxBufferSize: math.MaxInt64}
 	if p.hasVulkan13() {
+		chain.Add(&buffers.Header)
 		p.subgroups.SType = vk.TypeSubgroupSizeProperties
 		chain.Add(&p.subgroups.Header)
 	}
@@ -85,6 +89,7 @@ func (p *physical) describe(commands *vk.InstanceCommands) error {
 		chain.Add(&p.hostMemory.Header)
 	}
 	commands.GetPhysicalDeviceProperties2.Call(p.handle, &chain)
+	p.largestBuffer = int64(min(p.vulkan11.MaxMemoryAllocationSize, buffers.MaxBufferSize, math.MaxInt64))
 	p.uuid = fmt.Sprintf("%x", p.vulkan11.DeviceUUID)
 	return p.chooseQueues(commands.QueueFamilies(p.handle))
 }

@@ -49,7 +49,7 @@ func newStream(d *device, slot int, q *queue) *stream {
 		device:      d,
 		queue:       q,
 		lane:        new(hal.Lane),
-		window:      gpuWindow,
+		window:      discreteWindow,
 		spin:        options.Duration(spinOption),
 		synchronous: options.Bool(synchronousOption),
 	}
@@ -57,12 +57,13 @@ func newStream(d *device, slot int, q *queue) *stream {
 		s.lane = &d.settings.Lanes[slot]
 	}
 	s.lane.Slot = uint32(slot)
-	if d.physical.isSoftware() {
-		s.window = softwareWindow
-		s.spin = 0 // Polling would take a core from the kernels.
-	}
-	if s.synchronous {
+	switch {
+	case s.synchronous:
 		s.window = 1
+	case d.physical.isSoftware():
+		s.window = softwareWindow
+	case d.physical.sharesHostMemory():
+		s.window = integratedWindow
 	}
 	return s
 }

@@ -42,7 +42,7 @@ func (driver) Info() hal.DriverInfo {
 			{Name: streamsOption, Kind: hal.IntegerOption, Default: "0",
 				Help: "how many submissions run side by side; 0 means one for each of the device's queues, up to 4"},
 			{Name: spinOption, Kind: hal.DurationOption, Default: "100us",
-				Help: "how long a wait polls a GPU before it sleeps"},
+				Help: "how long a wait polls the device before it sleeps"},
 			{Name: synchronousOption, Kind: hal.BoolOption, Default: "false",
 				Help: "wait after every command, so that a fault names the very dispatch that raised it"},
 			{Name: unifiedOption, Kind: hal.BoolOption, Default: "true",

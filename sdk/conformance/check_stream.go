@@ -14,7 +14,7 @@ import (
 func streamChecks() []check {
 	return []check{
 		{"stream/chains", "a submission that is started behind another sees all its effects, on each stream", checkChains},
-		{"stream/overlap", "a copy on one stream does not wait for the kernels on another", checkOverlap},
+		{"stream/overlap", "a copy is right while kernels run, and with several streams it ends before they do", checkOverlap},
 		{"stream/cancel", "every started submission can be finished, also behind one that was cancelled", checkCancelledChain},
 	}
 }

@@ -15,6 +15,9 @@ const stackReach = 256 << 20
 // upkeepMethod names what the driver does under [wire.UpkeepID]. It has no caller, so a crash in it has no culprit.
 const upkeepMethod = "a release or a pin"
 
+// noSlot is that of a submission which is on a device's stream, and which no thread of the plugin is waiting for yet.
+const noSlot = wire.MaxSlots
+
 // suspect is something that the plugin was doing when it ended. One of run and request is set.
 type suspect struct {
 	run      *run
@@ -29,11 +32,16 @@ func (s *suspect) caller() any {
 	return s.request.caller
 }
 
-// suspectsLocked returns the running submissions, oldest first, and then the requests that the driver is serving.
+// suspectsLocked returns the running submissions, oldest first, any others on the device's streams, and then the requests that the driver is serving.
 func (l *Link) suspectsLocked() []suspect {
 	var suspects []suspect
 	for _, r := range l.runningLocked() {
 		suspects = append(suspects, suspect{run: &r, panicked: l.slots[r.slot].Panicked.Load() != 0})
+	}
+	for _, entry := range l.onDeviceLocked() {
+		if !slices.ContainsFunc(suspects, func(s suspect) bool { return s.run.id == entry.id }) {
+			suspects = append(suspects, suspect{run: &run{flight: entry, slot: noSlot}})
+		}
 	}
 	for _, r := range l.requests {
 		// A plugin that does not mark its requests may be serving any of them.
@@ -111,12 +119,19 @@ func belowGuard(lane hal.Lane, address uint64) bool {
 	return lane.StackGuard != 0 && address+uint64(lane.StackGuard) < lane.StackLow
 }
 
-// worksForOthersLocked reports whether the plugin holds a submission of any other caller.
-func (l *Link) worksForOthersLocked(caller any) bool {
-	for i := range l.flights.window {
-		if entry := &l.flights.window[i]; entry.id != 0 && any(entry.call.Outermost()) != caller {
-			return true
+// onDeviceLocked returns the submissions on the streams of an asynchronous device.
+func (l *Link) onDeviceLocked() []flight {
+	var found []flight
+	for _, entry := range &l.flights.window {
+		if entry.id != 0 && l.page.OnDevice.Has(entry.id) {
+			found = append(found, entry)
 		}
 	}
-	return false
+	return found
+}
+
+// sharedByCallersLocked reports whether the streams of an asynchronous device have the work of several callers.
+func (l *Link) sharedByCallersLocked() bool {
+	all := l.onDeviceLocked()
+	return slices.ContainsFunc(all, func(f flight) bool { return f.call.Outermost() != all[0].call.Outermost() })
 }

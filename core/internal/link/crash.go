@@ -13,6 +13,8 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
+const sharedHint = "several calls had work on the device, and any of them may have caused this; run them one at a time to find out"
+
 // run is a submission that the plugin says it is executing.
 type run struct {
 	flight
@@ -30,8 +32,6 @@ type fatalReport struct {
 	badWeights error
 	// overrun is what guarded buffers make of the address of a bad access, or is empty.
 	overrun string
-	// anyOfSeveral is set if work of several callers was on the device's streams.
-	anyOfSeveral bool
 }
 
 // CrashReport joins how the process ended with the breadcrumbs that it left, and finds the call to blame, if any.
@@ -47,8 +47,9 @@ func (l *Link) CrashReport() *fault.Crash {
 		crash.Request = fatal.request
 		crash.Culprit = fatal.caller
 		crash.BadWeights = fatal.badWeights
-		if fatal.anyOfSeveral {
-			crash.Hint = "several calls had work on the device, and any of them may have caused this; run them one at a time to find out"
+		if l.sharedByCallersLocked() {
+			crash.Culprit = nil
+			crash.Hint = sharedHint
 		}
 		noteOverrun(crash, fatal.overrun)
 		return crash
@@ -86,6 +87,9 @@ func (l *Link) CrashReport() *fault.Crash {
 		}
 	}
 	crash.Hint = hint(exit, lane, crash.Dispatch != "" && !l.Info.Private)
+	if crash.Culprit == nil && crash.Hint == "" && exit.Fault && l.sharedByCallersLocked() {
+		crash.Hint = sharedHint
+	}
 	noteOverrun(crash, overrun)
 	return crash
 }

@@ -198,3 +198,22 @@ func TestLostDeviceIsBlamedOnNobodyIfItsStreamsHadSeveralCallers(t *testing.T) {
 		t.Errorf("the report is %+v", crash)
 	}
 }
+
+func TestWorkThatIsQueuedOnAStreamIsASuspect(t *testing.T) {
+	for _, queuedBehind := range []bool{false, true} {
+		l := open(t, actor, false)
+		behind := new(sched.Call)
+		plugintest.Check(t, l.settings.Domain.Begin(behind, sched.Request{Context: t.Context()}))
+		l.mu.Lock()
+		l.flights.window[9] = flight{id: 9, call: behind, work: newUpdate(t, "behind")}
+		l.mu.Unlock()
+		l.page.OnDevice.Set(9, queuedBehind)
+		l.page.OnDevice.Set(1, true)
+		first := send(t, l, 1, newUpdate(t, "fault"))
+		<-l.Process.Done()
+		crash := l.CrashReport()
+		if blamed := crash.Culprit == any(first); blamed == queuedBehind || (crash.Hint == sharedHint) != queuedBehind {
+			t.Errorf("with other work queued: %t, the report is %+v", queuedBehind, crash)
+		}
+	}
+}

@@ -178,10 +178,6 @@ func (l *Link) handleRecordLocked(kind wire.Kind, payload []byte) error {
 				badWeights: entry.work.CheckFiles(),
 				overrun:    l.explainAccessLocked(completion.Address, entry.work, completion.Command),
 			}
-			if completion.OthersBusy && l.worksForOthersLocked(l.fatal.caller) {
-				l.fatal.caller = nil
-				l.fatal.anyOfSeveral = true
-			}
 		}
 		l.broken.Store(true)
 		l.Process.Kill("its device is lost")

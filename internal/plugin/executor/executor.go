@@ -49,6 +49,7 @@ type executor struct {
 	tasks
 	busySlots             uint64 // A bit for each.
 	completed             uint64
+	lost                  bool
 	listening, standingBy bool
 	runnerCount, parked   int
 	// recruiting is set while a runner that has been started or unparked has yet to take a role.
@@ -111,6 +112,7 @@ func (e *executor) run() {
 		if e.asynchronous != nil && r.streamLocked(t) {
 			continue
 		}
+		e.markOnDeviceLocked(t, t.err == nil)
 		e.mu.Unlock()
 		completion := r.execute(t)
 		e.mu.Lock()

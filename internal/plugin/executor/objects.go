@@ -48,8 +48,9 @@ type objects struct {
 	files  *inbox
 	logger hclog.Logger
 
-	// unpinning counts the segments that are being closed without the lock.
+	// unpinning counts the segments that are being closed without the lock, and oneUnpin lets them take one thread.
 	unpinning sync.WaitGroup
+	oneUnpin  sync.Mutex
 
 	// mu guards the fields below, and is held while any other object closes. It is taken after the executor's lock.
 	mu   sync.Mutex
@@ -98,7 +99,11 @@ func (o *objects) releaseLocked(id uint64) {
 	// Unpinning may wait for every stream of a GPU, and work for the idle ones must not wait with it.
 	_, hasStreams := o.device.(hal.Asynchronous)
 	if s, ok := object.(*segment); ok && s.pin != nil && hasStreams {
-		o.unpinning.Go(func() { o.close(s) })
+		o.unpinning.Go(func() {
+			o.oneUnpin.Lock()
+			defer o.oneUnpin.Unlock()
+			o.close(s)
+		})
 		return
 	}
 	o.close(object)

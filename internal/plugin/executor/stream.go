@@ -9,8 +9,8 @@ import (
 )
 
 // On a [hal.Asynchronous] device a slot is a stream. Its runner starts a task, and before it waits for that, starts the
-// tasks that need its result and wait for nothing else. A task that is only ordered behind it is another caller's, and
-// is left alone, so that a fault is not blamed on the wrong one.
+// tasks that need its result and wait for nothing else. A task that is only ordered behind it is left alone: it would
+// have to run although the first failed, and could only share the blame for a fault.
 
 // stream is the tasks that a runner has started and not yet finished, oldest first.
 type stream struct {
@@ -118,6 +118,7 @@ func (r *runner) nextOnStreamLocked() *task {
 // Only this runner completes the task's blockers, so nothing else touches it while the lock is dropped.
 func (r *runner) offerLocked(t *task) bool {
 	e := r.executor
+	e.markOnDeviceLocked(t, true)
 	e.mu.Unlock()
 	started, err := r.start(t)
 	e.mu.Lock()
@@ -126,8 +127,24 @@ func (r *runner) offerLocked(t *task) bool {
 	t.started = started && err == nil
 	if t.started {
 		r.stream.push(t)
+		return true
 	}
-	return t.started
+	e.noteLossLocked(status.Of(err))
+	e.markOnDeviceLocked(t, false)
+	return false
+}
+
+// markOnDeviceLocked tells the host whose work a fault may be. Any of it can be reported on any stream.
+func (e *executor) markOnDeviceLocked(t *task, on bool) {
+	if e.asynchronous != nil && !e.lost {
+		e.page.OnDevice.Set(t.id, on)
+	}
+}
+
+func (e *executor) noteLossLocked(code status.Code) {
+	if code == status.DeviceLost {
+		e.lost = true
+	}
 }
 
 func (r *runner) start(t *task) (started bool, err error) {

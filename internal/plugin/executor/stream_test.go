@@ -124,17 +124,27 @@ func TestWorkBehindAFailureIsFinishedAndDiscarded(t *testing.T) {
 	h.expectCompletion(5, status.Aborted)
 }
 
-func TestALostDeviceSaysWhetherOtherStreamsWereBusy(t *testing.T) {
-	h := openStreams(t, 2, nil)
-	first := h.start(1, 0)
-	h.start(2, 1).Finish(hal.DeviceLost)
-	if !h.expectCompletion(2, status.DeviceLost).OthersBusy {
-		t.Error("the other stream goes unmentioned")
+func TestThePageSaysWhatTheDeviceHadWhenItWasLost(t *testing.T) {
+	h := openStreams(t, 1, map[uint64]error{4: nil})
+	h.submitTogether(chain(4)...)
+	h.succeed(h.expectWait(1, 0, 1, 2, 3, 4))
+	for id := uint64(2); id <= 3; id++ {
+		h.expectStart(id, 0).Finish(hal.DeviceLost)
+		h.expectCompletion(id, status.DeviceLost)
 	}
-	first.Finish(hal.DeviceLost)
-	if h.expectCompletion(1, status.DeviceLost).OthersBusy {
-		t.Error("an idle stream is said to be busy")
+	for id, want := range map[uint64]bool{1: false, 2: true, 3: true, 4: false} {
+		if h.page.OnDevice.Has(id) != want {
+			t.Errorf("submission %d is said to have been on the device: %t", id, !want)
+		}
 	}
+}
+
+func TestALossAtAStartIsReportedAlthoughTheWorkBeforeItFails(t *testing.T) {
+	h := openStreams(t, 1, map[uint64]error{2: hal.DeviceLost})
+	h.submitTogether(chain(2)...)
+	h.expectWait(1, 0, 1, 2).Finish(hal.Cancelled)
+	h.expectCompletion(1, status.Cancelled)
+	h.expectCompletion(2, status.DeviceLost)
 }
 
 type closeCounter struct{ closed atomic.Int32 }

@@ -172,9 +172,8 @@ func (e *executor) announceLocked() {
 
 // completeLocked answers a task, and lets its followers go.
 func (e *executor) completeLocked(t *task, completion *wire.Completion) {
-	if completion.Code == status.DeviceLost && e.asynchronous != nil {
-		completion.OthersBusy = e.busySlots&^(1<<t.slot) != 0
-	}
+	e.noteLossLocked(completion.Code)
+	e.markOnDeviceLocked(t, false)
 	e.replyLocked(completion)
 	failed := completion.Code != status.OK
 	e.window[t.id%wire.Window] = outcome{id: t.id, failed: failed}
@@ -186,7 +185,7 @@ func (e *executor) completeLocked(t *task, completion *wire.Completion) {
 		e.leaveKinLocked(t)
 	}
 	for _, f := range t.followers {
-		if failed && f.needsSuccess {
+		if failed && f.needsSuccess && status.Of(f.task.err) != status.DeviceLost { // The host must learn of a loss.
 			f.task.err = status.Aborted
 		}
 		f.task.blockers--

@@ -32,7 +32,10 @@ type Page struct {
 	StandbyBell Bell
 	// Requests is part of [FeatureRequestSlots].
 	Requests [MaxSlots]RequestSlot
-	_        [4096 - 7*128 - MaxSlots*(unsafe.Sizeof(Slot{})+unsafe.Sizeof(RequestSlot{}))]byte
+	// OnDevice has the submissions that an asynchronous device has been given and has not finished.
+	// It stays as it is once the device is lost.
+	OnDevice SubmissionSet
+	_        [4096 - 8*128 - MaxSlots*(unsafe.Sizeof(Slot{})+unsafe.Sizeof(RequestSlot{}))]byte
 	// Cancel has the cancel word of each submission, at its id modulo Window.
 	Cancel [Window]atomic.Uint32
 	Lanes  [hal.MaxLanes]hal.Lane
@@ -50,6 +53,22 @@ type Slot struct {
 	// Panicked is set if the driver panicked while it executed this submission.
 	Panicked atomic.Uint32
 }
+
+// SubmissionSet has a bit for each submission, at its id modulo [Window].
+type SubmissionSet [Window / 64]atomic.Uint64
+
+// Set puts a submission in the set, or takes it out.
+func (s *SubmissionSet) Set(id uint64, in bool) {
+	word := &s[id%Window/64]
+	if in {
+		word.Or(1 << (id % 64))
+	} else {
+		word.And(^(1 << (id % 64)))
+	}
+}
+
+// Has reports whether a submission is in the set.
+func (s *SubmissionSet) Has(id uint64) bool { return s[id%Window/64].Load()>>(id%64)&1 != 0 }
 
 // RequestSlot is a control request that the driver is serving.
 type RequestSlot struct {

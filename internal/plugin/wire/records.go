@@ -106,8 +106,6 @@ type Completion struct {
 	Timings   []Timing
 	// Address is that of the bad access that lost the device, or 0. It is part of [FeatureGuards].
 	Address uint64
-	// OthersBusy means that the device was lost while other streams had work, which may have been the cause.
-	OthersBusy bool
 }
 
 // Timing is when a command began, in nanoseconds since 1970, and how many it took.
@@ -211,9 +209,6 @@ func (c *Completion) appendTo(b []byte) []byte {
 	for _, t := range c.Timings {
 		e = e.u32(t.Command).i64(t.Start).i64(t.Duration)
 	}
-	if c.OthersBusy {
-		return e.u64(c.Address).u64(1)
-	}
 	return e.optional(c.Address)
 }
 
@@ -229,6 +224,5 @@ func (c *Completion) Decode(payload []byte) error {
 		c.Timings = append(c.Timings, Timing{Command: d.u32(), Start: d.i64(), Duration: d.i64()})
 	}
 	c.Address = d.optional()
-	c.OthersBusy = d.optional() != 0
 	return d.err()
 }

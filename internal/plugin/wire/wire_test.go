@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"unsafe"
@@ -32,7 +31,7 @@ var samples = []Record{
 	},
 	&Completion{
 		ID: 23, Code: status.DeviceLost, Command: 24, HasWorkgroup: true, Workgroup: [3]uint32{25, 26, 27}, Requested: 28,
-		Message: "ab", Timings: []Timing{{29, 30, 31}}, Address: 35, OthersBusy: true,
+		Message: "ab", Timings: []Timing{{29, 30, 31}}, Address: 35,
 	},
 }
 
@@ -124,9 +123,9 @@ func TestRecordsRoundTripAndRefuseEveryTruncation(t *testing.T) {
 			t.Errorf("got %+v, %v; want %+v", decoded, err, record)
 		}
 		for length := range payload {
-			// Earlier releases leave out the last fields of some records.
-			addedBytes := map[Kind][]int{KindMap: {8}, KindSeal: {8}, KindSubmit: {12}, KindCompletion: {8, 16}}[record.kind()]
-			wholeAsReleased := slices.Contains(addedBytes, len(payload)-length)
+			// The first release leaves out the last field of some records.
+			addedField := map[Kind]int{KindMap: 8, KindSeal: 8, KindSubmit: 12, KindCompletion: 8}[record.kind()]
+			wholeAsReleased := length == len(payload)-addedField
 			if err := decoded.Decode(payload[:length]); (err == nil) != wholeAsReleased {
 				t.Errorf("%T was read from %d of its %d bytes", record, length, len(payload))
 			}

@@ -19,7 +19,8 @@ import (
 )
 
 func TestALostDeviceRestartsThePlugin(t *testing.T) {
-	m := newMachine(t, options{"validation": "false"}) // The layers would rightly complain of what is never destroyed.
+	// The layers would rightly complain of what is never destroyed. The spy sees only waits that sleep.
+	m := newMachine(t, options{"validation": "false", "spin": "0s"})
 	module := m.load("loop")
 	m.spy.loseDevice.Store(1)
 	_, err := module.Call(t.Context(), "once", ramp(1))

@@ -184,7 +184,7 @@ func TestAReusedRecordingKeepsItsCommandBuffer(t *testing.T) {
 }
 
 func TestALoopKeepsTheQueueFedInLittleMemory(t *testing.T) {
-	m := newMachine(t, nil)
+	m := newMachine(t, options{"spin": "0s"}) // The spy sees only waits that sleep.
 	module := m.load("loop")
 	wantResult(t, module, ramp(3), ramp(1), 2)
 	before := m.spy.peak.Load()
@@ -194,6 +194,15 @@ func TestALoopKeepsTheQueueFedInLittleMemory(t *testing.T) {
 	}
 	if most := m.spy.mostInFlight.Load(); most < 2 {
 		t.Errorf("at most %d submissions were on the queue at once", most)
+	}
+}
+
+func TestMemoryThatIsTheHostsHasTheLimitOfACPU(t *testing.T) {
+	m := newMachine(t, nil)
+	m.config.Devices = append(m.config.Devices, core.DeviceConfig{Driver: "local-sync"})
+	devices := m.open().Devices()
+	if limit, want := devices[0].Status().MemoryLimit, devices[1].Status().MemoryLimit; limit > want {
+		t.Errorf("the limit is %d bytes, and a CPU's %d", limit, want)
 	}
 }
 

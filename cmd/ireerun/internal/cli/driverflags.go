@@ -31,7 +31,7 @@ type driverFlag struct {
 	drivers     []string
 	// apply changes a device by the flag's values, of which there is at least one.
 	apply func(device *core.DeviceConfig, values []string) error
-	// isSwitch means that it may come without a value.
+	// isSwitch means that it is true or false.
 	isSwitch bool
 }
 
@@ -89,9 +89,10 @@ func vulkanSwitch(name, usage, option string) driverFlag {
 
 func registerDriverFlags(flags *pflag.FlagSet) {
 	for _, flag := range driverFlags() {
-		flags.StringArray(flag.name, nil, flag.usage)
 		if flag.isSwitch {
-			flags.Lookup(flag.name).NoOptDefVal = "true"
+			flags.Bool(flag.name, false, flag.usage)
+		} else {
+			flags.StringArray(flag.name, nil, flag.usage)
 		}
 	}
 }
@@ -102,7 +103,11 @@ func (a *app) applyDriverFlags(flags *pflag.FlagSet, devices []core.DeviceConfig
 		if !flags.Changed(flag.name) {
 			continue
 		}
-		values := flags.Lookup(flag.name).Value.(pflag.SliceValue).GetSlice()
+		given := flags.Lookup(flag.name).Value
+		values := []string{given.String()}
+		if repeated, ok := given.(pflag.SliceValue); ok {
+			values = repeated.GetSlice()
+		}
 		used, err := flag.applyTo(devices, values)
 		if err != nil {
 			return invalid("--%s: %w", flag.name, err)

@@ -29,19 +29,21 @@ type PhysicalDeviceProperties struct {
 
 // PhysicalDeviceLimits bounds what a device takes.
 type PhysicalDeviceLimits struct {
-	_                               [24]byte
-	MaxUniformBufferRange           uint32
-	MaxStorageBufferRange           uint32
-	MaxPushConstantsSize            uint32
-	_                               [180]byte
-	MaxComputeSharedMemorySize      uint32
-	MaxComputeWorkGroupCount        [3]uint32
-	MaxComputeWorkGroupInvocations  uint32
-	MaxComputeWorkGroupSize         [3]uint32
-	_                               [72]byte
-	MinUniformBufferOffsetAlignment uint64
-	MinStorageBufferOffsetAlignment uint64
-	_                               [168]byte
+	_                                   [24]byte
+	MaxUniformBufferRange               uint32
+	MaxStorageBufferRange               uint32
+	MaxPushConstantsSize                uint32
+	_                                   [40]byte
+	MaxPerStageDescriptorStorageBuffers uint32
+	_                                   [136]byte
+	MaxComputeSharedMemorySize          uint32
+	MaxComputeWorkGroupCount            [3]uint32
+	MaxComputeWorkGroupInvocations      uint32
+	MaxComputeWorkGroupSize             [3]uint32
+	_                                   [72]byte
+	MinUniformBufferOffsetAlignment     uint64
+	MinStorageBufferOffsetAlignment     uint64
+	_                                   [168]byte
 }
 
 // PhysicalDeviceVulkan11Properties has a device's identity, subgroups and largest allocation.
@@ -63,6 +65,12 @@ type PhysicalDeviceSubgroupSizeControlProperties struct {
 	MaxSubgroupSize              uint32
 	MaxComputeWorkgroupSubgroups uint32
 	RequiredSubgroupSizeStages   uint32
+}
+
+// PhysicalDeviceMaintenance4Properties has the size of the largest buffer.
+type PhysicalDeviceMaintenance4Properties struct {
+	Header
+	MaxBufferSize uint64
 }
 
 // PhysicalDeviceExternalMemoryHostPropertiesEXT says what host memory can be imported.
