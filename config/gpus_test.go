@@ -3,6 +3,7 @@ package config_test
 import "testing"
 
 func TestAListOfGPUsIsADeviceForEach(t *testing.T) {
+	t.Chdir(t.TempDir())
 	for _, c := range []struct {
 		setting     string
 		given, want []string
