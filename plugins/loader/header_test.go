@@ -71,7 +71,7 @@ func TestEveryStructAndConstantIsMirrored(t *testing.T) {
 		return slices.Sorted(slices.Values(names))
 	}
 	expectEqual(t, slices.Sorted(maps.Keys(loader.Mirrors)), namesIn(`typedef struct (\w+)`))
-	expectEqual(t, slices.Sorted(maps.Keys(loader.Constants())), namesIn(`IREERUN_(\w+) = `))
+	expectEqual(t, slices.Sorted(maps.Keys(loader.Constants())), namesIn(`IREERUN_(\w+) (?:= )?\d`))
 }
 
 func TestWhatWasReleasedStillHolds(t *testing.T) {
@@ -88,4 +88,14 @@ func TestTheHeaderIsPlainCAndCPlusPlus(t *testing.T) {
 	strict := []string{"-pedantic", "-Wpadded", "-fsyntax-only", write(t, filepath.Join(t.TempDir(), "user"), []byte(`#include "ireerun_driver.h"`))}
 	t.Run("C99", func(t *testing.T) { compile(t, "cc", append([]string{"-xc", "-std=c99"}, strict...)...) })
 	t.Run("C++11", func(t *testing.T) { compile(t, "c++", append([]string{"-xc++", "-std=c++11"}, strict...)...) })
+}
+
+// In a condition of the preprocessor, a name that is no macro counts as 0.
+func TestThePreprocessorKnowsTheVersion(t *testing.T) {
+	source := []byte(`#include "ireerun_driver.h"
+#if IREERUN_VERSION < 1
+#error "IREERUN_VERSION is no macro"
+#endif
+`)
+	compile(t, "cc", "-fsyntax-only", write(t, filepath.Join(t.TempDir(), "version.c"), source))
 }

@@ -24,8 +24,10 @@
 extern "C" {
 #endif
 
+/* Rises when this header gains something. Test it with #if to build against several releases. */
+#define IREERUN_VERSION 1
+
 enum {
-  IREERUN_VERSION = 1, /* Rises when this header gains something. */
   IREERUN_MAX_LISTINGS = 256,
   IREERUN_MAX_LANES = 256,
   IREERUN_STREAM_DEPTH = 4 /* The most submissions that are started on one stream and not yet finished. */
