@@ -16,7 +16,7 @@ const (
 	maxListings = 256
 	streamDepth = 4
 	codeOK      = 0
-	// codeDeclined is no error, and only for start.
+	// codeDeclined is no error, and only for pin and start.
 	codeDeclined = 256
 )
 

@@ -16,11 +16,17 @@ var errorCodes = []hal.Code{
 
 // call calls a function whose last argument is an error, and which returns a code. It adds that argument.
 func call(name string, function dylib.Function, args ...uintptr) error {
+	code, failure := callForCode(function, args...)
+	return failure.result(name, code)
+}
+
+// callForCode is call for a function that may decline.
+func callForCode(function dylib.Function, args ...uintptr) (uint32, *cError) {
 	var a arguments
 	defer a.release()
 	failure := &cError{size: sizeOf[cError]()}
 	code := uint32(function.Call(append(args, pin(&a, failure))...))
-	return failure.result(name, code)
+	return code, failure
 }
 
 // result returns the error of the named function, or nil if its code is that of success.

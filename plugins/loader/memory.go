@@ -61,7 +61,11 @@ func (d *device) Pin(block []byte) (hal.Memory, error) {
 	if d.table.pin == 0 {
 		return nil, nil
 	}
-	if err := call("pin", d.table.pin, d.table.handle, addressOfSlice(block), uintptr(len(block))); err != nil {
+	code, failure := callForCode(d.table.pin, d.table.handle, addressOfSlice(block), uintptr(len(block)))
+	if code == codeDeclined {
+		return nil, nil
+	}
+	if err := failure.result("pin", code); err != nil {
 		return nil, err
 	}
 	return &pinnedBlock{owner: d, block: block}, nil

@@ -99,3 +99,19 @@ func TestStartedSubmissionsStayAsTheyAre(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestADeclinedPinIsNoErrorAndIsNotUndone(t *testing.T) {
+	library := buildAltered(t, alterations{"OPEN": "out->pin = decline_pin; out->unpin = WILD"})
+	driver, err := loader.Load(library)
+	if err != nil {
+		t.Fatal(err)
+	}
+	device, err := driver.Open(t.Context(), hal.Settings{Lanes: make([]hal.Lane, hal.MaxLanes)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer device.Close()
+	if pinned, err := device.(hal.Pinner).Pin(nil); pinned != nil || err != nil {
+		t.Errorf("got %v, %v", pinned, err)
+	}
+}

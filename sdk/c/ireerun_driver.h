@@ -50,7 +50,7 @@ enum {
   IREERUN_UNAVAILABLE = 14,
   IREERUN_INCOMPATIBLE = 18, /* Code for another chip. */
   IREERUN_DEVICE_LOST = 31,  /* Only a new process can clear the fault, so ireerun starts one. */
-  IREERUN_DECLINED = 256     /* No error, and only for ireerun_device.start. */
+  IREERUN_DECLINED = 256     /* No error, and only for a device's pin and start. */
 };
 
 /* Why a function failed. ireerun adds the names of the device, executable and export. */
@@ -229,7 +229,9 @@ typedef struct ireerun_device {
   ireerun_code (*import_block)(void *device, uint8_t *block, uint64_t length, void **memory, ireerun_error *error);
   uint64_t import_alignment; /* Of a block's address and length: a power of two. Nothing is imported if it exceeds a page. */
 
-  /* Optional, together: prepares writable host memory before copies use it, for instance by page-locking it. */
+  /* Optional, together: prepares writable host memory before copies use it, for instance by page-locking it.
+   * An error fails the work that needs the block. If copies can do without, as when there is no more memory to lock,
+   * return IREERUN_DECLINED instead. No unpin follows that. */
   ireerun_code (*pin)(void *device, uint8_t *block, uint64_t length, ireerun_error *error);
   void (*unpin)(void *device, uint8_t *block, uint64_t length);
 

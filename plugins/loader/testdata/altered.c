@@ -28,6 +28,14 @@ __attribute__((unused)) static ireerun_code start_nothing(void *device, const ir
   return IREERUN_OK;
 }
 
+__attribute__((unused)) static ireerun_code decline_pin(void *device, uint8_t *block, uint64_t length, ireerun_error *error) {
+  (void)device;
+  (void)block;
+  (void)length;
+  (void)error;
+  return IREERUN_DECLINED;
+}
+
 __attribute__((constructor)) static void construct(void) { IN_CONSTRUCTOR; }
 
 static ireerun_code altered_load(void *device, const ireerun_source *source, ireerun_executable *out, ireerun_error *error) {
