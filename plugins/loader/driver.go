@@ -73,6 +73,9 @@ func readOptions(r *reader, table *cDriver) []hal.Option {
 			Default: r.text("options[].default_value", raw.defaultValue),
 			Help:    r.text("options[].help", raw.help),
 		}
+		if !regexp.MustCompile(`^[a-z0-9_]+$`).MatchString(option.Name) {
+			r.refuse("options[].name", "is %.40q, but may have only lower-case letters, digits and underscores", option.Name)
+		}
 		if slices.ContainsFunc(options, func(earlier hal.Option) bool { return earlier.Name == option.Name }) {
 			r.refuse("options", "has %.40q twice", option.Name)
 		}

@@ -92,6 +92,7 @@ func TestABreachOfTheHeaderIsRefused(t *testing.T) {
 		{"ENTRY", "out->option_count = -1", invalid, "option_count is 18446744073709551615"},
 		{"ENTRY", oneOption + "o[0].kind = 6", invalid, "options[].kind is 6"},
 		{"ENTRY", oneOption + "o[0].name = NULL", invalid, "options[].name is NULL"},
+		{"ENTRY", oneOption + `o[0].name = "Memory.Size"`, invalid, "digits and underscores"},
 		{"ENTRY", oneOption + "out->option_count = 2", invalid, `has "memory" twice`},
 		{"OPEN", "out->name = NULL", invalid, "ireerun_device.name is NULL"},
 		{"OPEN", "out->ids = NULL", invalid, "ireerun_device.ids is NULL or empty"},

@@ -262,7 +262,7 @@ enum {
 
 /* A setting under [devices.NAME.options]. ireerun checks and documents it. */
 typedef struct ireerun_option {
-  const char *name; /* In lower case, with underscores. */
+  const char *name; /* Lower-case letters, digits and underscores. */
   uint64_t kind;
   const char *default_value; /* As a user would write it. NULL means empty, zero or false. */
   const char *help;
