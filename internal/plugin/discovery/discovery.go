@@ -130,7 +130,7 @@ func (s Search) locate(key Key) (Entry, bool) {
 		entry.Path, entry.Embedded = s.search(key)
 	}
 	if entry.IsLibrary() {
-		entry.loader = s.findLoader()
+		entry.loader = s.findLoader(entry.SHA256 != "")
 	}
 	return entry, entry.Path != "" || entry.Embedded != nil
 }

@@ -69,8 +69,12 @@ func libraryOnPath(key Key) (string, bool) {
 	return "", false
 }
 
-// findLoader returns the program that serves libraries, or "". It is looked for as any plugin is.
-func (s Search) findLoader() string {
+// findLoader returns the program that serves libraries, or "". It is looked for as any plugin is, but no file may
+// take the embedded one's place for a library that is pinned.
+func (s Search) findLoader(pinned bool) string {
+	if pinned && hasEmbeddedLoader() {
+		return thisProgram
+	}
 	for _, dir := range s.Dirs {
 		if path, ok := programIn(dir, loaderName); ok {
 			return path

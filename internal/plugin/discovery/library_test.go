@@ -3,7 +3,9 @@
 package discovery
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -103,4 +105,6 @@ func TestALibraryIsRunByTheFirstLoader(t *testing.T) {
 	expect(thisProgram)
 	search.Dirs = append(search.Dirs, inFolder)
 	expect(filepath.Join(inFolder, loaderName))
+	search.Known = map[Key]Binary{chip: {SHA256: fmt.Sprintf("%x", sha256.Sum256(nil))}}
+	expect(thisProgram)
 }
