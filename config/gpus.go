@@ -34,14 +34,24 @@ func splitList(text string) []string {
 func (s *Settings) splitGPUs(names []string) []string {
 	var split []string
 	for _, name := range names {
-		if !gpuURI.MatchString(name) || !strings.Contains(name, ",") {
-			split = append(split, name)
-			continue
-		}
-		split = append(split, splitList(name)...)
-		if s.Logger != nil {
+		uris := gpusOf(name)
+		split = append(split, uris...)
+		if len(uris) > 1 && s.Logger != nil {
 			s.Logger.Warn(name + " opens one device for each GPU; a module for one device runs all its queues on the first")
 		}
 	}
 	return split
+}
+
+// gpusOf returns a URI for each GPU of a list such as hip://0,1. Any other name is returned as it is.
+func gpusOf(name string) []string {
+	prefix := gpuURI.FindString(name)
+	var uris []string
+	for _, path := range splitList(strings.TrimPrefix(name, prefix)) {
+		uris = append(uris, prefix+strings.TrimPrefix(path, prefix))
+	}
+	if prefix == "" || len(uris) == 0 {
+		return []string{name}
+	}
+	return uris
 }

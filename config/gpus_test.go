@@ -1,6 +1,11 @@
 package config_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/ireerun/ireerun/config"
+	"github.com/ireerun/ireerun/core"
+)
 
 func TestAListOfGPUsIsADeviceForEach(t *testing.T) {
 	t.Chdir(t.TempDir())
@@ -10,6 +15,7 @@ func TestAListOfGPUsIsADeviceForEach(t *testing.T) {
 	}{
 		{`"local-task"`, []string{"hip://1,GPU-0a-1b", "local-sync"}, []string{"hip://1", "hip://GPU-0a-1b", "local-sync"}},
 		{`"local-task"`, []string{"local-task://0,1"}, []string{"local-task://0,1"}},
+		{`"local-task"`, []string{"hip://0,typo,hip://2"}, []string{"hip://0", "hip://typo", "hip://2"}},
 		{`"cuda://0, 1, local-sync"`, nil, []string{"cuda://0", "cuda://1", "local-sync"}},
 		{`["hip://0,1,"]`, nil, []string{"hip://0", "hip://1"}},
 	} {
@@ -27,4 +33,13 @@ func TestAListOfGPUsIsADeviceForEach(t *testing.T) {
 		}
 		equal(t, got, c.want)
 	}
+}
+
+func TestAFileThatIsOnlyFoundMayListGPUs(t *testing.T) {
+	isolate(t)
+	write(t, "ireerun.toml", `default_device = ["hip://0,1"]`)
+	must(config.Load(config.Sources{}))(t)
+	write(t, "ireerun.toml", `default_device = ["hip://0,/dev/other"]`)
+	_, err := config.Load(config.Sources{})
+	wantError(t, err, core.ErrInvalidArgument, "only found in the working folder")
 }

@@ -26,7 +26,11 @@ func isolated(e entry) bool {
 
 // plainDevices allows names, indices and UUIDs. A driver might take any other URI for a file or a host.
 func plainDevices(e entry) bool {
-	return !slices.ContainsFunc(e.Items, func(uri string) bool {
+	var uris []string
+	for _, name := range e.Items {
+		uris = append(uris, gpusOf(name)...)
+	}
+	return !slices.ContainsFunc(uris, func(uri string) bool {
 		_, path, _ := strings.Cut(uri, "://")
 		return strings.Trim(strings.TrimPrefix(path, "GPU-"), hexDigits+"-") != ""
 	})
