@@ -90,6 +90,18 @@ func Portable(target string) (Target, bool) {
 	return portable, level > knownToAll
 }
 
+// WithinDriver returns an NVIDIA chip's name, or that of an older target if the CUDA driver cannot read the code of the
+// nearest. A version is such as 12040 for 12.4, or 0 if it is not known.
+func WithinDriver(chip string, driverVersion int64) string {
+	// Code for sm_89 is PTX 8.4. A chip that gets a later target has no driver too old for that target.
+	const readsSM89 = 12040
+	portable, isOlder := Portable(chip)
+	if isOlder && driverVersion != 0 && driverVersion < readsSM89 {
+		return portable.Name
+	}
+	return chip
+}
+
 // Advice says how to get a module that runs on a chip.
 func Advice(chip string) string {
 	if !IsChip(chip) {

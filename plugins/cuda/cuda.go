@@ -1,4 +1,4 @@
-// Package cuda is the driver for NVIDIA GPUs. It loads libcuda, of CUDA 11 or later, when a device is asked for.
+// Package cuda is the driver for NVIDIA GPUs. It loads libcuda, of CUDA 11.6 or later, when a device is asked for.
 package cuda
 
 import (
@@ -118,6 +118,10 @@ func identify(library *gpu.Library, device uintptr) (gpu.Chip, error) {
 		return gpu.Chip{}, err
 	}
 	answers := map[string]int64{"compute_capability_major": int64(major), "compute_capability_minor": int64(minor)}
+	var version int32
+	if library.Call("cuDriverGetVersion", uintptr(unsafe.Pointer(&version))) == nil { // It only helps to pick a target.
+		answers["driver_version"] = int64(version)
+	}
 	return gpu.Chip{
 		Name:    fmt.Sprintf("sm_%d%d", major, minor),
 		Queries: map[string]map[string]int64{"cuda.device": answers},

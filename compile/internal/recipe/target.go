@@ -99,7 +99,7 @@ func TargetOf(device hal.DeviceInfo) string {
 	chip, _, _ := strings.Cut(device.Architecture, ":") // AMD's names go on with features.
 	switch {
 	case gputarget.IsChip(chip):
-		return chip
+		return gputarget.WithinDriver(chip, device.Queries["cuda.device"]["driver_version"])
 	case hasFormat("embedded-elf-"):
 		return Host
 	case hasFormat("vulkan-spirv-"):

@@ -96,6 +96,7 @@ func TestCompilingForTheGPUThatIsThere(t *testing.T) {
 	}
 	hip, cuda := vendors[0], vendors[1]
 	cuda.newMachine(t, "chip 90").wantCommand(0, compile("cuda"), "for sm_89")
+	cuda.newMachine(t, "chip 90", "cuda_version 12020").wantCommand(0, compile("cuda"), "for sm_86")
 	cuda.newMachine(t, "chip 90").wantCommand(1, compile("cuda", "--iree-cuda-target=sm_90"), "no target sm_90", "--device=sm_89")
 	hip.newMachine(t, "chip 1152").wantCommand(1, compile("hip"), "no target gfx1152", "--device=gfx1150", "HSA_OVERRIDE_GFX_VERSION=11.5.0")
 }

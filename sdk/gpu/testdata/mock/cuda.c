@@ -61,6 +61,11 @@ CUresult cuInit(unsigned flags) {
   ENTER(NOTHING);
   return mock_init(flags);
 }
+CUresult cuDriverGetVersion(int* version) {
+  ENTER(NOTHING);
+  *version = settings.cuda_version ? settings.cuda_version : CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
 CUresult cuDeviceGetCount(int* count) {
   ENTER(STARTED);
   *count = settings.gpus;

@@ -36,8 +36,8 @@ static char* beside_library(const char* name) {
 static const struct {
   const char* name;
   long* value;
-} keys[] = {KEY(gpus),         KEY(memory),    KEY(chip),   KEY(kernel_us),
-            KEY(init_seconds), KEY(same_uuid), KEY(hollow), KEY(quiet)};
+} keys[] = {KEY(gpus),         KEY(memory),    KEY(chip),   KEY(kernel_us), KEY(init_seconds),
+            KEY(cuda_version), KEY(same_uuid), KEY(hollow), KEY(quiet)};
 
 __attribute__((constructor)) static void read_settings(void) {
   fault_path = beside_library("fault");

@@ -22,6 +22,7 @@ struct settings {
   long gpus, memory, chip;  // The chip is 942 for gfx942, or 90 for sm_90.
   long kernel_us;           // How long each kernel takes.
   long init_seconds;        // How long the library takes to start.
+  long cuda_version;        // Such as 12020, or 0 for the header's.
   long same_uuid;
   long hollow;  // Check ranges, but keep no data.
   long quiet;   // For benchmarks: trace only violations, and take no faults.
