@@ -60,11 +60,13 @@ func TestSearchOrder(t *testing.T) {
 }
 
 func TestNoLibrary(t *testing.T) {
-	_, err := madeUpVendor().Open(t.Context(), hal.Settings{})
+	v := madeUpVendor()
+	v.Name = "acme-x"
+	_, err := v.Open(t.Context(), hal.Settings{})
 	if !errors.Is(err, hal.Unavailable) {
 		t.Fatalf("got %v", err)
 	}
-	for _, want := range []string{"install Acme", "--acme_dylib_path", "IREE_ACME_DYLIB_PATH", "\n  libacme.so.2: "} {
+	for _, want := range []string{"install Acme", "with IREE_ACME_X_DYLIB_PATH or the device option", "\n  libacme.so.2: "} {
 		if !strings.Contains(err.Error(), want) {
 			t.Errorf("no %q in %v", want, err)
 		}

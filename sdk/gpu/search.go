@@ -10,12 +10,17 @@ import (
 	"github.com/ireerun/ireerun/core/hal"
 )
 
-func (v *Vendor) pathVariable() string { return "IREE_" + strings.ToUpper(v.Name) + "_DYLIB_PATH" }
+func (v *Vendor) pathVariable() string {
+	return "IREE_" + strings.ToUpper(strings.ReplaceAll(v.Name, "-", "_")) + "_DYLIB_PATH"
+}
 
 // howToPoint ends every error that another copy of the library might cure.
 func (v *Vendor) howToPoint() string {
-	return fmt.Sprintf("give the library's folder or file with --%s_dylib_path, %s or the device option %s",
-		v.Name, v.pathVariable(), libraryPathOption)
+	flag := ""
+	if v.Name == "hip" || v.Name == "cuda" { // The command has only these two.
+		flag = "--" + v.Name + "_dylib_path, "
+	}
+	return fmt.Sprintf("give the library's folder or file with %s%s or the device option %s", flag, v.pathVariable(), libraryPathOption)
 }
 
 // candidates lists what to pass to dlopen. Once the user names places, only those count.
