@@ -275,7 +275,7 @@ typedef struct ireerun_settings {
   uint32_t zero_memory;
   const char *path;           /* What follows "NAME://". It is "" for the default device. */
   const char *const *options; /* A value for each of the driver's options, in their order. */
-  /* For open: IREERUN_MAX_LANES lanes, which last until the device is closed. */
+  /* For open: IREERUN_MAX_LANES lanes, which last until the device is closed. It is NULL for list. */
   volatile ireerun_lane *lanes;
   uint64_t sandboxed; /* Non-zero if the process will be confined once open has returned. */
 } ireerun_settings;

@@ -15,19 +15,29 @@ import (
 // Vendor describes one GPU library. It is a [hal.Driver], and must not change once it is in use.
 // A device's path is its index, or "GPU-" and its UUID.
 type Vendor struct {
-	// Name is that of the driver, and the id by which a module asks for it. Maker is for messages: "AMD".
-	Name, Maker string
-	// Format is the executable format, and Magic the identifier of its FlatBuffer.
-	Format, Magic string
+	// Name is that of the driver, and the id by which a module asks for it.
+	Name string
+	// Maker is for messages: "AMD".
+	Maker string
+	// Format is the executable format.
+	Format string
+	// Magic is the identifier of that format's FlatBuffer.
+	Magic string
 
-	// Libraries are the library's file names, best first. Folders are tried after the system's own search.
-	Libraries, Folders []string
-	// Install says how to get the library, and NoGPU what to check when it finds no GPU.
-	Install, NoGPU string
+	// Libraries are the library's file names, best first.
+	Libraries []string
+	// Folders are tried after the system's own search.
+	Folders []string
+	// Install says how to get the library.
+	Install string
+	// NoGPU says what to check when the library finds no GPU.
+	NoGPU string
 	// Masks are the environment variables that hide GPUs from the library.
 	Masks []string
-	// DeviceFiles are patterns for those that the library opens, and InfoFolders are where it reads of the GPUs.
-	DeviceFiles, InfoFolders []string
+	// DeviceFiles are patterns for the files that the library may write in a sandbox.
+	DeviceFiles []string
+	// InfoFolders are where it may read of the GPUs in a sandbox.
+	InfoFolders []string
 
 	Symbols    Symbols
 	Attributes Attributes
@@ -61,10 +71,14 @@ type Chip struct {
 	Queries map[string]map[string]int64
 }
 
-// Attributes are the numbers by which DeviceGetAttribute is asked for a device's limits.
+// Attributes are the numbers by which DeviceGetAttribute is asked for a device's limits. Each is needed, since 0 is
+// a number like any other.
 type Attributes struct {
-	Grid, Block                                 [3]uintptr
-	BlockThreads, SharedMemory, Multiprocessors uintptr
+	Grid            [3]uintptr
+	Block           [3]uintptr
+	BlockThreads    uintptr
+	SharedMemory    uintptr
+	Multiprocessors uintptr
 }
 
 // Symbols names the library's functions, each of which returns a [Result]. The comments give their arguments.
