@@ -65,7 +65,9 @@ def memory_table(cases: dict[str, Path], ours: Runtime, spy: Path) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("scripts/benchmark --vulkan", description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        "scripts/benchmark --vulkan", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--rows", default="", metavar="REGEXP", help="only the rows that match, such as call/mlp or memory")
     parser.add_argument("--rounds", type=int, default=7, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=1.0, help="least time of one measurement (default: %(default)s)")
