@@ -63,6 +63,9 @@ func TestTargetsAndFlags(t *testing.T) {
 		{compile.Options{Target: "aarch64"}, "triple=aarch64", "host"},
 		{compile.Options{Target: "vmvx"}, "backends=vmvx", "tiling"},
 		{compile.Options{Target: "vulkan"}, "int64", "llvm"},
+		{compile.Options{Target: "vulkan", Flags: []string{"--iree-vulkan-target=ampere"}}, "device=vulkan", "portable"},
+		{compile.Options{Target: "vulkan", Flags: []string{"--iree-vulkan-dispatch-abi=bda"}}, "bda-v1", "spirv-fb"},
+		{compile.Options{Target: "vulkan", Flags: []string{"--iree-vulkan-dispatch-abi=all"}}, ">, #hal.executable", "llvm"},
 		{compile.Options{Target: "gfx90a"}, "device=hip --iree-rocm-target=gfx90a", "llvm"},
 		{compile.Options{Target: "sm_90"}, "device=cuda --iree-cuda-target=sm_89", "llvm"},
 		{compile.Options{Flags: []string{"-iree-opt-level=O3"}}, "-iree-opt-level=O3", "O1"},
@@ -95,6 +98,16 @@ has gfx && fail "<unknown>:0: error: Unknown ROCM target"
 		"use compiler 3.14":               {Target: "gfx950"},
 	} {
 		fails(t, model, options, core.ErrInvalidArgument, want)
+	}
+}
+
+func TestAnOlderCompilerGetsItsOwnVulkanTarget(t *testing.T) {
+	c := setUp(t)
+	model := c.Model("m.mlir", `has portable && fail "m.mlir:0:0: error: failed to parse target spec prefix"
+`+works)
+	compiled(t, model, compile.Options{Target: "vulkan"})
+	if runs := c.Runs(); len(runs) != 2 || !strings.Contains(runs[1], "--iree-hal-target-device=vulkan") {
+		t.Errorf("the compiler was run with %q", runs)
 	}
 }
 

@@ -73,6 +73,14 @@ func TestFlagsReachTheCompiler(t *testing.T) {
 	w.run("compile").expect(1, "no model")
 }
 
+func TestCompilingForVulkanNeedsNoDevice(t *testing.T) {
+	w := newWorkshop(t, doubles)
+	w.run("compile m.onnx --device=vulkan --set=devices.vulkan.options.library_path=" + t.TempDir()).expect(0)
+	if runs := w.Runs(); len(runs) != 1 || !strings.Contains(runs[0], "vulkan-spirv-fb") {
+		t.Errorf("the compiler ran with %q", runs)
+	}
+}
+
 func TestStaticInspectionCompilesNothing(t *testing.T) {
 	w := newWorkshop(t, "compile() { sleep 600; }")
 	w.run("inspect m.onnx --static").expect(1, "INVALID_ARGUMENT", "--static")

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/ireerun/ireerun/internal/gputarget"
@@ -10,10 +11,16 @@ import (
 var (
 	unknownGPU = regexp.MustCompile(`missing GPU target in #hal|Unknown (ROCM|HIP) target`)
 	chipFlag   = regexp.MustCompile(`^--?iree-(?:cuda|rocm|hip)-target=(.*)$`)
+	// An older release fails to parse the Vulkan device that we spell out, or does not find its description.
+	spelledVulkan = regexp.MustCompile(`^--iree-hal-target-device=#hal.device.target<"vulkan".*<arch = "portable"`)
+	unreadVulkan  = regexp.MustCompile(`failed to parse target spec prefix|missing GPU target in #hal`)
 )
 
 // Target explains a run with flags that name a GPU which the compiler does not know, and returns nil for any other.
 func Target(output string, flags []string) *Problem {
+	if slices.ContainsFunc(flags, spelledVulkan.MatchString) && unreadVulkan.MatchString(output) {
+		return &Problem{Cause: BadFlag, Chip: "vulkan", What: "the compiler cannot read the description of the Vulkan device"}
+	}
 	var chip string
 	for _, flag := range flags {
 		if match := chipFlag.FindStringSubmatch(flag); match != nil {

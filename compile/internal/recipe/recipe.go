@@ -108,6 +108,9 @@ func Command(target Target, r Recipe, user []string) []string {
 		"--mlir-elide-elementsattrs-if-larger=16",
 		"--mlir-elide-resource-strings-if-larger=64",
 	}
+	if target.Name == Vulkan {
+		target = vulkanTarget(user)
+	}
 	if !ChoosesDevice(user) {
 		ours = append(ours, target.Flags...)
 	} else if Has(user, "iree-hal-local-target-device-backends") {

@@ -21,18 +21,6 @@ import (
 // Host is the target that uses all that this machine's processor has.
 const Host = "host"
 
-const vulkan = "vulkan"
-
-// vulkanDevice has the limits of the compiler's default, which any Vulkan device meets, and like it assumes nothing of
-// subgroups. The default lacks all but 32-bit types, and fails on a transformer's 64-bit indices. This has them all, and a
-// kernel asks the device only for those that it uses.
-const vulkanDevice = `#hal.device.target<"vulkan", [#hal.executable.target<"vulkan-spirv", "vulkan-spirv-fb", {` +
-	`iree_codegen.target_info = #iree_gpu.target<arch = "portable", features = "spirv:v1.3,cap:Shader", wgp = <` +
-	`compute = fp64|fp32|fp16|int64|int32|int16|int8, storage = b64|b32|b16|b8, ` +
-	`subgroup = none, subgroup_size_choices = [64], ` +
-	`max_workgroup_sizes = [128, 128, 64], max_thread_count_per_workgroup = 128, ` +
-	`max_workgroup_memory_bytes = 16384, max_workgroup_counts = [65535, 65535, 65535]>>}>]>`
-
 // Target is what a module is compiled for.
 type Target struct {
 	Name  string
@@ -56,8 +44,8 @@ func ParseTarget(name string) (Target, error) {
 		return cpuTarget("arm64", "aarch64", "generic"), nil
 	case "vmvx":
 		return Target{Name: name, Flags: localFlags("vmvx")}, nil
-	case vulkan:
-		return Target{Name: name, Flags: []string{"--iree-hal-target-device=" + vulkanDevice}}, nil
+	case Vulkan:
+		return vulkanTarget(nil), nil
 	}
 	if gputarget.IsAMD(name) { // No other target's code runs on it as it is, and the compiler at hand may know it.
 		return gpuTarget(gputarget.AMD(name)), nil
@@ -66,7 +54,7 @@ func ParseTarget(name string) (Target, error) {
 		nearest, err := gputarget.Nearest(name)
 		return gpuTarget(nearest), err
 	}
-	names := []string{Host, "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "arm64", "vmvx", vulkan, "gfx942", "sm_80"}
+	names := []string{Host, "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "arm64", "vmvx", Vulkan, "gfx942", "sm_80"}
 	return Target{}, status.Errorf(status.InvalidArgument, "there is no target %q; %s", name, spell.Hint(name, names))
 }
 
@@ -87,6 +75,9 @@ func gpuTarget(target gputarget.Target) Target { return Target{Name: target.Name
 
 // Portable returns the target to try if the compiler lacks t. It is false if there is none.
 func (t Target) Portable() (Target, bool) {
+	if t.Name == Vulkan {
+		return defaultVulkan(), true
+	}
 	portable, ok := gputarget.Portable(t.Name)
 	return gpuTarget(portable), ok
 }
@@ -103,7 +94,7 @@ func TargetOf(device hal.DeviceInfo) string {
 	case hasFormat("embedded-elf-"):
 		return Host
 	case hasFormat("vulkan-spirv-"):
-		return vulkan
+		return Vulkan
 	case hasFormat("vmvx-"):
 		return "vmvx"
 	}

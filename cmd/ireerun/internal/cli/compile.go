@@ -50,7 +50,7 @@ The other commands take a model's file in place of a module, and compile it into
 	flags.SortFlags = false
 	flags.StringVarP(&f.output, "output", "o", "", "the module's `file` (default the model's name with .vmfb, in the working folder)")
 	flags.StringVar(&f.device, "device", "",
-		"a `device` as for run, or a target: host, x86-64, x86-64-v2 to -v4, arm64, vmvx, or a GPU such as gfx942 or sm_80")
+		"a `device` as for run, or a target: host, x86-64, x86-64-v2 to -v4, arm64, vmvx, vulkan, or a GPU such as gfx942 or sm_80")
 	f.register(command)
 	flags.BoolVar(&f.tune, "tune", false, "time every recipe on the device, and keep the fastest that gives the same results")
 	flags.StringArrayVar(&f.inputs, "input", nil, "for --tune, a `value` for each argument, as for run (default made-up values)")

@@ -20,6 +20,8 @@ const (
 	compilerFlag = "compiler_flag"
 	// passesAllFlags marks a command that gives the compiler every flag that it does not know.
 	passesAllFlags = "passes-all-flags"
+	// vulkanTarget is also a driver's name. It suits all of that driver's devices, so none need be here.
+	vulkanTarget = "vulkan"
 )
 
 var modelExtensions = []string{"onnx", "pt2", "mlir", "mlirbc"}
@@ -118,6 +120,10 @@ func (a *app) chooseTarget(ctx context.Context, device string, options *compile.
 		names = []string{device}
 	}
 	config, err := a.runtimeConfig(names...)
+	if err == nil && device == vulkanTarget && config.Devices[0].Driver == vulkanTarget {
+		options.Target = vulkanTarget
+		return place{config: config}, nil
+	}
 	if err == nil {
 		return placeOn(ctx, config, options)
 	}
@@ -145,7 +151,8 @@ func placeOn(ctx context.Context, config core.Config, options *compile.Options) 
 	}
 	runtime, err := core.Open(ctx, config)
 	if err != nil {
-		return place{}, fmt.Errorf("%w\n  to compile for a GPU that is not here, name its chip, as in --device=gfx942 or --device=sm_80", err)
+		return place{}, fmt.Errorf("%w\n  to compile for a GPU that is not here, name its chip, as in --device=gfx942 or --device=sm_80, "+
+			"or use --device=vulkan", err)
 	}
 	options.Device = runtime.Devices()[0]
 	return place{config, runtime}, nil
