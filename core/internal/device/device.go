@@ -90,8 +90,8 @@ func (d *Device) openAccountsLocked(config Config, info *link.Info) {
 	switch {
 	case config.MemoryLimit > 0:
 		budget = memory.NewBudget(config.MemoryLimit)
-	case info.Imports && (info.MemoryBytes <= 0 || info.MemoryBytes >= budget.Limit()):
-		// Its memory is the host's, of which it must not take more than a CPU may.
+	case info.Imports:
+		// Its memory is the host's, whatever size it claims.
 	case info.Private && info.MemoryBytes > 0:
 		budget = memory.NewBudget(info.MemoryBytes)
 	case info.Private:

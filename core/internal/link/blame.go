@@ -32,7 +32,8 @@ func (s *suspect) caller() any {
 	return s.request.caller
 }
 
-// suspectsLocked returns the running submissions, oldest first, any others on the device's streams, and then the requests that the driver is serving.
+// suspectsLocked returns the running submissions, oldest first, any others on the device's streams,
+// and then the requests that the driver is serving.
 func (l *Link) suspectsLocked() []suspect {
 	var suspects []suspect
 	for _, r := range l.runningLocked() {
@@ -130,8 +131,12 @@ func (l *Link) onDeviceLocked() []flight {
 	return found
 }
 
-// sharedByCallersLocked reports whether the streams of an asynchronous device have the work of several callers.
-func (l *Link) sharedByCallersLocked() bool {
+// sharedByCallersLocked reports whether the streams of an asynchronous device have work that is not a caller's.
+// With nil, it reports whether they have that of several.
+func (l *Link) sharedByCallersLocked(caller any) bool {
 	all := l.onDeviceLocked()
-	return slices.ContainsFunc(all, func(f flight) bool { return f.call.Outermost() != all[0].call.Outermost() })
+	if caller == nil && len(all) > 0 {
+		caller = all[0].call.Outermost()
+	}
+	return slices.ContainsFunc(all, func(f flight) bool { return f.call.Outermost() != caller })
 }

@@ -47,7 +47,7 @@ func (l *Link) CrashReport() *fault.Crash {
 		crash.Request = fatal.request
 		crash.Culprit = fatal.caller
 		crash.BadWeights = fatal.badWeights
-		if l.sharedByCallersLocked() {
+		if l.sharedByCallersLocked(fatal.caller) {
 			crash.Culprit = nil
 			crash.Hint = sharedHint
 		}
@@ -87,7 +87,7 @@ func (l *Link) CrashReport() *fault.Crash {
 		}
 	}
 	crash.Hint = hint(exit, lane, crash.Dispatch != "" && !l.Info.Private)
-	if crash.Culprit == nil && crash.Hint == "" && exit.Fault && l.sharedByCallersLocked() {
+	if crash.Culprit == nil && crash.Hint == "" && exit.Fault && l.sharedByCallersLocked(nil) {
 		crash.Hint = sharedHint
 	}
 	noteOverrun(crash, overrun)

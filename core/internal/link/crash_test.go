@@ -199,6 +199,20 @@ func TestLostDeviceIsBlamedOnNobodyIfItsStreamsHadSeveralCallers(t *testing.T) {
 	}
 }
 
+func TestARequestThatMeetsALossIsNotBlamedForTheWorkOfAnother(t *testing.T) {
+	gate := plugintest.NewGate(t)
+	starts := func(*hal.Submission) (bool, error) { return true, nil }
+	l := openInProcess(t, plugintest.Driver{OnStart: starts, OnExecute: gate.Execute})
+	send(t, l, 1, newUpdate(t, "a"))
+	gate.Next()
+	l.mu.Lock()
+	l.fatal = &fatalReport{err: hal.DeviceLost, request: "Allocate", caller: new(sched.Call)}
+	l.mu.Unlock()
+	if crash := l.CrashReport(); crash.Culprit != nil || crash.Hint != sharedHint {
+		t.Errorf("the report is %+v", crash)
+	}
+}
+
 func TestWorkThatIsQueuedOnAStreamIsASuspect(t *testing.T) {
 	for _, queuedBehind := range []bool{false, true} {
 		l := open(t, actor, false)
