@@ -10,8 +10,8 @@ import (
 const (
 	// spareBatches is how many unused batches a device keeps.
 	spareBatches = 32
-	// keptVariants is for how many sets of ranges a run of commands stays recorded. Calls mostly alternate among a few.
-	keptVariants = 4
+	// keptPerRun is for how many sets of ranges a run of commands stays recorded. Calls mostly alternate among a few.
+	keptPerRun = 4
 )
 
 // batch is a command buffer for a run of commands, with all that it needs to be submitted again. It has pools of its
@@ -156,28 +156,28 @@ type keptBatches struct {
 
 // take returns the batch that has a key. If there is none, it returns one to be recorded.
 func (k *keptBatches) take(start int, key []uint64) (*batch, error) {
-	variants := k.byStart[start]
-	index := slices.IndexFunc(variants, func(b *batch) bool { return slices.Equal(b.key, key) })
-	if index < 0 && len(variants) < keptVariants {
+	batches := k.byStart[start]
+	index := slices.IndexFunc(batches, func(b *batch) bool { return slices.Equal(b.key, key) })
+	if index < 0 && len(batches) < keptPerRun {
 		fresh, err := k.pool.take()
 		if err != nil {
 			return nil, err
 		}
-		variants = append(variants, fresh)
-		k.byStart[start] = variants
+		batches = append(batches, fresh)
+		k.byStart[start] = batches
 	}
 	if index < 0 {
-		index = len(variants) - 1
+		index = len(batches) - 1
 	}
-	chosen := variants[index]
-	copy(variants[1:], variants[:index])
-	variants[0] = chosen
+	chosen := batches[index]
+	copy(batches[1:], batches[:index])
+	batches[0] = chosen
 	return chosen, nil
 }
 
 func (k *keptBatches) Close() error {
-	for _, variants := range k.byStart {
-		for _, b := range variants {
+	for _, batches := range k.byStart {
+		for _, b := range batches {
 			k.pool.giveBack(b)
 		}
 	}

@@ -44,7 +44,7 @@ type device struct {
 	pages         pagePool
 	batches       batchPool
 	pipelineCache pipelineCache
-	// uniformLayout is that of a descriptor set with one uniform buffer, which a [variant] of a kernel takes.
+	// uniformLayout is that of a descriptor set with one uniform buffer, which a [rewrite] of a kernel takes.
 	uniformLayout   vk.Handle
 	subgroupWarning sync.Once
 }
@@ -85,6 +85,11 @@ func (d *device) open() (err error) {
 	return d.describe()
 }
 
+// isRobust reports whether descriptors keep kernels within their buffers.
+func (d *device) isRobust() bool {
+	return d.settings.Options.Bool(robustOption) || d.settings.Sandboxed
+}
+
 // create makes the logical device, and returns its queues.
 func (d *device) create(queueCount int) ([]*queue, error) {
 	p := d.physical
@@ -92,7 +97,7 @@ func (d *device) create(queueCount int) ([]*queue, error) {
 	wanted := []string{hostMemoryExtension, budgetExtension, matrixExtension, bfloat16Extension, "VK_KHR_portability_subset"}
 	extensions := slices.DeleteFunc(wanted, func(name string) bool { return !p.has(name) })
 	features := d.features.chain(p)
-	if d.settings.Options.Bool(robustOption) || d.settings.Sandboxed {
+	if d.isRobust() {
 		features.base.Features.RobustBufferAccess = 1
 	}
 	priorities := slices.Repeat([]float32{0.5}, queueCount)

@@ -43,15 +43,15 @@ func (b *batch) recordDispatch(c *hal.Dispatch) error {
 		return d.refuseGrid(c.Grid, fmt.Sprintf("it would take more than %d pieces", mostPieces))
 	}
 	k := kernelOf(c)
-	v := d.variantFor(c)
-	p, err := k.pipelineFor(v, c)
+	r := d.rewriteFor(c)
+	p, err := k.pipelineFor(r, c)
 	if err != nil {
 		return err
 	}
-	if err := b.bind(p, v, c); err != nil {
+	if err := b.bind(p, r, c); err != nil {
 		return err
 	}
-	if v.inPieces {
+	if r.inPieces {
 		return b.dispatchInPieces(p, k, c)
 	}
 	b.dispatch(c.Grid)
@@ -63,7 +63,7 @@ func (b *batch) dispatch(grid [3]uint32) {
 }
 
 // bind makes a pipeline of the kernel current, with the dispatch's bindings and constants.
-func (b *batch) bind(p pipeline, v variant, c *hal.Dispatch) error {
+func (b *batch) bind(p pipeline, r rewrite, c *hal.Dispatch) error {
 	d := b.device
 	k := kernelOf(c)
 	d.vk.CmdBindPipeline.Call(b.commands, vk.BindPointCompute, p.handle)
@@ -75,7 +75,7 @@ func (b *batch) bind(p pipeline, v variant, c *hal.Dispatch) error {
 	switch {
 	case k.byAddress:
 		constants, err = b.withRoot(constants, bindings)
-	case v.byAddress:
+	case r.byAddress:
 		err = b.bindUniform(p, 0, addressesOf(bindings))
 	default:
 		err = b.bindSet(p, 0, k.sets[0], k.descriptors, bindings)

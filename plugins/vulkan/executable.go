@@ -14,7 +14,7 @@ import (
 // narrowestSubgroup is the fewest threads that any of the compiler's targets assumes a subgroup to have.
 const narrowestSubgroup = 16
 
-const targetAdvice = "recompile it with an --iree-vulkan-target that fits this device, or with none"
+const targetAdvice = "recompile it with --iree-hal-target-device=vulkan, and an --iree-vulkan-target that fits this device or none"
 
 // executable is code on the device.
 type executable struct {
@@ -44,7 +44,7 @@ func (d *device) LoadExecutable(ctx context.Context, source hal.Source) (hal.Exe
 	defer cache.close()
 	e := new(executable)
 	for i := range sources {
-		k := &kernel{kernelSource: sources[i], device: d, variants: map[variant]pipeline{}}
+		k := &kernel{kernelSource: sources[i], device: d, rewrites: map[rewrite]pipeline{}}
 		e.kernels = append(e.kernels, k)
 		e.info.Exports = append(e.info.Exports, k.Export)
 		err := ctx.Err() // Compiling can take seconds.

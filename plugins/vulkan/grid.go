@@ -20,7 +20,7 @@ func (d *device) countPieces(grid [3]uint32) uint64 {
 	return pieces
 }
 
-// dispatchInPieces comes once a pipeline of that variant is bound.
+// dispatchInPieces comes once a pipeline of that rewrite is bound.
 func (b *batch) dispatchInPieces(p pipeline, k *kernel, c *hal.Dispatch) error {
 	d := b.device
 	limit := d.physical.properties.Limits.MaxComputeWorkGroupCount

@@ -16,8 +16,8 @@ type kernel struct {
 	sets  []vk.Handle
 	plain pipeline
 
-	mu       sync.Mutex // Guards variants.
-	variants map[variant]pipeline
+	mu       sync.Mutex // Guards rewrites.
+	rewrites map[rewrite]pipeline
 }
 
 type pipeline struct{ handle, layout vk.Handle }
@@ -110,7 +110,7 @@ func (d *device) destroyPipeline(p pipeline) {
 func (k *kernel) destroy() {
 	d := k.device
 	d.destroyPipeline(k.plain)
-	for _, p := range k.variants {
+	for _, p := range k.rewrites {
 		d.destroyPipeline(p)
 	}
 	for _, set := range k.sets {

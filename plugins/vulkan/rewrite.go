@@ -7,17 +7,20 @@ import (
 	"github.com/ireerun/ireerun/plugins/vulkan/internal/vk"
 )
 
-// variant is how a kernel's code is changed for a dispatch that is past a limit of the device. The zero value is no change.
-type variant struct {
+// rewrite is how a kernel's code is changed for a dispatch that is past a limit of the device. The zero value is no change.
+type rewrite struct {
 	// byAddress gives it a table of addresses, at set 0, in place of its descriptors.
 	byAddress bool
 	// inPieces gives it a piece of its grid, in a further set.
 	inPieces bool
 }
 
-// variantFor returns the one that a dispatch needs.
-func (d *device) variantFor(c *hal.Dispatch) variant {
-	return variant{byAddress: d.oversizedBinding(c) >= 0, inPieces: d.countPieces(c.Grid) > 1}
+// farthestReach is how much of a binding a kernel that was compiled for descriptors can index, with signed 32-bit numbers.
+const farthestReach = 1 << 31
+
+// rewriteFor returns the one that a dispatch needs.
+func (d *device) rewriteFor(c *hal.Dispatch) rewrite {
+	return rewrite{byAddress: d.oversizedBinding(c) >= 0, inPieces: d.countPieces(c.Grid) > 1}
 }
 
 // oversizedBinding returns the index of one that no descriptor can cover, or -1.
@@ -38,32 +41,34 @@ func (d *device) longestRange(kind uint32) int64 {
 	return int64(limits.MaxStorageBufferRange)
 }
 
-// pipelineFor returns that of a dispatch's variant, which it makes at the first need. If there can be none, the error
+// pipelineFor returns that of a dispatch's rewrite, which it makes at the first need. If there can be none, the error
 // has the numbers.
-func (k *kernel) pipelineFor(v variant, c *hal.Dispatch) (pipeline, error) {
-	if v == (variant{}) {
+func (k *kernel) pipelineFor(r rewrite, c *hal.Dispatch) (pipeline, error) {
+	if r == (rewrite{}) {
 		return k.plain, nil
 	}
 	d := k.device
+	if r.byAddress {
+		if err := d.checkAddresses(c); err != nil {
+			return pipeline{}, err
+		}
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if p, found := k.variants[v]; found {
+	if p, found := k.rewrites[r]; found {
 		return p, nil
 	}
 	code := k.code.Module
 	sets := k.sets
 	var err error
-	if v.byAddress {
-		if !d.features["bufferDeviceAddress"] {
-			return pipeline{}, d.refuseBinding(c, "the device lacks bufferDeviceAddress")
-		}
+	if r.byAddress {
 		code, err = code.ByAddress(k.bindingNumbers())
 		if err != nil {
-			return pipeline{}, d.refuseBinding(c, fmt.Sprintf("%v, so recompile with --iree-vulkan-dispatch-abi=bda", err))
+			return pipeline{}, d.refuseBinding(c, fmt.Sprintf("%r, so recompile with --iree-vulkan-dispatch-abi=bda", err))
 		}
 		sets = []vk.Handle{d.uniformLayout}
 	}
-	if v.inPieces {
+	if r.inPieces {
 		code, err = code.InPieces(uint32(len(sets)))
 		if err != nil {
 			return pipeline{}, d.refuseGrid(c.Grid, "it cannot run in pieces, since "+err.Error())
@@ -72,9 +77,27 @@ func (k *kernel) pipelineFor(v variant, c *hal.Dispatch) (pipeline, error) {
 	}
 	p, err := k.newPipeline(code, sets, 0)
 	if err == nil {
-		k.variants[v] = p
+		k.rewrites[r] = p
 	}
 	return p, err
+}
+
+// checkAddresses refuses a dispatch whose bindings cannot be taken by address, whatever its kernel's code.
+func (d *device) checkAddresses(c *hal.Dispatch) error {
+	for _, binding := range c.Bindings[:kernelOf(c).Bindings] {
+		if binding.Length > farthestReach {
+			return d.refuseBinding(c, fmt.Sprintf("by address, the kernel's 32-bit indices reach only %s of %s; use smaller tensors",
+				bytesText(farthestReach), bytesText(binding.Length)))
+		}
+	}
+	switch {
+	case !d.features["bufferDeviceAddress"]:
+		return d.refuseBinding(c, "the device lacks bufferDeviceAddress")
+	case d.isRobust():
+		return d.refuseBinding(c, "by address, nothing would keep the kernel within its buffers, as a sandbox or "+robustOption+
+			" asks; to do without that, recompile with --iree-vulkan-dispatch-abi=bda")
+	}
+	return nil
 }
 
 func (k *kernel) bindingNumbers() []uint32 {

@@ -134,6 +134,9 @@ func TestABindingPastTheLimitIsTakenByAddress(t *testing.T) {
 	without := newMachine(t, options{"withhold_features": "bufferDeviceAddress"})
 	_, err := without.load("square_descriptors").Call(t.Context(), "main", numbers)
 	wantText(t, err, "OUT_OF_RANGE", "134217732 bytes", "134217728 bytes", "bufferDeviceAddress")
+	robust := newMachine(t, options{"robust_buffer_access": "true"})
+	_, err = robust.load("square_descriptors").Call(t.Context(), "main", numbers)
+	wantText(t, err, "OUT_OF_RANGE", "134217732 bytes", "robust_buffer_access")
 }
 
 func TestAModuleSpansACPUAndTheDevice(t *testing.T) {
@@ -201,7 +204,7 @@ func TestMemoryThatIsTheHostsHasTheLimitOfACPU(t *testing.T) {
 	m := newMachine(t, nil)
 	m.config.Devices = append(m.config.Devices, core.DeviceConfig{Driver: "local-sync"})
 	devices := m.open().Devices()
-	if limit, want := devices[0].Status().MemoryLimit, devices[1].Status().MemoryLimit; limit > want {
+	if limit, want := devices[0].Status().MemoryLimit, devices[1].Status().MemoryLimit; limit != want {
 		t.Errorf("the limit is %d bytes, and a CPU's %d", limit, want)
 	}
 }
