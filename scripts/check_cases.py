@@ -31,9 +31,14 @@ def cap_memory() -> None:
         resource.setrlimit(kind, (lowest, lowest))
 
 
+class Misuse(Exception):
+    """Vulkan's validation layers have complained."""
+
+
 def failure(runtime: runtimes.Runtime, case: Path, driver: str) -> str | None:
     """Returns why the case fails, or None if it passes. A miscompiled kernel can loop, or allocate without end."""
     with tempfile.TemporaryFile() as log:
+        why = None
         try:
             subprocess.run(
                 [*runtime.run, *runtimes.case_flags(driver)],
@@ -46,11 +51,13 @@ def failure(runtime: runtimes.Runtime, case: Path, driver: str) -> str | None:
                 check=True,
             )
         except subprocess.SubprocessError as error:
-            log.seek(0)
-            return f"{error}\n{log.read(REPORT_BYTES).decode(errors='replace')}"
+            why = error
         log.seek(0)
-        output = log.read(REPORT_BYTES).decode(errors="replace")
-    return f"Vulkan's validation layers say:\n{output}" if "Validation" in output else None
+        output = log.read().decode(errors="replace")
+    complaint = output.find("Validation")
+    if complaint >= 0:
+        raise Misuse(f"on {case}, Vulkan's validation layers say:\n{output[complaint:][:REPORT_BYTES]}")
+    return f"{why}\n{output[:REPORT_BYTES]}" if why else None
 
 
 def compiled_copy(ours: runtimes.Runtime, case: Path, folder: Path) -> Path | str:
@@ -82,6 +89,7 @@ def main() -> int:
     parser.add_argument("--compile", action="store_true", help="test ireerun's own compiling of each model.onnx")
     parser.add_argument("--driver", action="append", help="a driver to run on, in place of both for a CPU")
     parser.add_argument("--flag", action="append", default=[], help="a further flag for ireerun, as in --flag=--sandbox")
+    parser.add_argument("--all", action="store_true", help="also fail on a case that neither passes")
     parser.add_argument("--verbose", action="store_true", help="also list the cases that stock fails")
     args = parser.parse_args()
     cases = []
@@ -99,14 +107,16 @@ def main() -> int:
         for index, case in enumerate(cases):
             copies[case] = compiled_copy(ours, case, Path(scratch) / str(index)) if args.compile else case
         for driver in args.driver or runtimes.DRIVERS:
-            counts = check(copies, ours, driver, args.verbose)
+            counts = check(copies, ours, driver, args.verbose or args.all)
             total += counts
             print(
                 f"{driver}: of {len(cases)} cases, both pass {counts[True, True]}, only stock {counts[True, False]}, "
                 f"only ireerun {counts[False, True]}, neither {counts[False, False]}"
             )
-    passed, failed = total[True, True] + total[False, True], total[True, False]
-    print(f"{passed} passed, {failed} failed, {total[False, False]} skipped")
+    passed = total[True, True] + total[False, True]
+    skipped = 0 if args.all else total[False, False]
+    failed = total.total() - passed - skipped
+    print(f"{passed} passed, {failed} failed, {skipped} skipped")
     return 1 if failed or not total[True, True] else 0
 
 
