@@ -85,25 +85,34 @@ func checkOverlap(s *session) {
 }
 
 func checkCancelledChain(s *session) {
-	const steps = 200
+	const rounds = 4 // One may be cancelled at a moment when the driver has none of it.
 	slow := s.slowCommands(2)
 	recording := s.record(slow...)
 	restarts := s.device.Status().Restarts
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	first := s.submit(ctx, recording, nil)
-	last := first
-	for range steps {
-		last = s.submit(ctx, recording, last)
-	}
-	s.must("running the first of a chain", first.Wait(s.ctx))
-	cancel()
-	if err := last.Wait(s.ctx); !errors.Is(err, core.ErrCancelled) {
-		s.must("cancelling a chain of submissions", err)
-	}
-	s.must("waiting for cancelled work to end", s.device.Start(s.ctx))
-	if s.device.Status().Restarts != restarts {
-		s.failf("the process was lost while a chain of submissions was cancelled")
+	for range rounds {
+		s.cancelChain(recording)
+		if s.device.Status().Restarts != restarts {
+			s.failf("the process was lost while a chain of submissions was cancelled")
+		}
 	}
 	s.verify(slow[0])
+}
+
+// cancelChain cancels a chain of submissions after its first, and waits until the device is free or replaced.
+func (s *session) cancelChain(r recording) {
+	const steps = 200
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	chain := []rawdevice.Work{s.submit(ctx, r, nil)}
+	for i := range steps {
+		chain = append(chain, s.submit(ctx, r, chain[i]))
+	}
+	s.must("running the first of a chain", chain[0].Wait(s.ctx))
+	cancel()
+	for _, step := range chain { // The last may learn of the cancellation before those that the driver has.
+		if err := step.Wait(s.ctx); !errors.Is(err, core.ErrCancelled) {
+			s.must("cancelling a chain of submissions", err)
+		}
+	}
+	s.must("waiting for cancelled work to end", s.device.Start(s.ctx))
 }

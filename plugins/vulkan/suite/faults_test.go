@@ -76,14 +76,17 @@ func TestKillsGiveOnlyRightAnswersOrTheCause(t *testing.T) {
 			for caller := range uint64(callers) {
 				group.Go(func() { callUntilStopped(ctx, t, module, caller, &right, &lost) })
 			}
-			killAtRandom(t, module.Device(), kills)
-			before := right.Load()
-			plugintest.Await(t, "a right answer after the last kill", func() bool { return right.Load() > before+callers })
+			awaitAnswer := func() { // Each caller may still bring one from the process before.
+				before := right.Load()
+				plugintest.Await(t, "a right answer after a kill", func() bool { return right.Load() > before+callers })
+			}
+			killAtRandom(t, module.Device(), kills, awaitAnswer)
+			awaitAnswer()
 			stop()
 			group.Wait()
 			t.Logf("%d right answers, and %d calls that were told of a kill", right.Load(), lost.Load())
-			if lost.Load() < kills/2 || right.Load() < kills/2 {
-				t.Error("too few of either to show anything")
+			if lost.Load() < kills/2 {
+				t.Error("too few kills met a call to show anything")
 			}
 		})
 	}
@@ -110,10 +113,12 @@ func callUntilStopped(ctx context.Context, t *testing.T, module *core.Module, se
 }
 
 // killAtRandom kills each new process some time after it has opened the device: while it loads, compiles or runs.
-func killAtRandom(t *testing.T, device *core.Device, kills int) {
+// Every fourth first gives an answer, which ends the back-off and shows how long those stages take on this machine.
+func killAtRandom(t *testing.T, device *core.Device, kills int, awaitAnswer func()) {
 	random := rand.New(rand.NewPCG(2, 3))
 	var pid int
-	for range kills {
+	var stages time.Duration
+	for kill := range kills {
 		plugintest.Await(t, "a new process", func() bool {
 			pids := device.Status().PIDs
 			if len(pids) == 0 || pids[0] == pid {
@@ -122,7 +127,12 @@ func killAtRandom(t *testing.T, device *core.Device, kills int) {
 			pid = pids[0]
 			return true
 		})
-		time.Sleep(time.Duration(random.Int64N(int64(40 * time.Millisecond))))
+		if kill%4 == 0 {
+			opened := time.Now()
+			awaitAnswer()
+			stages = time.Since(opened)
+		}
+		time.Sleep(time.Duration(random.Float64() * float64(stages)))
 		plugintest.Check(t, syscall.Kill(pid, syscall.SIGKILL))
 	}
 }
