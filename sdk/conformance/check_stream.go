@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/rawdevice"
@@ -56,6 +57,7 @@ func checkChains(s *session) {
 // checkOverlap copies while kernels run. With several streams, they run until they are cancelled, or for some seconds.
 func checkOverlap(s *session) {
 	const size, few, endless = 1 << 20, 20, 5000
+	const margin = 100 * time.Millisecond
 	overlaps := s.raw.Streams() > 1
 	count := few
 	if overlaps {
@@ -68,8 +70,12 @@ func checkOverlap(s *session) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	busy := s.submit(ctx, s.record(slow...), nil)
+	if overlaps {
+		time.Sleep(margin) // The copy must not simply come first.
+	}
 	s.must("copying while kernels run", s.run(transfer))
 	if overlaps {
+		time.Sleep(margin) // If it waited for the kernels, their end must be seen.
 		cancel()
 	}
 	err := busy.Wait(s.ctx)
