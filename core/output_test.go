@@ -7,33 +7,18 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/internal/testdriver"
 )
 
-// transcript is a writer that a test may read at any time.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (s *transcript) Write(data []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.Write(data)
-}
-
-func (s *transcript) String() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.String()
-}
+// transcript is also a log.
+type transcript struct{ plugintest.Transcript }
 
 func (s *transcript) logger(level hclog.Level) hclog.Logger {
 	return hclog.New(&hclog.LoggerOptions{Output: s, Level: level})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/internal/rawdevice"
 )
 
@@ -106,7 +107,7 @@ func TestSettingsAndSourcesReachTheLibrary(t *testing.T) {
 			fprintf(stderr, " path %s zero %u sandboxed %d\n", settings->path, settings->zero_memory, (int)settings->sandboxed)`,
 		"LOAD": `fprintf(stderr, "%s with %u constants, ending in %u\n", source->format, source->constant_count, source->constants[1])`,
 	})
-	var printed transcript
+	var printed plugintest.Transcript
 	config := configFor(library)
 	config.Stderr = &printed
 	config.Devices[0] = core.DeviceConfig{

@@ -4,7 +4,6 @@
 package suite
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -13,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -79,24 +77,6 @@ type spy struct {
 	refuseFrom, loseDevice                                 atomic.Int64
 }
 
-// printed is what plugins have written.
-type printed struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (p *printed) Write(data []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.text.Write(data)
-}
-
-func (p *printed) String() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.text.String()
-}
-
 type options = map[string]string
 
 // machine is a Vulkan device under the spy and the validation layers, which must stay silent.
@@ -104,13 +84,13 @@ type machine struct {
 	t       *testing.T
 	config  core.Config
 	spy     *spy
-	printed *printed
+	printed *plugintest.Transcript
 	cache   string
 }
 
 func newMachine(t *testing.T, more options) *machine {
 	t.Helper()
-	m := &machine{t: t, printed: new(printed), cache: t.TempDir()}
+	m := &machine{t: t, printed: new(plugintest.Transcript), cache: t.TempDir()}
 	spyFile := filepath.Join(t.TempDir(), "spy")
 	m.spy = mapSpy(t, spyFile)
 	device := core.DeviceConfig{

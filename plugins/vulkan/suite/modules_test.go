@@ -35,6 +35,7 @@ func TestConformance(t *testing.T) {
 		newMachine(t, nil).conform(map[string][]byte{format: kernels})
 	})
 	t.Run("in a sandbox, with zeroed memory", func(t *testing.T) {
+		plugintest.NeedSandbox(t)
 		m := newMachine(t, options{"unified_memory": "false", "pin_memory": "false"})
 		m.config.Devices[0].Sandbox = true
 		m.config.Devices[0].ZeroMemory = true
@@ -47,7 +48,7 @@ func TestTheValidationLayersAreHeard(t *testing.T) {
 	m := newMachine(t, nil)
 	m.setVariables("VK_LAYER_VALIDATE_BEST_PRACTICES=1")
 	m.setVariables("VK_LAYER_REPORT_FLAGS=error,warn,perf,info")
-	heard := new(printed)
+	heard := new(plugintest.Transcript)
 	m.config.Stdout = heard
 	runtime := m.open()
 	plugintest.Check(t, runtime.FlushOutput(t.Context()))
@@ -209,6 +210,7 @@ func TestMemoryThatIsTheHostsHasTheLimitOfACPU(t *testing.T) {
 	}
 }
 
+// Lavapipe puts nothing but a header into its cache, so this shows only the file's round trip.
 func TestCompiledKernelsAreKeptAndCheckedBeforeUse(t *testing.T) {
 	m := newMachine(t, nil)
 	loadedFromCache := func() int64 {

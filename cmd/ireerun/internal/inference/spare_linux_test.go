@@ -3,34 +3,21 @@ package inference_test
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/internal/testdriver"
 )
 
 func init() { testDrivers = append(testDrivers, testdriver.Driver()) }
 
-type logText struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
+type logText struct{ plugintest.Transcript }
 
-func (l *logText) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logText) has(text string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Contains(l.text.String(), text)
-}
+func (l *logText) has(text string) bool { return strings.Contains(l.String(), text) }
 
 func TestASpareStartsOnlyWithRoomForIt(t *testing.T) {
 	t.Parallel()
