@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/sdk/conformance"
 )
 
@@ -33,6 +34,12 @@ func TestTheExampleConformsInASandbox(t *testing.T) {
 	conform(t, config)
 }
 
+func TestADeviceMayNeedWiderAlignmentThanTheCompilers(t *testing.T) {
+	config := configFor(buildAltered(t, alterations{"OPEN": "out->limits.binding_alignment = 256"}))
+	conform(t, config)
+	expectError(t, dispatchAt(t.Context(), open(t, config), "mark", 64), core.ErrInvalidArgument, "64 bytes past a multiple of 256")
+}
+
 func TestOptionalAbilitiesConform(t *testing.T) {
 	library := build(t, "-O2", "testdata/able.c")
 	for abilities, uses := range map[string][]string{
@@ -43,7 +50,7 @@ func TestOptionalAbilitiesConform(t *testing.T) {
 		"allocate import":             {"import_block", "close"},
 	} {
 		t.Run(abilities, func(t *testing.T) {
-			var printed transcript
+			var printed plugintest.Transcript
 			config := configFor(library)
 			config.Devices[0].Env = []string{"ABILITIES=" + abilities}
 			config.Stderr = &printed

@@ -99,3 +99,14 @@ func TestThePreprocessorKnowsTheVersion(t *testing.T) {
 `)
 	compile(t, "cc", "-fsyntax-only", write(t, filepath.Join(t.TempDir(), "version.c"), source))
 }
+
+func TestTheEntryOfACPlusPlusLibraryIsFound(t *testing.T) {
+	source := write(t, filepath.Join(t.TempDir(), "driver.cc"), []byte(`#include "ireerun_driver.h"
+const ireerun_driver *ireerun_driver_entry(uint32_t) { return nullptr; }
+`))
+	library := filepath.Join(t.TempDir(), libraryName)
+	compile(t, "c++", "-std=c++17", "-fvisibility=hidden", "-shared", "-fPIC", source, "-o", library)
+	if err := use(t.Context(), configFor(library)); err == nil || !strings.Contains(err.Error(), "returned NULL for version 1") {
+		t.Errorf("got %v", err)
+	}
+}

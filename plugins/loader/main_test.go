@@ -3,7 +3,6 @@
 package loader_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/ireerun/ireerun/core"
@@ -116,6 +114,11 @@ func use(ctx context.Context, config core.Config) error {
 
 // dispatch runs one workgroup of a kernel, as the second command of a submission.
 func dispatch(ctx context.Context, device *core.Device, kernel string) error {
+	return dispatchAt(ctx, device, kernel, 0)
+}
+
+// dispatchAt gives the kernel a binding that starts at an offset in its buffer.
+func dispatchAt(ctx context.Context, device *core.Device, kernel string, offset int64) error {
 	session, err := rawdevice.Open(ctx, device)
 	if err != nil {
 		return err
@@ -125,12 +128,12 @@ func dispatch(ctx context.Context, device *core.Device, kernel string) error {
 		return err
 	}
 	defer code.Close()
-	buffer, err := session.Allocate(ctx, 4)
+	buffer, err := session.Allocate(ctx, offset+4)
 	if err != nil {
 		return err
 	}
 	defer buffer.Close()
-	ranges := []rawdevice.Range{{Buffer: buffer, Length: 4}}
+	ranges := []rawdevice.Range{{Buffer: buffer, Offset: offset, Length: 4}}
 	recording, err := session.Record([]rawdevice.Command{
 		{Op: rawdevice.Fill, Ranges: ranges, Data: []byte{0}},
 		{Op: rawdevice.Dispatch, Ranges: ranges, Executable: code, Export: kernel, Grid: [3]uint32{1, 1, 1}, Constants: []uint32{0}},
@@ -156,22 +159,4 @@ func expectError(t *testing.T, err, code error, texts ...string) {
 			t.Errorf("%q is missing from: %v", text, err)
 		}
 	}
-}
-
-// transcript is what the plugins of any number of runtimes print.
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (t *transcript) Write(data []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(data)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
 }

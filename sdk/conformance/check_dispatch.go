@@ -2,8 +2,8 @@ package conformance
 
 import "fmt"
 
-// aligned is what the compiler aligns bindings to.
-const aligned = 64
+// bindingAlignment returns what the compiler aligns bindings to, or more if the device needs that.
+func (s *session) bindingAlignment() int { return max(64, int(s.info.Limits.BindingAlignment)) }
 
 func dispatchChecks() []check {
 	return []check{
@@ -35,6 +35,7 @@ func checkArguments(s *session) {
 }
 
 func checkOffsets(s *session) {
+	aligned := s.bindingAlignment()
 	all := s.buffer("all", 64*aligned)
 	for _, at := range [][3]int{{1, 2, 3}, {63, 0, 17}, {5, 5, 9}} {
 		part := func(i int) span { return all.at(at[i]*aligned, aligned) }
@@ -86,6 +87,7 @@ func checkDispatchBarriers(s *session) {
 }
 
 func checkSideBySide(s *session) {
+	aligned := s.bindingAlignment()
 	const count = 300
 	out := s.buffer("out", count*aligned)
 	var commands []command
@@ -96,6 +98,7 @@ func checkSideBySide(s *session) {
 }
 
 func checkIndirect(s *session) {
+	aligned := s.bindingAlignment()
 	counts, out := s.buffer("counts", 2*aligned), s.buffer("out", 4096)
 	grid := counts.at(aligned, 12)
 	run := indirect(mark, grid, out.all())
