@@ -64,7 +64,7 @@ func (k *kernel) pipelineFor(r rewrite, c *hal.Dispatch) (pipeline, error) {
 	if r.byAddress {
 		code, err = code.ByAddress(k.bindingNumbers())
 		if err != nil {
-			return pipeline{}, d.refuseBinding(c, fmt.Sprintf("%r, so recompile with --iree-vulkan-dispatch-abi=bda", err))
+			return pipeline{}, d.refuseBinding(c, fmt.Sprintf("%v, so recompile with --iree-vulkan-dispatch-abi=bda", err))
 		}
 		sets = []vk.Handle{d.uniformLayout}
 	}

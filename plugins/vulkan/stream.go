@@ -32,6 +32,8 @@ type stream struct {
 	flights []flight
 	// staging is what large transfers take turns to pass through. Each is made when it is first needed.
 	staging [2]*buffer
+	// stagedBytes is how much of each has been used since it was last cleared.
+	stagedBytes [2]int64
 
 	key  []uint64
 	args [5]uintptr

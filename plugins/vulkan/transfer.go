@@ -102,7 +102,8 @@ func (s *stream) download(work *hal.Submission, target []byte, source hal.Range)
 
 // stage returns a part of a range in the device's memory, and the staging memory that it passes through.
 func (s *stream) stage(part int, whole hal.Range) (staged, onDevice hal.Range, err error) {
-	staging := &s.staging[part%len(s.staging)]
+	turn := part % len(s.staging)
+	staging := &s.staging[turn]
 	if *staging == nil {
 		*staging, err = s.device.allocateMapped(stagingBytes)
 		if err != nil {
@@ -111,6 +112,7 @@ func (s *stream) stage(part int, whole hal.Range) (staged, onDevice hal.Range, e
 	}
 	offset := int64(part) * stagingBytes
 	length := min(whole.Length-offset, stagingBytes)
+	s.stagedBytes[turn] = max(s.stagedBytes[turn], length)
 	return hal.Range{Memory: *staging, Length: length}, hal.Range{Memory: whole.Memory, Offset: whole.Offset + offset, Length: length}, nil
 }
 
@@ -130,9 +132,10 @@ func (s *stream) endTransfer() error {
 	if err := s.drain(); err != nil {
 		return err
 	}
-	for _, b := range s.staging {
+	for turn, b := range s.staging {
 		if b != nil {
-			clear(b.mapped)
+			clear(b.mapped[:s.stagedBytes[turn]])
+			s.stagedBytes[turn] = 0
 		}
 	}
 	return nil
