@@ -37,7 +37,7 @@ func (s *Server) openDevice(ctx context.Context, settings hal.Settings) (device 
 
 // confine returns the bounds that are in force.
 func (s *Server) confine(needs hal.Needs, bounds wire.Bounds, opened wire.OpenReply) (*wire.Bounds, error) {
-	kernelThreads := max(opened.Device.Concurrency, 1) + opened.Slots
+	kernelThreads := max(busyThreads(opened), 1) + opened.Slots
 	bounds.Threads += kernelThreads + runtime.GOMAXPROCS(0)
 	bounds.Memory += max(needs.Memory, 0)
 	s.confined.Store(true)

@@ -164,10 +164,15 @@ func threadsFor(opened wire.OpenReply) int {
 	if opened.Slots > 0 {
 		spare += 2
 	}
+	return busyThreads(opened) + spare
+}
+
+// busyThreads returns how many of the plugin's threads a device's work can keep busy.
+func busyThreads(opened wire.OpenReply) int {
 	if opened.PrivateMemory { // Its workgroups run on another chip, so only its submissions take threads.
-		return max(opened.Slots, 1) + spare
+		return max(opened.Slots, 1)
 	}
-	return opened.Device.Concurrency + spare
+	return opened.Device.Concurrency
 }
 
 func (s *Server) loadExecutable(ctx context.Context, request wire.LoadRequest) (any, error) {
