@@ -169,8 +169,10 @@ func (s *Settings) choices(name, origin string, seen map[string]bool) []device {
 		d.driver = reference{[]string{name}, origin}
 	}
 	choices := []device{d}
-	for _, next := range d.fallback.names {
-		choices = append(choices, s.choices(next, d.fallback.origin, seen)...)
+	for _, fallback := range d.fallback.names {
+		for _, next := range gpusOf(fallback) {
+			choices = append(choices, s.choices(next, d.fallback.origin, seen)...)
+		}
 	}
 	return choices
 }

@@ -12,20 +12,17 @@ var (
 	gpuPath = regexp.MustCompile(`^([0-9]+|GPU-[0-9a-fA-F-]+)$`)
 )
 
-// splitList splits text at its commas. A GPU that follows another's URI gets a URI of its own.
+// splitList splits text at its commas. A list of GPUs stays one item.
 func splitList(text string) []string {
 	items := []string{}
-	previous := ""
 	for item := range strings.SplitSeq(text, ",") {
 		item = strings.TrimSpace(item)
-		if item == "" {
-			continue
+		last := len(items) - 1
+		if last >= 0 && gpuURI.MatchString(items[last]) && gpuPath.MatchString(item) {
+			items[last] += "," + item
+		} else if item != "" {
+			items = append(items, item)
 		}
-		if gpuPath.MatchString(item) {
-			item = gpuURI.FindString(previous) + item
-		}
-		items = append(items, item)
-		previous = item
 	}
 	return items
 }
@@ -47,8 +44,10 @@ func (s *Settings) splitGPUs(names []string) []string {
 func gpusOf(name string) []string {
 	prefix := gpuURI.FindString(name)
 	var uris []string
-	for _, path := range splitList(strings.TrimPrefix(name, prefix)) {
-		uris = append(uris, prefix+strings.TrimPrefix(path, prefix))
+	for item := range strings.SplitSeq(name, ",") {
+		if path := strings.TrimPrefix(strings.TrimSpace(item), prefix); path != "" {
+			uris = append(uris, prefix+path)
+		}
 	}
 	if prefix == "" || len(uris) == 0 {
 		return []string{name}

@@ -35,6 +35,18 @@ func TestAListOfGPUsIsADeviceForEach(t *testing.T) {
 	}
 }
 
+func TestAListOfGPUsIsAFallbackForEachHoweverItIsWritten(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, setting := range []string{`"hip://0,1"`, `["hip://0,1"]`} {
+		settings := must(load(t, "a.toml", "[devices.best]\ndriver = 'cuda'\nfallback = "+setting))(t)
+		var got []string
+		for _, fallback := range must(settings.Runtime("best"))(t).Devices[0].Fallback {
+			got = append(got, fallback.Driver)
+		}
+		equal(t, got, []string{"hip://0", "hip://1"})
+	}
+}
+
 func TestAFileThatIsOnlyFoundMayListGPUs(t *testing.T) {
 	isolate(t)
 	write(t, "ireerun.toml", `default_device = ["hip://0,1"]`)
