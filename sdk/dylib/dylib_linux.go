@@ -8,6 +8,8 @@ import (
 	"github.com/ebitengine/purego"
 )
 
+// unbufferStdout makes what C code prints leave at once. A Go process never flushes the C library's buffer, and neither
+// does one that crashes.
 var unbufferStdout = sync.OnceFunc(func() {
 	const unbuffered = 2 // _IONBF
 	stdout := lookUp(purego.RTLD_DEFAULT, "stdout")

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ireerun/ireerun/internal/plugin/codefile"
+	"github.com/ireerun/ireerun/sdk/dylib"
 )
 
 // Supported is whether this platform runs kernels.
@@ -92,7 +92,7 @@ func Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 func Pause()
 
 // SharedObject is a library that the system's loader has loaded.
-type SharedObject struct{ handle uintptr }
+type SharedObject struct{ library dylib.Library }
 
 // runtimeLibraries are those that stock IREE's tools are linked with, besides the C library. The compiler's system
 // libraries, and many executable plugins, use their symbols without listing them as dependencies.
@@ -107,17 +107,6 @@ var shareRuntimeLibraries = sync.OnceValue(func() (missing []string) {
 		}
 	}
 	return missing
-})
-
-// unbufferStdout makes what C code prints leave at once. A Go process never flushes the C library's buffer, and neither
-// does one that crashes.
-var unbufferStdout = sync.OnceFunc(func() {
-	const unbuffered = 2 // _IONBF
-	stdout, _ := purego.Dlsym(purego.RTLD_DEFAULT, "stdout")
-	setvbuf, _ := purego.Dlsym(purego.RTLD_DEFAULT, "setvbuf")
-	if stdout != 0 && setvbuf != 0 {
-		Call(setvbuf, *(*uintptr)(unsafe.Add(nil, stdout)), 0, unbuffered, 0)
-	}
 })
 
 // explainUndefined rewrites the GNU loader's error for a symbol that nothing defines. It returns any other as it is.
@@ -136,15 +125,12 @@ func explainUndefined(err error, missingLibraries []string) error {
 // OpenFile loads the library at a path, or with a name that the system's loader can find.
 // It resolves every symbol at once, since one that fails later ends the process.
 func OpenFile(path string) (*SharedObject, error) {
-	runtime.LockOSThread() // The reason for a failure is kept per thread.
-	defer runtime.UnlockOSThread()
 	missingLibraries := shareRuntimeLibraries()
-	unbufferStdout()
-	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	library, err := dylib.Open(path)
 	if err != nil {
 		return nil, explainUndefined(err, missingLibraries)
 	}
-	return &SharedObject{handle: handle}, nil
+	return &SharedObject{library: library}, nil
 }
 
 // OpenBytes loads a library from memory. No file system sees it.
@@ -174,13 +160,10 @@ func freshPath(file *os.File) string {
 }
 
 // Symbol returns the address of a symbol, or 0.
-func (o *SharedObject) Symbol(name string) uintptr {
-	address, _ := purego.Dlsym(o.handle, name)
-	return address
-}
+func (o *SharedObject) Symbol(name string) uintptr { return uintptr(o.library.Function(name)) }
 
 // Close unloads the library.
-func (o *SharedObject) Close() error { return purego.Dlclose(o.handle) }
+func (o *SharedObject) Close() error { return purego.Dlclose(uintptr(o.library)) }
 
 // NewAllocator returns an allocator over the C library's heap.
 func NewAllocator() (*Allocator, error) {
