@@ -46,9 +46,6 @@ var hostBudget = sync.OnceValue(func() *Budget { return NewBudget(hostmemory.Siz
 // machine's memory, or of the cgroup's limit if that is lower. The rest is left for the processes and for mapped weights.
 func HostBudget() *Budget { return hostBudget() }
 
-// Limit returns the most bytes that may be in use.
-func (b *Budget) Limit() int64 { return b.limit }
-
 // overdraft is how far the bytes held may pass the limit when nothing more can be given back. It pays for the unused
 // parts of pages and segments, so that blocks which add up to the limit still fit.
 func (b *Budget) overdraft() int64 { return b.limit/8 + 64<<10 }

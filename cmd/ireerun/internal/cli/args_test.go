@@ -124,3 +124,19 @@ func TestDriverFlagsReachOnlyTheirDrivers(t *testing.T) {
 		t.Errorf("got the notices %q", &stderr)
 	}
 }
+
+func TestVulkanFlagsSetItsOptions(t *testing.T) {
+	a := &app{stderr: new(bytes.Buffer)}
+	flags := a.runCommand().Flags()
+	err := flags.Parse(strings.Fields("--vulkan_validation_layers --vulkan_robust_buffer_access=false --vulkan_libvulkan_search_path=/lib"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	devices := []core.DeviceConfig{{Driver: "vulkan://1"}}
+	if err := a.applyDriverFlags(flags, devices); err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(devices[0].Options); got != "map[library_path:/lib robust_buffer_access:false validation:true]" {
+		t.Errorf("got %s", got)
+	}
+}

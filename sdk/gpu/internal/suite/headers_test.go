@@ -102,7 +102,7 @@ func TestNumbersMatchTheRealHeaders(t *testing.T) {
 func TestRealLibrariesHaveEverySymbol(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		exported := must(output("nm", "--dynamic", "--defined-only", "--without-symbol-versions", filepath.Join(v.real, v.realFile())))
-		for _, symbol := range slices.AppendSeq(slices.Clone(v.textSymbols), maps.Values(v.symbols())) { // Also those that the driver can do without.
+		for _, symbol := range slices.AppendSeq(slices.Clone(v.otherSymbols), maps.Values(v.symbols())) { // Also those that the driver can do without.
 			if !strings.Contains(exported, " "+symbol+"\n") {
 				t.Errorf("the library has no %s", symbol)
 			}

@@ -35,8 +35,8 @@ type vendor struct {
 	otherChip                    int
 	// advice is what an error says to do on otherChip.
 	advice string
-	// textSymbols are the functions that describe a result.
-	textSymbols []string
+	// otherSymbols are the functions that the vendor's own code calls.
+	otherSymbols []string
 	// errorPrefix begins the name of each result.
 	errorPrefix string
 }
@@ -82,13 +82,13 @@ func setUp() error {
 		header:  "#define __HIP_PLATFORM_AMD__\n#include <hip/hip_runtime_api.h>\n",
 		include: cache + "/hip_headers/usr/include", real: cache + "/hip_library/lib",
 		chip: "gfx942", compiledFor: "gfx942", otherChip: 1100, otherName: "gfx1100",
-		advice: "--iree-rocm-target=gfx1100", textSymbols: []string{"hipGetErrorName", "hipGetErrorString"},
+		advice: "--iree-rocm-target=gfx1100", otherSymbols: []string{"hipGetErrorName", "hipGetErrorString"},
 	}, {
 		Vendor: cuda.Driver().(*gpu.Vendor), errorPrefix: "CUDA_ERROR_",
 		header:  "#include <cuda.h>\n",
 		include: toolkits[0] + "/include", real: toolkits[0] + "/lib/stubs",
 		chip: "sm_90", compiledFor: "sm_60", otherChip: 52, otherName: "sm_52",
-		advice: "older than sm_60", textSymbols: []string{"cuGetErrorName", "cuGetErrorString"},
+		advice: "older than sm_60", otherSymbols: []string{"cuGetErrorName", "cuGetErrorString", "cuDriverGetVersion"},
 	}}
 	built, err = os.MkdirTemp("", "gpu")
 	if err != nil {
