@@ -45,8 +45,12 @@ func TestPluginsThatCannotStartGetPlainErrors(t *testing.T) {
 		"newer":   {core.PluginConfig{Path: script(t, dir, "newer", "echo '1|9|unix|x|grpc|'; exec sleep 60")}, "version 9 of the plugin protocol"},
 		"pinned":  {core.PluginConfig{Path: script(t, dir, "pinned", "touch "+dir+"/ran"), SHA256: strings.Repeat("0", 64)}, "is pinned to 0000"},
 	} {
+		timeout := time.Minute
+		if strings.Contains(c.fragment, "700ms") { // No other case may race its timeout.
+			timeout = 700 * time.Millisecond
+		}
 		_, err := core.Open(t.Context(), core.Config{
-			Devices: []core.DeviceConfig{{Driver: name, StartTimeout: 700 * time.Millisecond}},
+			Devices: []core.DeviceConfig{{Driver: name, StartTimeout: timeout}},
 			Drivers: map[string]core.PluginConfig{name: c.plugin},
 		})
 		if err == nil || !strings.Contains(err.Error(), c.fragment) {
