@@ -7,8 +7,8 @@
 // [NewProvider] makes a plugin of Go kernels that take over the dispatches which a native module offers.
 //
 // Compiled kernels run on stacks of their own, between guard pages, with denormals flushed to zero as in stock IREE.
-// A fault in one ends the process, which is why drivers are plugins. It all works on Linux, on x86-64 and arm64;
-// elsewhere the constructors return an error.
+// A fault in one ends the process, which is why drivers are plugins. It all works on Linux and macOS, on x86-64 and arm64,
+// and on Windows, on x86-64. Elsewhere the constructors return an error.
 package cpu
 
 import (
@@ -19,8 +19,8 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/library"
-	"github.com/ireerun/ireerun/sdk/cpu/internal/native"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/processor"
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"runtime"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/sdk/cpu/internal/native"
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
 // A command is made of units that can run in any order: the workgroups of a dispatch, or the blocks of a fill or a copy.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/clock"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/pool"
 )
 
@@ -72,7 +73,7 @@ type task struct {
 	spent      atomic.Int64
 }
 
-func (s *scheduler) now() time.Duration { return time.Since(s.workers.opened) }
+func (s *scheduler) now() time.Duration { return clock.Since(s.workers.opened) }
 
 func (s *scheduler) execute(work *hal.Submission) error {
 	if s.workers.count == 1 {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/internal/offer"
-	"github.com/ireerun/ireerun/sdk/cpu/internal/native"
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
 // These bound a [Plan].

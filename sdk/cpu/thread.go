@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/sdk/cpu/internal/native"
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
 // Kernels do not probe their stacks, so only a guard wider than a frame catches an overflow. Guards take addresses and

@@ -2,14 +2,15 @@ package cpu
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/clock"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/pool"
-	"github.com/ireerun/ireerun/sdk/cpu/internal/processor"
 )
 
 // workers is the threads of a device: one for each slot, and helpers that all slots share. Each is made when it is first
@@ -45,8 +46,8 @@ func newWorkers(settings hal.Settings, concurrent bool) (*workers, error) {
 	w := &workers{
 		settings:   settings,
 		count:      count,
-		pool:       pool.New(count, len(processor.Allowed()), spin),
-		opened:     time.Now(),
+		pool:       pool.New(count, runtime.NumCPU(), spin),
+		opened:     clock.Now(),
 		schedulers: make([]*scheduler, slots),
 		helpers:    make([]*Thread, count),
 	}

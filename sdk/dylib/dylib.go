@@ -11,7 +11,8 @@ import (
 // Library is a loaded library. It is never unloaded, since it may have started threads.
 type Library uintptr
 
-// Open loads a library. The system searches for a path that has no slash.
+// Open loads a library. The system searches for a path that has no slash. On Windows the search is beside the program,
+// in the system's folder and on PATH, and never in the working folder.
 //
 // From then on the C library does not buffer standard output, since a Go process would never flush it.
 func Open(path string) (Library, error) { return open(path) }

@@ -1,10 +1,12 @@
-//go:build !linux
+//go:build !linux && !darwin && !windows
 
 package dylib
 
 import "errors"
 
-func open(string) (Library, error) { return 0, errors.New("ireerun loads libraries on Linux only") }
+func open(string) (Library, error) {
+	return 0, errors.New("ireerun loads libraries only on Linux, macOS and Windows")
+}
 
 func lookUp(Library, string) Function { return 0 }
 

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/clock"
 	"github.com/ireerun/ireerun/sdk/gpu/internal/abi"
 )
 
@@ -167,7 +168,7 @@ func (s *stream) wait() error {
 
 // await polls an event for a short while, since waking from sleep takes longer than a small kernel, and then sleeps.
 func (s *stream) await(event uintptr) error {
-	for start := time.Now(); time.Since(start) < s.spin; {
+	for start := clock.Now(); clock.Since(start) < s.spin; {
 		if result := s.invoke(s.symbols.EventQuery, event); result != abi.NotReady {
 			return s.library.check(s.symbols.EventQuery, result)
 		}

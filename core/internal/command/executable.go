@@ -16,7 +16,7 @@ import (
 	"github.com/ireerun/ireerun/core/internal/quota"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/internal/offer"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/status"
@@ -76,7 +76,7 @@ func (e *Executable) send(ctx context.Context, source hal.Source) (json.RawMessa
 	if err := e.take(executableSize + size); err != nil {
 		return nil, err
 	}
-	file, err := shm.CreateConstant(ctx, source.Data)
+	file, err := platform.CreateConstant(ctx, source.Data)
 	if err != nil {
 		return nil, cmp.Or(status.FromContext(ctx), pool.Exhausted(size, err))
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ireerun/ireerun/internal/clock"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
@@ -54,7 +55,7 @@ func (p *Profile) Add(span Span) {
 
 func (p *Profile) addSubmission(work *submission, call string, timings []wire.Timing) {
 	device := work.recording.link.Device()
-	p.Add(Span{Kind: "queue", Name: call, Device: device, Start: work.sent, Duration: time.Since(work.sent)})
+	p.Add(Span{Kind: "queue", Name: call, Device: device, Start: work.sent, Duration: clock.Since(work.sent)})
 	for _, timing := range timings {
 		command := work.recording.numbered(timing.Command + 1)
 		place := command.place()

@@ -9,6 +9,7 @@ import (
 	"github.com/ireerun/ireerun/core/internal/link"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/internal/clock"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -169,7 +170,7 @@ func (w *submission) Prepare(out link.Outbox, record *wire.Submit) error {
 	}
 	record.Timed = r.engine.profile.On()
 	if record.Timed {
-		w.sent = time.Now()
+		w.sent = clock.Now()
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/memory"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -75,6 +76,10 @@ func (c Config) check() error {
 	if c.InProcess && (c.Sandbox || c.GuardBuffers) {
 		return c.locate(status.Errorf(status.InvalidArgument,
 			"device %q runs inside the caller, but a sandbox and guarded buffers need a process of its own", cmp.Or(c.Name, c.Driver)))
+	}
+	if c.Sandbox && !platform.Sandboxes {
+		return c.locate(status.Errorf(status.Unimplemented, "device %q is to be sandboxed, and only Linux has the means for that; "+
+			"run modules that you do not trust on Linux, as in a virtual machine", cmp.Or(c.Name, c.Driver)))
 	}
 	return nil
 }

@@ -3,13 +3,12 @@ package device
 import (
 	"context"
 	"fmt"
-	"os"
 	"sync"
 
 	"github.com/ireerun/ireerun/core/internal/link"
 	"github.com/ireerun/ireerun/core/internal/memory"
 	"github.com/ireerun/ireerun/core/vm"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
@@ -77,7 +76,7 @@ func (p *Provider) CallKernel(ctx context.Context, name string, args []vm.Value)
 	return results, err
 }
 
-func (p *Provider) request(ctx context.Context, request wire.KernelRequest, buffers *os.File) ([]uint64, error) {
+func (p *Provider) request(ctx context.Context, request wire.KernelRequest, buffers platform.File) ([]uint64, error) {
 	request.ID = link.NewID()
 	if buffers != nil {
 		request.File = request.ID
@@ -90,7 +89,7 @@ func (p *Provider) request(ctx context.Context, request wire.KernelRequest, buff
 }
 
 func (p *Provider) callWithBuffers(ctx context.Context, request wire.KernelRequest, places map[*vm.Buffer]int64) ([]uint64, error) {
-	file, err := shm.Create(request.Size)
+	file, err := platform.Create(request.Size)
 	if err != nil {
 		return nil, p.memory.Exhausted(request.Size, err)
 	}

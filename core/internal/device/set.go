@@ -20,7 +20,6 @@ import (
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -46,9 +45,6 @@ type Set struct {
 
 // NewSet begins to start the devices, and returns at once.
 func NewSet(configs []Config, search discovery.Search, output supervisor.Output) (*Set, error) {
-	if err := shm.Supported(); err != nil {
-		return nil, err
-	}
 	if name := os.Getenv(discovery.ServeVariable); name != "" {
 		return nil, status.Errorf(status.FailedPrecondition, "this process was started to be %s, but opens a runtime before it embeds that", name)
 	}

@@ -3,6 +3,7 @@ package link
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -159,14 +160,16 @@ func hint(exit supervisor.Exit, lane hal.Lane, inKernel bool) string {
 		return ""
 	case exit.Signal == "SIGKILL":
 		return "ireerun did not kill it; look in the kernel's log for the out-of-memory killer, and lower the device's memory_limit"
+	case exit.MayHaveBeenEnded():
+		return "ireerun did not end it; Task Manager, taskkill and Stop-Process give that status to a process which they end"
 	case !inKernel:
 		return ""
-	case badAccess && onStack(lane, exit.StackPointer) && exit.StackPointer < lane.StackLow+redZone:
+	case badAccess && onStack(lane, exit.StackPointer) && (exit.StackOverflow() || exit.StackPointer < lane.StackLow+redZone):
 		return fmt.Sprintf("this looks like a stack overflow: kernels have %s; raise the device's stack_size option",
 			humanize.IBytes(lane.StackHigh-lane.StackLow))
 	case exit.Signal == "SIGILL":
 		return "the module was probably built for another CPU; recompile it with --iree-llvmcpu-target-cpu=host on this machine, or =generic"
-	case exit.Signal == "SIGBUS":
+	case exit.Signal == "SIGBUS" && runtime.GOOS != "darwin": // There it is also what a write to a constant raises.
 		return "a mapped file of weights may have been cut short, or the machine is out of shared memory"
 	case badAccess:
 		return "the kernel used memory outside its buffers, or wrote to a constant; an index in an input may be out of range"

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/ireerun/ireerun/core/internal/fault"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -15,7 +15,7 @@ import (
 const (
 	// cellSize is no power of two, so that a bad index which is one does not land in another buffer.
 	cellSize  = 301 << 20
-	cellCount = shm.HalfRegion / cellSize
+	cellCount = platform.HalfRegion / cellSize
 	// underrunReach is how far below a segment an address counts as before that, and not as past the one below.
 	underrunReach = 16 << 20
 )
@@ -43,7 +43,7 @@ type guards struct {
 
 func newGuards() *guards { return &guards{bySegment: map[*Segment]*placement{}} }
 
-func firstCellAddress() uint64 { return shm.RegionStart() + shm.HalfRegion }
+func firstCellAddress() uint64 { return platform.RegionStart() + platform.HalfRegion }
 
 // place returns the address for a segment.
 func (g *guards) place(s *Segment) (uint64, error) {

@@ -5,6 +5,7 @@ package link
 import (
 	"encoding/binary"
 	"errors"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,8 +14,8 @@ import (
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/plugintest"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
@@ -97,12 +98,12 @@ func TestInventedSlotsDoNotDelayAKill(t *testing.T) {
 func TestSharedMemoryCannotBeResizedOrUnsealed(t *testing.T) {
 	s := newSharedSegment(t, 8192)
 	for _, size := range []int64{0, 4096, 1 << 20} {
-		if err := s.File.Truncate(size); !errors.Is(err, syscall.EPERM) {
+		if err := s.File.(*os.File).Truncate(size); !errors.Is(err, syscall.EPERM) {
 			t.Errorf("resizing to %d gave %v", size, err)
 		}
 	}
 	plugintest.Check(t, openDeaf(t).sendReadOnly(NewID(), s))
-	if _, err := shm.Map(s.File, s.Size, true); !errors.Is(err, syscall.EPERM) {
+	if _, err := platform.Map(s.File, s.Size, true); !errors.Is(err, syscall.EPERM) {
 		t.Errorf("mapping it to write gave %v", err)
 	}
 }

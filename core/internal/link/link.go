@@ -15,7 +15,6 @@ import (
 
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -101,7 +100,7 @@ func Open(ctx context.Context, process *supervisor.Process, request wire.OpenReq
 		return nil, err
 	}
 	if settings.Guarded && reply.PrivateMemory {
-		shm.Unmap(page)
+		wire.UnmapPage(page)
 		return nil, status.Errorf(status.Unimplemented, "%v has memory of its own, and only host memory can be guarded; "+
 			"compile the model for a CPU to check it", process.Key)
 	}
@@ -114,7 +113,7 @@ func Open(ctx context.Context, process *supervisor.Process, request wire.OpenReq
 		disconnected: make(chan struct{}),
 		segments:     map[*Segment]struct{}{},
 	}
-	runtime.AddCleanup(l, shm.Unmap, page)
+	runtime.AddCleanup(l, wire.UnmapPage, page)
 	if process.Sandboxed() {
 		l.turns = make(chan struct{}, confinedRequests)
 	}
@@ -148,35 +147,26 @@ func Describe(ctx context.Context, process *supervisor.Process, request wire.Ope
 	if err != nil {
 		return Info{}, err
 	}
-	shm.Unmap(page)
+	wire.UnmapPage(page)
 	return infoOf(reply), nil
 }
 
 // openDevice gives the plugin its page and opens its device, with those of the request's features that it has.
 func openDevice(ctx context.Context, process *supervisor.Process, request wire.OpenRequest) ([]byte, wire.OpenReply, error) {
 	var reply wire.OpenReply
-	file, err := shm.Create(wire.PageSize)
+	page, err := sharePage(process, &request)
 	if err != nil {
-		return nil, reply, status.Errorf(status.ResourceExhausted, "%w", err)
+		return nil, reply, err
 	}
-	defer file.Close()
-	page, err := shm.Map(file, wire.PageSize, true)
-	if err != nil {
-		return nil, reply, status.Errorf(status.ResourceExhausted, "%w", err)
-	}
-	request.Page = NewID()
 	request.Features = slices.DeleteFunc(request.Features, func(feature string) bool {
 		return !slices.Contains(process.Description.Features, feature)
 	})
-	err = process.SendFile(request.Page, file)
-	if err == nil {
-		err = process.Call(ctx, wire.MethodOpen, request, &reply)
-	}
+	err = process.Call(ctx, wire.MethodOpen, request, &reply)
 	if err == nil && process.Sandboxed() {
 		err = process.Enforce(ctx, reply.Sandbox)
 	}
 	if err != nil {
-		shm.Unmap(page)
+		wire.UnmapPage(page)
 		return nil, reply, ExplainStart(process, err)
 	}
 	if !slices.Contains(request.Features, wire.FeatureConcurrent) {
@@ -256,6 +246,7 @@ func (l *Link) Disconnect(loss error) {
 	defer l.mu.Unlock()
 	l.broken.Store(true)
 	l.page.HostBell.Ring()
+	l.page.DetachBells()
 	for segment := range l.segments {
 		segment.forget(l, loss)
 	}

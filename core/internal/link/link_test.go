@@ -18,9 +18,9 @@ import (
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/plugintest"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -46,7 +46,7 @@ func openInProcess(t *testing.T, driver hal.Driver) *Link {
 
 func newSharedSegment(t *testing.T, size int64) *Segment {
 	t.Helper()
-	file, err := shm.Create(size)
+	file, err := platform.Create(size)
 	plugintest.Check(t, err)
 	s := NewSegment(file, size)
 	t.Cleanup(s.Close)

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/internal/supervisor"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -51,7 +51,7 @@ func (l *Link) endTurn() {
 
 // Request makes a control request under a new id, which also names any object that it creates. If ctx ends first, the
 // object is released when it comes, and the plugin is killed if it never does. A file, if any, is passed under that id.
-func (l *Link) Request(ctx context.Context, method string, id uint64, file *os.File, message, result any) error {
+func (l *Link) Request(ctx context.Context, method string, id uint64, file platform.File, message, result any) error {
 	if err := l.awaitTurn(ctx); err != nil {
 		return err
 	}
@@ -164,7 +164,7 @@ func (l *Link) Allocate(ctx context.Context, size int64) (*Segment, error) {
 }
 
 // Import is Allocate for a segment that is made of shared memory, if file is not nil. The caller closes the file.
-func (l *Link) Import(ctx context.Context, file *os.File, size int64) (*Segment, error) {
+func (l *Link) Import(ctx context.Context, file platform.File, size int64) (*Segment, error) {
 	s := &Segment{ID: NewID(), Size: size}
 	l.mu.Lock()
 	request := wire.AllocateRequest{ID: s.ID, Size: size, Released: slices.Clone(l.released), Import: file != nil}

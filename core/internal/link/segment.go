@@ -2,12 +2,11 @@ package link
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -17,7 +16,7 @@ type Segment struct {
 	ID   uint64
 	Size int64
 	// File is nil for private memory.
-	File *os.File
+	File platform.File
 	// IsFile means that File is the user's own, or a copy that has been sealed from the start.
 	IsFile bool
 
@@ -30,7 +29,7 @@ type Segment struct {
 }
 
 // NewSegment returns a segment that any plugin can map. It takes over file.
-func NewSegment(file *os.File, size int64) *Segment {
+func NewSegment(file platform.File, size int64) *Segment {
 	return &Segment{ID: NewID(), Size: size, File: file}
 }
 
@@ -72,11 +71,11 @@ func (l *Link) seal(s *Segment) {
 // sendReadOnly passes a descriptor of a sealed segment that gives no right to write, not even if it is opened again.
 func (l *Link) sendReadOnly(tag uint64, s *Segment) error {
 	if !s.IsFile {
-		if err := shm.ForbidWrites(s.File); err != nil {
+		if err := platform.ForbidWrites(s.File); err != nil {
 			return err
 		}
 	}
-	file, err := shm.ReadOnly(s.File)
+	file, err := platform.ReadOnly(s.File)
 	if err != nil {
 		return status.Errorf(status.ResourceExhausted, "cannot pass memory to the plugin: %w", err)
 	}

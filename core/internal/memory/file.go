@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/link"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -27,7 +27,8 @@ const (
 type File struct {
 	Range
 	Name string
-	// modified is zero for a private copy.
+	// watched is the user's own file, which had been modified then. It is nil for a private copy, and for a writable file.
+	watched  *os.File
 	modified time.Time
 }
 
@@ -36,11 +37,7 @@ func OpenFile(ctx context.Context, path string, writable bool) (*File, error) {
 	if err := status.FromContext(ctx); err != nil {
 		return nil, err
 	}
-	mode := os.O_RDONLY
-	if writable {
-		mode = os.O_RDWR
-	}
-	file, err := os.OpenFile(path, mode, 0)
+	file, err := platform.Open(path, writable)
 	if err != nil {
 		return nil, fileError(err)
 	}
@@ -48,6 +45,7 @@ func OpenFile(ctx context.Context, path string, writable bool) (*File, error) {
 	if err == nil && info.Mode().IsRegular() && (writable || info.Size() > copiedFile) {
 		f := newFile(path, file, info.Size())
 		if !writable {
+			f.watched = file
 			f.modified = info.ModTime()
 		}
 		return f, nil
@@ -85,7 +83,7 @@ func copyFile(ctx context.Context, file *os.File, info fs.FileInfo) (*File, erro
 
 // FileOf returns a file that holds a copy of data.
 func FileOf(ctx context.Context, name string, data []byte) (*File, error) {
-	file, err := shm.CreateConstant(ctx, data)
+	file, err := platform.CreateConstant(ctx, data)
 	if err != nil {
 		if ended := status.FromContext(ctx); ended != nil {
 			return nil, fmt.Errorf("%w while copying %s", ended, name)
@@ -95,7 +93,7 @@ func FileOf(ctx context.Context, name string, data []byte) (*File, error) {
 	return newFile(name, file, int64(len(data))), nil
 }
 
-func newFile(name string, file *os.File, size int64) *File {
+func newFile(name string, file platform.File, size int64) *File {
 	f := &File{Name: name}
 	block := &Block{segment: &segment{Segment: link.NewSegment(file, size)}, file: f}
 	block.segment.IsFile = true
@@ -116,10 +114,10 @@ func fileError(err error) error {
 }
 
 // Handle returns the open file, for as long as the caller holds a reference.
-func (f *File) Handle() *os.File { return f.Block.segment.File }
+func (f *File) Handle() platform.File { return f.Block.segment.File }
 
 // Mapped reports whether the file is the user's own, and so may change.
-func (f *File) Mapped() bool { return !f.modified.IsZero() }
+func (f *File) Mapped() bool { return f.watched != nil }
 
 // Check fails if the file has been changed in place since it was opened. It then fails for good.
 func (f *File) Check() error {
@@ -129,7 +127,7 @@ func (f *File) Check() error {
 	if err := f.Block.segment.Err(); err != nil {
 		return err
 	}
-	info, err := f.Handle().Stat()
+	info, err := f.watched.Stat()
 	if err != nil {
 		return status.Errorf(status.DataLoss, "cannot tell whether %s has changed: %w", f.Name, err)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/ireerun/ireerun/core/internal/container"
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/sched"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -65,8 +65,8 @@ type sizeClass struct {
 }
 
 // heldWhole reports whether the heap's segments count in full from the start. Private memory cannot be given back page
-// by page, and neither can memory that a device may have pinned.
-func (h *Heap) heldWhole() bool { return h.private || h.lendable }
+// by page, and neither can memory that a device may have pinned, nor any on some systems.
+func (h *Heap) heldWhole() bool { return h.private || h.lendable || !platform.Discards }
 
 // wholeStep is the largest segment that is held whole and that several blocks are meant to share.
 func (h *Heap) wholeStep() int64 {
@@ -90,16 +90,16 @@ func (h *Heap) segmentSize(size, capacity int64) int64 {
 	case h.pool.guarded:
 		return size
 	case !h.heldWhole():
-		return max(roundUp(size, shm.HugePage), min(capacity, largestStep))
+		return max(roundUp(size, platform.HugePage), min(capacity, largestStep))
 	case h.constant && size >= largeBlock:
 		return size // No later block would use the rest.
 	case h.constant:
-		return max(size, min(shm.HugePage, h.wholeStep()))
+		return max(size, min(platform.HugePage, h.wholeStep()))
 	case size > h.wholeStep():
 		// Up to a sixteenth more, so that a size which creeps up does not need a new segment each time.
 		return roundUp(size, max(Alignment, int64(1)<<bits.Len64(uint64(size))/32))
 	default:
-		return min(max(roundUp(size, shm.HugePage), capacity), h.wholeStep())
+		return min(max(roundUp(size, platform.HugePage), capacity), h.wholeStep())
 	}
 }
 
@@ -305,7 +305,7 @@ func (h *Heap) Close(seal bool) {
 	h.closeEmptySegmentsLocked()
 	// These are where the transient constants of an initializer were. The huge pages beside them stay whole.
 	for free := range h.dirty.All {
-		h.discardLocked(free, shm.HugePage)
+		h.discardLocked(free, platform.HugePage)
 	}
 	if seal {
 		for s := range h.segments.All {
@@ -339,6 +339,6 @@ func (h *Heap) discard() {
 	defer h.mu.Unlock()
 	h.closeEmptySegmentsLocked()
 	for s := range h.segments.All {
-		shm.Discard(s.host)
+		platform.Discard(s.host)
 	}
 }

@@ -4,18 +4,17 @@ package memory
 
 import (
 	"context"
-	"os"
 	"testing"
 
 	"github.com/ireerun/ireerun/core/internal/link"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 // deviceView is an [Importer] that keeps its own mapping of the latest segment.
 type deviceView struct{ bytes []byte }
 
-func (v *deviceView) Import(_ context.Context, file *os.File, size int64) (_ *link.Segment, err error) {
-	v.bytes, err = shm.Map(file, size, true)
+func (v *deviceView) Import(_ context.Context, file platform.File, size int64) (_ *link.Segment, err error) {
+	v.bytes, err = platform.Map(file, size, true)
 	return link.NewSegment(nil, size), err
 }
 
@@ -26,7 +25,7 @@ func TestImportedMemoryIsWrittenInPlaceButNeverLent(t *testing.T) {
 	pool := NewPool(Settings{Account: d.account, StagingAccount: d.account, Allocator: own, Importer: view})
 	r, err := pool.Allocate(t.Context(), 5, Ordinary)
 	d.check(err)
-	defer shm.Unmap(view.bytes)
+	defer platform.Unmap(view.bytes)
 	defer r.Block.Release()
 	d.check(r.Write(t.Context(), []byte("hello")))
 	if seen := string(view.bytes[r.Offset:r.End()]); seen != "hello" || int64(len(view.bytes))%pageSize != 0 {

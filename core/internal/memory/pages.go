@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 // This file keeps count of the pages that a heap holds, and gives them back.
@@ -64,9 +64,9 @@ func (h *Heap) discardLocked(free *span, unit int64) {
 	if pages == 0 {
 		return
 	}
-	shm.Discard(s.host[start:end])
+	platform.Discard(s.host[start:end])
 	s.touched.remove(start/pageSize, end/pageSize)
-	s.huge.remove(start/shm.HugePage, min(roundUp(end, shm.HugePage), s.Size)/shm.HugePage)
+	s.huge.remove(start/platform.HugePage, min(roundUp(end, platform.HugePage), s.Size)/platform.HugePage)
 	h.unholdLocked(s, pages*pageSize)
 }
 
@@ -78,8 +78,8 @@ func (h *Heap) claimHugePagesLocked(used *span) (stretches [][]byte) {
 	if used.size < largeBlock || h.pool.private {
 		return nil
 	}
-	for start := roundDown(used.offset, shm.HugePage); start < used.end(); start += shm.HugePage {
-		end, index := start+shm.HugePage, start/shm.HugePage
+	for start := roundDown(used.offset, platform.HugePage); start < used.end(); start += platform.HugePage {
+		end, index := start+platform.HugePage, start/platform.HugePage
 		if end > s.Size || s.huge.count(index, index+1) > 0 {
 			continue
 		}
@@ -113,7 +113,7 @@ func (s *segment) useHugePages(ctx context.Context, stretches [][]byte) {
 		share := stretches[worker*len(stretches)/workers : (worker+1)*len(stretches)/workers]
 		group.Go(func() {
 			for i := 0; i < len(share) && ctx.Err() == nil && s.Err() == nil; i++ {
-				shm.UseHugePages(share[i])
+				platform.UseHugePages(share[i])
 			}
 		})
 	}

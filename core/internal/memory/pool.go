@@ -7,13 +7,13 @@ package memory
 import (
 	"context"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/link"
 	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -37,7 +37,7 @@ type Allocator interface {
 
 // Importer makes segments of private memory out of shared memory, which the host can then map. The caller closes file.
 type Importer interface {
-	Import(ctx context.Context, file *os.File, size int64) (*link.Segment, error)
+	Import(ctx context.Context, file platform.File, size int64) (*link.Segment, error)
 }
 
 // Transfers queues the commands by which the host reaches a device's private memory.

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"syscall"
 
 	"github.com/ireerun/ireerun/core/internal/container"
 	"github.com/ireerun/ireerun/core/internal/link"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -58,7 +57,7 @@ func newSharedSegment(size int64) (*segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &segment{Segment: link.NewSegment(file, size), host: host, huge: newBitmap(size / shm.HugePage)}, nil
+	return &segment{Segment: link.NewSegment(file, size), host: host, huge: newBitmap(size / platform.HugePage)}, nil
 }
 
 // newImportedSegment returns a segment of a device's own memory that the host has mapped too.
@@ -71,15 +70,15 @@ func newImportedSegment(ctx context.Context, importer Importer, size int64) (*se
 	defer file.Close()
 	imported, err := importer.Import(ctx, file, wholePages)
 	if err != nil {
-		shm.Unmap(host)
+		platform.Unmap(host)
 		return nil, err
 	}
 	imported.Size = size
 	return &segment{Segment: imported, host: host}, nil
 }
 
-func mapSharedMemory(size int64) (*os.File, []byte, error) {
-	file, err := shm.Create(size)
+func mapSharedMemory(size int64) (platform.File, []byte, error) {
+	file, err := platform.Create(size)
 	if errors.Is(err, syscall.EFBIG) {
 		err = fmt.Errorf("%w; the limit on file sizes (ulimit -f) also bounds shared memory", err)
 	}
@@ -89,7 +88,7 @@ func mapSharedMemory(size int64) (*os.File, []byte, error) {
 	if err != nil {
 		return nil, nil, status.Errorf(status.ResourceExhausted, "%w", err)
 	}
-	host, err := shm.Map(file, size, true)
+	host, err := platform.Map(file, size, true)
 	if err != nil {
 		file.Close()
 		return nil, nil, status.Errorf(status.ResourceExhausted, "%w", err)
@@ -100,5 +99,5 @@ func mapSharedMemory(size int64) (*os.File, []byte, error) {
 // Close frees a segment that nothing uses any more.
 func (s *segment) Close() {
 	s.Segment.Close()
-	shm.Unmap(s.host)
+	platform.Unmap(s.host)
 }

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core/internal/container"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 // This file divides a heap's segments into spans, and joins them again. Each step takes logarithmic time.
@@ -183,7 +183,7 @@ func (h *Heap) closeSegmentLocked(s *segment) {
 	h.dirty.Remove(&s.first.dirty)
 	h.segments.Remove(&s.inHeap)
 	if s.touched != nil && s.held > 0 {
-		shm.Discard(s.host) // A busy plugin may keep its mapping for a long time yet.
+		platform.Discard(s.host) // A busy plugin may keep its mapping for a long time yet.
 	}
 	s.Close()
 	h.unholdLocked(s, s.held)

@@ -13,6 +13,7 @@ import (
 	"github.com/ireerun/ireerun/core/internal/natives"
 	"github.com/ireerun/ireerun/core/internal/sched"
 	"github.com/ireerun/ireerun/core/vm"
+	"github.com/ireerun/ireerun/internal/clock"
 	"github.com/ireerun/ireerun/internal/signature"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -85,7 +86,7 @@ func begin(a *assets, request Request) (*Invocation, error) {
 	call.thread.Trace = a.executionTrace
 	call.thread.StoredGlobal = false
 	if a.Set.Profile.On() {
-		call.started = time.Now()
+		call.started = clock.Now()
 	}
 	return call, nil
 }
@@ -254,7 +255,7 @@ func (call *Invocation) End(cause error) error {
 	}
 	err = cmp.Or(err, host.End(cause))
 	if !call.started.IsZero() {
-		call.assets.Set.Profile.Add(command.Span{Kind: "call", Name: host.Name(), Start: call.started, Duration: time.Since(call.started)})
+		call.assets.Set.Profile.Add(command.Span{Kind: "call", Name: host.Name(), Start: call.started, Duration: clock.Since(call.started)})
 	}
 	call.recycle()
 	if inst != nil {

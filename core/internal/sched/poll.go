@@ -4,6 +4,8 @@ import (
 	"context"
 	"runtime"
 	"time"
+
+	"github.com/ireerun/ireerun/internal/clock"
 )
 
 // This file has the two ways in which completions are taken in. A caller that waits for work in flight polls for it
@@ -72,8 +74,8 @@ func (p *poller) takeTurns(ctx context.Context) {
 			return
 		}
 		if start.IsZero() {
-			start = time.Now()
-		} else if time.Since(start) > turnTime {
+			start = clock.Now()
+		} else if clock.Since(start) > turnTime {
 			return
 		}
 		if p.seen == before {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
@@ -26,6 +28,8 @@ type child struct {
 	cpus      []int
 	socketDir string
 	plugin    wire.Plugin
+	// secret is empty unless the control channel is TCP.
+	secret wire.Secret
 
 	stdout stdoutSink
 	stderr stderrSink
@@ -36,12 +40,15 @@ type child struct {
 	// mu guards the fields below.
 	mu sync.Mutex
 	// running is nil before the start, and once the process id may be another's.
-	running *os.Process
+	running *platform.Family
 	killed  bool
 }
 
 func newChild(p *Process, command *exec.Cmd, spec Spec) *child {
 	c := &child{process: p, command: command, cpus: spec.CPUs}
+	if wire.OverTCP {
+		c.secret = wire.NewSecret()
+	}
 	common := printer{logger: spec.Output.Logger, last: &c.last}
 	if spec.Sandbox {
 		common.ration = new(ration)
@@ -67,21 +74,26 @@ func (c *child) Start(context.Context) error {
 	defer stderrEnd.Close()
 	c.command.Stdout = stdoutEnd
 	c.command.Stderr = stderrEnd
-	if err := c.process.startApart(c.command, c.cpus); err != nil {
+	launch := platform.Launch{Channel: c.process.channel, CPUs: c.cpus}
+	if c.process.Sandboxed() {
+		launch.Ended = c.process.done
+	}
+	family, err := platform.Start(c.command, launch)
+	if err != nil {
 		return errors.Join(err, stdout.pipe.Close(), stderr.pipe.Close())
 	}
 	c.process.PID = c.command.Process.Pid
 	c.process.streams = []*stream{stdout, stderr}
-	c.setRunning(c.command.Process)
-	go c.reap(stdout, stderr)
+	c.setRunning(family)
+	go c.reap(family, stdout, stderr)
 	return nil
 }
 
 // setRunning also carries out a kill that came before the start.
-func (c *child) setRunning(process *os.Process) {
+func (c *child) setRunning(family *platform.Family) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.running = process
+	c.running = family
 	c.killLocked()
 }
 
@@ -94,12 +106,12 @@ func (c *child) kill() {
 
 func (c *child) killLocked() {
 	if c.killed && c.running != nil {
-		_ = c.running.Kill() // It fails only if the process has ended.
+		c.running.Kill()
 	}
 }
 
 // reap reads the streams until the process has ended, and then tells its [Process] how.
-func (c *child) reap(stdout, stderr *stream) {
+func (c *child) reap(family *platform.Family, stdout, stderr *stream) {
 	ended, explained, printed := make(chan ending, 1), make(chan Exit, 1), make(chan struct{})
 	go func() {
 		stderr.run()
@@ -110,7 +122,7 @@ func (c *child) reap(stdout, stderr *stream) {
 		c.stdout.endHandshake()
 		close(printed)
 	}()
-	end := c.wait()
+	end := c.wait(family)
 	ended <- end
 	stdout.stop()
 	stderr.stop()
@@ -130,14 +142,14 @@ func (c *child) reap(stdout, stderr *stream) {
 	c.process.end(exit)
 }
 
-func (c *child) wait() ending {
+func (c *child) wait(family *platform.Family) ending {
 	_ = c.command.Wait() // The status is in ProcessState, unless something else in this program has taken it.
 	c.setRunning(nil)
-	killGroup(c.process.PID)
+	family.End()
 	end := ending{killReason: c.process.reasonForKill()}
 	if state := c.command.ProcessState; state != nil {
 		end.known = true
-		end.signal = fatalSignal(state)
+		end.signal = platform.FatalSignal(state)
 		end.status = state.ExitCode()
 	} else {
 		_ = c.command.Process.Release() // It cannot fail on Unix.
@@ -163,8 +175,14 @@ func (c *child) Name() string                    { return c.command.Path }
 func (c *child) ID() string                      { return strconv.Itoa(c.process.PID) }
 func (c *child) Diagnose(context.Context) string { return "" }
 
-// PluginToHost keeps a plugin from sending the host anywhere but to a socket in its own folder.
+// PluginToHost keeps a plugin from sending the host anywhere but to a socket in its own folder, or to a loopback port.
 func (c *child) PluginToHost(network, address string) (string, string, error) {
+	if wire.OverTCP {
+		if port, err := netip.ParseAddrPort(address); network != "tcp" || err != nil || !port.Addr().IsLoopback() {
+			return "", "", errors.New("it does not listen on a loopback port")
+		}
+		return network, address, nil
+	}
 	folder, name := filepath.Split(address)
 	if network != "unix" || folder != c.socketDir+string(filepath.Separator) {
 		return "", "", errors.New("it does not listen in the folder that it was given")

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 )
 
@@ -14,8 +15,10 @@ type Exit struct {
 	// Lingers means that it was killed, and has been given up because it did not end.
 	Lingers bool
 	// Fault means that what it was doing ended it: a bad instruction or access, a panic, an abort or an exit.
-	Fault  bool
-	Signal string
+	Fault bool
+	// Signal is what it died of. On Windows it is the one that stands for the exception.
+	Signal    string
+	exception exception
 	// Address is that of a bad access, if HasAddress, and StackPointer that of the thread that made it, or 0.
 	Address, StackPointer uint64
 	HasAddress            bool
@@ -42,17 +45,37 @@ func (e Exit) String() string {
 	case e.KilledBecause != "":
 		return "was killed because " + e.KilledBecause
 	case e.Wild:
-		return "died of " + e.Signal + " at an address beyond the address space, which the CPU does not report"
-	case e.HasAddress && e.Signal != "":
-		return fmt.Sprintf("died of %s at address %#x", e.Signal, e.Address)
+		return "died of " + e.cause() + " at an address beyond the address space, which the CPU does not report"
+	case e.HasAddress && e.cause() != "":
+		return fmt.Sprintf("died of %s at address %#x", e.cause(), e.Address)
 	case e.Panic != "":
 		return "panicked: " + e.Panic
-	case e.Signal != "":
-		return "died of " + e.Signal
+	case e.cause() != "":
+		return "died of " + e.cause()
 	case e.Unknown:
 		return "ended, with a status that is lost because this program ignores SIGCHLD or reaps its own children"
 	}
 	return fmt.Sprintf("exited with status %d", e.Status)
+}
+
+func (e Exit) cause() string {
+	if e.exception != 0 {
+		return e.exception.String()
+	}
+	return e.Signal
+}
+
+func (e *Exit) setException(code exception) {
+	e.exception = code
+	e.Signal = code.signal()
+}
+
+// StackOverflow reports whether the system has said that a stack overflowed, as only Windows does.
+func (e Exit) StackOverflow() bool { return e.exception == stackOverflow }
+
+// MayHaveBeenEnded reports whether the status is one that Windows' tools give a process which they end.
+func (e Exit) MayHaveBeenEnded() bool {
+	return runtime.GOOS == "windows" && (e.Status == 1 || int32(e.Status) == -1)
 }
 
 // ending is what the system and the host know of the end of a process.
@@ -72,9 +95,13 @@ func (e ending) exit() Exit {
 		return Exit{Signal: "SIGKILL", KilledBecause: e.killReason}
 	case !e.known:
 		return Exit{Unknown: true}
-	default:
-		return Exit{Signal: e.signal, Status: e.status, Fault: !sentFromOutside(e.signal)}
 	}
+	exit := Exit{Signal: e.signal, Status: e.status}
+	if code := exceptionOf(e.status); code != 0 {
+		exit.setException(code)
+	}
+	exit.Fault = !sentFromOutside(exit.Signal) && !exit.MayHaveBeenEnded()
+	return exit
 }
 
 func sentFromOutside(signal string) bool {

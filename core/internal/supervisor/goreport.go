@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -40,9 +41,10 @@ type heading struct {
 
 // The patterns are compiled on first use, to spare every start the cost.
 var (
-	headingPattern = lazyPattern(`(SIG(?:ABRT|BUS|FPE|ILL|QUIT|SEGV|STKFLT|SYS|TRAP)|panic|fatal error): (.+)|unexpected fault address 0x`)
+	headingPattern = lazyPattern(`(SIG(?:ABRT|BUS|FPE|ILL|QUIT|SEGV|STKFLT|SYS|TRAP)|panic|fatal error): (.+)|unexpected fault address 0x|` +
+		`(Exception) (0x\w+ 0x\w+ 0x\w+) 0x\w+$`)
 	// These are for the lines that follow.
-	confirmingPattern = lazyPattern(`^(PC=0x|\[signal SIG|goroutine \d+ |runtime stack:)`)
+	confirmingPattern = lazyPattern(`^(PC=0x|\[signal (SIG|0x)|goroutine \d+ |runtime stack:)`)
 	bodyPattern       = lazyPattern(`^($|\t|signal arrived |instruction bytes:|created by |\.\.\.|-----$|\S+\(.*\)$|\w+ +0x[0-9a-f]+$|runtime: )`)
 	// Go dumps a stack that it cannot unwind: a heading, rows of words, and indented rulers and marks.
 	dumpPattern = lazyPattern(`^(stack: frame=|[0-9a-f]{8,16}: | {10})`)
@@ -58,14 +60,17 @@ func findHeading(line string) (heading, bool) {
 		return heading{}, false
 	}
 	before, _, _ := strings.Cut(line, match[0])
-	return heading{before, match[1], match[2]}, true
+	return heading{before, match[1] + match[3], match[2] + match[4]}, true
 }
 
 // takeHeading reports whether the line is this report's own heading, as opposed to that of a new one.
 func (r *goReport) takeHeading(h heading) bool {
 	switch {
-	case r.confirmed || r.facts.Signal != "" || r.facts.Panic != "":
+	case r.confirmed || r.facts.cause() != "" || r.facts.Panic != "":
 		return false
+	case h.kind == "Exception":
+		numbers := strings.Fields(h.text)
+		r.noteException(numbers[0], numbers[2])
 	case strings.HasPrefix(h.kind, "SIG"):
 		r.facts.Signal = fmt.Sprintf("%.*s", longestKept, h.kind)
 	default:
@@ -84,6 +89,8 @@ func (r *goReport) takeBody(line string) bool {
 	}
 	fields := strings.Fields(line)
 	switch {
+	case strings.HasPrefix(line, "[signal 0x") && len(fields) > 3:
+		r.noteException(fields[1], strings.TrimPrefix(fields[3], "addr="))
 	case strings.HasPrefix(line, "[signal "):
 		r.facts.Signal = fmt.Sprintf("%.*s", longestKept, strings.TrimSuffix(fields[1], ":"))
 		r.noteSignalDetails(fields)
@@ -93,6 +100,23 @@ func (r *goReport) takeBody(line string) bool {
 		r.facts.StackPointer, _ = strconv.ParseUint(fields[1], 0, 64)
 	}
 	return true
+}
+
+// noteException takes the code of one of Windows' exceptions, and its second parameter.
+func (r *goReport) noteException(code, parameter string) {
+	number, _ := strconv.ParseUint(code, 0, 32)
+	f := &r.facts
+	f.setException(exception(number))
+	if f.exception != accessViolation {
+		return
+	}
+	address, err := strconv.ParseUint(parameter, 0, 64)
+	if address == math.MaxUint64 {
+		f.Wild = true
+		return
+	}
+	f.Address = address
+	f.HasAddress = err == nil
 }
 
 func (r *goReport) noteSignalDetails(fields []string) {
@@ -116,7 +140,7 @@ func (r *goReport) explains(end ending) bool {
 	case !r.confirmed:
 		return false
 	case end.known && end.signal == "":
-		return end.status == goFatalStatus
+		return end.status == goFatalStatus || exceptionOf(end.status) != 0
 	case sentFromOutside(end.exit().Signal) && r.facts.Signal == "":
 		return false // A driver may print a panic that it has recovered from, but no signal's report.
 	default:

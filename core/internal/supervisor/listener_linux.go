@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"net"
 	"os"
 	"structs"
 	"syscall"
@@ -13,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
@@ -45,8 +44,8 @@ type callListener struct {
 }
 
 // receiveListener waits for a plugin to send its listener.
-func receiveListener(socket *net.UnixConn) (*callListener, error) {
-	tag, received, err := shm.ReceiveFile(socket)
+func receiveListener(channel *platform.Channel) (*callListener, error) {
+	tag, received, err := channel.Receive()
 	if err != nil {
 		return nil, err
 	}
@@ -61,10 +60,11 @@ func receiveListener(socket *net.UnixConn) (*callListener, error) {
 	if err := unix.SetNonblock(int(received.Fd()), true); err != nil {
 		return nil, err
 	}
-	file, err := shm.Duplicate(received)
+	duplicate, err := platform.Duplicate(received)
 	if err != nil {
 		return nil, err
 	}
+	file := duplicate.(*os.File)
 	raw, err := file.SyscallConn()
 	if err == nil {
 		err = file.SetReadDeadline(time.Time{})

@@ -5,14 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
-	"os"
 	"sync"
 	"time"
 
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/executor"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -43,7 +41,7 @@ type Process struct {
 	PID int
 
 	control wire.Control
-	socket  *net.UnixConn
+	channel *platform.Channel
 	streams []*stream
 	kill    func()
 	done    chan struct{}
@@ -67,7 +65,7 @@ type Process struct {
 
 type parcel struct {
 	tag  uint64
-	file *os.File
+	file platform.File
 }
 
 // Died is the error of a request to a plugin that has ended.
@@ -80,29 +78,21 @@ func (e *Died) StatusCode() status.Code { return status.Unavailable }
 
 // Start starts a plugin and asks it to describe itself. The context bounds only that.
 func Start(ctx context.Context, spec Spec) (*Process, error) {
-	if err := shm.Supported(); err != nil {
-		return nil, err
-	}
-	near, far, err := shm.SocketPair()
+	channel, err := platform.NewChannel()
 	if err != nil {
 		return nil, status.Errorf(status.ResourceExhausted, "%w", err)
 	}
-	defer far.Close()
-	p := &Process{Key: spec.Entry.Key, done: make(chan struct{})}
-	p.socket, err = executor.Connect(near)
-	if err != nil {
-		return nil, status.Errorf(status.ResourceExhausted, "%w", err)
-	}
+	p := &Process{Key: spec.Entry.Key, channel: channel, done: make(chan struct{})}
 	if spec.Sandbox {
 		p.sandbox = &sandbox{watching: make(chan struct{})}
 	}
 	if spec.InProcess {
-		err = p.startInProcess(ctx, spec, far)
+		err = p.startInProcess(ctx, spec)
 	} else {
-		err = p.spawn(ctx, spec, far)
+		err = p.spawn(ctx, spec)
 	}
 	if err != nil {
-		p.socket.Close()
+		p.channel.Close()
 		return nil, err
 	}
 	if spec.Sandbox {
@@ -111,20 +101,20 @@ func Start(ctx context.Context, spec Spec) (*Process, error) {
 	return p, nil
 }
 
-func (p *Process) startInProcess(ctx context.Context, spec Spec, far *os.File) error {
+func (p *Process) startInProcess(ctx context.Context, spec Spec) error {
 	if spec.Entry.Embedded == nil {
 		return status.Errorf(status.InvalidArgument, "only an embedded plugin can run without isolation, and this one is %s", spec.Entry.Path)
 	}
-	socket, err := executor.Connect(far)
+	channel, err := p.channel.FarEnd()
 	if err != nil {
 		return err
 	}
-	s := executor.New(spec.Entry.Embedded, spec.Output.Logger, socket)
+	s := executor.New(spec.Entry.Embedded, spec.Output.Logger, channel)
 	end := func() { p.end(Exit{KilledBecause: p.reasonForKill()}) }
 	p.control = s.Handle
 	// A thread cannot be killed, so one that is stuck in a kernel is only disowned.
 	p.kill = func() {
-		p.socket.Close()
+		p.channel.Close()
 		end()
 	}
 	go func() {
@@ -160,12 +150,12 @@ func (p *Process) Call(ctx context.Context, method string, request, result any) 
 }
 
 // SendFile passes a descriptor to the plugin without blocking. The caller may close file at once.
-func (p *Process) SendFile(tag uint64, file *os.File) error {
+func (p *Process) SendFile(tag uint64, file platform.File) error {
 	if p.hoardsDescriptors() {
 		p.Kill("it does not take the descriptors that it is sent")
 		return nil // Whatever needs the file fails with that cause.
 	}
-	duplicate, err := shm.Duplicate(file)
+	duplicate, err := platform.Duplicate(file)
 	if err != nil {
 		return status.Errorf(status.ResourceExhausted, "cannot pass memory to the plugin: %w", err)
 	}
@@ -191,7 +181,7 @@ func (p *Process) deliver() {
 			return
 		}
 		for _, parcel := range parcels {
-			err := shm.SendFile(p.socket, parcel.tag, parcel.file)
+			err := p.channel.Send(parcel.tag, parcel.file)
 			parcel.file.Close()
 			p.mu.Lock()
 			p.unsent--
@@ -249,6 +239,9 @@ func (p *Process) reasonForKill() string {
 	return p.killReason
 }
 
+// Frozen reports whether a signal or a debugger is known to have stopped the process.
+func (p *Process) Frozen() bool { return platform.Frozen(p.PID) }
+
 // Flush returns once all that the plugin has printed so far has been passed on.
 func (p *Process) Flush() {
 	for _, s := range p.streams {
@@ -258,7 +251,7 @@ func (p *Process) Flush() {
 
 // Stop lets the plugin close its device, kills it if it takes too long, and frees what the host holds for it.
 func (p *Process) Stop() {
-	p.socket.Close()
+	p.channel.Close()
 	if !p.await(exitTime) {
 		p.Kill("it did not exit when told to")
 	}

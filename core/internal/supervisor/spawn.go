@@ -29,12 +29,12 @@ const longestTempDir = 60
 // goPluginVariables would make a plugin expect another kind of connection. A host that is itself a plugin has them.
 var goPluginVariables = []string{"PLUGIN_CLIENT_CERT", "PLUGIN_MULTIPLEX_GRPC", plugin.EnvUnixSocketGroup}
 
-func (p *Process) spawn(ctx context.Context, spec Spec, far *os.File) error {
+func (p *Process) spawn(ctx context.Context, spec Spec) error {
 	path, err := spec.Entry.Executable()
 	if err != nil {
 		return err
 	}
-	command := &exec.Cmd{Path: path, Args: []string{spec.Entry.BinaryName()}, Env: environment(spec), ExtraFiles: []*os.File{far}}
+	command := &exec.Cmd{Path: path, Args: []string{spec.Entry.BinaryName()}, Env: environment(spec)}
 	c := newChild(p, command, spec)
 	p.kill = c.kill
 	stop := context.AfterFunc(ctx, func() { p.Kill("its start was given up") })
@@ -56,7 +56,7 @@ func (p *Process) spawn(ctx context.Context, spec Spec, far *os.File) error {
 	}
 	p.helpers.Go(func() {
 		<-p.done
-		p.socket.Close()
+		p.channel.Close()
 		if c.plugin.Connection != nil {
 			c.plugin.Connection.Close() // go-plugin would first try to reach the dead process.
 		}
@@ -88,6 +88,9 @@ func environment(spec Spec) []string {
 
 // socketParents returns where to try to make the socket's folder. A read-only container still has /dev/shm.
 func socketParents() []string {
+	if wire.OverTCP {
+		return []string{os.TempDir(), os.Getenv("LOCALAPPDATA")} // go-plugin makes the folder all the same.
+	}
 	var parents []string
 	for _, dir := range []string{os.TempDir(), "/tmp", os.Getenv("XDG_RUNTIME_DIR"), "/dev/shm", "/var/tmp"} {
 		fitsHandshake := filepath.IsAbs(dir) && len(dir) <= longestTempDir && !strings.ContainsAny(dir, "|\n")
@@ -110,6 +113,9 @@ func (c *child) startIn(parents []string) (*plugin.Client, error) {
 		}
 		failures = append(failures, err)
 	}
+	if wire.OverTCP {
+		return nil, fmt.Errorf("there is no temporary folder; set TMP to one that can be written:\n%w", errors.Join(failures...))
+	}
 	return nil, fmt.Errorf("there is no folder for its socket; set TMPDIR to one that can be written, with a path of at most %d bytes:\n%w",
 		longestTempDir, errors.Join(failures...))
 }
@@ -118,6 +124,9 @@ func (c *child) newClient(socketParent string) *plugin.Client {
 	options := []grpc.DialOption{grpc.WithIdleTimeout(0), grpc.WithNoProxy()}
 	if c.process.Sandboxed() {
 		options = append(options, grpc.WithStreamInterceptor(refuseStream), grpc.WithMaxHeaderListSize(wire.MaxMessage))
+	}
+	if wire.OverTCP {
+		options = append(options, grpc.WithTransportCredentials(c.secret.Credentials()))
 	}
 	return plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  wire.Handshake(),
@@ -131,6 +140,9 @@ func (c *child) newClient(socketParent string) *plugin.Client {
 		RunnerFunc: func(_ hclog.Logger, template *exec.Cmd, socketDir string) (runner.Runner, error) {
 			c.socketDir = socketDir
 			c.command.Env = append(c.command.Env, template.Env...)
+			if wire.OverTCP {
+				c.command.Env = append(c.command.Env, wire.SecretVariable+"="+string(c.secret))
+			}
 			return c, nil
 		},
 	})

@@ -2,11 +2,11 @@ package supervisor
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"sync"
-	"syscall"
 	"time"
+
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 const (
@@ -32,8 +32,7 @@ type sink interface {
 
 // stream reads a plugin's standard output or standard error.
 type stream struct {
-	pipe *os.File
-	raw  syscall.RawConn
+	pipe *platform.Pipe
 
 	// mu is held from a read until its text has been passed on. It guards the fields below.
 	mu      sync.Mutex
@@ -45,24 +44,20 @@ type stream struct {
 
 // newStream also returns the plugin's end of the pipe.
 func newStream(sink sink) (*stream, *os.File, error) {
-	pipe, far, err := os.Pipe()
+	pipe, far, err := platform.NewPipe()
 	if err != nil {
 		return nil, nil, err
 	}
-	raw, err := pipe.SyscallConn()
-	if err != nil {
-		return nil, nil, errors.Join(err, pipe.Close(), far.Close())
-	}
-	return &stream{pipe: pipe, raw: raw, sink: sink, buffer: make([]byte, pipeSize)}, far, nil
+	return &stream{pipe: pipe, sink: sink, buffer: make([]byte, pipeSize)}, far, nil
 }
 
 // run passes on text until the pipe ends or stop is called, and then closes the pipe.
 func (s *stream) run() {
 	for ended := false; !ended; {
-		err := s.raw.Read(func(fd uintptr) bool {
+		err := s.pipe.Until(func() bool {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			n, err := s.readLocked(fd)
+			n, err := s.readLocked()
 			ended = err != nil
 			return n > 0 || ended
 		})
@@ -80,25 +75,21 @@ func (s *stream) run() {
 }
 
 // stop makes run return soon, whoever else has the pipe open.
-func (s *stream) stop() {
-	_ = s.pipe.SetReadDeadline(time.Now().Add(lastWordsTime)) // It fails only if the pipe has ended.
-}
+func (s *stream) stop() { s.pipe.Expire(lastWordsTime) }
 
 // flush passes on all that has been written so far.
 func (s *stream) flush() {
-	_ = s.raw.Control(func(fd uintptr) { // It fails only if the pipe has ended.
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.sink != nil {
-			_, _ = s.readLocked(fd) // run will meet any error again.
-			s.pauseLocked()
-		}
-	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sink != nil {
+		_, _ = s.readLocked() // run will meet any error again.
+		s.pauseLocked()
+	}
 }
 
 // readLocked reads once, without waiting.
-func (s *stream) readLocked(fd uintptr) (int, error) {
-	n, err := readReady(fd, s.buffer)
+func (s *stream) readLocked() (int, error) {
+	n, err := s.pipe.ReadReady(s.buffer)
 	if n == 0 {
 		return 0, err
 	}

@@ -52,7 +52,7 @@ func newWarden(p *Process) (*warden, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, err := receiveListener(p.socket)
+	l, err := receiveListener(p.channel)
 	if err != nil {
 		return nil, err
 	}

@@ -3,9 +3,10 @@
 package codefile
 
 import (
-	"os"
 	"sync"
 	"unsafe"
+
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 type mapping struct {
@@ -15,18 +16,18 @@ type mapping struct {
 
 func mappingOf(data []byte) mapping { return mapping{unsafe.SliceData(data), len(data)} }
 
-// files has an *os.File for each mapping.
+// files has a platform.File for each mapping.
 var files sync.Map
 
 // Add notes that data maps all of file, until remove is called.
-func Add(data []byte, file *os.File) (remove func()) {
+func Add(data []byte, file platform.File) (remove func()) {
 	files.Store(mappingOf(data), file)
 	return func() { files.Delete(mappingOf(data)) }
 }
 
 // Of returns the file that data maps, or nil. The caller must not close it.
-func Of(data []byte) *os.File {
+func Of(data []byte) platform.File {
 	found, _ := files.Load(mappingOf(data))
-	file, _ := found.(*os.File)
+	file, _ := found.(platform.File)
 	return file
 }

@@ -15,15 +15,13 @@ import (
 	"sync"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
 // ServeVariable tells a re-executed program which of its embedded plugins to be.
 const ServeVariable = "_IREERUN_SERVE"
-
-// thisProgram, unlike the program's path, stays the same program when an upgrade replaces the file.
-const thisProgram = "/proc/self/exe"
 
 // Kind is a sort of plugin, as its binary's name spells it.
 type Kind string
@@ -49,9 +47,6 @@ func KeyOf(driver hal.Driver) Key {
 	return Key{Driver, info.Name}
 }
 
-// BinaryName returns the file name by which the plugin is found.
-func (k Key) BinaryName() string { return "ireerun-" + string(k.Kind) + "-" + k.Name }
-
 // String names the plugin for people.
 func (k Key) String() string {
 	if k.Kind == Provider {
@@ -68,8 +63,9 @@ type Entry struct {
 	Key
 	Binary
 	Embedded hal.Driver
-	// loader is the program that serves a library, if there is one.
-	loader string
+	// loader is the program that serves a library, unless there is none or it is this one.
+	loader    string
+	ownLoader bool
 }
 
 var embedded struct {
@@ -114,9 +110,9 @@ func (s Search) Find(key Key) (Entry, error) {
 	}
 	if len(names) == 0 {
 		return Entry{}, status.Errorf(status.NotFound, "there is no %v; call plugins.Embed() first in main, or put %s on PATH",
-			key, key.BinaryName())
+			key, key.FileName())
 	}
-	files := key.BinaryName()
+	files := key.FileName()
 	if key.Kind == Driver {
 		files += " or " + key.LibraryName()
 	}
@@ -130,7 +126,7 @@ func (s Search) locate(key Key) (Entry, bool) {
 		entry.Path, entry.Embedded = s.search(key)
 	}
 	if entry.IsLibrary() {
-		entry.loader = s.findLoader(entry.SHA256 != "")
+		entry.loader, entry.ownLoader = s.findLoader(entry.SHA256 != "")
 	}
 	return entry, entry.Path != "" || entry.Embedded != nil
 }
@@ -141,7 +137,7 @@ func (s Search) search(key Key) (string, hal.Driver) {
 		return "", nil
 	}
 	for _, dir := range s.Dirs {
-		if path, ok := programIn(dir, key.BinaryName()); ok {
+		if path, ok := programIn(dir, key.FileName()); ok {
 			return path, nil
 		}
 		if path, ok := libraryIn(dir, key); ok {
@@ -153,7 +149,7 @@ func (s Search) search(key Key) (string, hal.Driver) {
 			return "", e.Embedded
 		}
 	}
-	if path, err := exec.LookPath(key.BinaryName()); err == nil {
+	if path, err := exec.LookPath(key.FileName()); err == nil {
 		return path, nil
 	}
 	path, _ := libraryOnPath(key)
@@ -176,12 +172,11 @@ func (s Search) List(kind Kind) []Entry {
 			found[key.Name] = true
 		}
 	}
-	prefix := Key{Kind: kind}.BinaryName()
 	for _, dir := range slices.Concat(s.Dirs, filepath.SplitList(os.Getenv("PATH"))) {
 		files, _ := os.ReadDir(dir) // PATH often names folders that do not exist.
 		for _, file := range files {
-			if name, ok := strings.CutPrefix(file.Name(), prefix); ok {
-				found[name] = true
+			if key, ok := keyOfProgram(kind, file.Name()); ok {
+				found[key.Name] = true
 			}
 			if key, ok := KeyOfLibrary(file.Name()); ok && key.Kind == kind {
 				found[key.Name] = true
@@ -206,9 +201,18 @@ func (s Search) List(kind Kind) []Entry {
 func (e Entry) Executable() (string, error) {
 	switch {
 	case e.Embedded != nil:
-		return thisProgram, e.checkPin(thisProgram)
+		self, err := platform.ThisProgram()
+		if err != nil {
+			return "", err
+		}
+		return self, e.checkPin(self)
 	case !e.IsLibrary():
 		return e.Path, e.checkPin(e.Path)
+	case e.ownLoader:
+		if err := e.checkPin(e.Path); err != nil {
+			return "", err
+		}
+		return platform.ThisProgram()
 	case e.loader == "":
 		return "", e.errNoLoader()
 	default:

@@ -18,7 +18,6 @@ const (
 	loaderName = "ireerun-loader"
 
 	libraryPrefix = "libireerun-driver-"
-	librarySuffix = ".so"
 )
 
 // EmbedLoader records that this binary can serve a driver that is a shared library.
@@ -40,13 +39,16 @@ func (k Key) LibraryName() string { return libraryPrefix + k.Name + librarySuffi
 // KeyOfLibrary is the inverse of [Key.LibraryName].
 func KeyOfLibrary(fileName string) (Key, bool) {
 	name, hasPrefix := strings.CutPrefix(fileName, libraryPrefix)
-	name, hasSuffix := strings.CutSuffix(name, librarySuffix)
+	name, hasSuffix := cutSuffix(name, librarySuffix)
 	return Key{Driver, name}, hasPrefix && hasSuffix && name != ""
 }
 
 // IsLibrary reports whether the plugin is a shared library, which a loader serves. Its name may end in a version.
 func (e Entry) IsLibrary() bool {
-	return e.Kind == Driver && strings.Contains(e.Path, librarySuffix) && regexp.MustCompile(`\.so(\.\d+)*$`).MatchString(e.Path)
+	if _, ok := cutSuffix(e.Path, librarySuffix); ok {
+		return e.Kind == Driver
+	}
+	return e.Kind == Driver && strings.Contains(e.Path, ".so") && regexp.MustCompile(`\.so(\.\d+)*$`).MatchString(e.Path)
 }
 
 // libraryIn returns the path of a driver's library in a folder, if it is there.
@@ -69,27 +71,27 @@ func libraryOnPath(key Key) (string, bool) {
 	return "", false
 }
 
-// findLoader returns the program that serves libraries, or "". It is looked for as any plugin is, but no file may
+// findLoader returns the program that serves libraries, or "", and whether that is this one. It is looked for as any plugin is, but no file may
 // take the embedded one's place for a library that is pinned.
-func (s Search) findLoader(pinned bool) string {
+func (s Search) findLoader(pinned bool) (path string, own bool) {
 	if pinned && hasEmbeddedLoader() {
-		return thisProgram
+		return "", true
 	}
 	for _, dir := range s.Dirs {
-		if path, ok := programIn(dir, loaderName); ok {
-			return path
+		if path, ok := programIn(dir, loaderName+programSuffix); ok {
+			return path, false
 		}
 	}
 	if hasEmbeddedLoader() {
-		return thisProgram
+		return "", true
 	}
-	if path, err := exec.LookPath(loaderName); err == nil {
-		return path
+	if path, err := exec.LookPath(loaderName + programSuffix); err == nil {
+		return path, false
 	}
-	return ""
+	return "", false
 }
 
 func (e Entry) errNoLoader() error {
 	return status.Errorf(status.FailedPrecondition, "%s is a shared library, and this program has no loader for those; "+
-		"call plugins.Embed() or sdk.EmbedLoader(loader.Load) first in main, or put %s on PATH", e.Path, loaderName)
+		"call plugins.Embed() or sdk.EmbedLoader(loader.Load) first in main, or put %s on PATH", e.Path, loaderName+programSuffix)
 }

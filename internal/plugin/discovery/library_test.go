@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -102,6 +103,7 @@ func TestALibraryIsRunByTheFirstLoader(t *testing.T) {
 	expect(filepath.Join(onPath, loaderName))
 	EmbedLoader()
 	t.Cleanup(func() { embedded.loader = false })
+	thisProgram, _ := platform.ThisProgram()
 	expect(thisProgram)
 	search.Dirs = append(search.Dirs, inFolder)
 	expect(filepath.Join(inFolder, loaderName))

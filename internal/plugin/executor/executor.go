@@ -9,7 +9,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
@@ -202,7 +201,7 @@ func (e *executor) stop() {
 	e.unpark.Broadcast()
 	e.mu.Unlock()
 	<-e.stopped
-	shm.Unmap(e.mapping)
+	wire.UnmapPage(e.mapping)
 }
 
 func (e *executor) closeDevice() {

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/executor"
 	"github.com/ireerun/ireerun/internal/plugin/plugintest"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -49,31 +49,37 @@ func openConcurrent(t *testing.T, slots int) *host {
 
 func open(t *testing.T, driver hal.Driver, features ...string) *host {
 	t.Helper()
-	near, far, err := shm.SocketPair()
+	channel, err := platform.NewChannel()
 	plugintest.Check(t, err)
-	socket, err := executor.Connect(near)
+	far, err := channel.FarEnd()
 	plugintest.Check(t, err)
-	serverSocket, err := executor.Connect(far)
-	plugintest.Check(t, err)
-	server := executor.New(driver, hclog.NewNullLogger(), serverSocket)
+	server := executor.New(driver, hclog.NewNullLogger(), far)
 	t.Cleanup(func() {
-		socket.Close()
+		channel.Close()
 		server.Run()
 	})
 	share := func(tag uint64) []byte {
-		file, err := shm.Create(wire.PageSize)
+		file, err := platform.Create(wire.PageSize)
 		plugintest.Check(t, err)
 		defer file.Close()
-		plugintest.Check(t, shm.SendFile(socket, tag, file))
-		data, err := shm.Map(file, wire.PageSize, true)
+		plugintest.Check(t, channel.Send(tag, file))
+		data, err := platform.Map(file, wire.PageSize, true)
 		plugintest.Check(t, err)
-		t.Cleanup(func() { shm.Unmap(data) })
+		t.Cleanup(func() { wire.UnmapPage(data) })
 		return data
 	}
 
 	h := &host{t: t, page: wire.PageAt(share(pageTag))}
 	h.out, h.in = h.page.HostEnds(0)
-	request, err := json.Marshal(wire.OpenRequest{Page: pageTag, Features: features})
+	bells, err := wire.NewBells()
+	plugintest.Check(t, err)
+	h.page.AttachBells(bells)
+	var bellTags []uint64
+	for i, file := range bells {
+		bellTags = append(bellTags, 1000+uint64(i))
+		plugintest.Check(t, channel.Send(bellTags[i], file))
+	}
+	request, err := json.Marshal(wire.OpenRequest{Page: pageTag, Bells: bellTags, Features: features})
 	plugintest.Check(t, err)
 	reply, err := server.Handle(t.Context(), wire.MethodOpen, request)
 	plugintest.Check(t, err)

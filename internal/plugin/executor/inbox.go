@@ -1,11 +1,9 @@
 package executor
 
 import (
-	"net"
-	"os"
 	"sync"
 
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -17,7 +15,7 @@ type inbox struct {
 
 	// mu guards slots.
 	mu    sync.Mutex
-	slots map[uint64]chan *os.File
+	slots map[uint64]chan platform.File
 }
 
 // mapError is a mapping that failed.
@@ -28,13 +26,13 @@ type mapError struct {
 
 func (e *mapError) Unwrap() error { return e.error }
 
-func newInbox(socket *net.UnixConn) *inbox {
-	in := &inbox{closed: make(chan struct{}), slots: map[uint64]chan *os.File{}}
+func newInbox(channel *platform.Channel) *inbox {
+	in := &inbox{closed: make(chan struct{}), slots: map[uint64]chan platform.File{}}
 	go func() {
 		defer close(in.closed)
-		defer socket.Close()
+		defer channel.Close()
 		for {
-			tag, file, err := shm.ReceiveFile(socket)
+			tag, file, err := channel.Receive()
 			if err != nil {
 				return
 			}
@@ -44,18 +42,18 @@ func newInbox(socket *net.UnixConn) *inbox {
 	return in
 }
 
-func (in *inbox) slot(tag uint64) chan *os.File {
+func (in *inbox) slot(tag uint64) chan platform.File {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.slots[tag] == nil {
-		in.slots[tag] = make(chan *os.File, 1)
+		in.slots[tag] = make(chan platform.File, 1)
 	}
 	return in.slots[tag]
 }
 
 // take waits for the descriptor of a file that has size bytes to map. The caller closes it.
-func (in *inbox) take(tag uint64, size int64) (*os.File, error) {
-	var file *os.File
+func (in *inbox) take(tag uint64, size int64) (platform.File, error) {
+	var file platform.File
 	select {
 	case file = <-in.slot(tag):
 	case <-in.closed:
@@ -83,14 +81,38 @@ func (in *inbox) mapRecord(record wire.Map) ([]byte, error) {
 	defer file.Close()
 	var data []byte
 	if record.Address == 0 {
-		data, err = shm.Map(file, record.Size, record.Writable)
+		data, err = platform.Map(file, record.Size, record.Writable)
 	} else {
-		data, err = shm.MapAt(file, record.Size, record.Writable, record.Address)
+		data, err = platform.MapAt(file, record.Size, record.Writable, record.Address)
 	}
 	if err != nil {
 		return nil, errCannotMap(record.Size, err)
 	}
 	return data, nil
+}
+
+// mapPage waits for the shared page and its bells. The caller lets go of them with [wire.UnmapPage].
+func (in *inbox) mapPage(request wire.OpenRequest) ([]byte, error) {
+	if len(request.Bells) != wire.BellFiles {
+		return nil, status.Errorf(status.Incompatible, "the host and the plugin were built for different transports; "+
+			"give both or neither the build tag ireerun_portable")
+	}
+	var bells []platform.File
+	for _, tag := range request.Bells {
+		file, err := in.take(tag, 0)
+		if err != nil {
+			wire.CloseAll(bells)
+			return nil, err
+		}
+		bells = append(bells, file)
+	}
+	page, err := in.mapFile(request.Page, wire.PageSize, true)
+	if err != nil {
+		wire.CloseAll(bells)
+		return nil, err
+	}
+	wire.PageAt(page).AttachBells(bells)
+	return page, nil
 }
 
 func errCannotMap(size int64, cause error) error {
@@ -102,8 +124,11 @@ func (in *inbox) discard() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, slot := range in.slots {
-		if len(slot) > 0 {
-			(<-slot).Close()
+		if len(slot) == 0 {
+			continue
+		}
+		if file := <-slot; file != nil {
+			file.Close()
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
@@ -24,13 +24,13 @@ type segment struct {
 
 func (s *segment) Close() (err error) {
 	if s.memory != nil {
-		defer shm.Unmap(s.imported)
+		defer platform.Unmap(s.imported)
 		return s.memory.Close()
 	}
 	if s.pin != nil {
 		err = s.pin.Close()
 	}
-	shm.Unmap(s.host)
+	platform.Unmap(s.host)
 	return err
 }
 
@@ -162,14 +162,14 @@ func (o *objects) mapSegment(record wire.Map) *segment {
 }
 
 func (o *objects) seal(record wire.Seal) {
-	makeReadOnly := shm.MakeReadOnly
+	makeReadOnly := platform.MakeReadOnly
 	if record.File != 0 {
 		file, err := o.files.take(record.File, 0)
 		if err != nil {
 			makeReadOnly = func([]byte) error { return err }
 		} else {
 			defer file.Close()
-			makeReadOnly = func(host []byte) error { return shm.Remap(host, file) }
+			makeReadOnly = func(host []byte) error { return platform.Remap(host, file) }
 		}
 	}
 	o.mu.Lock()

@@ -3,15 +3,16 @@ package executor
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
+	"google.golang.org/grpc"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
@@ -34,19 +35,19 @@ func MainLoading(key discovery.Key, load func() (hal.Driver, error), sandbox San
 	handshake := wire.Handshake()
 	if os.Getenv(handshake.MagicCookieKey) != handshake.MagicCookieValue {
 		fmt.Fprintf(os.Stderr, "This is the ireerun %v, which ireerun starts by itself.\n"+
-			"Put it on PATH or in a plugin folder as %s, and see `ireerun devices`.\n", key, key.BinaryName())
+			"Put it on PATH or in a plugin folder as %s, and see `ireerun devices`.\n", key, key.FileName())
 		os.Exit(1)
 	}
-	socket, err := Connect(os.NewFile(wire.SocketDescriptor, "descriptor socket"))
+	channel, err := platform.InheritedChannel()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "cannot reach the host:", err)
 		os.Exit(1)
 	}
-	// A re-executed program would otherwise be listed as "exe".
-	_ = os.WriteFile("/proc/self/comm", []byte("ireerun-plugin"), 0)
+	platform.NameProcess("ireerun-plugin")
+	newServer := serverMaker()
 
 	logger := hclog.New(&hclog.LoggerOptions{Output: os.Stderr, JSONFormat: true, Level: hclog.Warn})
-	s := New(nil, logger, socket)
+	s := New(nil, logger, channel)
 	s.ownProcess = true
 	s.sandbox = sandbox
 	go func() {
@@ -78,22 +79,20 @@ func MainLoading(key discovery.Key, load func() (hal.Driver, error), sandbox San
 	}
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: handshake, Plugins: plugin.PluginSet{wire.PluginName: &wire.Plugin{Serve: serve}},
-		GRPCServer: plugin.DefaultGRPCServer, Logger: logger,
+		GRPCServer: newServer, Logger: logger,
 	})
 	os.Exit(1)
 }
 
-// Connect turns an end of the descriptor socket into a connection, and closes the file.
-func Connect(file *os.File) (*net.UnixConn, error) {
-	defer file.Close()
-	conn, err := net.FileConn(file)
-	if err != nil {
-		return nil, err
+// serverMaker returns what makes the control server. It takes any secret out of the environment, before the driver can
+// pass that on to a child.
+func serverMaker() func([]grpc.ServerOption) *grpc.Server {
+	if !wire.OverTCP {
+		return plugin.DefaultGRPCServer
 	}
-	socket, ok := conn.(*net.UnixConn)
-	if !ok {
-		conn.Close()
-		return nil, fmt.Errorf("descriptor %d is not a Unix socket", file.Fd())
+	secret := wire.Secret(os.Getenv(wire.SecretVariable))
+	os.Unsetenv(wire.SecretVariable)
+	return func(options []grpc.ServerOption) *grpc.Server {
+		return grpc.NewServer(append(options, grpc.Creds(secret.Credentials()))...)
 	}
-	return socket, nil
 }

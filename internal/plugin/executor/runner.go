@@ -3,9 +3,9 @@ package executor
 import (
 	"encoding/binary"
 	"errors"
-	"time"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/clock"
 	"github.com/ireerun/ireerun/internal/plugin/limits"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
@@ -177,12 +177,12 @@ func (r *runner) runCommands(p *playable, from, to int) error {
 		if _, barrier := p.commands[i].(*hal.Barrier); barrier {
 			continue
 		}
-		start := time.Now()
+		start := clock.Now()
 		if err := r.runTogether(p, i, i+1, nil); err != nil {
 			return err
 		}
 		if c := &r.completion; len(c.Timings) < maxTimings {
-			c.Timings = append(c.Timings, wire.Timing{Command: uint32(i), Start: start.UnixNano(), Duration: int64(time.Since(start))})
+			c.Timings = append(c.Timings, wire.Timing{Command: uint32(i), Start: start.UnixNano(), Duration: int64(clock.Since(start))})
 		}
 	}
 	return nil

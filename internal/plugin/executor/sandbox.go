@@ -2,10 +2,10 @@ package executor
 
 import (
 	"context"
-	"net"
 	"runtime"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -13,9 +13,9 @@ import (
 // Sandbox confines this process. It is an interface so that core, which can serve a plugin itself, does not link it in.
 type Sandbox interface {
 	// Prepare comes before the driver opens anything. It fails if the system cannot confine a process with those needs.
-	Prepare(needs hal.Needs, host *net.UnixConn) error
+	Prepare(needs hal.Needs, host *platform.Channel) error
 	// Enter confines every thread for good, and sends the host the seccomp listener. So many threads run kernels.
-	Enter(needs hal.Needs, bounds wire.Bounds, kernelThreads int, host *net.UnixConn) error
+	Enter(needs hal.Needs, bounds wire.Bounds, kernelThreads int, host *platform.Channel) error
 }
 
 // openDevice also returns the driver's needs, if it is to be confined.
@@ -27,7 +27,7 @@ func (s *Server) openDevice(ctx context.Context, settings hal.Settings) (device 
 				"%s does not declare what it needs in a sandbox; its author can add the method Needs of hal.Confinable", s.driver.Info().Name)
 		}
 		needs = driver.Needs(settings)
-		if err := s.sandbox.Prepare(needs, s.socket); err != nil {
+		if err := s.sandbox.Prepare(needs, s.channel); err != nil {
 			return nil, needs, err
 		}
 	}
@@ -41,5 +41,5 @@ func (s *Server) confine(needs hal.Needs, bounds wire.Bounds, opened wire.OpenRe
 	bounds.Threads += kernelThreads + runtime.GOMAXPROCS(0)
 	bounds.Memory += max(needs.Memory, 0)
 	s.confined.Store(true)
-	return &bounds, s.sandbox.Enter(needs, bounds, kernelThreads, s.socket)
+	return &bounds, s.sandbox.Enter(needs, bounds, kernelThreads, s.channel)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net"
 	"os"
 	"runtime"
 	"slices"
@@ -15,8 +14,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/codefile"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -29,7 +28,7 @@ type Server struct {
 	ownProcess bool
 	// sandbox is nil unless the server has a process of its own to confine.
 	sandbox Sandbox
-	socket  *net.UnixConn
+	channel *platform.Channel
 	// confined is set from when the process is about to be.
 	confined atomic.Bool
 
@@ -39,9 +38,9 @@ type Server struct {
 	executor *executor
 }
 
-// New returns a server that takes descriptors from socket, which it comes to own.
-func New(driver hal.Driver, logger hclog.Logger, socket *net.UnixConn) *Server {
-	return &Server{driver: driver, logger: logger, files: newInbox(socket), socket: socket}
+// New returns a server that takes descriptors from channel, which it comes to own.
+func New(driver hal.Driver, logger hclog.Logger, channel *platform.Channel) *Server {
+	return &Server{driver: driver, logger: logger, files: newInbox(channel), channel: channel}
 }
 
 // Run returns once the host has hung up and the device is closed. That takes as long as a running kernel does.
@@ -110,19 +109,19 @@ func (s *Server) listDevices(ctx context.Context, request wire.OpenRequest) (any
 }
 
 func (s *Server) open(ctx context.Context, request wire.OpenRequest) (any, error) {
-	page, err := s.files.mapFile(request.Page, wire.PageSize, true)
+	page, err := s.files.mapPage(request)
 	if err != nil {
 		return nil, err
 	}
 	if s.ownProcess && !slices.Contains(request.Features, wire.FeatureStdout) {
-		_ = shm.StdoutToStderr() // Without it the text is only lost.
+		_ = platform.StdoutToStderr() // Without it the text is only lost.
 	}
 	settings := s.settings(request)
 	settings.Lanes = wire.PageAt(page).Lanes[:]
 	settings.Sandboxed = request.Sandbox != nil
 	device, needs, err := s.openDevice(ctx, settings)
 	if err != nil {
-		shm.Unmap(page)
+		wire.UnmapPage(page)
 		return nil, err
 	}
 	reply := describeOpened(device, request.Features)
@@ -133,7 +132,7 @@ func (s *Server) open(ctx context.Context, request wire.OpenRequest) (any, error
 		reply.Sandbox, err = s.confine(needs, *request.Sandbox, reply)
 		if err != nil {
 			err = errors.Join(err, device.Close())
-			shm.Unmap(page)
+			wire.UnmapPage(page)
 			return nil, err
 		}
 	}
@@ -181,11 +180,11 @@ func (s *Server) loadExecutable(ctx context.Context, request wire.LoadRequest) (
 		return nil, err
 	}
 	defer file.Close()
-	data, err := shm.Map(file, request.Size, false)
+	data, err := platform.Map(file, request.Size, false)
 	if err != nil {
 		return nil, errCannotMap(request.Size, err)
 	}
-	defer shm.Unmap(data)
+	defer platform.Unmap(data)
 	defer codefile.Add(data, file)()
 	return withBreadcrumb(s.executor.page, request.ID, func() (any, error) {
 		loaded, err := s.executor.device.LoadExecutable(ctx, hal.Source{Format: request.Format, Data: data, Constants: request.Constants})
@@ -223,13 +222,13 @@ func (s *Server) importSegment(request wire.AllocateRequest) (any, error) {
 	}
 	importer, ok := s.executor.device.(hal.Importer)
 	if !ok {
-		shm.Unmap(host)
+		platform.Unmap(host)
 		return nil, status.Errorf(status.Unimplemented, "the device cannot import memory")
 	}
 	return withBreadcrumb(s.executor.page, request.ID, func() (any, error) {
 		memory, err := importer.Import(host)
 		if err != nil {
-			shm.Unmap(host)
+			platform.Unmap(host)
 			return nil, err
 		}
 		s.executor.objects.add(request.ID, &segment{memory: memory, imported: host})
@@ -245,7 +244,7 @@ func (s *Server) callKernel(_ context.Context, request wire.KernelRequest) (any,
 		if err != nil {
 			return nil, err
 		}
-		defer shm.Unmap(data)
+		defer platform.Unmap(data)
 	}
 	caller, ok := s.executor.device.(hal.KernelCaller)
 	if !ok {

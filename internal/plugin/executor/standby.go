@@ -1,10 +1,9 @@
 package executor
 
 import (
-	"sync/atomic"
 	"time"
 
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 const (
@@ -21,7 +20,6 @@ const (
 func (e *executor) standByLocked() {
 	e.standingBy = true
 	defer func() { e.standingBy = false }()
-	var neverRung atomic.Uint32
 	for look := shortestLook; !e.stopping.Load(); {
 		before := e.completed
 		e.publishReadyLocked()
@@ -32,7 +30,7 @@ func (e *executor) standByLocked() {
 			e.reviewHeldLocked()
 			continue
 		}
-		shm.Sleep(&neverRung, 0, look)
+		platform.Nap(look)
 		e.mu.Lock()
 		if !e.listening {
 			e.receiveLocked()

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -22,7 +23,7 @@ const (
 	// Version is the protocol's. It changes only if an old plugin could not be served; additions are Features.
 	Version = 1
 	// SocketDescriptor is where a plugin finds its end of the descriptor socket. It exits when that closes.
-	SocketDescriptor = 3
+	SocketDescriptor = platform.ChannelDescriptor
 	// PluginName is the one entry in go-plugin's plugin set.
 	PluginName = "driver"
 	// MaxReply bounds a control reply.
@@ -86,7 +87,9 @@ type OpenRequest struct {
 	// Page tags the descriptor of the shared page. Every record on it carries Generation.
 	Page       uint64 `json:"page,omitempty"`
 	Generation uint16 `json:"generation,omitempty"`
-	LogLevel   string `json:"log_level,omitempty"`
+	// Bells tags the files of [NewBells]. There are none on Linux.
+	Bells    []uint64 `json:"bells,omitempty"`
+	LogLevel string   `json:"log_level,omitempty"`
 	// Features are those of the plugin's that the host will use.
 	Features []string `json:"features,omitempty"`
 	// Sandbox asks for confinement, with at least these bounds. It is part of [FeatureSandbox].

@@ -3,11 +3,9 @@ package wire
 import (
 	"math"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
 )
 
 const (
@@ -117,38 +115,4 @@ func (p *Page) HostEnds(generation uint16) (*Writer, *Reader) {
 func (p *Page) PluginEnds(generation uint16) (*Writer, *Reader) {
 	return newWriter(&p.Completions, p.CompletionData[:], &p.HostBell, generation),
 		newReader(&p.Submissions, p.SubmissionData[:], &p.HostBell, generation, maxSubmission)
-}
-
-// Bell wakes a side that has gone to sleep. Ringing costs a system call only then.
-type Bell struct {
-	asleep atomic.Uint32
-	_      [124]byte
-}
-
-// Sleep blocks until the bell rings or timeout passes, unless ready is true. It may return early.
-// Only Ring clears the word, since another thread may be sleeping on it too.
-func (b *Bell) Sleep(ready func() bool, timeout time.Duration) {
-	b.asleep.Store(1)
-	if !ready() {
-		shm.Sleep(&b.asleep, 1, timeout)
-	}
-}
-
-// Doze blocks until timeout passes, and leaves ringing as cheap as it was. The bell ends it only after Alert or Sleep.
-func (b *Bell) Doze(timeout time.Duration) { shm.Sleep(&b.asleep, b.asleep.Load(), timeout) }
-
-// Alert turns a Doze on another thread into a Sleep.
-func (b *Bell) Alert(ready func() bool) {
-	b.asleep.Store(1)
-	if ready() {
-		b.Ring()
-	}
-}
-
-// Ring ends every Sleep. Make ready true first.
-func (b *Bell) Ring() {
-	if b.asleep.Load() != 0 {
-		b.asleep.Store(0)
-		shm.Wake(&b.asleep)
-	}
 }

@@ -3,6 +3,8 @@ package wire
 import (
 	"runtime"
 	"time"
+
+	"github.com/ireerun/ireerun/internal/clock"
 )
 
 const (
@@ -28,7 +30,7 @@ func (s *Spinner) Spin(ready func() bool) bool {
 		return false
 	}
 	var start time.Time
-	for start.IsZero() || time.Since(start) < spinTime {
+	for start.IsZero() || clock.Since(start) < spinTime {
 		for range spinBurst {
 			if ready() {
 				s.penalty -= (s.penalty + 7) / 8
@@ -36,7 +38,7 @@ func (s *Spinner) Spin(ready func() bool) bool {
 			}
 		}
 		if start.IsZero() {
-			start = time.Now()
+			start = clock.Now()
 		}
 	}
 	s.skips = s.penalty

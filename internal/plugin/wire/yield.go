@@ -4,7 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/clock"
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 	yieldPause    = 50 * time.Millisecond
 )
 
-var processStart = time.Now()
+var processStart = clock.Now()
 
 // Yielder offers a host thread's core to the plugin, for as long as that is who takes it. It is safe for many goroutines.
 type Yielder struct {
@@ -24,13 +25,13 @@ type Yielder struct {
 
 // Yield offers the core, unless a recent offer has cost a time slice for nothing.
 func (y *Yielder) Yield(page *Page) {
-	start := time.Since(processStart)
+	start := clock.Since(processStart)
 	if int64(start) < y.pausedUntil.Load() {
 		return
 	}
 	before := page.Submissions.read.Load()
-	shm.Yield()
-	end := time.Since(processStart)
+	platform.Yield()
+	end := clock.Since(processStart)
 	if end-start > slowYield && page.Submissions.read.Load()-before < leastProgress {
 		y.pausedUntil.Store(int64(end + yieldPause))
 	}

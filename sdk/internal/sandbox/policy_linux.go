@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/internal/plugin/shm"
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 // This file says which system calls pass without the host. Some names exist on only one kind of processor.
@@ -87,8 +87,8 @@ func futexRules() []rule {
 
 // memoryRules keep the mappings of shared memory what they are. The host's seals are what protects the memory itself.
 func memoryRules() []rule {
-	start := uint32(shm.RegionStart() >> 32)
-	end := start + shm.RegionSize>>32
+	start := uint32(platform.RegionStart() >> 32)
+	end := start + platform.RegionSize>>32
 	inRegion := func(argument int) []test { return []test{highAtLeast(argument, start), highBelow(argument, end)} }
 	rules := []rule{
 		// These kinds of memory would count against no limit.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
 )
 
@@ -23,14 +24,14 @@ func init() {
 }
 
 // Prepare fails if the kernel lacks something. Otherwise it drops the descriptors that a module must not have.
-func (Process) Prepare(needs hal.Needs, host *net.UnixConn) error {
+func (Process) Prepare(needs hal.Needs, host *platform.Channel) error {
 	if err := checkLandlock(needs); err != nil {
 		return err
 	}
 	if err := checkSeccomp(); err != nil {
 		return err
 	}
-	socket, err := descriptorOf(host)
+	socket, err := descriptorOf(host.Socket())
 	if err != nil {
 		return err
 	}
@@ -41,8 +42,8 @@ func (Process) Prepare(needs hal.Needs, host *net.UnixConn) error {
 }
 
 // Enter confines every thread.
-func (Process) Enter(needs hal.Needs, bounds wire.Bounds, kernelThreads int, host *net.UnixConn) error {
-	socket, err := descriptorOf(host)
+func (Process) Enter(needs hal.Needs, bounds wire.Bounds, kernelThreads int, host *platform.Channel) error {
+	socket, err := descriptorOf(host.Socket())
 	if err != nil {
 		return err
 	}

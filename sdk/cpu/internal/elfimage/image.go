@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/sdk/cpu/internal/native"
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
 // Image is a library that is mapped, relocated and protected. None of its code has run.

@@ -2,21 +2,34 @@ package library
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
-	"github.com/ireerun/ireerun/sdk/cpu/internal/native"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/processor"
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
-const embeddedPrefix, systemPrefix = "embedded-elf-", "system-elf-"
+const embeddedPrefix = "embedded-elf-"
+
+// systemPrefix starts the format of the libraries that this system's loader takes.
+func systemPrefix() string {
+	switch runtime.GOOS {
+	case "windows":
+		return "system-dll-"
+	case "darwin":
+		return "system-dylib-"
+	default:
+		return "system-elf-"
+	}
+}
 
 // Formats lists what [Load] takes on this processor.
 func Formats() []string {
 	architecture := processor.Host().Architecture
-	return []string{embeddedPrefix + architecture, systemPrefix + architecture}
+	return []string{embeddedPrefix + architecture, systemPrefix() + architecture}
 }
 
 // Library is an executable that is ready to run.
@@ -33,7 +46,7 @@ func Load(source hal.Source, plugins Plugins) (*Library, error) {
 			source.Format, strings.Join(Formats(), " and "))
 	}
 	open := openEmbedded
-	if strings.HasPrefix(source.Format, systemPrefix) {
+	if strings.HasPrefix(source.Format, systemPrefix()) {
 		open = openSystem
 	}
 	code, err := open(source.Data)
@@ -58,7 +71,7 @@ func (l *Library) prepare(constants []uint32, plugins Plugins) error {
 			l.Info.Name, l.constants, len(constants))
 	}
 	functions, contexts, err := plugins.resolve(l.Info.Name, l.imports)
-	l.environment.ImportThunk = native.ImportThunk()
+	l.environment.ImportThunk = l.code.Convention().ImportThunk()
 	l.environment.Imports = unsafe.SliceData(functions)
 	l.environment.ImportContexts = unsafe.SliceData(contexts)
 	return err

@@ -3,11 +3,12 @@ package library
 
 import (
 	"encoding/binary"
+	"runtime"
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/elfimage"
-	"github.com/ireerun/ireerun/sdk/cpu/internal/native"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/processor"
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
 const (
@@ -21,6 +22,7 @@ const (
 type memory interface {
 	Bytes(address uintptr, size int) ([]byte, bool)
 	IsCode(address uintptr) bool
+	Convention() native.Convention
 }
 
 // object is loaded code.
@@ -40,18 +42,25 @@ func openEmbedded(data []byte) (object, error) {
 		return nil, err
 	}
 	for _, initializer := range image.Initializers {
-		native.Call(initializer)
+		native.Call(native.Embedded.Function(initializer))
 	}
-	return image, nil
+	return embeddedObject{image}, nil
 }
 
+type embeddedObject struct{ *elfimage.Image }
+
+func (embeddedObject) Convention() native.Convention { return native.Embedded }
+
 func openSystem(data []byte) (object, error) {
-	// The system's loader would die of a file that is cut short. It ignores what follows the ELF, such as debug data.
-	file, err := elfimage.Parse(data, processor.Host().Machine)
-	if err != nil {
-		return nil, err
+	if runtime.GOOS == "linux" {
+		// Its loader would die of a file that is cut short. It ignores what follows the ELF, such as debug data.
+		file, err := elfimage.Parse(data, processor.Host().Machine)
+		if err != nil {
+			return nil, err
+		}
+		data = file.Data
 	}
-	shared, err := native.OpenBytes(file.Data)
+	shared, err := native.OpenBytes(data)
 	if err != nil {
 		return nil, hal.Errorf(hal.FailedPrecondition, "loading a system library: %w", err)
 	}
@@ -60,6 +69,8 @@ func openSystem(data []byte) (object, error) {
 
 // systemObject may point into any other library, so all but a null address is taken on trust.
 type systemObject struct{ *native.SharedObject }
+
+func (systemObject) Convention() native.Convention { return native.System }
 
 func (systemObject) IsCode(address uintptr) bool { return address != 0 }
 
@@ -97,13 +108,13 @@ func (r *reader) number(address uintptr, size int) uint64 {
 
 func (r *reader) pointer(address uintptr) uintptr { return uintptr(r.number(address, pointerSize)) }
 
-// function reads a pointer to code.
+// function reads a pointer to code, and returns it in the form in which it is called.
 func (r *reader) function(address uintptr) uintptr {
 	function := r.pointer(address)
 	if !r.memory.IsCode(function) {
 		r.fail("a function lies outside the library's code")
 	}
-	return function
+	return r.memory.Convention().Function(function)
 }
 
 // name reads a pointer to a C string, which may be null.
@@ -130,7 +141,7 @@ func query(code object, name string, version, argument uintptr) (uintptr, error)
 	if !code.IsCode(function) {
 		return 0, hal.Errorf(hal.InvalidArgument, "the library has no function %s", name)
 	}
-	return native.Call(function, version, argument), nil
+	return native.Call(code.Convention().Function(function), version, argument), nil
 }
 
 func checkSanitizer(name string, sanitizer uint64) error {

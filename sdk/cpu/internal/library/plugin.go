@@ -13,7 +13,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/elfimage"
-	"github.com/ireerun/ireerun/sdk/cpu/internal/native"
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
 // EmbeddedMark before a plugin's path, like the extension .sos, asks for the embedded loader.
@@ -119,7 +119,7 @@ func (p *plugin) start() error {
 	if err := errors.Join(r.err, err); err != nil {
 		return err
 	}
-	p.allocator, err = native.NewAllocator()
+	p.allocator, err = p.code.Convention().NewAllocator()
 	if err != nil {
 		return err
 	}
@@ -151,10 +151,16 @@ func (ps Plugins) resolve(executable string, imports []string) (functions, conte
 	request := &resolution{count: len(imports), names: &names[0], functions: &functions[0], contexts: &contexts[0]}
 	for _, p := range slices.Backward(ps) {
 		var outcome uint32
+		before := slices.Clone(functions)
 		status := native.Call(p.resolve, p.self, uintptr(unsafe.Pointer(request)), uintptr(unsafe.Pointer(&outcome)))
 		if code := hal.Code(status & statusCodeMask); status != 0 && code != hal.NotFound {
 			return nil, nil, hal.Errorf(hal.FailedPrecondition,
 				"executable plugin %s returned %w for the imports of executable %q", p.path, code, executable)
+		}
+		for i, function := range functions {
+			if function != before[i] {
+				functions[i] = p.code.Convention().Function(function)
+			}
 		}
 	}
 	runtime.KeepAlive(request)

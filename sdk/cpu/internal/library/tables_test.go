@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"strings"
 	"testing"
+
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
 // flatMemory starts at address 0, and its upper half is code.
@@ -12,6 +14,8 @@ type flatMemory []byte
 func (m flatMemory) IsCode(address uintptr) bool {
 	return address >= uintptr(len(m)/2) && address < uintptr(len(m))
 }
+
+func (flatMemory) Convention() native.Convention { return native.System }
 
 func (m flatMemory) Bytes(address uintptr, size int) ([]byte, bool) {
 	if address > uintptr(len(m)) || uintptr(size) > uintptr(len(m))-address {

@@ -17,7 +17,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ireerun/ireerun/sdk/cpu/internal/native"
+	"github.com/ireerun/ireerun/internal/clock"
+	"github.com/ireerun/ireerun/internal/platform"
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
 const (
@@ -27,6 +29,8 @@ const (
 	// spinsPerCheck is how often a spinning worker reads the clock and yields.
 	spinsPerCheck = 32
 	everyGroup    = ^uint32(0)
+	// firstWorkers is the wake group of each crew's worker 0.
+	firstWorkers = 1
 )
 
 // Go's monitor thread takes the processor from a goroutine that has spent 10 ms without meeting the scheduler, and then
@@ -181,7 +185,7 @@ func (c *Crew) drain(worker int, worked *time.Duration) {
 			*worked += c.work(worker, index, first, end)
 			left := c.unfinished.Add(first - end)
 			if left == 0 && worker != 0 && c.asleep.Load() {
-				native.Wake(&c.unfinished, everyGroup)
+				native.Wake(&c.unfinished, firstWorkers)
 			}
 			if *worked >= turnTime {
 				*worked = 0
@@ -220,7 +224,7 @@ func (c *Crew) awaitHelpers() {
 		}
 		c.asleep.Store(true)
 		if left := c.unfinished.Load(); left != 0 {
-			native.Sleep(&c.unfinished, left, everyGroup)
+			native.Sleep(&c.unfinished, left, firstWorkers)
 		}
 		c.asleep.Store(false)
 	}
@@ -284,11 +288,11 @@ func (s *spinner) spin(limit time.Duration, yield bool) bool {
 		return true
 	}
 	if s.spins == spinsPerCheck {
-		s.start = time.Now()
+		s.start = clock.Now()
 	}
 	if yield {
-		native.Yield()
+		platform.Yield()
 	}
-	s.expired = time.Since(s.start) >= limit
+	s.expired = clock.Since(s.start) >= limit
 	return true
 }

@@ -2,8 +2,8 @@ package processor
 
 import "golang.org/x/sys/unix"
 
-// Allowed lists the logical processors that this process may run on, or none if that is not known.
-func Allowed() []int {
+// allowedProcessors lists the logical processors that this process may run on, or none if that is not known.
+func allowedProcessors() []int {
 	var set unix.CPUSet
 	if unix.SchedGetaffinity(0, &set) != nil {
 		return nil

@@ -1,0 +1,45 @@
+// Package platform is all that a host and its plugins need of the operating system: shared memory, a channel that hands
+// it to a child, bells, the lifetime of processes, and this program's own file.
+//
+// The end of a file's name says whom it serves:
+//
+//	_linux     Linux's fast path: memfd, futexes and /proc
+//	_portable  POSIX alone, for macOS; the build tag ireerun_portable selects it on Linux too
+//	_posix     both of those
+//	_windows   Windows
+//	_other     all but the fast path
+package platform
+
+import (
+	"io"
+	"runtime"
+)
+
+// File is what a [Channel] carries: a file on disk, as an *os.File, or shared memory, or part of a bell.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Fd() uintptr
+}
+
+// ChannelDescriptor is where a child finds its end of a [Channel], except on Windows.
+const ChannelDescriptor = 3
+
+// HugePage is the size of a huge page, and the alignment that mappings are asked to have.
+const HugePage = 2 << 20
+
+// The region is the part of the address space in which shared memory is mapped, and nothing else.
+// [Map] asks for addresses in its first half. The second is for [MapAt].
+const (
+	RegionSize = 0x1000 << 32
+	HalfRegion = RegionSize / 2
+)
+
+// RegionStart lies above the addresses among which Go's heap picks, and below the program and its libraries.
+func RegionStart() uint64 {
+	if runtime.GOOS == "linux" && runtime.GOARCH == "arm64" {
+		return 0x9000 << 32
+	}
+	return 0x4100 << 32
+}
