@@ -1,4 +1,4 @@
-//go:build linux && !race
+//go:build !race
 
 // The race detector makes a sync.Pool drop what it is given, so allocations cannot be counted under it.
 

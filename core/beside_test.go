@@ -1,17 +1,16 @@
-//go:build linux
-
 package core_test
 
 import (
 	"crypto/sha256"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/paramfile"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 const exported = "testdata/exported"
@@ -47,24 +46,27 @@ func TestStampedWeightsAreFoundBesideTheModule(t *testing.T) {
 	load(t, rt, digits, core.WithLibrary(module))
 
 	link := filepath.Join(t.TempDir(), "link.vmfb")
-	check(t, os.Symlink(module, link))
+	systemtest.Symlink(t, module, link)
 	wantCall(t, load(t, rt, link), "main", biased, four)
 
 	// In a cache of blobs, only the links are side by side.
 	blob := filepath.Join(filepath.Dir(weights), "blob")
 	check(t, os.Rename(weights, blob))
-	check(t, os.Symlink(blob, strings.TrimSuffix(link, "vmfb")+"irpa"))
+	systemtest.Symlink(t, blob, strings.TrimSuffix(link, "vmfb")+"irpa")
 	wantCall(t, load(t, rt, link), "main", biased, four)
 }
 
 func TestOtherNeighboursAreOnlyMentioned(t *testing.T) {
 	rt := open(t)
-	for reason, create := range map[string]func(path string){
+	ways := map[string]func(path string){
 		"was looked for beside the module":   func(string) {},
 		"was not written by ireerun compile": func(path string) { copyTo(t, path, exported+".irpa") },
-		"is not a regular file":              func(path string) { check(t, syscall.Mkfifo(path, 0o600)) },
 		"cut short":                          func(path string) { check(t, os.Truncate(stampedFor(t, path, digits), 200)) },
-	} {
+	}
+	if runtime.GOOS != "windows" {
+		ways["is not a regular file"] = func(path string) { systemtest.MakePipe(t, path) }
+	}
+	for reason, create := range ways {
 		module, weights := lonely(t)
 		create(weights)
 		wantError(t, errorOf(rt.Load(t.Context(), module)), core.ErrNotFound, "that scope has no file; pass --parameters=model=FILE", weights, reason)

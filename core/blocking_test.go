@@ -1,25 +1,15 @@
-//go:build linux
-
 package core_test
 
 import (
-	"bufio"
 	"context"
-	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
-	"strconv"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 // impatient is a context that ends when it is looked at for the third time, which needs no clock.
@@ -78,7 +68,7 @@ func TestLoadBytesStopsCopyingBeforeItReturns(t *testing.T) {
 
 func TestLoadFromASilentPipeEndsWithItsContextOrWithClose(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pipe")
-	check(t, syscall.Mkfifo(path, 0o600))
+	systemtest.MakePipe(t, path)
 	rt := open(t)
 	wantError(t, errorOf(rt.Load(within(t, 20*time.Millisecond), path)), core.ErrDeadlineExceeded, "while reading")
 	writer := must(os.OpenFile(path, os.O_WRONLY, 0))(t)
@@ -86,42 +76,4 @@ func TestLoadFromASilentPipeEndsWithItsContextOrWithClose(t *testing.T) {
 	eventually(t, "the abandoned reader goes", func() bool { return errorOf(writer.WriteString("x")) != nil })
 	time.AfterFunc(20*time.Millisecond, func() { rt.Close() })
 	wantError(t, errorOf(rt.Load(context.Background(), path)), core.ErrCancelled, "closed")
-}
-
-const tracerVariable = "CORE_TEST_TRACER"
-
-// beTracer attaches to a process and never collects it, until standard input ends. To its parent, that process then
-// looks like one that is stuck in the kernel: it can be killed, but does not end.
-func beTracer(pid string) {
-	runtime.LockOSThread()
-	id, _ := strconv.Atoi(pid)
-	fmt.Println(unix.PtraceSeize(id))
-	_, _ = io.Copy(io.Discard, os.Stdin)
-	os.Exit(0)
-}
-
-func makeUnkillable(t *testing.T, d *core.Device) {
-	tracer := exec.Command(os.Args[0])
-	tracer.Env = append(os.Environ(), fmt.Sprint(tracerVariable, "=", d.Status().PIDs[0]))
-	stdin, stdout := must(tracer.StdinPipe())(t), must(tracer.StdoutPipe())(t)
-	check(t, tracer.Start())
-	t.Cleanup(func() {
-		stdin.Close()
-		check(t, tracer.Wait())
-	})
-	if failure := must(bufio.NewReader(stdout).ReadString('\n'))(t); failure != "<nil>\n" {
-		t.Skip("this system does not let the test trace a plugin: ", failure)
-	}
-}
-
-func TestPluginThatCannotBeKilledIsGivenUp(t *testing.T) {
-	t.Parallel()
-	rt := open(t)
-	m, d := load(t, rt, digits), rt.Devices()[0]
-	makeUnkillable(t, d)
-	wantError(t, d.Reset(within(t, 20*time.Millisecond)), core.ErrDeadlineExceeded, "to end")
-	wantError(t, errorOf(m.Call(t.Context(), "classify", seven)), core.ErrDeviceLost, "stuck in the kernel")
-	wantCall(t, m, "classify", []int32{7}, seven)
-	makeUnkillable(t, d)
-	check(t, rt.Close())
 }

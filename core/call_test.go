@@ -1,5 +1,3 @@
-//go:build linux
-
 package core_test
 
 import (
@@ -12,6 +10,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/ireerun/ireerun/core"
 )
@@ -229,7 +228,10 @@ func TestMappedFileThatChangesIsRefused(t *testing.T) {
 	check(t, os.WriteFile(path, append(must(os.ReadFile(digits))(t), make([]byte, 5<<20)...), 0o600))
 	m := must(open(t).Load(t.Context(), path))(t)
 	wantCall(t, m, "classify", []int32{7}, seven)
-	check(t, os.Truncate(path, 100))
+	check(t, os.Chtimes(path, time.Time{}, time.Now().Add(time.Hour)))
+	if runtime.GOOS != "windows" { // It refuses to cut a mapped file short.
+		check(t, os.Truncate(path, 100))
+	}
 	if _, err := m.Call(t.Context(), "classify", seven); detail[*core.Error](t, err).Code.Error() != "DATA_LOSS" {
 		t.Errorf("got %v", err)
 	}

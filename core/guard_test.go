@@ -1,5 +1,3 @@
-//go:build linux
-
 package core_test
 
 import (
@@ -8,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 const careless = "testdata/careless.vmfb"
@@ -67,11 +66,11 @@ func TestGuardedMemoryIsGivenBack(t *testing.T) {
 	rt := open(t, core.DeviceConfig{Driver: "local-sync", GuardBuffers: true, MemoryLimit: 1 << 20})
 	m := load(t, rt, cases+"double4.vmfb")
 	wantCall(t, m, "main", []float32{2, 4, 6, 8}, four)
-	before := openDescriptors(t)
+	before := systemtest.OpenFiles()
 	for range 300 {
 		wantCall(t, m, "main", []float32{2, 4, 6, 8}, four)
 	}
-	eventually(t, "the descriptors are closed", func() bool { return openDescriptors(t) <= before })
+	eventually(t, "the descriptors are closed", func() bool { return systemtest.OpenFiles() <= before })
 }
 
 func TestPrivateMemoryCannotBeGuarded(t *testing.T) {

@@ -1,25 +1,23 @@
-//go:build linux
-
 package core_test
 
 import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
+	"github.com/ireerun/ireerun/internal/systemtest"
 	"github.com/ireerun/ireerun/internal/testdriver"
 	"github.com/ireerun/ireerun/plugins"
-	"github.com/ireerun/ireerun/plugins/localsync"
 	"github.com/ireerun/ireerun/sdk"
 )
 
@@ -40,19 +38,21 @@ var (
 	private   = core.DeviceConfig{Driver: testdriver.Name, Options: map[string]string{"private": "true"}}
 )
 
+// The tests of one system add to these: what this binary does in place of testing if a variable is set, and its drivers.
+var (
+	roles         = map[string]func(){hostVariable: beDoomedHost}
+	systemDrivers []hal.Driver
+)
+
 func TestMain(m *testing.M) {
 	plugins.Embed()
 	sdk.Embed(testdriver.Driver())
 	sdk.Embed(testProviders()...)
-	sdk.Embed(needyDriver{localsync.Driver()})
-	if os.Getenv(hostVariable) != "" {
-		beDoomedHost()
-	}
-	if os.Getenv(sandboxHostVariable) != "" {
-		beSandboxHost()
-	}
-	if pid := os.Getenv(tracerVariable); pid != "" {
-		beTracer(pid)
+	sdk.Embed(systemDrivers...)
+	for variable, play := range roles {
+		if os.Getenv(variable) != "" {
+			play()
+		}
 	}
 	goleak.VerifyTestMain(m)
 }
@@ -164,21 +164,22 @@ func eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
-func signalDriver(t testing.TB, d *core.Device, signal syscall.Signal) int {
-	t.Helper()
-	pid := d.Status().PIDs[0]
-	check(t, syscall.Kill(pid, signal))
-	return pid
-}
-
 func killDriver(t testing.TB, d *core.Device) {
 	t.Helper()
-	signalDriver(t, d, syscall.SIGKILL)
+	check(t, systemtest.Kill(d.Status().PIDs[0]))
 	eventually(t, "the device is lost", func() bool { return d.Status().State != core.DeviceReady })
 }
 
-func alive(pid int) bool { return syscall.Kill(pid, 0) == nil }
+func sandboxed(t testing.TB, device core.DeviceConfig) core.DeviceConfig {
+	t.Helper()
+	plugintest.NeedSandbox(t)
+	device.Sandbox = true
+	return device
+}
 
-func openDescriptors(t testing.TB) int {
-	return len(must(filepath.Glob("/proc/self/fd/*"))(t))
+func onCPUDrivers(t *testing.T, test func(*testing.T, core.DeviceConfig)) {
+	t.Helper()
+	for _, device := range []core.DeviceConfig{localSync, localTask} {
+		t.Run(device.Driver, func(t *testing.T) { test(t, device) })
+	}
 }

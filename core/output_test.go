@@ -1,5 +1,3 @@
-//go:build linux
-
 package core_test
 
 import (
@@ -61,7 +59,7 @@ func TestAFalseAlarmSilencesNothingAndSpoilsNoReport(t *testing.T) {
 	var log transcript
 	rt := openWith(t, core.Config{Devices: saying("fatal error: only a warning\nand more\n"), Logger: log.logger(hclog.Info)})
 	_, err := load(t, rt, cases+"lookup_far.vmfb").Call(t.Context(), "main", table, []int64{1, farIndex})
-	wantError(t, err, core.ErrDeviceLost, "died of SIGSEGV at address", "this call caused", "only a warning", "and more")
+	wantError(t, err, core.ErrDeviceLost, "SIGSEGV", " at address", "this call caused", "only a warning", "and more")
 	eventually(t, "the crash is logged", func() bool { return strings.Contains(log.String(), "[WARN]  device lost") })
 	if text := log.String(); strings.Count(text, "only a warning") != 6 || strings.Count(text, "and more") != 6 || strings.Contains(text, "goroutine") {
 		t.Errorf("the log is:\n%s", text)

@@ -1,5 +1,3 @@
-//go:build linux
-
 package core_test
 
 import (
@@ -9,11 +7,12 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/platform"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 func TestCrashNamesItsPlaceAndTheNextCallWorks(t *testing.T) {
@@ -23,7 +22,7 @@ func TestCrashNamesItsPlaceAndTheNextCallWorks(t *testing.T) {
 		earlier := must(m.Call(t.Context(), "main", table, []int64{0, 1}))(t).Tensor(0)
 		for range 10 { // More than the restart policy allows, were a culprit's crashes held against the driver.
 			_, err := m.Call(t.Context(), "main", table, []int64{1, farIndex})
-			wantError(t, err, core.ErrDeviceLost, "SIGSEGV at a", "dispatch main_dispatch_0", "workgroup (0, 0, 0)", "this call caused")
+			wantError(t, err, core.ErrDeviceLost, "SIGSEGV", " at a", "dispatch main_dispatch_0", "workgroup (0, 0, 0)", "this call caused")
 			if crash := detail[*core.CrashError](t, err); !crash.Culprit || crash.Retryable || crash.Signal != "SIGSEGV" || strings.Count(err.Error(), "\n") > 8 {
 				t.Fatalf("got %+v", *crash)
 			}
@@ -80,9 +79,9 @@ func TestProviderCrashIsHandledAsADriversIs(t *testing.T) {
 	m := must(rt.Load(t.Context(), cases+"vmvx_kernel_error.vmfb"))(t)
 	_, err := m.Call(t.Context(), "main", table, []int64{1, 40})
 	wantError(t, err, core.ErrOutOfRange, detail[*core.DispatchError](t, err).Dispatch)
-	check(t, syscall.Kill(rt.Devices()[0].Status().PIDs[1], syscall.SIGKILL))
+	check(t, systemtest.Kill(rt.Devices()[0].Status().PIDs[1]))
 	eventually(t, "the device is lost", func() bool { return !m.Ready() })
-	wantError(t, rt.Devices()[0].Status().LastError, core.ErrDeviceLost, "microkernel provider stock died of SIGKILL")
+	wantError(t, rt.Devices()[0].Status().LastError, core.ErrDeviceLost, "microkernel provider stock "+systemtest.Killed)
 	wantCall(t, m, "main", []int32{20, 50}, table, []int64{1, 4})
 }
 
@@ -103,7 +102,7 @@ func TestTornStateIsNeverServed(t *testing.T) {
 	check(t, m.Reset(ctx))
 	wantCall(t, m, "add", []int32{10, 20}, table, []int64{0, 1})
 	killDriver(t, rt.Devices()[0])
-	wantError(t, errorOf(m.Call(ctx, "add", table, []int64{0, 1})), core.ErrStateLost, "SIGKILL")
+	wantError(t, errorOf(m.Call(ctx, "add", table, []int64{0, 1})), core.ErrStateLost, systemtest.Killed)
 }
 
 func TestDeadlineStopsAnEndlessKernel(t *testing.T) {
@@ -114,7 +113,7 @@ func TestDeadlineStopsAnEndlessKernel(t *testing.T) {
 		wantCall(t, m, "search", []int32{2}, 9)
 		wantError(t, errorOf(m.Call(within(t, 300*time.Millisecond), "search", 0)), core.ErrDeadlineExceeded, "dispatch search_dispatch_0")
 		wantCall(t, m, "search", []int32{3}, 27)
-		if alive(pid) {
+		if systemtest.Alive(pid) {
 			t.Error("the stuck plugin lives on")
 		}
 	})
@@ -124,20 +123,17 @@ func TestDeadlineStopsAFrozenPlugin(t *testing.T) {
 	rt := open(t, core.DeviceConfig{Driver: "local-task", KillTimeout: 30 * time.Millisecond})
 	m := load(t, rt, cases+"double4.vmfb")
 	freeze(t, rt.Devices()[0])
-	wantError(t, errorOf(m.Call(within(t, 50*time.Millisecond), "main", four)), core.ErrDeadlineExceeded, "frozen")
+	_, err := m.Call(within(t, 50*time.Millisecond), "main", four)
+	wantError(t, err, core.ErrDeadlineExceeded)
+	if platform.Sandboxes { // Only Linux's fast path can tell.
+		wantError(t, err, core.ErrDeadlineExceeded, "frozen")
+	}
 	wantCall(t, m, "main", []float32{2, 4, 6, 8}, four)
 }
 
 func freeze(t *testing.T, d *core.Device) int {
-	pid := signalDriver(t, d, syscall.SIGSTOP)
-	eventually(t, "every thread is stopped", func() bool {
-		for _, task := range must(os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)))(t) {
-			if stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/stat", pid, task.Name())); !strings.Contains(string(stat), ") T") {
-				return false
-			}
-		}
-		return true
-	})
+	pid := d.Status().PIDs[0]
+	check(t, systemtest.Freeze(pid))
 	return pid
 }
 
@@ -154,7 +150,7 @@ func TestCloseEndsEverything(t *testing.T) {
 	for range 3 {
 		wantError(t, <-ended, core.ErrCancelled, "closed")
 	}
-	if alive(pids[0]) || alive(pids[1]) {
+	if systemtest.Alive(pids[0]) || systemtest.Alive(pids[1]) {
 		t.Error("a plugin lives on")
 	}
 	wantError(t, errorOf(rt.Load(t.Context(), fenced)), core.ErrCancelled, "closed")
@@ -178,17 +174,14 @@ func TestKilledHostLeavesNothingBehind(t *testing.T) {
 	temp := must(os.MkdirTemp("", "host"))(t)
 	defer os.RemoveAll(temp)
 	host := exec.Command(os.Args[0])
-	host.Env = append(os.Environ(), hostVariable+"=1", "TMPDIR="+temp)
+	host.Env = append(os.Environ(), hostVariable+"=1", "TMPDIR="+temp, "TMP="+temp)
 	stdout := must(host.StdoutPipe())(t)
 	check(t, host.Start())
 	var pid int
 	_, err := fmt.Fscan(stdout, &pid)
 	check(t, errors.Join(err, host.Process.Kill()))
 	_ = host.Wait()
-	eventually(t, "the plugin exits", func() bool {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		return err != nil || strings.Contains(string(stat), ") Z")
-	})
+	eventually(t, "the plugin exits", func() bool { return !systemtest.Running(pid) })
 	if left := must(os.ReadDir(temp))(t); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/testdriver"
+	"github.com/ireerun/ireerun/plugins/localsync"
 )
 
 // misdeed sets up a target. attempt has a kernel go for it, and happened reports whether that has had its effect.
@@ -414,4 +415,9 @@ func TestSandboxOutlastsLoadsThatAreGivenUp(t *testing.T) {
 	if err := rt.Devices()[0].Status().LastError; err != nil {
 		t.Error(err)
 	}
+}
+
+func init() {
+	roles[sandboxHostVariable] = beSandboxHost
+	systemDrivers = append(systemDrivers, needyDriver{localsync.Driver()})
 }

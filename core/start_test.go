@@ -1,5 +1,3 @@
-//go:build linux
-
 package core_test
 
 import (
@@ -14,10 +12,12 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/systemtest"
 	"github.com/ireerun/ireerun/internal/testdriver"
 )
 
 func script(t *testing.T, dir, name, body string) string {
+	systemtest.NeedPOSIX(t, "shell to stand in for a plugin")
 	path := filepath.Join(dir, name)
 	check(t, os.WriteFile(path, []byte("#!/bin/sh\n"+body+"\n"), 0o700))
 	return path
@@ -114,7 +114,7 @@ func TestDeviceThatNeverRestartsWaitsForReset(t *testing.T) {
 	rt := open(t, core.DeviceConfig{Driver: "local-sync", Restart: core.RestartPolicy{Never: true}})
 	m, device := load(t, rt, digits), rt.Devices()[0]
 	killDriver(t, device)
-	wantError(t, errorOf(m.Call(t.Context(), "classify", seven)), core.ErrUnavailable, "never to restart", "SIGKILL")
+	wantError(t, errorOf(m.Call(t.Context(), "classify", seven)), core.ErrUnavailable, "never to restart", systemtest.Killed)
 	if state := device.Status().State; state != core.DeviceDown {
 		t.Errorf("it is %s", state)
 	}

@@ -1,15 +1,13 @@
-//go:build linux
-
 package core_test
 
 import (
 	"context"
 	"runtime"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 func loadUpdate(t *testing.T, rt *core.Runtime, visit func(context.Context) error) *core.Module {
@@ -20,7 +18,7 @@ func TestCallOutlastsWorkThatOnlyUpdatesAGlobal(t *testing.T) {
 	rt := open(t)
 	m := loadUpdate(t, rt, func(context.Context) error { return nil })
 	pid := freeze(t, rt.Devices()[0]) // So that the work cannot be done by chance.
-	time.AfterFunc(30*time.Millisecond, func() { _ = syscall.Kill(pid, syscall.SIGCONT) })
+	time.AfterFunc(30*time.Millisecond, func() { _ = systemtest.Thaw(pid) })
 	ctx, cancel := context.WithCancel(t.Context())
 	must(m.Call(ctx, "update", []int32{1, 2}))(t)
 	cancel()
@@ -38,7 +36,7 @@ func TestFirstUpdateThatACrashMayHaveDroppedIsNotAcknowledged(t *testing.T) {
 		killDriver(t, rt.Devices()[0])
 		return m.Prepare(t.Context())
 	})
-	wantError(t, errorOf(m.Call(t.Context(), "count_and_visit")), core.ErrStateLost, "died of SIGKILL")
+	wantError(t, errorOf(m.Call(t.Context(), "count_and_visit")), core.ErrStateLost, systemtest.Killed)
 	check(t, m.Reset(t.Context()))
 	wantCall(t, m, "total", []int32{0, 0})
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package core_test
 
 import (
@@ -14,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/systemtest"
 	"github.com/ireerun/ireerun/internal/testdriver"
 )
 
@@ -30,7 +29,7 @@ var faults = map[string]injected{
 	"lose":       {core.ErrDeviceLost, "injected sticky fault", true},
 	"panic":      {core.ErrDeviceLost, "panicked: injected panic", true},
 	"exit":       {core.ErrDeviceLost, "injected last words", true},
-	"kill":       {core.ErrDeviceLost, "SIGKILL", false},
+	"kill":       {core.ErrDeviceLost, systemtest.Killed, false},
 	"freeze":     {core.ErrCancelled, "", false},
 	"hang":       {core.ErrCancelled, "", false},
 	"lie-cursor": {core.ErrDeviceLost, "broke the protocol", false},
@@ -44,7 +43,7 @@ var faults = map[string]injected{
 func TestFaultAtEveryStep(t *testing.T) {
 	needAMD64(t)
 	open(t).Close() // The first start opens descriptors that Go keeps for good.
-	before := openDescriptors(t)
+	before := systemtest.OpenFiles()
 	t.Run("sweep", func(t *testing.T) {
 		for fault, want := range faults {
 			for _, private := range []string{"false", "true"} {
@@ -61,7 +60,7 @@ func TestFaultAtEveryStep(t *testing.T) {
 			}
 		}
 	})
-	eventually(t, "every descriptor is closed", func() bool { return openDescriptors(t) <= before })
+	eventually(t, "every descriptor is closed", func() bool { return systemtest.OpenFiles() <= before })
 }
 
 // injectAt reports whether the driver reached the step.

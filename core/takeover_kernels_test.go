@@ -1,16 +1,14 @@
-//go:build linux
-
 package core_test
 
 import (
 	"bytes"
 	"context"
 	"os"
-	"syscall"
 	"time"
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/sdk/cpu"
 )
 
@@ -125,10 +123,7 @@ func inLastPart(plan cpu.Plan, action func() error) func(int, []byte) error {
 
 // touchForbiddenPage faults in assembly.
 func touchForbiddenPage() error {
-	page, err := syscall.Mmap(-1, 0, os.Getpagesize(), syscall.PROT_NONE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
-	if err != nil {
-		return err
-	}
+	page := unsafe.Slice((*byte)(unsafe.Add(nil, platform.RegionStart()-platform.HugePage)), os.Getpagesize())
 	return hal.Errorf(hal.Internal, "the page could be read: %d", bytes.IndexByte(page, 1))
 }
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 package core_test
 
 import (
@@ -11,13 +9,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 const (
@@ -206,7 +204,7 @@ func TestAKernelsFaultBlamesItsCallAndReplacesTheProcess(t *testing.T) {
 			}
 			o.wantTakers(t, takenByBoth)
 			o.wantProcesses(t, 2, i+1)
-			eventually(t, "the old processes have ended", func() bool { return !slices.ContainsFunc(before, alive) })
+			eventually(t, "the old processes have ended", func() bool { return !slices.ContainsFunc(before, systemtest.Alive) })
 		}
 	})
 }
@@ -224,17 +222,18 @@ func TestAKernelsFaultBesideAnotherBlamesOnlyItsOwnCall(t *testing.T) {
 }
 
 func TestWeightsCutShortUnderAKernelGiveDataLoss(t *testing.T) {
+	systemtest.NeedPOSIX(t, "way to cut a mapped file short")
 	onCPUs(t, func(t *testing.T, o *offering) {
 		wantCall(t, o.Module, "add_bias", []float32{2, 4, 6, 8}, four, behave)
 		provider := o.Device().Status().PIDs[1]
-		check(t, syscall.Kill(provider, syscall.SIGSTOP))
+		check(t, systemtest.Freeze(provider))
 		called := make(chan error)
 		go func() { called <- errorOf(o.Call(t.Context(), "add_bias", four, slowParts)) }()
 		eventually(t, "the call is queued", func() bool { return o.Device().Status().Queued > 0 })
 		check(t, os.Truncate(o.weights, 100))
-		check(t, syscall.Kill(provider, syscall.SIGCONT))
+		check(t, systemtest.Thaw(provider))
 		wantError(t, <-called, core.ErrDataLoss, o.weights)
-		eventually(t, "the provider has ended", func() bool { return !alive(provider) })
+		eventually(t, "the provider has ended", func() bool { return !systemtest.Alive(provider) })
 	})
 }
 

@@ -1,5 +1,3 @@
-//go:build linux
-
 package core_test
 
 import (
@@ -7,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/ireerun/ireerun/core"
-	"github.com/ireerun/ireerun/internal/plugin/plugintest"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 // The numbers of x86-64's system calls, and then the other orders that testdata/unruly.mlir takes.
@@ -41,6 +39,7 @@ type unruly struct {
 }
 
 func newUnruly(t *testing.T, device core.DeviceConfig) *unruly {
+	systemtest.NeedLinux(t, "the C library that these kernels call")
 	t.Helper()
 	return &unruly{t: t, module: load(t, open(t, device), "testdata/unruly.vmfb"), function: "stored_constant"}
 }
@@ -85,20 +84,6 @@ func (u *unruly) do(number int, args ...any) (int64, error) {
 		u.t.Fatalf("the system call %d failed: %v", number, syscall.Errno(-result))
 	}
 	return result, err
-}
-
-func sandboxed(t testing.TB, device core.DeviceConfig) core.DeviceConfig {
-	t.Helper()
-	plugintest.NeedSandbox(t)
-	device.Sandbox = true
-	return device
-}
-
-func onCPUDrivers(t *testing.T, test func(*testing.T, core.DeviceConfig)) {
-	t.Helper()
-	for _, device := range []core.DeviceConfig{localSync, localTask} {
-		t.Run(device.Driver, func(t *testing.T) { test(t, device) })
-	}
 }
 
 func wantForbidden(t *testing.T, err error, systemCall, dispatch string) {

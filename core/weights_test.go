@@ -1,5 +1,3 @@
-//go:build linux
-
 package core_test
 
 import (
@@ -9,14 +7,13 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"golang.org/x/sys/unix"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 const (
@@ -42,6 +39,9 @@ func TestWeightsThatChangeDuringACallGiveDataLoss(t *testing.T) {
 	} {
 		for _, device := range []core.DeviceConfig{localSync, localTask} {
 			t.Run(name+"/"+device.Driver, func(t *testing.T) {
+				if name == "cut short" {
+					systemtest.NeedPOSIX(t, "way to cut a mapped file short")
+				}
 				path := filepath.Join(t.TempDir(), "w.safetensors")
 				saveBias(t, path, offset, mappedSize)
 				before := must(os.Stat(path))(t)
@@ -49,14 +49,14 @@ func TestWeightsThatChangeDuringACallGiveDataLoss(t *testing.T) {
 				m := load(t, rt, addBias, core.WithParameters("net", path))
 				wantCall(t, m, "main", []float32{2, 4, 6, 8}, four)
 
-				freeze(t, m.Device())
+				pid := freeze(t, m.Device())
 				called := make(chan error)
 				go func() { called <- errorOf(m.Call(t.Context(), "main", four)) }()
 				eventually(t, "the call is queued", func() bool { return m.Device().Status().Queued > 0 })
 				file := must(os.OpenFile(path, os.O_WRONLY, 0))(t)
 				defer file.Close()
 				check(t, change(file))
-				signalDriver(t, m.Device(), syscall.SIGCONT)
+				check(t, systemtest.Thaw(pid))
 				wantError(t, <-called, core.ErrDataLoss, path)
 
 				// Looking as it did does not make it trusted again.
@@ -129,21 +129,4 @@ func TestUnalignedWeightsAreCopiedOnceForAllClones(t *testing.T) {
 			t.Errorf("the log is:\n%s", log.String())
 		}
 	})
-}
-
-func TestAFileThatCannotBeMappedIsNamed(t *testing.T) {
-	const size = 1 << 40
-	path := filepath.Join(t.TempDir(), "sparse.safetensors")
-	saveBias(t, path, 128, size)
-	rt := open(t, localSync)
-	pid := rt.Devices()[0].Status().PIDs[0]
-	var pages uint64
-	must(fmt.Sscan(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid)))(t)), &pages))(t)
-	limit := pages*uint64(os.Getpagesize()) + size/2
-	check(t, unix.Prlimit(pid, unix.RLIMIT_AS, &unix.Rlimit{Cur: limit, Max: limit}, nil))
-	_, err := load(t, rt, addBias, core.WithParameters("net", path)).Call(t.Context(), "main", four)
-	wantError(t, err, core.ErrOutOfMemory, path, "ulimit -v")
-	if strings.Contains(err.Error(), "is out of memory") {
-		t.Errorf("it blames the device's limit: %v", err)
-	}
 }

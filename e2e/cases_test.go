@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -157,6 +158,9 @@ func TestFeatures(t *testing.T) {
 		line := header(t, source, "run")
 		if line == "" {
 			continue // It has tests of its own.
+		}
+		if strings.Contains(header(t, source, "compile"), "link-embedded=false") && runtime.GOOS != "linux" {
+			continue // Its kernels are a library for Linux.
 		}
 		if !strings.Contains(line, "--module") {
 			line += " --module=" + name + ".vmfb"

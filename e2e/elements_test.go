@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"path/filepath"
+	"runtime"
 	"testing"
 )
 
@@ -42,6 +43,10 @@ func TestPackedBooleanResults(t *testing.T) {
 func TestSystemLibrarySymbols(t *testing.T) {
 	parallel(t)
 	const module = features + "system_library_math.vmfb"
+	if runtime.GOOS != "linux" {
+		ireerun(t, "--function=tanh --input=2xf32 --module="+module).expect(1, "a library for another system", "link-embedded")
+		return
+	}
 	ireerun(t, "--function=divide --input=2xi128=42,-9 --input=2xi128=6,3 --expected_output=2xi128=7,-3 --module="+module).expect(0, "[SUCCESS]")
 	renamed := writeFile(t, "m.vmfb", bytes.ReplaceAll(readFile(t, module), []byte("\x00fmaf\x00"), []byte("\x00fmaz\x00")))
 	ireerun(t, "--function=tanh --input=2xf32 --module="+renamed).expect(1, `needs the symbol "fmaz"`)

@@ -8,10 +8,13 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 func needCompiler(t *testing.T) {
 	t.Helper()
+	systemtest.NeedLinux(t, "the commands with which these tests build a driver")
 	if _, err := exec.LookPath("/usr/bin/cc"); err != nil {
 		t.Skip("a driver in C needs the compiler /usr/bin/cc")
 	}

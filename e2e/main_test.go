@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/plugins"
 )
 
@@ -46,15 +48,40 @@ func buildAndRun(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer os.RemoveAll(binDir)
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(binDir, "ireerun"), "../cmd/ireerun").CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("building the command: %w\n%s", err, out)
+	if err := build(binDir, "ireerun", "../cmd/ireerun"); err != nil {
+		return 0, err
 	}
 	for _, tool := range []string{"iree-run-module", "iree-benchmark-module", "iree-check-module"} {
-		if err := os.Symlink("ireerun", filepath.Join(binDir, tool)); err != nil {
+		if err := alias(filepath.Join(binDir, "ireerun"+exe), filepath.Join(binDir, tool+exe)); err != nil {
 			return 0, err
 		}
 	}
 	return m.Run(), nil
+}
+
+// alias gives a program another name, as its users do.
+func alias(program, path string) error {
+	if runtime.GOOS == "windows" {
+		return os.Link(program, path)
+	}
+	return os.Symlink(program, path)
+}
+
+// build puts a program into a folder. Under Wine there is no Go, and TEST_PROGRAMS names a folder that has it.
+func build(folder, name, source string) error {
+	path := filepath.Join(folder, name+exe)
+	if prebuilt := os.Getenv("TEST_PROGRAMS"); prebuilt != "" {
+		data, err := os.ReadFile(filepath.Join(prebuilt, name+exe))
+		return errors.Join(err, os.WriteFile(path, data, 0o700))
+	}
+	args := []string{"build", "-buildvcs=false", "-o", path}
+	if runtime.GOOS == "linux" && !platform.Sandboxes {
+		args = append(args, "-tags=ireerun_portable")
+	}
+	if out, err := exec.Command("go", append(args, source)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s: %w\n%s", name, err, out)
+	}
+	return nil
 }
 
 // The test cache knows only the files that this process looks at, and not those that the build or the command read.
@@ -74,8 +101,8 @@ func TestSourcesAreKnownToTheCache(t *testing.T) {
 
 func parallel(t *testing.T) {
 	t.Helper()
-	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
-		t.Skip("the kernels in testdata are compiled for Linux on x86-64")
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the kernels in testdata are compiled for x86-64")
 	}
 	t.Parallel()
 }
@@ -103,6 +130,7 @@ type process struct {
 	t              *testing.T
 	stdout, stderr bytes.Buffer
 	scratch        string
+	watch
 }
 
 // prepare sets a command up with a temporary folder of its own, and with none of the user's settings.
@@ -115,11 +143,11 @@ func prepare(t *testing.T, program string, args ...string) *process {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(func() { cancel(); os.RemoveAll(scratch) })
 	if !filepath.IsAbs(program) {
-		program = filepath.Join(binDir, program)
+		program = filepath.Join(binDir, program+exe)
 	}
 	p := &process{Cmd: exec.CommandContext(ctx, program, args...), t: t, scratch: scratch}
 	p.Dir, p.Stdout, p.Stderr = inputs, &p.stdout, &p.stderr
-	p.Env = []string{"TMPDIR=" + scratch, "HOME=" + scratch, "PATH=/usr/bin:/bin"}
+	p.Env = bareEnvironment(scratch)
 	return p
 }
 
@@ -127,7 +155,7 @@ func prepare(t *testing.T, program string, args ...string) *process {
 func (p *process) finish() outcome {
 	p.t.Helper()
 	if p.Process == nil {
-		if err := p.Start(); err != nil {
+		if err := p.start(); err != nil {
 			p.t.Fatal(err)
 		}
 	}
@@ -142,15 +170,6 @@ func (p *process) finish() outcome {
 		p.t.Errorf("%s: left the files %v", line, left)
 	}
 	return outcome{p.t, line, p.stdout.String(), p.stderr.String(), p.ProcessState.ExitCode()}
-}
-
-// family returns the live processes that have the command's environment.
-func (p *process) family() []string {
-	paths, _ := filepath.Glob("/proc/[0-9]*/environ")
-	return slices.DeleteFunc(paths, func(path string) bool {
-		environment, _ := os.ReadFile(path)
-		return !bytes.Contains(environment, []byte("HOME="+p.scratch+"\x00"))
-	})
 }
 
 // ireerun runs the command with the words of line, and then the further arguments as they are.

@@ -3,11 +3,12 @@ package e2e
 import (
 	"encoding/binary"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 const (
@@ -33,9 +34,7 @@ func cachedModel(t *testing.T, files map[string][]byte) string {
 	t.Helper()
 	snapshot := t.TempDir()
 	for name, data := range files {
-		if err := os.Symlink(writeFile(t, "blob", data), filepath.Join(snapshot, name)); err != nil {
-			t.Fatal(err)
-		}
+		systemtest.Symlink(t, writeFile(t, "blob", data), filepath.Join(snapshot, name))
 	}
 	return snapshot
 }
@@ -73,8 +72,8 @@ func TestMissingParameterFiles(t *testing.T) {
 	ireerun(t, "--module=../double4.vmfb --input=4xf32=1"+absent).expect(0, "4xf32=2 2 2 2", "WARN", "absent.irpa")
 	ireerun(t, scaleAndBias+present+absent).expect(0, netResult, "WARN", "absent.irpa")
 	ireerun(t, scaleAndBias+" --parameters=other=absent.irpa"+present).expect(0, netResult, "WARN")
-	ireerun(t, scaleAndBias+absent+" --log_level=off").expect(1, "NOT_FOUND", "open absent.irpa: no such file")
-	ireerun(t, scaleAndBias+absent+present).expect(1, "NOT_FOUND", "open absent.irpa: no such file", "precedence")
+	ireerun(t, scaleAndBias+absent+" --log_level=off").expect(1, "NOT_FOUND", "open absent.irpa: ")
+	ireerun(t, scaleAndBias+absent+present).expect(1, "NOT_FOUND", "open absent.irpa: ", "precedence")
 	ireerun(t, "--module=../double4.vmfb --input=4xf32 --parameters=net=grid.npy").expect(1, "grid.npy", "NumPy")
 }
 

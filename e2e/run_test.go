@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 const (
@@ -21,20 +24,25 @@ func TestWaysToRun(t *testing.T) {
 	parallel(t)
 	piped := prepare(t, "ireerun", "--module=-", "--input=@four_f32.npy")
 	piped.Stdin = bytes.NewReader(readFile(t, "../double4.vmfb"))
-	pipedInput := prepare(t, "ireerun", "../double4.vmfb", "--input=@/dev/stdin")
-	pipedInput.Stdin = bytes.NewReader(readFile(t, "four_f32.npy"))
 	for _, o := range []outcome{
 		ireerun(t, double4),
 		ireerun(t, "run ../double4.vmfb --input '1 2 3 4' --function main --timeout 1m"),
 		ireerun(t, "--flagfile", writeFile(t, "flags", []byte("\xEF\xBB\xBF# Saved on Windows\r\n--module=\"../double4.vmfb\" \r\n\r\n--input=4xf32=1 2 3 4\r\n"))),
 		prepare(t, "iree-run-module", words(double4)...).finish(),
 		piped.finish(),
-		pipedInput.finish(),
 	} {
 		if o.status != 0 || o.stdout != doubled || o.stderr != "" {
 			t.Errorf("%s: exit status %d\n%s%s", o.line, o.status, o.stdout, o.stderr)
 		}
 	}
+}
+
+func TestInputFromAPipe(t *testing.T) {
+	parallel(t)
+	systemtest.NeedPOSIX(t, "/dev/stdin")
+	piped := prepare(t, "ireerun", "../double4.vmfb", "--input=@/dev/stdin")
+	piped.Stdin = bytes.NewReader(readFile(t, "four_f32.npy"))
+	piped.finish().expect(0, doubled)
 }
 
 func TestMistakes(t *testing.T) {
@@ -149,17 +157,17 @@ func TestInterrupt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := p.Start(); err != nil {
+	if err := p.start(); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := stdout.Read(make([]byte, 1)); err != nil { // EXEC @main
 		t.Fatal(err)
 	}
 	time.Sleep(50 * time.Millisecond)
-	if len(p.family()) < 2 {
+	if len(p.family()) < 2 && runtime.GOOS != "darwin" {
 		t.Error("no plugin is seen, so none could be seen to be left")
 	}
-	if err := p.Process.Signal(syscall.SIGINT); err != nil {
+	if err := p.interrupt(); err != nil {
 		t.Fatal(err)
 	}
 	p.finish().expect(130, "CANCELLED", "interrupt")
@@ -172,9 +180,14 @@ func TestBlockedInputAndClosedOutput(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer writer.Close()
-	blocked := prepare(t, "ireerun", "../double4.vmfb", "--input=@/dev/stdin", "--timeout=500ms")
+	blocked := prepare(t, "ireerun", "--module=-", "--timeout=500ms")
 	blocked.Stdin = reader
 	blocked.finish().expect(1, "DEADLINE_EXCEEDED")
+	if runtime.GOOS != "windows" {
+		blocked = prepare(t, "ireerun", "../double4.vmfb", "--input=@/dev/stdin", "--timeout=500ms")
+		blocked.Stdin = reader
+		blocked.finish().expect(1, "DEADLINE_EXCEEDED")
+	}
 
 	reader.Close()
 	unread := prepare(t, "ireerun", words(double4)...)
@@ -184,6 +197,7 @@ func TestBlockedInputAndClosedOutput(t *testing.T) {
 
 func TestWhatAKernelPrintsStandsBetweenTheCommandsLines(t *testing.T) {
 	parallel(t)
+	systemtest.NeedLinux(t, "the C library that this kernel calls")
 	for _, driver := range drivers {
 		ireerun(t, "--input=3xi32=104,105,33 --device="+driver+" --module="+features+"kernel_prints.vmfb").expect(0, "EXEC @main\nhi!result[0]")
 	}
@@ -191,6 +205,7 @@ func TestWhatAKernelPrintsStandsBetweenTheCommandsLines(t *testing.T) {
 
 func TestWhatAKernelPrintsStaysOutOfJSON(t *testing.T) {
 	parallel(t)
+	systemtest.NeedLinux(t, "the C library that this kernel calls")
 	got := ireerun(t, "benchmark --function=main --input=3xi32=104,105,33 --benchmark_min_time=2x --benchmark_format=json "+
 		"--module="+features+"kernel_prints.vmfb")
 	if !json.Valid([]byte(got.stdout)) || !strings.Contains(got.stderr, "hi!") {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -42,12 +41,18 @@ func TestConfigSaysWhereSettingsCameFrom(t *testing.T) {
 	ireerun(t, "--config", path, "config").expect(0, "devices.small.memory_limit", path)
 }
 
-func TestDevicesOutlivesABrokenPlugin(t *testing.T) {
-	parallel(t)
+// withBrokenDriver returns a folder in which the driver named broken is a program that is no plugin.
+func withBrokenDriver(t *testing.T) string {
 	folder := t.TempDir()
-	if err := os.Symlink("/bin/false", filepath.Join(folder, "ireerun-driver-broken")); err != nil {
+	if err := alias(filepath.Join(binDir, "ireerun"+exe), filepath.Join(folder, "ireerun-driver-broken"+exe)); err != nil {
 		t.Fatal(err)
 	}
+	return folder
+}
+
+func TestDevicesOutlivesABrokenPlugin(t *testing.T) {
+	parallel(t)
+	folder := withBrokenDriver(t)
 	flags := []string{"--plugin_dir=" + folder, "--config=" + writeFile(t, "devices.toml", []byte(small+"[devices.bad]\ndriver = \"broken\"\n"))}
 	type entry struct {
 		Name, Reason string
@@ -68,10 +73,7 @@ func TestDevicesOutlivesABrokenPlugin(t *testing.T) {
 
 func TestListingsAndABrokenDriver(t *testing.T) {
 	parallel(t)
-	folder := t.TempDir()
-	if err := os.Symlink("/bin/false", filepath.Join(folder, "ireerun-driver-broken")); err != nil {
-		t.Fatal(err)
-	}
+	folder := withBrokenDriver(t)
 	flags := []string{"--plugin_dir=" + folder}
 	ireerun(t, "--list_devices", flags...).expect(0, "local-task://\n", "note: broken lists no device: ", "--list_devices=broken says more")
 	ireerun(t, "--list_devices=broken", flags...).expect(1, "did not start")

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"maps"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -20,9 +19,8 @@ func TestCommandsSayWhoRunsEachDispatch(t *testing.T) {
 		warning  = "its own slower code runs"
 	)
 	plugins := t.TempDir()
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(plugins, "ireerun-ukernels-sums"), "../examples/kernel")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building the provider: %v\n%s", err, out)
+	if err := build(plugins, "ireerun-ukernels-sums", "../examples/kernel"); err != nil {
+		t.Fatal(err)
 	}
 	search := "plugin_dirs = ['" + plugins + "']\n"
 	found := "--config=" + writeFile(t, "found.toml", []byte(search))

@@ -22,7 +22,7 @@ type Channel struct {
 	pipe *os.File
 	// far is the plugin's end, until [Start] or [Channel.FarEnd] hands it over.
 	far *os.File
-	// peer is the plugin's process.
+	// peer is the plugin's process, or nil if that is this one.
 	peer *os.Process
 }
 
@@ -39,12 +39,8 @@ func NewChannel() (*Channel, error) {
 }
 
 // FarEnd returns the other end of a new channel, for a plugin in this process.
-func (c *Channel) FarEnd() (end *Channel, err error) {
-	c.peer, err = os.FindProcess(os.Getpid())
-	if err != nil {
-		return nil, err
-	}
-	end = &Channel{pipe: c.far}
+func (c *Channel) FarEnd() (*Channel, error) {
+	end := &Channel{pipe: c.far}
 	c.far = nil
 	return end, nil
 }
@@ -76,15 +72,20 @@ func (c *Channel) startWith(command *exec.Cmd, start func() error) error {
 
 // Send passes a copy of a file that [Duplicate] has returned.
 func (c *Channel) Send(tag uint64, file File) error {
-	var handle windows.Handle
-	var copyErr error
-	err := c.peer.WithHandle(func(process uintptr) {
-		handle, copyErr = copyHandle(windows.Handle(file.Fd()), windows.Handle(process))
-	})
-	if err := errors.Join(err, copyErr); err != nil {
+	handle, pid, err := c.copyToPeer(windows.Handle(file.Fd()))
+	if err != nil {
 		return err
 	}
-	return binary.Write(c.pipe, binary.LittleEndian, parcel{tag, uint64(handle), uint64(c.peer.Pid)})
+	return binary.Write(c.pipe, binary.LittleEndian, parcel{tag, uint64(handle), uint64(pid)})
+}
+
+func (c *Channel) copyToPeer(handle windows.Handle) (copied windows.Handle, pid int, err error) {
+	if c.peer == nil {
+		copied, err = copyHandle(handle, windows.CurrentProcess())
+		return copied, os.Getpid(), err
+	}
+	ended := c.peer.WithHandle(func(process uintptr) { copied, err = copyHandle(handle, windows.Handle(process)) })
+	return copied, c.peer.Pid, errors.Join(ended, err)
 }
 
 // Receive returns what Send passed.

@@ -43,3 +43,15 @@ func RegionStart() uint64 {
 	}
 	return 0x4100 << 32
 }
+
+// LibraryFormat is IREE's name for the format of the libraries that this system's loader takes.
+func LibraryFormat() string {
+	switch runtime.GOOS {
+	case "windows":
+		return "dll"
+	case "darwin":
+		return "dylib"
+	default:
+		return "elf"
+	}
+}

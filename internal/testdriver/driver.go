@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package testdriver is a driver for tests. It runs real kernels, but it can keep its memory from the host,
 // and at a chosen step it fails, dies, freezes or lies.
 package testdriver

@@ -1,20 +1,16 @@
-//go:build linux
-
 package testdriver
 
 import (
 	"encoding/binary"
 	"fmt"
 	"os"
-	"runtime"
 	"sync/atomic"
 	"time"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 // step counts a call of the driver, and acts out the fault if this is its step. Only Execute can lie.
@@ -46,15 +42,14 @@ func (d *device) step(name string) error {
 	case "panic":
 		panic("injected panic")
 	case "abort":
-		runtime.LockOSThread()
-		_ = unix.Tgkill(os.Getpid(), unix.Gettid(), unix.SIGABRT)
+		abort()
 	case "exit":
 		fmt.Fprintln(os.Stderr, "injected last words")
 		os.Exit(7)
 	case "kill":
-		_ = unix.Kill(os.Getpid(), unix.SIGKILL)
+		_ = systemtest.Kill(os.Getpid())
 	case "freeze":
-		_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
+		_ = systemtest.Freeze(os.Getpid())
 	case "hang":
 	default:
 		if name != "Execute" {

@@ -1,10 +1,6 @@
-//go:build linux
-
 package testdriver
 
 import (
-	"golang.org/x/sys/unix"
-
 	"github.com/ireerun/ireerun/core/hal"
 )
 
@@ -12,17 +8,14 @@ type privateDevice struct{ *device }
 
 type block []byte
 
-func (b *block) Close() error { return unix.Munmap(*b) }
+func (b *block) Close() error { return nil }
 
 func (d privateDevice) Allocate(size int64) (hal.Memory, error) {
 	if err := d.step("Allocate"); err != nil {
 		return nil, err
 	}
-	data, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
-		return nil, hal.Errorf(hal.ResourceExhausted, "mmap: %w", err)
-	}
-	return new(block(data)), nil
+	const aligned = 64 << 10 // Go puts anything of this size on a page's boundary.
+	return new(block(make([]byte, max(size, aligned))[:size])), nil
 }
 
 func (d privateDevice) Execute(work *hal.Submission) error {

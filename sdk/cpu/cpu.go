@@ -138,7 +138,7 @@ func spinTime(options hal.Options) (time.Duration, error) {
 	return spin, nil
 }
 
-// pluginPaths undoes the split that a list of paths makes at the colon of "embedded:".
+// pluginPaths undoes the split that a list of paths makes at the colon of "embedded:", except on Windows.
 func pluginPaths(options hal.Options) []string {
 	var paths []string
 	mark := ""

@@ -1,4 +1,4 @@
-//go:build linux && (amd64 || arm64)
+//go:build (linux && (amd64 || arm64)) || (windows && amd64)
 
 package cpu_test
 
@@ -11,9 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
-	"time"
 	"unsafe"
 
 	"go.uber.org/goleak"
@@ -21,6 +19,7 @@ import (
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/sdk/cpu"
+	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -150,8 +149,8 @@ func TestBreadcrumbsAndCancelling(t *testing.T) {
 	const workers = 3
 	settings := withWorkers(workers)
 	// Real lanes are mapped too, which hides them from the race detector.
-	page := must(syscall.Mmap(-1, 0, 4096, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED|syscall.MAP_ANON))
-	t.Cleanup(func() { check(t, syscall.Munmap(page)) })
+	page := must(native.Map(4096))
+	t.Cleanup(func() { check(t, native.Unmap(page)) })
 	settings.Lanes = unsafe.Slice((*hal.Lane)(unsafe.Pointer(&page[0])), workers-1)
 	f := open(t, settings, embedded("v6.elf"))
 	words := make([]uint32, 3)
@@ -176,24 +175,6 @@ func TestBreadcrumbsAndCancelling(t *testing.T) {
 		if lane.Command != 0 || lane.HasWorkgroup == 0 || lane.StackHigh-lane.StackLow != 16<<20 {
 			t.Errorf("idle lane %d is %+v", i, lane)
 		}
-	}
-}
-
-func TestIdleDeviceUsesNoCPU(t *testing.T) {
-	settings := withWorkers(4)
-	settings.Options["spin"] = "1000000000"
-	f := open(t, settings, embedded("v6.elf"))
-	check(t, f.run(f.dispatch("local", 100, nil)))
-	used := func() time.Duration {
-		var usage syscall.Rusage
-		check(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
-	runtime.GC()
-	before := used()
-	time.Sleep(200 * time.Millisecond)
-	if spent := used() - before; spent > 40*time.Millisecond {
-		t.Fatalf("used %v of CPU time while idle", spent)
 	}
 }
 

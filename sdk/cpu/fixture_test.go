@@ -1,4 +1,4 @@
-//go:build linux && (amd64 || arm64)
+//go:build (linux && (amd64 || arm64)) || (windows && amd64)
 
 package cpu_test
 
@@ -30,8 +30,16 @@ func embedded(name string) hal.Source {
 	return hal.Source{Format: cpu.Describe().Formats[0], Data: must(os.ReadFile(testFile(name))), Constants: []uint32{11, 22}}
 }
 
-func system(name string) hal.Source {
-	source := embedded(name)
+// systemFile names a library for the system's loader.
+func systemFile(stem string) string {
+	if runtime.GOOS == "windows" {
+		return stem + ".dll"
+	}
+	return stem + ".elf"
+}
+
+func system(stem string) hal.Source {
+	source := embedded(systemFile(stem))
 	source.Format = cpu.Describe().Formats[1]
 	return source
 }

@@ -1,4 +1,4 @@
-//go:build linux && (amd64 || arm64)
+//go:build (linux && (amd64 || arm64)) || (windows && amd64)
 
 package cpu_test
 
@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/systemtest"
 	"github.com/ireerun/ireerun/sdk/cpu"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/processor"
 )
@@ -39,7 +40,7 @@ var tiny, half float32 = 1e-38, 0.5
 
 func TestKernelsSeeWhatTheABIPromises(t *testing.T) {
 	sources := map[string]hal.Source{
-		"0.5": embedded("v5.elf"), "0.6": embedded("v6.elf"), "system": system("hosted.elf"), "fat": fat(otherArchitecture, runtime.GOARCH),
+		"0.5": embedded("v5.elf"), "0.6": embedded("v6.elf"), "system": system("hosted"), "fat": fat(otherArchitecture, runtime.GOARCH),
 	}
 	for name, source := range sources {
 		t.Run(name, func(t *testing.T) {
@@ -74,48 +75,57 @@ func TestPartsMakeADevice(t *testing.T) {
 }
 
 func TestSystemLibrariesAreDistinctAndLeaveNothing(t *testing.T) {
-	f := open(t, hal.Settings{}, system("hosted.elf"))
+	f := open(t, hal.Settings{}, system("hosted"))
 	words := []uint32{0}
 	check(t, f.run(f.dispatch("outside", 1, nil, words)))
 	if int(words[0]) != os.Getpid() {
 		t.Errorf("getpid gave %d", words[0])
 	}
-	descriptors := len(must(os.ReadDir("/proc/self/fd")))
-	check(t, must(f.LoadExecutable(t.Context(), system("v5.elf"))).Close())
-	if _, err := f.LoadExecutable(t.Context(), system("imports.elf")); !errors.Is(err, hal.NotFound) {
+	descriptors := systemtest.OpenFiles()
+	check(t, must(f.LoadExecutable(t.Context(), system("hosted"))).Close())
+	if _, err := f.LoadExecutable(t.Context(), system("imports")); !errors.Is(err, hal.NotFound) {
 		t.Errorf("a library with a missing import: got %v", err)
 	}
-	if now := len(must(os.ReadDir("/proc/self/fd"))); now != descriptors {
+	if now := systemtest.OpenFiles(); now != descriptors {
 		t.Errorf("%d descriptors became %d", descriptors, now)
 	}
 }
 
 func withPlugins(paths ...string) hal.Settings {
-	return hal.Settings{Options: hal.Options{"executable_plugins": strings.Join(paths, ":")}}
+	return hal.Settings{Options: hal.Options{"executable_plugins": strings.Join(paths, string(filepath.ListSeparator))}}
 }
 
 func TestTheLastPluginSuppliesImports(t *testing.T) {
-	triple, tenfold := testFile("triple.sos"), testFile("tenfold.elf")
+	triple, tenfold := testFile("triple.sos"), testFile(systemFile("tenfold"))
 	for _, c := range []struct {
 		paths []string
 		want  uint32
 	}{{[]string{triple}, 21}, {[]string{triple, tenfold}, 70}, {[]string{tenfold, "embedded:" + triple}, 21}} {
-		f := open(t, withPlugins(c.paths...), embedded("imports.elf"))
-		words := []uint32{7, 9}
-		check(t, f.run(f.dispatch("outside", 1, nil, words)))
-		if !slices.Equal(words, []uint32{c.want, 0}) {
-			t.Errorf("%v: got %v, want %d and no optional import", c.paths, words, c.want)
+		for _, kernels := range []hal.Source{embedded("imports.elf"), system("imports")} {
+			f := open(t, withPlugins(c.paths...), kernels)
+			words := []uint32{7, 9}
+			check(t, f.run(f.dispatch("outside", 1, nil, words)))
+			if !slices.Equal(words, []uint32{c.want, 0}) {
+				t.Errorf("%v: got %v, want %d and no optional import", c.paths, words, c.want)
+			}
 		}
 	}
 }
 
+func bySystem[T any](linux, windows T) T {
+	if runtime.GOOS == "windows" {
+		return windows
+	}
+	return linux
+}
+
 func TestBadPlugins(t *testing.T) {
 	for path, want := range map[string]string{
-		"testdata/missing.so": "no such file",
-		"libmissing.so":       "cannot open",
-		"testdata":            "not a regular file",
-		"testdata/plugin.c":   "invalid ELF header",
-		testFile("v6.elf"):    "no function iree_hal_executable_plugin_query",
+		"testdata/missing.so":          bySystem("no such file", "missing.so: "),
+		"libmissing.so":                bySystem("cannot open", "or on PATH"),
+		"testdata":                     "not a regular file",
+		"testdata/plugin.c":            bySystem("invalid ELF header", "not a DLL"),
+		testFile(systemFile("hosted")): "no function iree_hal_executable_plugin_query",
 	} {
 		if _, err := cpu.NewLoader(withPlugins(path)); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
@@ -134,16 +144,16 @@ func TestBadExecutables(t *testing.T) {
 		source hal.Source
 		code   hal.Code
 	}{
-		`"kernels" imports vendor_scale, which`: {embedded("imports.elf"), hal.NotFound},
-		"--executable_plugin=":                  {embedded("imports.elf"), hal.NotFound},
-		`needs the symbol "getpid"`:             {embedded("hosted.elf"), hal.NotFound},
-		"--iree-llvmcpu-target-triple":          {fat(otherArchitecture), hal.Incompatible},
-		"has no function":                       {embedded("triple.sos"), hal.InvalidArgument},
-		"is damaged":                            {change(embedded("v6.elf"), cut), hal.InvalidArgument},
-		"the file has 2000":                     {change(system("hosted.elf"), cut), hal.InvalidArgument},
-		"not an ELF file":                       {change(embedded("v6.elf"), func(s *hal.Source) { s.Data = nil }), hal.InvalidArgument},
-		"2 constants and was given 0":           {change(embedded("v6.elf"), func(s *hal.Source) { s.Constants = nil }), hal.InvalidArgument},
-		`the format "cuda-nvptx-fb"`:            {hal.Source{Format: "cuda-nvptx-fb"}, hal.Incompatible},
+		`"kernels" imports vendor_scale, which`:                   {embedded("imports.elf"), hal.NotFound},
+		"--executable_plugin=":                                    {embedded("imports.elf"), hal.NotFound},
+		`needs the symbol "getpid"`:                               {embedded("hosted.elf"), hal.NotFound},
+		"--iree-llvmcpu-target-triple":                            {fat(otherArchitecture), hal.Incompatible},
+		"has no function":                                         {embedded("triple.sos"), hal.InvalidArgument},
+		"is damaged":                                              {change(embedded("v6.elf"), cut), hal.InvalidArgument},
+		bySystem("the file has 2000", "loading a system library"): {change(system("hosted"), cut), bySystem(hal.InvalidArgument, hal.FailedPrecondition)},
+		"not an ELF file":                                         {change(embedded("v6.elf"), func(s *hal.Source) { s.Data = nil }), hal.InvalidArgument},
+		"2 constants and was given 0":                             {change(embedded("v6.elf"), func(s *hal.Source) { s.Constants = nil }), hal.InvalidArgument},
+		`the format "cuda-nvptx-fb"`:                              {hal.Source{Format: "cuda-nvptx-fb"}, hal.Incompatible},
 	} {
 		if _, err := loader.Load(c.source); !errors.Is(err, c.code) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %v with %q", err, c.code, want)

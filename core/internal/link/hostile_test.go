@@ -1,5 +1,3 @@
-//go:build linux
-
 package link
 
 import (
@@ -17,6 +15,7 @@ import (
 	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/internal/plugin/wire"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 // openDeaf returns a link on a page that no plugin reads, so that the test can play one.
@@ -96,6 +95,7 @@ func TestInventedSlotsDoNotDelayAKill(t *testing.T) {
 
 // A mapping of memory that has shrunk would kill the host when touched.
 func TestSharedMemoryCannotBeResizedOrUnsealed(t *testing.T) {
+	systemtest.NeedFastPath(t, "seals")
 	s := newSharedSegment(t, 8192)
 	for _, size := range []int64{0, 4096, 1 << 20} {
 		if err := s.File.(*os.File).Truncate(size); !errors.Is(err, syscall.EPERM) {

@@ -1,10 +1,7 @@
-//go:build linux
-
 package memory
 
 import (
 	"context"
-	"syscall"
 	"testing"
 	"time"
 
@@ -118,16 +115,6 @@ func (d *testDevice) start(ctx context.Context, wait sched.Points, work sched.Wo
 
 func (d *testDevice) gate() sched.Points {
 	return sched.Points{{Semaphore: d.scheduler.NewSemaphore("gate"), Value: 1}}
-}
-
-// resident asks the system how much of the heap's shared memory there really is.
-func (d *testDevice) resident() (total int64) {
-	for s := range d.heap.segments.All {
-		var stat syscall.Stat_t
-		d.check(syscall.Fstat(int(s.File.Fd()), &stat))
-		total += stat.Blocks * 512
-	}
-	return total
 }
 
 // await is for what happens on other goroutines. Its limit only keeps a failure from hanging.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 // stockDrivers has a --device value for each of the compiler's kinds of device that ireerun has a driver for.
@@ -26,7 +28,9 @@ func adviceFor(kind, format string, kindGiven bool) string {
 	case format == "static":
 		return "its kernels are not in the file, but in a static library that only a C program can link; " +
 			"recompile it without --iree-llvmcpu-link-static, --iree-llvmcpu-static-library-output-path and --iree-llvmcpu-link-embedded=false"
-	case isNative && !strings.Contains(format, "-elf-"+host.architecture):
+	case strings.HasPrefix(format, "system-") && !strings.HasPrefix(format, "system-"+platform.LibraryFormat()+"-"):
+		return "its kernels are a library for another system; recompile it without --iree-llvmcpu-link-embedded=false, and it runs on all"
+	case isNative && !strings.Contains(format, "-"+host.architecture):
 		return "its kernels are for another processor or system; recompile it with --iree-llvmcpu-target-triple=" + host.triple +
 			" and an --iree-llvmcpu-target-cpu to match"
 	case isNative && kindGiven:

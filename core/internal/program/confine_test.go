@@ -1,5 +1,3 @@
-//go:build linux
-
 package program
 
 import (
@@ -7,12 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/ireerun/ireerun/core/internal/device"
 	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/internal/status"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 func writeFile(t *testing.T, path, text string) string {
@@ -25,7 +23,7 @@ func writeFile(t *testing.T, path, text string) string {
 func link(t *testing.T, path, target string) string {
 	t.Helper()
 	plugintest.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	plugintest.Check(t, os.Symlink(target, path))
+	systemtest.Symlink(t, target, path)
 	return path
 }
 
@@ -68,7 +66,7 @@ func TestASandboxReadsShardsThatBelongToTheIndex(t *testing.T) {
 	plugintest.Check(t, useWeights(t, set, link(t, "snapshots/main/index.json", "../../blobs/1")))
 
 	wantRefusal(t, useWeights(t, set, writeFile(t, "index.json", indexOf("absent"))), status.NotFound, "a shard that is missing")
-	plugintest.Check(t, syscall.Mkfifo("pipe", 0o600))
+	systemtest.MakePipe(t, "pipe")
 	wantRefusal(t, useWeights(t, set, writeFile(t, "index.json", indexOf("pipe"))), status.InvalidArgument, "not a regular file")
 }
 

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || windows
 
 package executor_test
 
@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
-	"golang.org/x/sys/unix"
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/internal/platform"
@@ -266,7 +265,7 @@ func TestWithoutTheFeatureOneThreadExecutesInOrder(t *testing.T) {
 	gate := plugintest.NewGate(t)
 	threads := make(chan int, count)
 	h := open(t, plugintest.Driver{Slots: 4, OnExecute: func(work *hal.Submission) error {
-		threads <- unix.Gettid()
+		threads <- threadID()
 		return gate.Execute(work)
 	}})
 	h.gate = gate

@@ -2,34 +2,22 @@ package library
 
 import (
 	"errors"
-	"runtime"
 	"slices"
 	"strings"
 	"unsafe"
 
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/sdk/cpu/internal/processor"
 	"github.com/ireerun/ireerun/sdk/internal/native"
 )
 
-const embeddedPrefix = "embedded-elf-"
-
-// systemPrefix starts the format of the libraries that this system's loader takes.
-func systemPrefix() string {
-	switch runtime.GOOS {
-	case "windows":
-		return "system-dll-"
-	case "darwin":
-		return "system-dylib-"
-	default:
-		return "system-elf-"
-	}
-}
+const embeddedPrefix, systemPrefix = "embedded-elf-", "system-"
 
 // Formats lists what [Load] takes on this processor.
 func Formats() []string {
 	architecture := processor.Host().Architecture
-	return []string{embeddedPrefix + architecture, systemPrefix() + architecture}
+	return []string{embeddedPrefix + architecture, systemPrefix + platform.LibraryFormat() + "-" + architecture}
 }
 
 // Library is an executable that is ready to run.
@@ -46,7 +34,7 @@ func Load(source hal.Source, plugins Plugins) (*Library, error) {
 			source.Format, strings.Join(Formats(), " and "))
 	}
 	open := openEmbedded
-	if strings.HasPrefix(source.Format, systemPrefix()) {
+	if strings.HasPrefix(source.Format, systemPrefix) {
 		open = openSystem
 	}
 	code, err := open(source.Data)

@@ -1,0 +1,33 @@
+//go:build unix
+
+package e2e
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+const exe = ""
+
+// watch has nothing, since a process is known by its environment.
+type watch struct{}
+
+func bareEnvironment(scratch string) []string {
+	return []string{"TMPDIR=" + scratch, "HOME=" + scratch, "PATH=/usr/bin:/bin"}
+}
+
+func (p *process) start() error { return p.Start() }
+
+// family returns the live processes that have the command's environment.
+func (p *process) family() []string {
+	paths, _ := filepath.Glob("/proc/[0-9]*/environ")
+	return slices.DeleteFunc(paths, func(path string) bool {
+		environment, _ := os.ReadFile(path)
+		return !bytes.Contains(environment, []byte("HOME="+p.scratch+"\x00"))
+	})
+}
+
+func (p *process) interrupt() error { return p.Process.Signal(syscall.SIGINT) }

@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/ireerun/ireerun/internal/systemtest"
+)
+
+const exe = ".exe"
+
+var kernel32 = windows.NewLazySystemDLL("kernel32.dll")
+
+// The commands share this process's console, through which they are interrupted. It fails if there is one already.
+func init() {
+	if os.Getenv("_IREERUN_SERVE") == "" {
+		_, _, _ = kernel32.NewProc("AllocConsole").Call()
+	}
+}
+
+// watch is a job that only lists the command's processes.
+type watch struct{ job windows.Handle }
+
+func bareEnvironment(scratch string) []string {
+	environment := []string{"PATH=" + os.Getenv("SystemRoot") + `\system32`}
+	for _, name := range []string{"TMP", "TEMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"} {
+		environment = append(environment, name+"="+scratch)
+	}
+	return environment
+}
+
+func (p *process) start() (err error) {
+	p.job, err = windows.CreateJobObject(nil, nil)
+	if err != nil {
+		return err
+	}
+	p.t.Cleanup(func() { _ = windows.CloseHandle(p.job) })
+	p.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP}
+	if err := p.Start(); err != nil {
+		return err
+	}
+	var joinErr error
+	err = p.Process.WithHandle(func(handle uintptr) { joinErr = windows.AssignProcessToJobObject(p.job, windows.Handle(handle)) })
+	return errors.Join(err, joinErr, systemtest.Thaw(p.Process.Pid))
+}
+
+// family returns the command's live processes, but for any that the system has started for its console.
+func (p *process) family() (names []string) {
+	var list struct {
+		_, count uint32
+		pids     [64]uintptr
+	}
+	query := kernel32.NewProc("QueryInformationJobObject")
+	if ok, _, err := query.Call(uintptr(p.job), windows.JobObjectBasicProcessIdList, uintptr(unsafe.Pointer(&list)), unsafe.Sizeof(list), 0); ok == 0 {
+		p.t.Fatal(err)
+	}
+	for _, pid := range list.pids[:list.count] {
+		if name := programOf(uint32(pid)); strings.HasPrefix(name, "iree") && systemtest.Alive(int(pid)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func programOf(pid uint32) string {
+	process, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION, false, pid)
+	if err != nil {
+		return ""
+	}
+	defer windows.CloseHandle(process) //nolint:errcheck // The handle is valid.
+	path := make([]uint16, windows.MAX_LONG_PATH)
+	length := uint32(len(path))
+	_ = windows.QueryFullProcessImageName(process, 0, &path[0], &length)
+	return filepath.Base(windows.UTF16ToString(path))
+}
+
+// interrupt sends Ctrl-Break, since Ctrl-C cannot be sent to one group alone. On Wine 8 only Ctrl-C can.
+func (p *process) interrupt() error {
+	group := uint32(p.Process.Pid)
+	if windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, group) == nil {
+		return nil
+	}
+	return windows.GenerateConsoleCtrlEvent(windows.CTRL_C_EVENT, group)
+}
