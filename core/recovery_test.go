@@ -2,7 +2,6 @@ package core_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -169,17 +168,23 @@ func beDoomedHost() {
 	_, _ = core.Read[int32](ctx, results.Tensor(0))
 }
 
-func TestKilledHostLeavesNothingBehind(t *testing.T) {
+// startDoomedHost also returns the id of its plugin.
+func startDoomedHost(t *testing.T, temp string) (host *exec.Cmd, pid int) {
 	needAMD64(t)
-	temp := must(os.MkdirTemp("", "host"))(t)
-	defer os.RemoveAll(temp)
-	host := exec.Command(os.Args[0])
+	host = exec.Command(os.Args[0])
 	host.Env = append(os.Environ(), hostVariable+"=1", "TMPDIR="+temp, "TMP="+temp)
 	stdout := must(host.StdoutPipe())(t)
 	check(t, host.Start())
-	var pid int
-	_, err := fmt.Fscan(stdout, &pid)
-	check(t, errors.Join(err, host.Process.Kill()))
+	t.Cleanup(func() { _ = host.Process.Kill() })
+	must(fmt.Fscan(stdout, &pid))(t)
+	return host, pid
+}
+
+func TestKilledHostLeavesNothingBehind(t *testing.T) {
+	temp := must(os.MkdirTemp("", "host"))(t)
+	defer os.RemoveAll(temp)
+	host, pid := startDoomedHost(t, temp)
+	check(t, host.Process.Kill())
 	_ = host.Wait()
 	eventually(t, "the plugin exits", func() bool { return !systemtest.Running(pid) })
 	if left := must(os.ReadDir(temp))(t); len(left) > 0 {

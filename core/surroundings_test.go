@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 // inOwnProcess reports whether the test is alone in its process. If not, it runs it so.
@@ -74,6 +75,9 @@ func TestPluginsStartInOddSurroundings(t *testing.T) {
 	} {
 		t.Run(pair, func(t *testing.T) {
 			name, value, _ := strings.Cut(pair, "=")
+			if name == "TMPDIR" {
+				systemtest.NeedFastPath(t, "shared memory outside the temporary folder")
+			}
 			t.Setenv(name, value)
 			wantCall(t, load(t, open(t), digits), "classify", []int32{7}, seven)
 		})

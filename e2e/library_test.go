@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
@@ -40,6 +41,7 @@ func lastLine(text string) string {
 func TestTheGuideToCDriversWorks(t *testing.T) {
 	parallel(t)
 	needCompiler(t)
+	plugintest.NeedSandbox(t)
 	root, err := filepath.Abs("..")
 	if err != nil {
 		t.Fatal(err)

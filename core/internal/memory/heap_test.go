@@ -10,6 +10,8 @@ import (
 
 	"github.com/ireerun/ireerun/core/internal/fault"
 	"github.com/ireerun/ireerun/core/internal/sched"
+	"github.com/ireerun/ireerun/internal/platform"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 func release(ranges ...Range) {
@@ -54,6 +56,7 @@ func TestBlocksNeverOverlapAndAllSpansJoinAgain(t *testing.T) {
 }
 
 func TestAllocatingAmongHolesCostsLinearSteps(t *testing.T) {
+	systemtest.NeedFastPath(t, "a way to give single pages back")
 	var steps []int
 	for _, n := range []int64{1000, 10000} {
 		// The limit is tight, so that the larger blocks have to give pages back.
@@ -165,7 +168,7 @@ func TestLostMemoryLeavesTheBudget(t *testing.T) {
 	r := d.allocate(6 * mib)
 	d.pool.Drop(loss)
 	d.pool.Discard()
-	if !errors.Is(r.Err(), loss) || d.resident() != 0 {
+	if !errors.Is(r.Err(), loss) || platform.Discards && d.resident() != 0 {
 		t.Errorf("the block gives %v, and %d bytes are resident", r.Err(), d.resident())
 	}
 	release(r)

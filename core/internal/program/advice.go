@@ -28,11 +28,11 @@ func adviceFor(kind, format string, kindGiven bool) string {
 	case format == "static":
 		return "its kernels are not in the file, but in a static library that only a C program can link; " +
 			"recompile it without --iree-llvmcpu-link-static, --iree-llvmcpu-static-library-output-path and --iree-llvmcpu-link-embedded=false"
-	case strings.HasPrefix(format, "system-") && !strings.HasPrefix(format, "system-"+platform.LibraryFormat()+"-"):
-		return "its kernels are a library for another system; recompile it without --iree-llvmcpu-link-embedded=false, and it runs on all"
 	case isNative && !strings.Contains(format, "-"+host.architecture):
 		return "its kernels are for another processor or system; recompile it with --iree-llvmcpu-target-triple=" + host.triple +
 			" and an --iree-llvmcpu-target-cpu to match"
+	case strings.HasPrefix(format, "system-") && !strings.HasPrefix(format, "system-"+platform.LibraryFormat()+"-"):
+		return "its kernels are a library for another system; recompile it without --iree-llvmcpu-link-embedded=false, and it runs on all"
 	case isNative && kindGiven:
 		return "its kernels may need features that this processor lacks; recompile it here with --iree-llvmcpu-target-cpu=host"
 	case format == "vulkan-spirv-bda-v1" && kindGiven:

@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 func TestAdviceFitsTheFormat(t *testing.T) {
@@ -11,6 +13,7 @@ func TestAdviceFitsTheFormat(t *testing.T) {
 	if !runsKernels {
 		t.Skip("this processor runs no kernels")
 	}
+	foreign := map[string]string{"elf": "dll", "dll": "dylib", "dylib": "elf"}[platform.LibraryFormat()]
 	for _, c := range []struct {
 		kind, format string
 		kindGiven    bool
@@ -20,8 +23,9 @@ func TestAdviceFitsTheFormat(t *testing.T) {
 		{"local", "static", false, "without --iree-llvmcpu-link-static"},
 		{"local", "embedded-elf-riscv_64", true, host.triple},
 		{"local", "embedded-elf-riscv_64", false, host.triple},
-		{"local", "system-dll-" + host.architecture, true, host.triple},
-		{"local", "system-dylib-" + host.architecture, true, host.triple},
+		{"local", "system-" + foreign + "-" + host.architecture, true, "without --iree-llvmcpu-link-embedded=false"},
+		{"local", "system-" + platform.LibraryFormat() + "-" + host.architecture, true, "--iree-llvmcpu-target-cpu=host"},
+		{"local", "system-" + platform.LibraryFormat() + "-riscv_64", true, host.triple},
 		{"local", "system-wasm-wasm_32", true, host.triple},
 		{"", "embedded-elf-" + host.architecture, true, "--iree-llvmcpu-target-cpu=host"},
 		{"local", "embedded-elf-" + host.architecture, false, "--device=local-task"},
