@@ -6,6 +6,7 @@ The exit status is 1 for a wrong result or a failed command; a missed target onl
 With --onnx, it measures published models against onnxruntime instead: see --onnx --help.
 With --protections, it measures what the sandbox and its like cost: see --protections --help.
 With --vulkan, it measures both runtimes on a Vulkan device: see --vulkan --help.
+With --wine, it measures the Windows builds of both under Wine: see --wine --help.
 """
 
 import argparse

@@ -50,7 +50,6 @@ func TestFaultsEndTheProcessWithAReport(t *testing.T) {
 				}
 				low := number("low")
 				if c.want == "" {
-					t.Log(err)
 					if regexp.MustCompile("survived").Match(report) {
 						t.Fatalf("%s", report)
 					}

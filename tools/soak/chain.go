@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/systemtest"
 	"github.com/ireerun/ireerun/tools/internal/sample"
 )
 
@@ -22,7 +24,7 @@ func (s *soak) runCallers(ctx context.Context, crashes bool, done func() bool) e
 			for {
 				err := s.chain(ctx, done)
 				crash, ok := errors.AsType[*core.CrashError](err)
-				wasKilled := ok && crash.Signal == "SIGKILL" && !crash.Culprit
+				wasKilled := ok && strings.Contains(err.Error(), systemtest.Killed) && !crash.Culprit
 				if !crashes || !wasKilled {
 					failures[i] = err
 					return

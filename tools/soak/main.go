@@ -9,12 +9,12 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/systemtest"
 	"github.com/ireerun/ireerun/plugins"
 	"github.com/ireerun/ireerun/tools/internal/sample"
 )
@@ -136,7 +136,7 @@ func (s *soak) runWithKills(ctx context.Context, kills int) error {
 				now := time.Now()
 				s.killed.Store(&now)
 				s.undetected.Store(&now)
-				if kill(pids[0]) == nil {
+				if systemtest.Kill(pids[0]) == nil {
 					killed++
 					previous = pids[0]
 				}
@@ -159,16 +159,11 @@ func (s *soak) runWithKills(ctx context.Context, kills int) error {
 	return checkFlat(first, sample.Measure(s.runtime))
 }
 
-func kill(pid int) error {
-	process, err := os.FindProcess(pid)
-	if err != nil {
-		return err
-	}
-	return errors.Join(process.Kill(), process.Release())
-}
-
 // checkFlat prints both footprints, and fails if the last is larger by more than is allowed.
 func checkFlat(first, last sample.Footprint) error {
+	if first.PSS == 0 {
+		return errors.New("memory cannot be measured on this system")
+	}
 	fmt.Printf("  memory %.1f to %.1f MiB, descriptors %d to %d\n", first.MiB(), last.MiB(), first.Descriptors, last.Descriptors)
 	if last.PSS > first.PSS+allowedGrowth || last.Descriptors > first.Descriptors+allowedDescriptors {
 		return errors.New("that is not flat")

@@ -78,7 +78,7 @@ func TestExitsAreToldApart(t *testing.T) {
 		"ended after a recovery":   {goPanic, ending{known: true, signal: "SIGTERM"}, "died of SIGTERM", false, goPanic},
 		"a long false report":      {warning + manyLines, killed, "was killed", false, warning + manyLines},
 		"a panic":                  {goPanic, goFatal, "panicked: oh dear", true, ""},
-		"an exit after a recovery": {goPanic, ending{known: true, status: 1}, "exited with status 1", true, goPanic},
+		"an exit after a recovery": {goPanic, ending{known: true, status: 3}, "exited with status 3", true, goPanic},
 		"an exit after a warning":  {warning, goFatal, "exited with status 2", true, warning},
 		"an exit before a kill":    {"", ending{known: true, status: 7, killReason: "it came too late"}, "exited with status 7", true, ""},
 		"killed from outside":      {warning, ending{known: true, signal: "SIGKILL"}, "died of SIGKILL", false, warning},

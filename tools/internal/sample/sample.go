@@ -2,10 +2,7 @@
 package sample
 
 import (
-	"bytes"
-	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -40,24 +37,9 @@ func Measure(runtime *core.Runtime) Footprint {
 	}
 	var total Footprint
 	for _, pid := range pids {
-		dir := fmt.Sprint("/proc/", pid)
-		total.PSS += numberAfter(dir+"/smaps_rollup", "\nPss:") << 10
-		descriptors, _ := filepath.Glob(dir + "/fd/*") // The pattern is well formed.
-		total.Descriptors += len(descriptors)
-		threads, _ := filepath.Glob(dir + "/task/*/schedstat")
-		for _, thread := range threads {
-			total.CPU += time.Duration(numberAfter(thread, ""))
-		}
+		total.add(pid)
 	}
 	return total
-}
-
-// numberAfter is 0 for a process or thread that has just ended.
-func numberAfter(path, label string) (number int64) {
-	text, _ := os.ReadFile(path)
-	_, rest, _ := bytes.Cut(text, []byte(label))
-	_, _ = fmt.Sscan(string(rest), &number)
-	return number
 }
 
 // MiB returns the PSS in MiB.
