@@ -138,6 +138,7 @@ func rewrite(path string, stamp Entry, uses func(key string) bool) error {
 	if err := errors.Join(writeIRPA(target, source, append(entries, stamp)), target.Close()); err != nil {
 		return err
 	}
+	source.Close() // Windows does not replace a file that is open.
 	return os.Rename(target.Name(), path)
 }
 
