@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -41,11 +42,22 @@ workers = 1
 // isolate gives the test an empty working folder and an empty config folder, which it returns.
 func isolate(t testing.TB) string {
 	t.Chdir(t.TempDir())
-	t.Setenv("HOME", t.TempDir())
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	t.Setenv("USERPROFILE", home)
+	t.Setenv("AppData", filepath.Join(home, "AppData"))
 	t.Setenv("XDG_CONFIG_HOME", "")
 	folder, err := os.UserConfigDir()
 	return filepath.Join(must(folder, err)(t), "ireerun")
 }
+
+// rooted returns a path from the root, which on Windows is that of a folder's drive.
+func rooted(folder, path string) string {
+	return filepath.VolumeName(folder) + filepath.FromSlash(path)
+}
+
+// asInPath joins paths as PATH does.
+func asInPath(paths ...string) string { return strings.Join(paths, string(filepath.ListSeparator)) }
 
 func must[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
@@ -134,16 +146,21 @@ func TestFormatsAndEncodingsAgree(t *testing.T) {
 func TestEverySettingArrives(t *testing.T) {
 	path := must(filepath.Abs("testdata/everything.toml"))(t)
 	dir := filepath.Dir(path)
+	in := func(name string) string { return filepath.Join(dir, name) }
+	variable := "a.b"
+	if runtime.GOOS == "windows" {
+		variable = "A.B"
+	}
 	isolate(t)
 	var log bytes.Buffer
 	s := must(config.Load(config.Sources{File: path, LogOutput: &log}))(t)
 	got := must(s.Runtime())(t)
-	equal(t, got.PluginDirs, []string{dir + "/plugins", "/opt/plugins", os.Getenv("HOME") + "/bin"})
-	equal(t, got.Drivers, map[string]core.PluginConfig{"npu": {Path: dir + "/bin/npu", SHA256: strings.Repeat("ab", 32)}})
-	equal(t, got.Providers, map[string]core.PluginConfig{"fast": {Path: filepath.Dir(dir) + "/fast"}})
+	equal(t, got.PluginDirs, []string{in("plugins"), rooted(dir, "/opt/plugins"), filepath.Join(os.Getenv("HOME"), "bin")})
+	equal(t, got.Drivers, map[string]core.PluginConfig{"npu": {Path: in("bin/npu"), SHA256: strings.Repeat("ab", 32)}})
+	equal(t, got.Providers, map[string]core.PluginConfig{"fast": {Path: in("../fast")}})
 	equal(t, got.Devices, []core.DeviceConfig{{
-		Name: "gpu", Driver: "hip://1", MemoryLimit: 1_500_000_000, Options: map[string]string{"library_path": "lib:/opt/rocm/lib"},
-		Providers: []string{"fast", "stock"}, Env: []string{"HSA_XNACK=1", "a.b=x y"}, CPUs: []int{0, 1, 2, 6}, InProcess: true,
+		Name: "gpu", Driver: "hip://1", MemoryLimit: 1_500_000_000, Options: map[string]string{"library_path": asInPath("lib", "/opt/rocm/lib")},
+		Providers: []string{"fast", "stock"}, Env: slices.Sorted(slices.Values([]string{"HSA_XNACK=1", variable + "=x y"})), CPUs: []int{0, 1, 2, 6}, InProcess: true,
 		StartTimeout: time.Minute, KillTimeout: 500 * time.Millisecond, Origin: path + ": devices.gpu", Dir: dir,
 		Restart: core.RestartPolicy{Never: true, Backoff: time.Second, Attempts: 2, Cooldown: 90 * time.Second},
 		Fallback: []core.DeviceConfig{{
@@ -153,13 +170,13 @@ func TestEverySettingArrives(t *testing.T) {
 		}, {Driver: "local-sync"}},
 	}})
 	equal(t, s.Serve, config.Serve{
-		HTTP: ":80", TLSCert: dir + "/cert.pem", TLSKey: dir + "/key.pem", TokenFile: dir + "/token", ModelDir: dir + "/models",
+		HTTP: ":80", TLSCert: in("cert.pem"), TLSKey: in("key.pem"), TokenFile: in("token"), ModelDir: in("models"),
 		QueueDepth: 4, MaxRequestSize: 1 << 20, RequestTimeout: 2 * time.Second, DrainTimeout: time.Hour,
 		MaxRequestMemory: 8 << 20, ClientTimeout: time.Second,
 	})
 	equal(t, s.Models, map[string]config.Model{"gpt-2.1": {
-		Path: dir + "/gpt2.vmfb", Function: "step", Devices: []string{"gpu"}, Instances: 2,
-		Parameters: []config.Parameters{{Scope: "model", Path: dir + "/a.irpa"}, {Path: dir + "/b.irpa"}},
+		Path: in("gpt2.vmfb"), Function: "step", Devices: []string{"gpu"}, Instances: 2,
+		Parameters: []config.Parameters{{Scope: "model", Path: in("a.irpa")}, {Path: in("b.irpa")}},
 	}})
 	got.Logger.Trace("hidden")
 	got.Logger.Debug("shown")
@@ -200,7 +217,7 @@ func TestVariablesThenOverridesWin(t *testing.T) {
 		{Key: "devices.My_cpu.env.MY_DRIVER", Value: "x", Source: "IREERUN_DEVICES_MY_CPU_ENV_MY_DRIVER"},
 		{Key: "devices.local-sync.options.stack_size", Value: "1MiB", Source: "IREERUN_DEVICES__LOCAL_SYNC__OPTIONS__STACK_SIZE"},
 		{Key: "devices.NPU.driver", Value: "hip", Source: "IREERUN_DEVICES_NPU_DRIVER"},
-		{Key: "plugin_dirs", Value: "here:/there", Source: "IREERUN_PLUGIN_DIRS"},
+		{Key: "plugin_dirs", Value: asInPath("here", "/there"), Source: "IREERUN_PLUGIN_DIRS"},
 	}
 	for _, v := range want {
 		t.Setenv(v.Source, v.Value)
@@ -213,7 +230,7 @@ func TestVariablesThenOverridesWin(t *testing.T) {
 	for _, v := range append(want, flag, config.Value{Key: "devices.My_cpu.options.workers", Value: "1", Source: path}) {
 		equal(t, valueOf(s, v.Key), v)
 	}
-	equal(t, must(s.Runtime())(t).PluginDirs, []string{must(filepath.Abs("here"))(t), "/there"})
+	equal(t, must(s.Runtime())(t).PluginDirs, []string{must(filepath.Abs("here"))(t), rooted(path, "/there")})
 	if !strings.Contains(log.String(), "did you mean IREERUN_LOG_JSON?") {
 		t.Errorf("the log is %q", &log)
 	}
@@ -246,6 +263,15 @@ func TestFoundFileCannotStartPrograms(t *testing.T) {
 	must(config.Load(config.Sources{}))(t)
 }
 
+func TestADriveIsRefusedWhereThereIsNone(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has drives")
+	}
+	isolate(t)
+	_, err := load(t, "a.toml", `plugin_dirs = ['C:\tools']`)
+	wantError(t, err, core.ErrInvalidArgument, "a.toml", "Windows drive")
+}
+
 func TestMistakesAreExplained(t *testing.T) {
 	isolate(t)
 	for _, c := range [][3]string{
@@ -268,7 +294,7 @@ func TestMistakesAreExplained(t *testing.T) {
 		{"a.toml", `serve.http = 8000`, "127.0.0.1:8000"},
 		{"a.toml", "\n" + `plugin_dirs = ["C:\Users"]`, "forward slashes"},
 		{"a.toml", `plugin_dirs = ["my\tools"]`, "forward slashes"},
-		{"a.toml", `plugin_dirs = ['C:\tools']`, "Windows drive"},
+		{"a.yaml", `plugin_dirs: "C:\Program Files"`, "forward slashes"},
 		{"a.toml", "\ndefault_device = “a”", "curly quotes"},
 		{"a.toml", "plugin_dirs = ['caf\xe9']", "as UTF-8"},
 		{"a.toml", "\n\nlog.level = info", "line 3"},

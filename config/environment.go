@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ func (l *layers) addEnvironment() (warnings []string, err error) {
 	var entries []entry
 	for _, pair := range os.Environ() {
 		variable, text, _ := strings.Cut(pair, "=")
+		variable = foldVariable(variable)
 		rest, ours := strings.CutPrefix(variable, variablePrefix)
 		if !ours || text == "" || variable == fileVariable {
 			continue
@@ -27,6 +29,14 @@ func (l *layers) addEnvironment() (warnings []string, err error) {
 		}
 	}
 	return warnings, l.add(entries)
+}
+
+// foldVariable gives one spelling to the names that mean the same variable. Windows ignores their case.
+func foldVariable(name string) string {
+	if runtime.GOOS == "windows" {
+		return strings.ToUpper(name)
+	}
+	return name
 }
 
 // match finds the key that a variable spells. Where several fit, the table with the shortest name wins:

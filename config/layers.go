@@ -67,6 +67,9 @@ func (l *layers) add(entries []entry) error {
 	flat := map[string]any{}
 	for _, e := range entries {
 		l.declare(e)
+		if len(e.Path) == 4 && e.Path[2] == "env" {
+			e.Path[3] = foldVariable(e.Path[3])
+		}
 		if !e.Table {
 			flat[strings.Join(e.Path, separator)] = e
 		}
@@ -123,6 +126,8 @@ func (s schema) setting(path []string) (*key, error) {
 func (k key) typed(e entry, text string) entry {
 	e.Paths = k.paths
 	switch {
+	case k.whole:
+		e.Items = []string{text}
 	case k.paths:
 		e.Items = filepath.SplitList(text)
 	case k.list:

@@ -47,7 +47,7 @@ func each[T any](read reader[T]) reader[[]T] {
 func scalarText(value any) (string, error) {
 	switch value := value.(type) {
 	case string:
-		if strings.ContainsFunc(value, unicode.IsControl) {
+		if strings.ContainsFunc(value, isControl) {
 			return "", fmt.Errorf("%q holds a control character; %s", value, backslashHint)
 		}
 		if strings.ContainsRune(value, unicode.ReplacementChar) {
@@ -63,6 +63,9 @@ func scalarText(value any) (string, error) {
 	}
 	return "", errors.New("this is not text, a number, true or false; put it in quotes")
 }
+
+// isControl includes the separators that YAML makes of \L and \P, as in "C:\Program Files".
+func isControl(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp) }
 
 func readText(e entry) (string, error) { return strings.TrimSpace(e.String()), nil }
 func readBool(e entry) (bool, error)   { return options.ParseBool(e.String()) }
@@ -184,16 +187,16 @@ func readPath(e entry) (string, error) {
 	if strings.HasPrefix(path[1:], ":/") && !filepath.IsAbs(path) {
 		return "", fmt.Errorf("%q is on a Windows drive, which this system does not have", e)
 	}
+	if e.Dir != "" && len(filepath.VolumeName(path)) == len("C:") && !filepath.IsAbs(path) { // TOML reads "C:\x64" as C:d.
+		return "", fmt.Errorf("%q has no slash after its drive; %s", e, backslashHint)
+	}
 	return absolute(e.Dir, path)
 }
 
 func absolute(dir, path string) (string, error) {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+	if rest, ok := strings.CutPrefix(filepath.ToSlash(path), "~/"); ok {
 		home, err := os.UserHomeDir()
 		return filepath.Join(home, rest), err
 	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
-	}
-	return filepath.Abs(path)
+	return filepath.Abs(options.Join(dir, path))
 }

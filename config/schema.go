@@ -26,6 +26,8 @@ type key struct {
 	set      func(*Settings, entry) error
 	// list allows several items, paths separates them as in PATH, and table marks [devices.NAME] and [models.NAME].
 	list, paths, table bool
+	// whole keeps text from being split as PATH is, which on Windows drops its quotes.
+	whole bool
 }
 
 type schema []key
@@ -77,7 +79,7 @@ func deviceKeys() schema {
 		member("devices.*.restart.cooldown", of, readDuration, func(d *device) *time.Duration { return &d.Restart.Cooldown }).
 			or("30s").harmlessIf(always),
 		update("devices.*.env.*", of, (*device).setVariable),
-		update("devices.*.options.*", of, (*device).setOption).manyPaths().harmlessIf(tuning),
+		update("devices.*.options.*", of, (*device).setOption).manyPaths().keptWhole().harmlessIf(tuning),
 	}
 }
 
@@ -190,6 +192,12 @@ func (k key) many() key {
 func (k key) manyPaths() key {
 	k.list = true
 	k.paths = true
+	return k
+}
+
+// keptWhole passes text on as it was written.
+func (k key) keptWhole() key {
+	k.whole = true
 	return k
 }
 

@@ -67,8 +67,8 @@ func normalize(kind hal.OptionKind, text, dir string) (string, error) {
 	case hal.PathsOption:
 		paths := filepath.SplitList(text)
 		for i, path := range paths {
-			if dir != "" && !filepath.IsAbs(path) {
-				paths[i] = filepath.Join(dir, path)
+			if dir != "" {
+				paths[i] = PathFrom(dir, path)
 			}
 		}
 		return strings.Join(paths, string(filepath.ListSeparator)), nil
