@@ -39,6 +39,9 @@ type Report struct {
 // Begin describes the machine, with the extra facts given.
 func (r *Report) Begin(benchmarks []Benchmark, repetitions int, extra map[string]string) {
 	date := time.Now().Format("2006-01-02T15:04:05-07:00")
+	if !machine.TellsCPUTime {
+		fmt.Fprintln(r.Log, "***WARNING*** CPU time is not measured on this system, and is shown as 0.")
+	}
 	mhz := machine.MHz()
 	caches := machine.Caches(0)
 	load := machine.LoadAverage()
@@ -59,7 +62,9 @@ func (r *Report) Begin(benchmarks []Benchmark, repetitions int, extra map[string
 		copies := max(runtime.NumCPU()/max(cache.Sharing, 1), 1)
 		fmt.Fprintf(r.Log, "  L%d %s %d KiB (x%d)\n", cache.Level, cache.Type, cache.Size>>10, copies)
 	}
-	fmt.Fprintf(r.Log, "Load Average: %.2f, %.2f, %.2f\n", load[0], load[1], load[2])
+	if len(load) > 0 {
+		fmt.Fprintf(r.Log, "Load Average: %.2f, %.2f, %.2f\n", load[0], load[1], load[2])
+	}
 	for _, key := range slices.Sorted(maps.Keys(extra)) {
 		fmt.Fprintf(r.Log, "%s: %s\n", key, extra[key])
 	}

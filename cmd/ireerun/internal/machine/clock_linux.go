@@ -6,6 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// TellsCPUTime is whether [CPUTime] works.
+const TellsCPUTime = true
+
 // CPUTime returns the processor time that all the threads of a process have used, or zero if it is gone.
 func CPUTime(pid int) time.Duration {
 	// The clock's number is the one that clock_getcpuclockid computes.

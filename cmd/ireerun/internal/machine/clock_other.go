@@ -1,8 +1,11 @@
-//go:build !linux
+//go:build !linux && !windows
 
 package machine
 
 import "time"
 
-// CPUTime returns zero, since only Linux is asked.
+// TellsCPUTime is whether [CPUTime] works.
+const TellsCPUTime = false
+
+// CPUTime returns zero.
 func CPUTime(int) time.Duration { return 0 }

@@ -26,7 +26,7 @@ func FuzzParseCPUs(f *testing.F) {
 
 func TestCPUTimeOfAnotherProcess(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("only Linux is asked")
+		t.Skip("only on Linux is the parent certain to be there, with a time above zero")
 	}
 	if CPUTime(os.Getppid()) <= 0 {
 		t.Error("the parent process seems never to have run")
