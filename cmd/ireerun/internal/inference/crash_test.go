@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -34,14 +32,10 @@ func markDriver(t *testing.T, c *model.Config) markedDriver {
 
 // kill ends the test's own driver from outside, as the kernel's out-of-memory killer would.
 func (d markedDriver) kill() {
-	paths, _ := filepath.Glob("/proc/[0-9]*/environ")
 	killed := 0
-	for _, path := range paths {
-		if environment, _ := os.ReadFile(path); strings.Contains(string(environment), "MARK="+d.folder+"\x00") {
-			pid := must(strconv.Atoi(filepath.Base(filepath.Dir(path))))(d.t)
-			if must(os.FindProcess(pid))(d.t).Kill() == nil {
-				killed++
-			}
+	for pid, environment := range environments(d.t) {
+		if strings.Contains(environment, "MARK="+d.folder+"\x00") && must(os.FindProcess(pid))(d.t).Kill() == nil {
+			killed++
 		}
 	}
 	if killed != 1 {

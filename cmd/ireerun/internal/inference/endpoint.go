@@ -38,7 +38,7 @@ func (s *Server) listen(setting, address string, security *tls.Config, handler h
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, status.Errorf(status.Unavailable, "%w; choose another address with --%s", err, setting)
+		return nil, status.Errorf(status.Unavailable, "%w; choose another address with --%s", explainListening(err), setting)
 	}
 	if bound, ok := listener.Addr().(*net.TCPAddr); ok && !bound.IP.IsLoopback() && s.token == nil {
 		s.options.Logger.Warn("anyone who can reach this address can run the models; see --token_file", setting, bound.String())

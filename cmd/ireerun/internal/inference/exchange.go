@@ -12,6 +12,7 @@ import (
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/repository"
+	"github.com/ireerun/ireerun/internal/clock"
 )
 
 // exchange is one request and its response, in either protocol. A gRPC stream has one for each of its messages.
@@ -34,7 +35,7 @@ type exchange struct {
 
 // begin must be followed by end.
 func (s *Server) begin(w http.ResponseWriter, r *http.Request) *exchange {
-	x := &exchange{server: s, w: w, r: r, control: http.NewResponseController(w), started: time.Now(), lease: s.budget.Lease()}
+	x := &exchange{server: s, w: w, r: r, control: http.NewResponseController(w), started: clock.Now(), lease: s.budget.Lease()}
 	limit := s.options.RequestTimeout
 	x.ctx, x.cancel = context.WithTimeoutCause(r.Context(), limit, timeoutError{"the server's request_timeout", limit})
 	return x
@@ -59,7 +60,7 @@ func (e timeoutError) Error() string { return fmt.Sprintf("%s of %v has passed",
 func (x *exchange) shorten(limit time.Duration) {
 	if limit < x.server.options.RequestTimeout {
 		cancelOuter := x.cancel
-		ctx, cancel := context.WithDeadlineCause(x.ctx, x.started.Add(limit), timeoutError{"the request's timeout", limit})
+		ctx, cancel := context.WithTimeoutCause(x.ctx, limit-clock.Since(x.started), timeoutError{"the request's timeout", limit})
 		x.ctx = ctx
 		x.cancel = func() {
 			cancel()
@@ -102,7 +103,7 @@ func (x *exchange) record(via transport, err error) {
 	} else {
 		via(&x.served.Outcomes)[result].Add(1)
 		if err == nil {
-			x.served.Latency.Observe(time.Since(x.started).Seconds())
+			x.served.Latency.Observe(clock.Since(x.started).Seconds())
 		}
 	}
 	if logger := x.server.options.Logger; err != nil && logger.IsDebug() {

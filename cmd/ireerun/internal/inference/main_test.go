@@ -131,8 +131,8 @@ func connect(t testing.TB, address, rpcTarget string) *client {
 
 func start(t *testing.T, o *setup) *client {
 	t.Helper()
-	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
-		t.Skip("the kernels in testdata are compiled for Linux on x86-64")
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the kernels in testdata are compiled for x86-64")
 	}
 	server := must(inference.Listen(o.Options))(t)
 	ctx, cancel := context.WithCancel(context.Background())

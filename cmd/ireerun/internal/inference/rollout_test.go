@@ -90,9 +90,8 @@ func (f *folder) copyIn(name, from string) {
 }
 
 func (f *folder) remove(name string) {
-	if err := os.RemoveAll(f.path(name)); err != nil {
-		f.t.Fatal(err)
-	}
+	// Windows refuses while a poll is reading the folder.
+	eventually(f.t, name+" is removed", func() bool { return os.RemoveAll(f.path(name)) == nil })
 }
 
 func biasFile(bias int) []byte {

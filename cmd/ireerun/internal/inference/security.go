@@ -9,6 +9,9 @@ import (
 	"os"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 )
 
@@ -41,11 +44,11 @@ func loadToken(path string) (*token, error) {
 		return nil, invalidSetting("token_file: %w", err)
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxToken+1))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxToken+1))
 	if err != nil {
 		return nil, invalidSetting("token_file: %w", err)
 	}
-	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF"))
+	text := strings.TrimSpace(string(data))
 	if text == "" || len(data) > maxToken || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, invalidSetting(
 			"the token_file %s must hold one word of ASCII, of at most %d bytes; make one with: openssl rand -hex 32",

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/config"
@@ -30,7 +32,14 @@ func TestChangedWeightsMakeAModelUnavailable(t *testing.T) {
 	request := inputs("FP32 [4] [1,2,3,4]")
 	c.infer(addBias.Name, request).expect(200, "[1,2,3,4]")
 
-	if err := os.Truncate(path, 100); err != nil {
+	err := os.Truncate(path, 100)
+	if runtime.GOOS == "windows" { // It keeps a mapped file from being cut short, but not from being written.
+		if err == nil {
+			t.Error("a mapped file was cut short")
+		}
+		err = os.Chtimes(path, time.Time{}, time.Now().Add(time.Hour))
+	}
+	if err != nil {
 		t.Fatal(err)
 	}
 	eventually(t, "a client is told what will mend it", func() bool {

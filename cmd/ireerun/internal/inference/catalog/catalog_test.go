@@ -157,7 +157,7 @@ func TestModelFilesInTheModelFolder(t *testing.T) {
 		models := must(firstVersions(settings, catalog.Flags{}))(t)
 		var got []string
 		for _, m := range models {
-			line := m.Name + " " + must(filepath.Rel(root, m.Path))(t)
+			line := m.Name + " " + filepath.ToSlash(must(filepath.Rel(root, m.Path))(t))
 			if m.optional {
 				line += " optional"
 			}

@@ -5,7 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/config"
@@ -24,7 +26,7 @@ func nameOf(path string) string {
 
 // list returns the paths in a folder. It leaves out hidden ones, such as Kubernetes's ..data and macOS's ._ files.
 func list(folder string) ([]string, error) {
-	entries, err := os.ReadDir(folder)
+	entries, err := readDir(folder)
 	if err != nil {
 		return nil, status.Errorf(status.NotFound, "cannot read the folder of models: %w", err)
 	}
@@ -37,7 +39,15 @@ func list(folder string) ([]string, error) {
 	return paths, nil
 }
 
-func isModule(path string) bool { return filepath.Ext(path) == moduleExtension }
+// readDir does not open a file, which on Windows could not be renamed or removed meanwhile.
+func readDir(path string) ([]os.DirEntry, error) {
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		return nil, &os.PathError{Op: "open", Path: path, Err: syscall.ENOTDIR}
+	}
+	return os.ReadDir(path)
+}
+
+func isModule(path string) bool { return filename.Ext(path) == moduleExtension }
 
 func isMLIR(path string) bool { return strings.HasPrefix(strings.ToLower(filepath.Ext(path)), ".mlir") }
 
@@ -131,9 +141,9 @@ func readFolder(c *model.Config) error {
 	c.Folder = c.Path
 	var weights []config.Parameters
 	for _, path := range paths {
-		switch extension := filepath.Ext(path); extension {
+		switch filename.Ext(path) {
 		case ".irpa", ".safetensors", ".gguf":
-			weights = append(weights, inUsualScopes(path, extension)...)
+			weights = append(weights, inUsualScopes(path, filepath.Ext(path))...)
 		case ".json":
 			if strings.HasSuffix(path, shardIndexExtension) { // It goes first, since it says which shard has each key.
 				weights = append(inUsualScopes(path, shardIndexExtension), weights...)

@@ -12,6 +12,7 @@ import (
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/clock"
 )
 
 var (
@@ -37,20 +38,20 @@ func (m *Model) callBatchIn(ctx context.Context, inst *instance, t turn) error {
 		return err
 	}
 
-	started := time.Now()
+	started := clock.Now()
 	var requests [][]any
 	for _, j := range t.jobs {
 		requests = append(requests, j.args)
 	}
 	args := m.layout.Join(t.extent, requests)
-	joined := time.Now()
+	joined := clock.Now()
 	results, err := inst.function.Call(ctx, args...)
 	if err != nil {
 		return err
 	}
 	defer results.Close()
 
-	ran := time.Now()
+	ran := clock.Now()
 	wanted := wantedByAny(t.jobs)
 	if err := charge(ctx, lease, wanted, results, 2); err != nil { // The second copy is for the jobs' parts.
 		return err
@@ -66,7 +67,7 @@ func (m *Model) callBatchIn(ctx context.Context, inst *instance, t turn) error {
 		}
 		wholes[w.Index] = outputs[i]
 	}
-	took := timing{input: joined.Sub(started), run: ran.Sub(joined), output: time.Since(ran)}
+	took := timing{input: joined.Sub(started), run: ran.Sub(joined), output: clock.Since(ran)}
 	m.countCall(t, took)
 	row := 0
 	for _, j := range t.jobs {

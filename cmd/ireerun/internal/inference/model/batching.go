@@ -9,6 +9,7 @@ import (
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/batch"
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/clock"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -63,8 +64,9 @@ func (m *Model) gatheringLocked() bool {
 	rows := 0
 	for j := range m.queue.all {
 		deadline, _ := j.ctx.Deadline()
-		patience := min(m.config.MaxBatchDelay, deadline.Sub(j.arrived)/2)
-		wait = min(wait, patience-time.Since(j.arrived))
+		waited := clock.Since(j.arrived)
+		patience := min(m.config.MaxBatchDelay, waited/2+time.Until(deadline)/2)
+		wait = min(wait, patience-waited)
 		rows += j.extent.Rows
 		if wait <= 0 || rows >= j.mostRows {
 			return false

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/budget"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/clock"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -62,19 +62,19 @@ func (m *Model) callContext(inst *instance, j *job) (context.Context, context.Ca
 }
 
 func (m *Model) callIn(ctx context.Context, inst *instance, j *job) error {
-	started := time.Now()
+	started := clock.Now()
 	function, err := m.functionFor(ctx, inst, j)
 	if err != nil {
 		return err
 	}
-	prepared := time.Now()
+	prepared := clock.Now()
 	results, err := function.Call(ctx, j.args...)
 	if err != nil {
 		return err
 	}
 	defer results.Close()
 	j.ran = true
-	ran := time.Now()
+	ran := clock.Now()
 	err = charge(ctx, j.lease, j.wanted, results, 1)
 	if err == nil {
 		j.outputs, err = m.download(ctx, j.wanted, results)
@@ -82,7 +82,7 @@ func (m *Model) callIn(ctx context.Context, inst *instance, j *job) error {
 	if m.stateful && outcome.Of(err) == outcome.Overloaded { // That would tell the client to repeat the call.
 		return outcome.OutOfMemory.Errorf("the call ran, but its results are lost: %w", err)
 	}
-	j.took = timing{input: prepared.Sub(started), run: ran.Sub(prepared), output: time.Since(ran)}
+	j.took = timing{input: prepared.Sub(started), run: ran.Sub(prepared), output: clock.Since(ran)}
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/batch"
+	"github.com/ireerun/ireerun/internal/clock"
 )
 
 // turn is what an instance runs in one call: a job, or a batch of them.
@@ -51,7 +52,7 @@ func (m *Model) assignLocked(inst *instance) {
 	if !inst.isSpare {
 		m.fillLocked(&t)
 	}
-	inst.busySince = time.Now()
+	inst.busySince = clock.Now()
 	inst.slow = first.slow
 	inst.batchLimit = t.limit
 	for _, j := range t.jobs {
@@ -78,7 +79,7 @@ func (m *Model) claim(inst *instance) bool {
 	defer m.mu.Unlock()
 	idle := inst.idle()
 	if idle {
-		inst.busySince = time.Now()
+		inst.busySince = clock.Now()
 		inst.slow = false
 		inst.batchLimit = 0
 	}
@@ -89,7 +90,7 @@ func (m *Model) claim(inst *instance) bool {
 func (m *Model) release(inst *instance, t turn) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	took := time.Since(inst.busySince)
+	took := clock.Since(inst.busySince)
 	for _, j := range t.jobs {
 		m.queue.charge(j.client, took/time.Duration(len(t.jobs)))
 		if j.finished() {

@@ -29,9 +29,18 @@ func (c Config) Files() Files {
 	}
 	files := make(Files, len(paths))
 	for i, path := range paths {
-		files[i], _ = os.Stat(path)
+		files[i] = identify(path)
 	}
 	return files
+}
+
+// identify returns nil for a file that cannot be read.
+func identify(path string) os.FileInfo {
+	info, err := os.Stat(path)
+	if err != nil || !os.SameFile(info, info) { // On Windows, the first comparison reads which file the path leads to.
+		return nil
+	}
+	return info
 }
 
 // externalData returns the files that a model file may keep its weights in: all in a folder of its own,

@@ -9,6 +9,7 @@ import (
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/budget"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/outcome"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/protocol"
+	"github.com/ireerun/ireerun/internal/clock"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -94,7 +95,7 @@ func (m *Model) Submit(ctx context.Context, r Request) (*Pending, error) {
 	j := &job{
 		ctx:       ctx,
 		lease:     r.Lease,
-		arrived:   time.Now(),
+		arrived:   clock.Now(),
 		stateID:   r.StateID,
 		place:     r.Sequence,
 		pipelined: r.Pipelined,

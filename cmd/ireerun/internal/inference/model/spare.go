@@ -2,10 +2,12 @@ package model
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/clock"
 )
 
 const (
@@ -46,7 +48,7 @@ func (m *Model) useSpareLocked() {
 	var wait time.Duration
 	for _, inst := range m.instances {
 		if !inst.slow {
-			wait = max(wait, max(m.stuckAfterLocked(), inst.batchLimit)-time.Since(inst.busySince))
+			wait = max(wait, max(m.stuckAfterLocked(), inst.batchLimit)-clock.Since(inst.busySince))
 		}
 	}
 	s := &m.spare
@@ -95,9 +97,16 @@ func (m *Model) openSpare() (*instance, error) {
 	}
 	if !m.files.Same(m.config.Files()) { // It would serve another model than the other instances do.
 		m.family.close(inst)
-		return nil, errors.New("the model's files have been replaced since it was loaded; send SIGHUP to load them")
+		return nil, errors.New("the model's files have been replaced since it was loaded; " + howToRescan())
 	}
 	return inst, nil
+}
+
+func howToRescan() string {
+	if runtime.GOOS == "windows" {
+		return "they are loaded by --poll_interval, a load call or a restart"
+	}
+	return "send SIGHUP to load them"
 }
 
 // dismissSpare reports whether the spare has gone unused for long enough, and if so takes it out of service.

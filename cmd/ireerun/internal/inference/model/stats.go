@@ -3,6 +3,8 @@ package model
 import (
 	"maps"
 	"time"
+
+	"github.com/ireerun/ireerun/internal/clock"
 )
 
 // Total adds up the times of some events.
@@ -86,8 +88,8 @@ func (m *Model) countCall(t turn, took timing) {
 
 // countRequestLocked adds a request that has ended. Only for one that succeeded is its job's timing final.
 func (m *Model) countRequestLocked(j *job, err error) {
-	now := time.Now()
-	m.stats.LastRequest = now
+	now := clock.Now()
+	m.stats.LastRequest = time.Now()
 	if err != nil {
 		m.stats.Failed.add(now.Sub(j.arrived))
 		return

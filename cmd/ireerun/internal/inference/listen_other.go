@@ -1,0 +1,5 @@
+//go:build !windows
+
+package inference
+
+func explainListening(err error) error { return err }
