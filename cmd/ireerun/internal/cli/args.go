@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/internal/spell"
 )
@@ -76,7 +77,7 @@ func withCommand(root *cobra.Command, args []string) []string {
 			continue
 		}
 		isRunFlag := name != "" && name != "help" && name != "version"
-		if isRunFlag || strings.HasSuffix(args[i], ".vmfb") || compile.IsModel(args[i]) {
+		if isRunFlag || filename.Ext(args[i]) == ".vmfb" || compile.IsModel(args[i]) {
 			return append([]string{"run"}, args...)
 		}
 		break

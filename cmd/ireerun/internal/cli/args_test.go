@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -63,7 +64,7 @@ func TestFlagFilesAsPeopleSaveThem(t *testing.T) {
 	} {
 		writeFlags(t, "flags", text)
 		got, err := prepared("--flagfile", "flags", "--input=3")
-		if want := "run|--module=./é.vmfb|--input=2xf32=1 2|--print_statistics|--input=3"; got != want || err != nil {
+		if want := "run|--module=./é.vmfb|--input=2xf32=1 2|--print_statistics|--input=3"; filepath.ToSlash(got) != want || err != nil {
 			t.Errorf("%q: got %s, %v", text, got, err)
 		}
 	}
@@ -117,7 +118,8 @@ func TestDriverFlagsReachOnlyTheirDrivers(t *testing.T) {
 	}
 	task := devices[0].Fallback[0]
 	got := fmt.Sprintln(devices[0].Driver, devices[1].Driver, task.CPUs, task.Options, shared)
-	if want := "hip://3 hip://0 [0 1 2] map[executable_plugins:embedded:/a.so stack_size:16777216 workers:5] map[workers:1]\n"; got != want {
+	plugin, _ := filepath.Abs("/a.so")
+	if want := "hip://3 hip://0 [0 1 2] map[executable_plugins:embedded:" + plugin + " stack_size:16777216 workers:5] map[workers:1]\n"; got != want {
 		t.Errorf("got %s", got)
 	}
 	if want := ": note: --cuda_dylib_path has no effect: no device uses cuda\n"; stderr.String() != want {
@@ -136,7 +138,8 @@ func TestVulkanFlagsSetItsOptions(t *testing.T) {
 	if err := a.applyDriverFlags(flags, devices); err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(devices[0].Options); got != "map[library_path:/lib robust_buffer_access:false validation:true]" {
+	folder, _ := filepath.Abs("/lib")
+	if got := fmt.Sprint(devices[0].Options); got != "map[library_path:"+folder+" robust_buffer_access:false validation:true]" {
 		t.Errorf("got %s", got)
 	}
 }

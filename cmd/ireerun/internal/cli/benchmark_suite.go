@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/bench"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/machine"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/profile"
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/clock"
 )
 
 // suite is the benchmarks of one module.
@@ -153,7 +155,7 @@ func (a *app) measure(s *suite) error {
 	if f.outPath == "" {
 		return s.report(display)
 	}
-	file, err := os.Create(f.outPath)
+	file, err := filename.Create(f.outPath)
 	if err != nil {
 		return invalid("--benchmark_out: %w", err)
 	}
@@ -211,7 +213,7 @@ func (s *suite) addDispatchRows(b bench.Benchmark, rows []bench.Row) ([]bench.Ro
 
 // clock returns a function that reads the wall time, and the processor time of this process and its plugins.
 func (s *suite) clock() func() (wall, cpu time.Duration) {
-	origin := time.Now()
+	origin := clock.Now()
 	return func() (wall, cpu time.Duration) {
 		pids := []int{os.Getpid()}
 		for _, device := range s.runtime.Devices() {
@@ -221,6 +223,6 @@ func (s *suite) clock() func() (wall, cpu time.Duration) {
 		for _, pid := range slices.Compact(pids) {
 			cpu += machine.CPUTime(pid)
 		}
-		return time.Since(origin), cpu
+		return clock.Since(origin), cpu
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/clock"
 )
 
 type checkFlags struct {
@@ -166,7 +167,7 @@ func (c *checker) runRound(ctx context.Context, tests []test) bool {
 	}
 	suites := count(min(len(tests), 1), "test suite")
 	name := c.module.Code().Name()
-	start := time.Now()
+	start := clock.Now()
 	c.progress("[==========] Running %s from %s.\n", count(len(tests), "test"), suites)
 	var failed []test
 	ran := 0
@@ -201,7 +202,7 @@ func (c *checker) runRound(ctx context.Context, tests []test) bool {
 
 func (c *checker) runTest(ctx context.Context, t test) bool {
 	c.progress("[ RUN      ] %s\n", t.name)
-	start := time.Now()
+	start := clock.Now()
 	ctx, cancel := c.timeout.apply(ctx)
 	defer cancel()
 	var err error
@@ -232,5 +233,5 @@ func (c *checker) elapsed(start time.Time, suffix string) string {
 	if !c.printTime {
 		return ""
 	}
-	return fmt.Sprintf(" (%d ms%s)", time.Since(start).Milliseconds(), suffix)
+	return fmt.Sprintf(" (%d ms%s)", clock.Since(start).Milliseconds(), suffix)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/config"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/status"
@@ -42,7 +43,7 @@ func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)
 // Main runs the command line in args, which starts with the program's name, and returns the exit status.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, name: "ireerun"}
-	tool := strings.TrimSuffix(filepath.Base(args[0]), ".exe")
+	tool := strings.TrimSuffix(filename.Fold(filepath.Base(args[0])), ".exe")
 	args = args[1:]
 	if stockTools[tool] != "" {
 		a.name = tool
@@ -61,7 +62,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return 0
 	}
 	exit, reported := errors.AsType[exitStatus](err)
-	if errors.Is(err, syscall.EPIPE) && status.Of(err) == status.Unknown {
+	if isClosedPipe(err) && status.Of(err) == status.Unknown {
 		return signalled + int(syscall.SIGPIPE) // The output's reader has gone, as `head` does.
 	}
 	if !reported {

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/mattn/go-isatty"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/profile"
 	"github.com/ireerun/ireerun/core"
 )
@@ -26,7 +27,7 @@ func (a *app) startProfile(runtime *core.Runtime, path string, table bool) (end 
 	}
 	var file *os.File
 	if path != "" {
-		file, err = os.Create(path)
+		file, err = filename.Create(path)
 		if err != nil {
 			return nil, invalid("--profile: %w", err)
 		}
@@ -55,7 +56,7 @@ func printStatistics(w io.Writer, devices []*core.Device) {
 
 // showProgress keeps a line on a terminal up to date from when a step has taken a while until stop is called.
 func showProgress(w io.Writer, line func() string) (stop func()) {
-	if file, ok := w.(*os.File); !ok || !isatty.IsTerminal(file.Fd()) {
+	if file, ok := w.(*os.File); !ok || !isatty.IsTerminal(file.Fd()) || !allowEscapes(file) {
 		return func() {}
 	}
 	const eraseLine = "\r\x1b[K"

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/machine"
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/plugin/options"
 )
 
 const (
@@ -125,9 +125,9 @@ func (f driverFlag) applyTo(devices []core.DeviceConfig, values []string) (used 
 	for i := range devices {
 		device := &devices[i]
 		if slices.Contains(f.drivers, driverOf(*device)) {
-			options := map[string]string{} // Devices may share the configured map.
-			maps.Copy(options, device.Options)
-			device.Options = options
+			own := map[string]string{} // Devices may share the configured map.
+			maps.Copy(own, device.Options)
+			device.Options = own
 			used = true
 			if err := f.apply(device, values); err != nil {
 				return false, err
@@ -193,16 +193,7 @@ func setPaths(option string) func(*core.DeviceConfig, []string) error {
 		folder, err := os.Getwd()
 		var paths []string
 		for _, value := range values {
-			mark := ""
-			path := value
-			if before, after, found := strings.Cut(value, ":"); found && (before == "embedded" || before == "file") {
-				mark = before + ":"
-				path = after
-			}
-			if !filepath.IsAbs(path) {
-				path = filepath.Join(folder, path)
-			}
-			paths = append(paths, mark+path)
+			paths = append(paths, options.PathFrom(folder, value))
 		}
 		device.Options[option] = strings.Join(paths, string(os.PathListSeparator))
 		return err

@@ -113,7 +113,7 @@ func (e *expander) addLine(line string) error {
 		_, value, _ = strings.Cut(line[2:], name)
 	}
 	if slices.Contains(pathFlags, name) { // The file may come from Windows.
-		value = strings.ReplaceAll(value, `\`, "/")
+		value = strings.ReplaceAll(value, `\`, string(os.PathSeparator))
 	}
 	return e.add(name, value)
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -54,7 +54,7 @@ func (a *app) load(ctx context.Context, runtime *core.Runtime, f *moduleFlags) (
 // readPipedModule returns standard input if one of the paths stands for it. It refuses the path of a native module.
 func (a *app) readPipedModule(paths []string) ([]byte, error) {
 	for _, path := range paths {
-		extension, _, _ := strings.Cut(filepath.Ext(path), "@")
+		extension, _, _ := strings.Cut(filename.Ext(path), "@")
 		if extension == ".so" || extension == ".dylib" || extension == ".dll" {
 			return nil, status.Errorf(status.Unimplemented,
 				"%s is a native module, which ireerun does not load; a Go program can supply its functions with core.WithHostModule", path)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -20,7 +21,7 @@ const modelControl = "model_control"
 // serveSettings are the flags that set the key of the same name under [serve].
 var serveSettings = [...]struct{ name, usage string }{
 	{"model_dir", "serve each NAME.vmfb or model file, and each folder NAME or NAME/VERSION that holds one, in this `folder`"},
-	{"poll_interval", "look for new and changed models after each such `time`, and not only on SIGHUP"},
+	{"poll_interval", "look for new and changed models after each such `time`" + pollHelp},
 	{modelControl, "let clients load and unload the models of --model_dir"},
 	{"http", "the `address` for REST and metrics; empty for none (default 127.0.0.1:8000)"},
 	{"grpc", "the `address` for gRPC; empty for none (default 127.0.0.1:8001)"},
@@ -32,7 +33,7 @@ var serveSettings = [...]struct{ name, usage string }{
 	{"max_request_memory", "the greatest `size` of all requests and responses together (default 256MiB)"},
 	{"request_timeout", "the longest `time` that a request may take (default 60s)"},
 	{"client_timeout", "the `time` that a client has to send or read each 256 KiB (default 5s)"},
-	{"drain_timeout", "the `time` that requests under way get after SIGTERM (default 25s)"},
+	{"drain_timeout", "the `time` that requests under way get after " + stopSignal + " (default 25s)"},
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -43,8 +44,8 @@ func (a *app) serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Serve models over the Open Inference Protocol (KServe v2)",
 		Long: `Serve models over REST and gRPC, to the clients of KServe and Triton. Each model runs in plugin processes of
-its own, and a request that crashes one fails alone. SIGHUP rolls out new versions and changed settings of models.
-SIGTERM lets the requests under way finish.
+its own, and a request that crashes one fails alone. ` + rescanHelp + `
+` + stopSignal + ` lets the requests under way finish.
 
 --function, --parameters, --device, --instances and --shape apply to every model of --model and --model_dir.
 To set up one model, use a [models.NAME] table in the configuration, or --set=models.NAME.KEY=VALUE.`,
@@ -121,6 +122,9 @@ func (a *app) serve(command *cobra.Command, flags catalog.Flags, compiling *mode
 	})
 	if err != nil {
 		return err
+	}
+	if runtime.GOOS == "windows" { // It has no SIGHUP.
+		defer watchFile(settings.File, settings.Serve.PollInterval, rescans)()
 	}
 	if address := server.HTTPAddress(); address != "" {
 		fmt.Fprintln(a.stdout, "http:", address)

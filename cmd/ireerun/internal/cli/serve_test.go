@@ -10,6 +10,7 @@ import (
 func TestServeFlagsMatchTheirSettings(t *testing.T) {
 	t.Chdir(t.TempDir())
 	t.Setenv("HOME", t.TempDir())
+	t.Setenv("AppData", t.TempDir())
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	t.Setenv("IREERUN_CONFIG", "")
 	settings, err := config.Load(config.Sources{})

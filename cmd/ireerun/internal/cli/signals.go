@@ -13,11 +13,10 @@ const signalled = 128
 // interruption is the cause of a context that a signal ended.
 type interruption syscall.Signal
 
-func (i interruption) Error() string {
-	return "stopped by a signal (" + syscall.Signal(i).String() + ")"
-}
+func (i interruption) Error() string { return "stopped by " + describeSignal(syscall.Signal(i)) }
 
 // watchSignals returns a context that the first Ctrl-C or SIGTERM cancels. A second one ends the process.
+// On Windows, Go reports Ctrl-Break as Ctrl-C, and a console that closes as SIGTERM.
 func watchSignals() (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)

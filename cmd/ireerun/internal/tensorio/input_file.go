@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -68,7 +70,8 @@ func (r *reader) open(path string) (*inputFile, string, error) {
 		r.files = append(r.files, f)
 		return f, "", nil
 	}
-	if colon := strings.LastIndexByte(path, ':'); colon > 0 && errors.Is(err, fs.ErrNotExist) {
+	isAbsent := errors.Is(err, fs.ErrNotExist) || runtime.GOOS == "windows" // There, FILE:NAME may be no valid path.
+	if colon := strings.LastIndexByte(path, ':'); colon > len(filepath.VolumeName(path)) && isAbsent {
 		if archive, _, archiveErr := r.open(path[:colon]); archiveErr == nil {
 			return archive, path[len(archive.path)+1:], nil // The name may hold colons too.
 		}

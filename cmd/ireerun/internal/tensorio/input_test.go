@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/ireerun/ireerun/internal/element"
@@ -180,7 +181,7 @@ func TestRefusedInputs(t *testing.T) {
 		{"ref", "4294967296x4294967296xf32", "overflows"},
 		{"ref", "1099511627776xi8=1", "1099511627776 bytes do not fit"},
 
-		{"4xf32", "@absent.npy", "open absent.npy: no such file"},
+		{"4xf32", "@absent.npy", "open absent.npy: " + syscall.ENOENT.Error()},
 		{"4xf32", "@.", "is a folder"},
 		{"2x3xf32", "@grid_3x2.npy", "expected 2x3xf32, but grid_3x2.npy holds 3x2xf32"},
 		{"2x3xf32", "@grid_cut.npy", "2x3xf32, which is 24 bytes, but 20 follow"},

@@ -6,8 +6,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/internal/element"
 	"github.com/ireerun/ireerun/internal/hostvalue"
 	"github.com/ireerun/ireerun/internal/status"
@@ -43,7 +45,7 @@ func Write(stdout io.Writer, specs []string, results []hostvalue.Value, limit in
 		case "-":
 			err = hostvalue.PrintValue(stdout, results[i], limit)
 		default:
-			err = writeFile(spec, results[i])
+			err = writeFile(stdout, spec, results[i])
 		}
 		if err != nil {
 			return status.Errorf(codeOf(err), "output %d (%s): %w", i, brief(spec), err)
@@ -52,7 +54,7 @@ func Write(stdout io.Writer, specs []string, results []hostvalue.Value, limit in
 	return nil
 }
 
-func writeFile(spec string, v hostvalue.Value) error {
+func writeFile(stdout io.Writer, spec string, v hostvalue.Value) error {
 	path := spec[1:]
 	asNpy := strings.EqualFold(filepath.Ext(spec), ".npy")
 	if v.Kind == hostvalue.List || v.Kind == hostvalue.Reference {
@@ -68,11 +70,11 @@ func writeFile(spec string, v hostvalue.Value) error {
 	if err := validate(); err != nil {
 		return err
 	}
-	mode := os.O_TRUNC
-	if spec[0] == '+' {
-		mode = os.O_APPEND
+	if runtime.GOOS == "windows" && filepath.ToSlash(path) == "/dev/stdout" { // Windows has no name for it.
+		_, err := stdout.Write(v.Data)
+		return err
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o666)
+	file, err := openOutput(path, spec[0] == '+')
 	if err != nil {
 		return err
 	}
@@ -82,4 +84,11 @@ func writeFile(spec string, v hostvalue.Value) error {
 		_, err = file.Write(v.Data)
 	}
 	return errors.Join(err, file.Close())
+}
+
+func openOutput(path string, appending bool) (*os.File, error) {
+	if appending {
+		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	}
+	return filename.Create(path)
 }
