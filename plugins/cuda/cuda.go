@@ -4,6 +4,7 @@ package cuda
 import (
 	"bytes"
 	"fmt"
+	"runtime"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -15,14 +16,11 @@ import (
 
 // Driver returns the driver named "cuda". A device's path is its index, or "GPU-" and its UUID.
 func Driver() hal.Driver {
-	return &gpu.Vendor{
+	return onSystem(runtime.GOOS, &gpu.Vendor{
 		Name:        "cuda",
 		Maker:       "NVIDIA",
 		Format:      "cuda-nvptx-fb",
 		Magic:       "CDA1",
-		Libraries:   []string{"libcuda.so.1", "libcuda.so"}, // The second may be the toolkit's stub.
-		Folders:     []string{"/usr/local/nvidia/lib64"},    // Where some container platforms mount the driver.
-		Install:     "install the NVIDIA driver",
 		NoGPU:       "check that nvidia-smi lists one",
 		Masks:       []string{"CUDA_VISIBLE_DEVICES"},
 		DeviceFiles: []string{"/dev/nvidia*", "/dev/dxg"},
@@ -44,7 +42,7 @@ func Driver() hal.Driver {
 		Identify:   identify,
 		ImageChip:  imageChip,
 		Excludes:   excludes,
-	}
+	})
 }
 
 const (

@@ -3,10 +3,8 @@ package hip
 
 import (
 	"bytes"
-	"cmp"
 	"math"
-	"os"
-	"path/filepath"
+	"runtime"
 	"strings"
 	"unsafe"
 
@@ -17,15 +15,11 @@ import (
 
 // Driver returns the driver named "hip". A device's path is its index, or "GPU-" and its UUID.
 func Driver() hal.Driver {
-	return &gpu.Vendor{
+	return onSystem(runtime.GOOS, &gpu.Vendor{
 		Name:        "hip",
 		Maker:       "AMD",
 		Format:      "rocm-hsaco-fb",
 		Magic:       "HIP1",
-		Libraries:   []string{"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"},
-		Folders:     []string{filepath.Join(cmp.Or(os.Getenv("ROCM_PATH"), "/opt/rocm"), "lib")},
-		Install:     "install ROCm",
-		NoGPU:       "check that rocminfo lists one, and that this user can open /dev/kfd and /dev/dri",
 		Masks:       []string{"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"},
 		DeviceFiles: []string{"/dev/kfd", "/dev/dri/renderD*"},
 		InfoFolders: []string{"/sys/class/kfd"},
@@ -43,7 +37,7 @@ func Driver() hal.Driver {
 		Identify:    identify,
 		ImageChip:   imageChip,
 		Excludes:    excludes,
-	}
+	})
 }
 
 // HIP has no contexts to retain, and a kernel may use all of a workgroup's shared memory without asking.

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/plugins/vulkan/internal/vk"
@@ -14,13 +12,9 @@ import (
 )
 
 const (
-	loaderName      = "libvulkan.so.1"
 	validationLayer = "VK_LAYER_KHRONOS_validation"
 	// Without this extension, the loader hides devices that have only a part of Vulkan.
 	portabilityExtension = "VK_KHR_portability_enumeration"
-
-	installAdvice = "install the Vulkan driver for your GPU (on Debian and Ubuntu, mesa-vulkan-drivers for AMD and Intel), " +
-		"and check that vulkaninfo lists it"
 )
 
 // instance is Vulkan, started.
@@ -30,7 +24,7 @@ type instance struct {
 }
 
 func newInstance(settings hal.Settings) (*instance, error) {
-	loader, err := findLoader(settings.Options.Paths(libraryPathOption))
+	loader, err := thisSystem.findLoader(settings.Options.Paths(libraryPathOption))
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +55,7 @@ func newInstance(settings hal.Settings) (*instance, error) {
 	}
 	i.vk, err = loader.Bind(i.handle)
 	if err != nil {
-		return nil, hal.Errorf(hal.Unavailable, "%s is too old, since %w; update it", loaderName, err)
+		return nil, hal.Errorf(hal.Unavailable, "%s is too old, since %w; update it", thisSystem.libraries[0], err)
 	}
 	return i, nil
 }
@@ -80,8 +74,8 @@ func listExtensions(enumerate *vk.Function, args ...any) ([]string, error) {
 func explainStart(err error) error {
 	switch {
 	case errors.Is(err, vk.ErrorLayerNotPresent):
-		return fmt.Errorf("%w; install %s (on Debian and Ubuntu, vulkan-validationlayers), or turn the option %s off",
-			err, validationLayer, validationOption)
+		return fmt.Errorf("%w; install %s (%s), or turn the option %s off",
+			err, validationLayer, thisSystem.layersSource, validationOption)
 	case errors.Is(err, vk.ErrorIncompatibleDriver):
 		return noDevice(err.Error())
 	}
@@ -95,32 +89,6 @@ func noDevice(cause string) error {
 			variables += fmt.Sprintf(", with %s=%q", name, value)
 		}
 	}
-	return hal.Errorf(hal.Unavailable, "no Vulkan device was found (%s)%s; %s", cause, variables, installAdvice)
-}
-
-// findLoader opens the first that works. Once the user names places, only those count.
-func findLoader(places []string) (*vk.Loader, error) {
-	paths := []string{loaderName}
-	if len(places) > 0 {
-		paths = nil
-	}
-	for _, place := range places {
-		if info, err := os.Stat(place); err == nil && info.IsDir() {
-			place = filepath.Join(place, loaderName)
-		}
-		if absolute, err := filepath.Abs(place); err == nil {
-			place = absolute // The system would search for a bare name.
-		}
-		paths = append(paths, place)
-	}
-	var tried strings.Builder
-	for _, path := range paths {
-		loader, err := vk.Load(path)
-		if err == nil {
-			return loader, nil
-		}
-		fmt.Fprintf(&tried, "\n  %s: %s", path, strings.TrimPrefix(err.Error(), path+": "))
-	}
-	return nil, hal.Errorf(hal.Unavailable, "Vulkan's loader was not found or cannot be used; install it (on Debian and Ubuntu, libvulkan1), "+
-		"or give its folder or file with --vulkan_libvulkan_search_path or the device option %s. Tried:%s", libraryPathOption, tried.String())
+	return hal.Errorf(hal.Unavailable, "no Vulkan device was found (%s)%s; "+
+		"install the Vulkan driver for your GPU (%s), and check that vulkaninfo lists it", cause, variables, thisSystem.driverSource)
 }

@@ -133,7 +133,7 @@ func (s *stream) awaitFence(b *batch) error {
 	fences := uintptr(unsafe.Pointer(&b.fence))
 	asked := &commands.GetFenceStatus
 	result := vk.NotReady
-	for start := time.Now(); result == vk.NotReady && time.Since(start) < s.spin; {
+	for start := uptime(); result == vk.NotReady && uptime()-start < s.spin; {
 		result = s.call(asked, device, uintptr(b.fence))
 	}
 	// With a positive result, a driver has cut the wait short.

@@ -29,10 +29,10 @@ type driver struct{}
 func (driver) Info() hal.DriverInfo {
 	return hal.DriverInfo{
 		Name:    "vulkan",
-		Summary: "GPUs of any maker, through " + loaderName,
+		Summary: "GPUs of any maker, through " + thisSystem.libraries[0],
 		Options: []hal.Option{
 			{Name: libraryPathOption, Kind: hal.PathsOption,
-				Help: "folders or files to load " + loaderName + " from, in place of the system's search"},
+				Help: "folders or files to load " + thisSystem.libraries[0] + " from, in place of the system's search"},
 			{Name: validationOption, Kind: hal.BoolOption, Default: "false",
 				Help: "turn on Vulkan's validation layers, which print what they find"},
 			{Name: robustOption, Kind: hal.BoolOption, Default: "false",

@@ -19,10 +19,29 @@ import (
 func TestAMissingLoaderSaysWhereItLookedAndWhatToDo(t *testing.T) {
 	folder := t.TempDir()
 	_, err := Driver().Devices(t.Context(), hal.Settings{Options: hal.Options{libraryPathOption: folder}})
-	for _, part := range []string{filepath.Join(folder, loaderName), "libvulkan1", libraryPathOption} {
+	for _, part := range []string{filepath.Join(folder, thisSystem.libraries[0]), thisSystem.loaderSource, libraryPathOption} {
 		if !errors.Is(err, hal.Unavailable) || !strings.Contains(err.Error(), part) {
 			t.Errorf("got %v, which lacks %q", err, part)
 		}
+	}
+}
+
+func TestOnAMacMoltenVKStandsInForTheLoader(t *testing.T) {
+	folder := t.TempDir()
+	want := []string{filepath.Join(folder, "libvulkan.1.dylib"), filepath.Join(folder, "libMoltenVK.dylib")}
+	if got := systemNamed("darwin").candidates([]string{"file:" + folder}); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestASharedPageCanBeWritten(t *testing.T) {
+	written := 0
+	err := withSharedPage(func(page []byte) error {
+		written = copy(page, make([]byte, 1<<20))
+		return nil
+	})
+	if err != nil || written != os.Getpagesize() {
+		t.Errorf("wrote %d bytes, %v", written, err)
 	}
 }
 

@@ -33,7 +33,7 @@ func TestAnIncompleteVendorSaysWhatItLacks(t *testing.T) {
 
 func TestSearchOrder(t *testing.T) {
 	if runtime.GOOS == "windows" {
-		t.Skip("the paths are those of Unix")
+		t.Skip("the paths are those of Unix; TestPlacesKeepTheirDrives has those of Windows")
 	}
 	folder := t.TempDir()
 	t.Chdir(folder)

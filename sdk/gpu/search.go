@@ -23,7 +23,7 @@ func (v *Vendor) howToPoint() string {
 	return fmt.Sprintf("give the library's folder or file with %s%s or the device option %s", flag, v.pathVariable(), libraryPathOption)
 }
 
-// candidates lists what to pass to dlopen. Once the user names places, only those count.
+// candidates lists what to load. Once the user names places, only those count.
 func (v *Vendor) candidates(options hal.Options) []string {
 	places := splitPlaces(options.Text(libraryPathOption))
 	if len(places) == 0 {
@@ -67,7 +67,7 @@ func splitPlaces(list string) []string {
 	for _, entry := range strings.Split(list, ";") {
 		parts := filepath.SplitList(entry)
 		for i, part := range parts {
-			part = strings.TrimSpace(part)
+			part = strings.TrimPrefix(strings.TrimSpace(part), "file:") // Only Windows does not split at its colon.
 			isFilePrefix := part == "file" && i < len(parts)-1
 			if part != "" && !isFilePrefix {
 				places = append(places, part)

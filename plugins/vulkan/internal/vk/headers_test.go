@@ -89,9 +89,16 @@ func TestEveryOffsetAndConstantIsThatOfTheHeaders(t *testing.T) {
 	for _, claim := range claims {
 		source += fmt.Sprintf("_Static_assert(%s, %q);\n", claim, claim)
 	}
-	compiler := exec.Command("cc", "-fsyntax-only", "-I", filepath.Join(strings.TrimSpace(string(prefix)), "include"), "-xc", "-")
-	compiler.Stdin = strings.NewReader(source)
-	if output, err := compiler.CombinedOutput(); err != nil {
-		t.Errorf("%v\n%s", err, output)
+	for _, name := range []string{"cc", "x86_64-w64-mingw32-gcc"} {
+		t.Run(name, func(t *testing.T) {
+			if _, err := exec.LookPath(name); err != nil && name != "cc" {
+				t.Skip("the layouts on Windows need MinGW, which scripts/with-wine installs")
+			}
+			compiler := exec.Command(name, "-fsyntax-only", "-I", filepath.Join(strings.TrimSpace(string(prefix)), "include"), "-xc", "-")
+			compiler.Stdin = strings.NewReader(source)
+			if output, err := compiler.CombinedOutput(); err != nil {
+				t.Errorf("%v\n%s", err, output)
+			}
+		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -94,6 +95,15 @@ func TestNumbersMatchTheRealHeaders(t *testing.T) {
 		if _, err := output("cc", "-fsyntax-only", "-isystem", v.include, path); err != nil {
 			t.Error(err)
 		}
+		t.Run("on Windows", func(t *testing.T) {
+			const mingw = "x86_64-w64-mingw32-gcc"
+			if _, err := exec.LookPath(mingw); err != nil {
+				t.Skip("this needs MinGW, which scripts/with-wine installs")
+			}
+			if _, err := output(mingw, "-fsyntax-only", "-idirafter", v.include, path); err != nil {
+				t.Error(err)
+			}
+		})
 	})
 }
 
