@@ -59,7 +59,10 @@ func TestTheLoaderAgreesWithTheHeader(t *testing.T) {
 	for _, fact := range facts() {
 		source = fmt.Appendf(source, "_Static_assert(%s, %[1]q);\n", fact)
 	}
-	compile(t, "cc", "-fsyntax-only", write(t, filepath.Join(t.TempDir(), "facts.c"), source))
+	path := write(t, filepath.Join(t.TempDir(), "facts.c"), source)
+	for _, compiler := range []string{"cc", mingw} {
+		t.Run(compiler, func(t *testing.T) { compile(t, compiler, "-fsyntax-only", path) })
+	}
 }
 
 func TestEveryStructAndConstantIsMirrored(t *testing.T) {

@@ -26,6 +26,7 @@ const (
 	header      = "../../sdk/c/ireerun_driver.h"
 	format      = "slate-text-v1"
 	libraryName = "libireerun-driver-slate.so"
+	mingw       = "x86_64-w64-mingw32-gcc" // scripts/with-wine installs it.
 )
 
 // The test binary is also the loader.

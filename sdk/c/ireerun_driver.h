@@ -2,6 +2,7 @@
  *
  * A driver is a shared library, libireerun-driver-NAME.so, that exports ireerun_driver_entry and needs nothing of
  * ireerun's to link. It is loaded into a plugin process of its own for each open device, and is never unloaded.
+ * Its name ends in .dll on Windows, and in .dylib on macOS.
  * ireerun owns semaphores, ordering, validation and lifetimes, so a driver only loads code and runs checked commands.
  *
  * Growth   A struct that starts with a size may gain fields at its end, where zero means what it meant before.
@@ -63,7 +64,11 @@ typedef struct ireerun_error {
 } ireerun_error;
 
 /* Writes a message as printf does, and returns code. */
+#if defined(__MINGW_PRINTF_FORMAT)
+__attribute__((format(__MINGW_PRINTF_FORMAT, 3, 4)))
+#elif defined(__GNUC__)
 __attribute__((format(printf, 3, 4)))
+#endif
 static inline ireerun_code ireerun_fail(ireerun_error *error, ireerun_code code, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
@@ -327,7 +332,11 @@ typedef struct ireerun_driver {
  * It and the library's constructors must be quick, touch no hardware, and keep no file open: a sandbox closes those.
  * newest is the highest version that the caller takes. A library that was built with a later header may still describe
  * itself as that version, if it then uses no field beyond a struct's size. */
+#ifdef _WIN32
+__declspec(dllexport)
+#else
 __attribute__((visibility("default")))
+#endif
 const ireerun_driver *ireerun_driver_entry(uint32_t newest);
 
 #ifdef __cplusplus

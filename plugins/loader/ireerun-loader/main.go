@@ -11,7 +11,7 @@ import (
 
 func main() {
 	sdk.EmbedLoader(loader.Load)
-	fmt.Fprintln(os.Stderr, "This is ireerun's loader for libireerun-driver-NAME.so, which ireerun starts by itself.")
+	fmt.Fprintln(os.Stderr, "This is ireerun's loader for libireerun-driver-NAME.so, .dll or .dylib, which ireerun starts by itself.")
 	fmt.Fprintln(os.Stderr, "Put it on PATH or in a plugin folder as ireerun-loader.")
 	os.Exit(1)
 }
