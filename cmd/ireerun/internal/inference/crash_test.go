@@ -134,7 +134,7 @@ func TestABystanderIsRunAgainAndNeverBlamed(t *testing.T) {
 			c.awaitCall(collatz)
 		}
 	}
-	(<-bystander).expect(502, "SIGKILL", "bystander")
+	(<-bystander).expect(502, howKilled, "bystander")
 	c.infer(collatz, shortKernel).expect(200, "[8]")
 }
 
@@ -190,5 +190,5 @@ func TestLostStateIsNeverServedAsWhole(t *testing.T) {
 
 	driver.kill()
 	c.awaitMetric(`ireerun_device_restarts_total{model="tally",device="local-sync"}`, 2)
-	c.infer("tally", with(second, addThree)).expect(409, "started afresh", "SIGKILL")
+	c.infer("tally", with(second, addThree)).expect(409, "started afresh", howKilled)
 }

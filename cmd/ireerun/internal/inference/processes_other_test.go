@@ -10,6 +10,9 @@ import (
 	"testing"
 )
 
+// howKilled is what is said of a process that was ended from outside.
+const howKilled = "SIGKILL"
+
 // environments returns that of each process, with a zero byte after each variable.
 func environments(t *testing.T) map[int]string {
 	if runtime.GOOS != "linux" {

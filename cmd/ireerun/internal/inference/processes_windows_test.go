@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+// howKilled is what is said of a process that was ended from outside.
+const howKilled = "exited with status 1"
+
 // environments returns that of each child of this process, with a zero byte after each variable.
 func environments(t *testing.T) map[int]string {
 	snapshot := must(windows.CreateToolhelp32Snapshot(windows.TH32CS_SNAPPROCESS, 0))(t)

@@ -125,7 +125,7 @@ func TestADriverThatIsKilledWhileIdleTakesItsSequences(t *testing.T) {
 	c := start(t, o)
 	c.infer("tally", step("1", "start")).expect(200, "[103]")
 	driver.kill()
-	c.infer("tally", step("1")).expect(409, "SIGKILL")
+	c.infer("tally", step("1")).expect(409, howKilled)
 	c.infer("tally", step("1", "start")).expect(200, "[103]")
 }
 
