@@ -14,7 +14,7 @@ func withSharedPage(use func(page []byte) error) error {
 	if err != nil {
 		return os.NewSyscallError("CreateFileMapping", err)
 	}
-	defer syscall.CloseHandle(section)
+	defer syscall.CloseHandle(section) //nolint:errcheck // The handle is valid.
 	address, err := syscall.MapViewOfFile(section, syscall.FILE_MAP_WRITE, 0, 0, uintptr(size))
 	if err != nil {
 		return os.NewSyscallError("MapViewOfFile", err)

@@ -15,7 +15,7 @@ const howKilled = "exited with status 1"
 // environments returns that of each child of this process, with a zero byte after each variable.
 func environments(t *testing.T) map[int]string {
 	snapshot := must(windows.CreateToolhelp32Snapshot(windows.TH32CS_SNAPPROCESS, 0))(t)
-	defer windows.CloseHandle(snapshot)
+	defer windows.CloseHandle(snapshot) //nolint:errcheck // The handle is valid.
 	found := map[int]string{}
 	entry := windows.ProcessEntry32{Size: uint32(unsafe.Sizeof(windows.ProcessEntry32{}))}
 	for err := windows.Process32First(snapshot, &entry); err == nil; err = windows.Process32Next(snapshot, &entry) {
@@ -32,7 +32,7 @@ func environmentOf(pid uint32) string {
 	if err != nil {
 		return ""
 	}
-	defer windows.CloseHandle(process)
+	defer windows.CloseHandle(process) //nolint:errcheck // The handle is valid.
 	wordAt := func(address uintptr) (word uintptr) {
 		_ = windows.ReadProcessMemory(process, address, (*byte)(unsafe.Pointer(&word)), unsafe.Sizeof(word), nil)
 		return word

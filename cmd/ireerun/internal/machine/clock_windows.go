@@ -16,7 +16,7 @@ func CPUTime(pid int) time.Duration {
 	if err != nil {
 		return 0
 	}
-	defer windows.CloseHandle(process)
+	defer windows.CloseHandle(process) //nolint:errcheck // The handle is valid.
 	var created, ended, kernel, user windows.Filetime
 	if windows.GetProcessTimes(process, &created, &ended, &kernel, &user) != nil {
 		return 0
