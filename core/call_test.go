@@ -204,6 +204,7 @@ func TestClosingFreesAllMemory(t *testing.T) {
 
 func TestParametersAreMappedAndWrittenOnlyOnRequest(t *testing.T) {
 	rt, original := open(t), cases+"inputs/net.irpa"
+	defer rt.Close() // Before its files are removed.
 	reference := must(load(t, rt, features+"parameters_load.vmfb", core.WithParameters("net", original)).Call(t.Context(), "main", make([]float32, 4)))(t)
 	bias := must(core.Read[float32](t.Context(), reference.Tensor(0)))(t)
 	reference.Close()

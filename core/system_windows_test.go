@@ -1,59 +1,53 @@
 package core_test
 
 import (
+	"bufio"
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
-	"unsafe"
-
-	"golang.org/x/sys/windows"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/plugin/discovery"
+	"github.com/ireerun/ireerun/internal/plugin/wire"
 	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
-// portOf returns the port on which a process listens.
-func portOf(t *testing.T, pid int) uint16 {
-	const listenersWithOwners = 3
-	var table struct {
-		count uint32
-		rows  [4096]struct {
-			_, _ uint32
-			port [4]byte
-			_, _ uint32
-			pid  uint32
-		}
-	}
-	size := uint32(unsafe.Sizeof(table))
-	list := windows.NewLazySystemDLL("iphlpapi.dll").NewProc("GetExtendedTcpTable")
-	if failure, _, _ := list.Call(uintptr(unsafe.Pointer(&table)), uintptr(unsafe.Pointer(&size)), 0, windows.AF_INET, listenersWithOwners, 0); failure != 0 {
-		t.Fatal(windows.Errno(failure))
-	}
-	for _, row := range table.rows[:table.count] {
-		if int(row.pid) == pid {
-			return binary.BigEndian.Uint16(row.port[:])
-		}
-	}
-	t.Fatal("the plugin has no port")
-	return 0
+// startBarePlugin starts a plugin as a host does, but leaves the connecting to the test. It returns the plugin's address.
+func startBarePlugin(t *testing.T, secret wire.Secret) string {
+	handshake := wire.Handshake()
+	command := exec.Command(must(os.Executable())(t))
+	command.Env = append(os.Environ(), handshake.MagicCookieKey+"="+handshake.MagicCookieValue,
+		discovery.ServeVariable+"=ireerun-driver-local-sync", wire.SecretVariable+"="+string(secret))
+	stdout := must(command.StdoutPipe())(t)
+	channel := must(platform.NewChannel())(t)
+	family := must(platform.Start(command, platform.Launch{Channel: channel}))(t)
+	t.Cleanup(func() {
+		channel.Close()
+		check(t, command.Wait())
+		family.End()
+	})
+	return strings.Split(must(bufio.NewReader(stdout).ReadString('\n'))(t), "|")[3]
 }
 
-func TestTheControlPortAnswersNoOtherClient(t *testing.T) {
-	rt := open(t)
-	conn := must(net.Dial("tcp", fmt.Sprint("127.0.0.1:", portOf(t, rt.Devices()[0].Status().PIDs[0]))))(t)
-	defer conn.Close()
+func TestTheControlPortAnswersOnlyItsHost(t *testing.T) {
 	const opening = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + "\x00\x00\x00\x04\x00\x00\x00\x00\x00" // That of any gRPC client.
-	must(io.WriteString(conn, opening))(t)
-	if n, _ := conn.Read(make([]byte, 1)); n > 0 {
-		t.Error("the plugin answered")
+	secret := wire.NewSecret()
+	address := startBarePlugin(t, secret)
+	for password, admitted := range map[wire.Secret]bool{"": false, wire.NewSecret(): false, secret[:len(secret)/2]: true} {
+		conn := must(net.Dial("tcp", address))(t)
+		must(io.WriteString(conn, string(password)+opening))(t)
+		if n, _ := conn.Read(make([]byte, 1)); (n > 0) != admitted {
+			t.Errorf("with the password %q, the plugin sent %d bytes", password, n)
+		}
+		conn.Close()
 	}
-	wantCall(t, load(t, rt, digits), "classify", []int32{7}, seven)
 }
 
 func TestAPluginIsFoundByItsExe(t *testing.T) {

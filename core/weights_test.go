@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -77,6 +78,9 @@ func TestWeightsMayBeReplacedByRenaming(t *testing.T) {
 	saveBias(t, path, 128, mappedSize)
 	m := load(t, open(t), addBias, core.WithParameters("net", path))
 	check(t, os.WriteFile(path+".new", nil, 0o600))
+	if runtime.GOOS == "windows" { // It renames nothing over a file that is open.
+		check(t, os.Rename(path, path+".old"))
+	}
 	check(t, os.Rename(path+".new", path))
 	wantCall(t, m, "main", []float32{2, 4, 6, 8}, four)
 

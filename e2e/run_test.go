@@ -151,6 +151,7 @@ func TestProfile(t *testing.T) {
 
 func TestInterrupt(t *testing.T) {
 	parallel(t)
+	systemtest.NeedPOSIX(t, "signals; the command's own tests press Ctrl-C in a console")
 	p := prepare(t, "ireerun", "--module=../kernel_loop_forever.vmfb", "--input=1xi32=0")
 	p.Stdout = nil
 	stdout, err := p.StdoutPipe()
@@ -167,7 +168,7 @@ func TestInterrupt(t *testing.T) {
 	if len(p.family()) < 2 && runtime.GOOS != "darwin" {
 		t.Error("no plugin is seen, so none could be seen to be left")
 	}
-	if err := p.interrupt(); err != nil {
+	if err := p.Process.Signal(syscall.SIGINT); err != nil {
 		t.Fatal(err)
 	}
 	p.finish().expect(130, "CANCELLED", "interrupt")

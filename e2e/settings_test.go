@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -43,8 +46,11 @@ func TestConfigSaysWhereSettingsCameFrom(t *testing.T) {
 
 // withBrokenDriver returns a folder in which the driver named broken is a program that is no plugin.
 func withBrokenDriver(t *testing.T) string {
-	folder := t.TempDir()
-	if err := alias(filepath.Join(binDir, "ireerun"+exe), filepath.Join(folder, "ireerun-driver-broken"+exe)); err != nil {
+	folder := filepath.Join(binDir, t.Name()) // Windows could not remove the link while other tests run the program.
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := alias(filepath.Join(binDir, "ireerun"+exe), filepath.Join(folder, "ireerun-driver-broken"+exe)); err != nil && !errors.Is(err, fs.ErrExist) {
 		t.Fatal(err)
 	}
 	return folder

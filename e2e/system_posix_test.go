@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 )
 
 const exe = ""
@@ -29,5 +28,3 @@ func (p *process) family() []string {
 		return !bytes.Contains(environment, []byte("HOME="+p.scratch+"\x00"))
 	})
 }
-
-func (p *process) interrupt() error { return p.Process.Signal(syscall.SIGINT) }

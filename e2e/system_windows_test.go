@@ -17,13 +17,6 @@ const exe = ".exe"
 
 var kernel32 = windows.NewLazySystemDLL("kernel32.dll")
 
-// The commands share this process's console, through which they are interrupted. It fails if there is one already.
-func init() {
-	if os.Getenv("_IREERUN_SERVE") == "" {
-		_, _, _ = kernel32.NewProc("AllocConsole").Call()
-	}
-}
-
 // watch is a job that only lists the command's processes.
 type watch struct{ job windows.Handle }
 
@@ -41,7 +34,7 @@ func (p *process) start() (err error) {
 		return err
 	}
 	p.t.Cleanup(func() { _ = windows.CloseHandle(p.job) })
-	p.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP}
+	p.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED}
 	if err := p.Start(); err != nil {
 		return err
 	}
@@ -78,13 +71,4 @@ func programOf(pid uint32) string {
 	length := uint32(len(path))
 	_ = windows.QueryFullProcessImageName(process, 0, &path[0], &length)
 	return filepath.Base(windows.UTF16ToString(path))
-}
-
-// interrupt sends Ctrl-Break, since Ctrl-C cannot be sent to one group alone. On Wine 8 only Ctrl-C can.
-func (p *process) interrupt() error {
-	group := uint32(p.Process.Pid)
-	if windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, group) == nil {
-		return nil
-	}
-	return windows.GenerateConsoleCtrlEvent(windows.CTRL_C_EVENT, group)
 }

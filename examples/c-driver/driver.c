@@ -105,7 +105,7 @@ static void describe_export(void *device, void *handle, uint32_t index, ireerun_
 /* ireerun keeps the total within memory_bytes, unless the user raises the device's memory_limit. */
 static ireerun_code allocate(void *handle, uint64_t length, void **memory, ireerun_error *error) {
   const struct device *device = handle;
-  if (length <= device->capacity) *memory = aligned_alloc(256, (length + 255) / 256 * 256);
+  if (length <= device->capacity) *memory = malloc(length);
   if (!*memory) return ireerun_fail(error, IREERUN_RESOURCE_EXHAUSTED, "the chip has no room for %" PRIu64 " bytes", length);
   return IREERUN_OK;
 }

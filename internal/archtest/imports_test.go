@@ -37,9 +37,9 @@ type rule struct {
 
 var rules = []rule{
 	{importers: "core/...", forbidden: "sdk/... plugins/... config/... compile/... cmd/... " + purego + "/...", indirectly: true},
-	{importers: "core/vm/... core/hal/...", forbidden: "core core/internal/... internal/plugin/...", indirectly: true},
+	{importers: "core/vm/... core/hal/...", forbidden: "core core/internal/... internal/plugin/... internal/platform", indirectly: true},
 	{importers: "core/vm/...", forbidden: "core/hal/...", indirectly: true},
-	{importers: "core/internal/sched/...", forbidden: "core/vm/... internal/plugin/...", indirectly: true},
+	{importers: "core/internal/sched/...", forbidden: "core/vm/... internal/plugin/... internal/platform", indirectly: true},
 	// The conformance suite tests a driver through the real host.
 	{
 		importers: "sdk/...", exceptImporters: "sdk/conformance/...",
@@ -251,22 +251,22 @@ func treeOf(chain []string) fs.FS {
 
 func TestRulesCatchViolations(t *testing.T) {
 	for chain, want := range map[string]string{
-		"core/internal/link core/internal/sched":           "",
-		"plugins/hip sdk/gpu sdk/gpu/internal/abi":         "",
-		"plugins/ukernels plugins/ukernels/internal/simd":  "",
-		"internal/testdriver plugins/localsync":            "",
-		"tools/soak tools/internal/sample":                 "",
-		"core " + purego:                                   "core must not import " + purego,
-		"core/internal/sched core/internal/link":           "core/internal/sched must not import core/internal/link",
-		"core/internal/extra internal/status":              "core/internal/extra has no place among the layers",
-		"core/internal/sched internal/a internal/platform": "core/internal/sched must not import internal/plugin/shm, even indirectly",
-		"core/hal internal/plugin/wire":                    "core/hal must not import internal/plugin/wire",
-		"internal/flat core/vm":                            "internal/flat must not import core/vm",
-		"cmd/ireerun tools/load":                           "cmd/ireerun must not import tools/load",
-		"plugins/hip internal/flat":                        "plugins/hip must not import internal/flat",
-		"plugins/hip plugins/internal/shared":              "plugins/hip must not import plugins/internal/shared",
-		"plugins/hip sdk/gpu/internal/abi":                 "plugins/hip must not import sdk/gpu/internal/abi",
-		"plugins/hip plugins/ukernels/internal/simd":       "plugins/hip must not import plugins/ukernels/internal/simd",
+		"core/internal/link core/internal/sched":              "",
+		"plugins/hip sdk/gpu sdk/gpu/internal/abi":            "",
+		"plugins/ukernels plugins/ukernels/internal/simd":     "",
+		"internal/testdriver plugins/localsync":               "",
+		"tools/soak tools/internal/sample":                    "",
+		"core " + purego:                                      "core must not import " + purego,
+		"core/internal/sched core/internal/link":              "core/internal/sched must not import core/internal/link",
+		"core/internal/extra internal/status":                 "core/internal/extra has no place among the layers",
+		"core/internal/sched internal/a internal/plugin/wire": "core/internal/sched must not import internal/plugin/wire, even indirectly",
+		"core/hal internal/plugin/wire":                       "core/hal must not import internal/plugin/wire",
+		"internal/flat core/vm":                               "internal/flat must not import core/vm",
+		"cmd/ireerun tools/load":                              "cmd/ireerun must not import tools/load",
+		"plugins/hip internal/flat":                           "plugins/hip must not import internal/flat",
+		"plugins/hip plugins/internal/shared":                 "plugins/hip must not import plugins/internal/shared",
+		"plugins/hip sdk/gpu/internal/abi":                    "plugins/hip must not import sdk/gpu/internal/abi",
+		"plugins/hip plugins/ukernels/internal/simd":          "plugins/hip must not import plugins/ukernels/internal/simd",
 	} {
 		violations := readProject(t, treeOf(strings.Fields(chain))).violations()
 		if got := strings.Join(violations, "; "); got != want {

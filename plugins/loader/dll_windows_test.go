@@ -18,8 +18,7 @@ import (
 
 // ableVariable names testdata/able.c as a DLL, since no compiler runs under Wine. To build it:
 //
-//	x86_64-w64-mingw32-gcc -O2 -shared -static -pthread -Isdk/c '-Daligned_alloc(alignment,size)=malloc(size)' \
-//		plugins/loader/testdata/able.c -o able.dll
+//	x86_64-w64-mingw32-gcc -O2 -shared -static -pthread -Isdk/c plugins/loader/testdata/able.c -o able.dll
 const ableVariable = "TEST_ABLE_DLL"
 
 // The test binary is also the loader.

@@ -26,7 +26,7 @@ func TestFaultsEndTheProcessWithAReport(t *testing.T) {
 		"illegal":  {"illegal", 0, `Exception 0x0+c000001d `, false},
 		"overflow": {"frame", stack + 4096, `Exception 0x0+c00000fd `, true},
 		"leap":     {"frame", stack + 3<<20, `Exception 0x0+c00000fd `, true},
-		"far leap": {"frame", 8 * stack, "", true}, // Windows has no stack on which to run the handler.
+		"too far":  {"frame", 8 * stack, "", true}, // Windows has no stack on which to run the handler.
 	} {
 		for format, source := range map[string]hal.Source{"embedded": embedded("v6.elf"), "system": system("hosted")} {
 			t.Run(name+"/"+format, func(t *testing.T) {
@@ -44,7 +44,7 @@ func TestFaultsEndTheProcessWithAReport(t *testing.T) {
 				number := func(label string) uint64 {
 					match := regexp.MustCompile(`(?m)^` + label + ` +(0x\w+)$`).FindSubmatch(report)
 					if match == nil {
-						t.Fatalf("no %s in the report:\n%s", label, report)
+						t.Fatalf("exit %v, and no %s in the report:\n%s", err, label, report)
 					}
 					return must(strconv.ParseUint(string(match[1]), 0, 64))
 				}

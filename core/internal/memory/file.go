@@ -133,7 +133,7 @@ func (f *File) Check() error {
 	}
 	if info.Size() != f.Length || !info.ModTime().Equal(f.modified) {
 		f.Block.segment.Lose(status.Errorf(status.DataLoss,
-			"%s has changed since it was loaded; load it again, and in future replace it by renaming a new file over it", f.Name))
+			"%s has changed since it was loaded; load it again, and in future replace it by renaming a new file into its place", f.Name))
 	}
 	return f.Block.segment.Err()
 }

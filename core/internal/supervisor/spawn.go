@@ -141,7 +141,8 @@ func (c *child) newClient(socketParent string) *plugin.Client {
 			c.socketDir = socketDir
 			c.command.Env = append(c.command.Env, template.Env...)
 			if wire.OverTCP {
-				c.command.Env = append(c.command.Env, wire.SecretVariable+"="+string(c.secret))
+				// go-plugin would take the first free port from 10000 up, which a server may want later.
+				c.command.Env = append(c.command.Env, "PLUGIN_MIN_PORT=0", "PLUGIN_MAX_PORT=0", wire.SecretVariable+"="+string(c.secret))
 			}
 			return c, nil
 		},
