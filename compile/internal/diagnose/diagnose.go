@@ -70,13 +70,14 @@ func (p *Problem) Is(target error) bool { return status.Matches(p.StatusCode(), 
 
 var (
 	noMemory = regexp.MustCompile(
-		`(?i)out of memory|bad_alloc|MemoryError|memory allocation|can(no|')t allocate memory|failed to map segment|pthread_create failed`)
+		`(?i)out of memory|bad_alloc|MemoryError|memory allocation|can(no|')t allocate memory|failed to map segment|pthread_create failed` +
+			`|bad allocation|not enough memory|paging file is too small`) // These three are Windows'.
 	// A tool that is started through Python exits with 256 minus the signal that ended it.
 	killed      = regexp.MustCompile(`^(signal: killed|exit status 247)$`)
-	crashed     = regexp.MustCompile(`^(signal: .*|exit status 2[45][0-9])$`)
+	crashed     = regexp.MustCompile(`^(signal: .*|exit status 2[45][0-9]|exception .*|exit status 0x[89a-f][0-9a-f]{7})$`)
 	unknownFlag = regexp.MustCompile(`Unknown command line argument '(-*([^=']*)[^']*)'`)
 	nearestFlag = regexp.MustCompile(`Did you mean ('[^']*')`)
-	badValue    = regexp.MustCompile(`(?m)^iree-compile: (for the .*|Too many positional.*)$`)
+	badValue    = regexp.MustCompile(`(?m)^iree-compile(?:\.exe)?: (for the .*|Too many positional.*)$`)
 	firstError  = regexp.MustCompile(`(?m)^(.*?):? ?error: (.*)$`)
 	quoted      = regexp.MustCompile(`"((?:[^"\\]|\\.)*)"`)
 	leadingLoc  = regexp.MustCompile(`^loc\(.*?\): `)
@@ -101,6 +102,7 @@ func Importer(failure *tool.Failure, limits tool.Limits) *Problem {
 
 // limitProblem explains a run that met a limit, and returns nil for any other.
 func limitProblem(who string, failure *tool.Failure, limits tool.Limits) *Problem {
+	lackedMemory := noMemory.MatchString(failure.Output) || noMemory.MatchString(failure.Ending)
 	switch {
 	case failure.TimedOut:
 		return &Problem{
@@ -108,7 +110,9 @@ func limitProblem(who string, failure *tool.Failure, limits tool.Limits) *Proble
 			What:   fmt.Sprintf("%s was stopped after %v", who, limits.Time),
 			Advice: "allow it more with the setting compile.timeout, or " + fixShapes,
 		}
-	case noMemory.MatchString(failure.Output):
+	case lackedMemory && limits.Memory == 0:
+		return &Problem{Cause: OutOfMemory, What: who + " ran out of memory", Advice: "compile on a larger machine"}
+	case lackedMemory:
 		return &Problem{
 			Cause:  OutOfMemory,
 			What:   fmt.Sprintf("%s ran out of memory, of which it may use %s", who, humanize.IBytes(uint64(limits.Memory))),
@@ -152,6 +156,11 @@ func Compiler(failure *tool.Failure, limits tool.Limits, operators map[string]st
 		}
 	}
 	return &Problem{What: "the compiler failed: " + failure.Error(), Advice: "--verbose shows all that it says"}
+}
+
+// IsOfLinker reports whether a failure is the linker's, and not one that the model explains.
+func IsOfLinker(failure *tool.Failure) bool {
+	return strings.Contains(failure.Output, "Linking failed;") && !missingMath.MatchString(failure.Output)
 }
 
 func flagProblem(output string) *Problem {

@@ -1,6 +1,10 @@
 package tool
 
-import "io"
+import (
+	"io"
+	"runtime"
+	"strings"
+)
 
 // The compiler can print a whole module with each error. The first error is at the start, and a crash is at the end.
 const (
@@ -30,8 +34,12 @@ func (e *excerpt) Write(data []byte) (int, error) {
 }
 
 func (e *excerpt) String() string {
+	text := string(e.head) + string(e.tail)
 	if e.cut {
-		return string(e.head) + "\n...\n" + string(e.tail)
+		text = string(e.head) + "\n...\n" + string(e.tail)
 	}
-	return string(e.head) + string(e.tail)
+	if runtime.GOOS == "windows" {
+		text = strings.ReplaceAll(text, "\r\n", "\n")
+	}
+	return text
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"time"
 
@@ -26,8 +27,16 @@ type Limits struct {
 	Memory int64
 }
 
+// LimitsMemory is whether Limits.Memory holds here. macOS accepts a limit on data, but leaves out what malloc maps.
+const LimitsMemory = runtime.GOOS != "darwin"
+
 // DefaultMemory is three quarters of the machine's memory, or of the cgroup's limit if that is lower.
-func DefaultMemory() int64 { return hostmemory.Size() / 4 * 3 }
+func DefaultMemory() int64 {
+	if !LimitsMemory {
+		return 0
+	}
+	return hostmemory.Size() / 4 * 3
+}
 
 // Command is one run of a tool.
 type Command struct {
@@ -44,13 +53,21 @@ type Command struct {
 type Failure struct {
 	// Output is the start and the end of what the tool printed.
 	Output string
-	// Ending is like "exit status 1" or "signal: killed".
+	// Ending is like "exit status 1", "signal: killed" or "exception 0xc0000005: an access violation".
 	Ending   string
 	TimedOut bool
 }
 
 func (f *Failure) Error() string {
 	return cmp.Or(LastLine(f.Output), f.Ending)
+}
+
+// confined is a command under a memory limit.
+type confined struct {
+	*exec.Cmd
+	// run stands for Cmd.Run, and end kills all that it has left.
+	run func() error
+	end func()
 }
 
 // Run returns what the tool printed. Its error is the context's, a [*Failure], or why the tool could not start.
@@ -61,30 +78,38 @@ func (c Command) Run(ctx context.Context) (string, error) {
 		limited, cancel = context.WithTimeout(ctx, c.Limits.Time)
 		defer cancel()
 	}
-	command, endGroup, err := confine(limited, c.Args, c.Limits.Memory)
+	command, err := confine(limited, c.Args, c.Limits.Memory)
 	if err != nil {
 		return "", status.Errorf(status.Unavailable, "cannot start %s: %w", c.Args[0], err)
 	}
-	defer endGroup()
+	defer command.end()
 
 	output := &excerpt{log: c.Log}
 	if c.Log != nil {
 		fmt.Fprintln(c.Log, "+", strings.Join(c.Args, " "))
 	}
 	command.Env = append(os.Environ(), c.Env...)
+	if runtime.GOOS == "windows" { // Python would use the system's code page, for its output and for files.
+		command.Env = append(command.Env, "PYTHONUTF8=1", "PYTHONIOENCODING=utf-8:backslashreplace")
+	}
 	command.Stdout = output
 	command.Stderr = output
 	command.WaitDelay = outputGrace
-	err = command.Run()
+	err = command.run()
+	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return output.String(), nil
 	case ctx.Err() != nil:
 		return "", status.FromContext(ctx)
-	case command.ProcessState == nil && limited.Err() == nil:
+	case !exited && limited.Err() == nil:
 		return "", status.Errorf(status.Unavailable, "cannot start %s: %w", c.Args[0], err)
 	}
-	return "", &Failure{Output: output.String(), Ending: err.Error(), TimedOut: limited.Err() != nil}
+	failure := &Failure{Output: output.String(), Ending: err.Error(), TimedOut: limited.Err() != nil}
+	if exited {
+		failure.Ending = ending(exit)
+	}
+	return "", failure
 }
 
 // LastLine returns the last line of output that is not blank, cut to a length that suits a message.
