@@ -3,9 +3,6 @@ package recipe
 
 import (
 	"fmt"
-	"io"
-	"os"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -102,16 +99,4 @@ func TargetOf(device hal.DeviceInfo) string {
 }
 
 // Processor describes this machine's processor as far as it matters to code that is compiled for it.
-func Processor() string {
-	description := fmt.Sprint(runtime.GOARCH, cpu.X86, cpu.ARM64)
-	file, err := os.Open("/proc/cpuinfo") // It also has the model, and features that package cpu lacks.
-	if err != nil {
-		return description
-	}
-	defer file.Close()
-	const firstProcessorBytes = 8 << 10
-	text, _ := io.ReadAll(io.LimitReader(file, firstProcessorBytes))
-	first, _, _ := strings.Cut(string(text), "\n\n")
-	lasting := regexp.MustCompile(`(?m)^(vendor_id|cpu family|model|flags|Features|CPU implementer|CPU part)\s*:.*$`)
-	return description + strings.Join(lasting.FindAllString(first, -1), "\n")
-}
+func Processor() string { return fmt.Sprint(runtime.GOARCH, cpu.X86, cpu.ARM64) + processorModel() }
