@@ -145,9 +145,7 @@ func (b *build) importModel(ctx context.Context) (*frontend.Report, error) {
 func (b *build) command(args ...string) tool.Command {
 	// NumPy's threads would each reserve memory that they never use.
 	env := append([]string{"OPENBLAS_NUM_THREADS=1"}, b.tools.Env()...)
-	if toolchain.SuitsLinker(b.dir) { // An interrupted run cannot leave temporary files there for good.
-		env = append(env, "TMPDIR="+b.dir)
-	}
+	env = append(env, toolchain.LinkerEnv(b.dir)...) // An interrupted run cannot leave temporary files there for good.
 	return tool.Command{Args: args, Env: env, Limits: b.limits, Log: b.Log}
 }
 
@@ -162,6 +160,9 @@ func (b *build) compile(ctx context.Context, r recipe.Recipe, folder string) err
 	if failure, ok := errors.AsType[*tool.Failure](err); ok {
 		if problem := diagnose.Target(failure.Output, flags); problem != nil {
 			return problem
+		}
+		if err := toolchain.CheckLinkerFolder(b.dir); err != nil && diagnose.IsOfLinker(failure) {
+			return err
 		}
 		return diagnose.Compiler(failure, b.limits, b.report.Operators)
 	}

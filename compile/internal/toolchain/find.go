@@ -64,11 +64,11 @@ func Find(ctx context.Context, facts cache.Cache, modules []string) (*Toolchain,
 
 func candidates() []string {
 	var compilers []string
-	if path, err := exec.LookPath(compilerName); err == nil {
+	if path, err := exec.LookPath(compilerName + programSuffix); err == nil {
 		compilers = append(compilers, path)
 	}
 	if dir, err := installDir(); err == nil && isInstalled(dir, base) {
-		compilers = append(compilers, filepath.Join(dir, "bin", compilerName))
+		compilers = append(compilers, programIn(dir, compilerName))
 	}
 	return slices.Compact(compilers)
 }
@@ -109,12 +109,12 @@ func (t *Toolchain) findPython(ctx context.Context, modules []string) error {
 	if err != nil {
 		return err
 	}
-	t.Python, err = exec.LookPath(filepath.Join(filepath.Dir(resolved), "python3"))
+	t.Python, err = pythonBeside(resolved)
 	if err != nil {
-		t.Python, err = exec.LookPath("python3")
+		t.Python, err = systemPython(ctx)
 	}
 	if err != nil {
-		return errors.New("there is no python3 beside it or on PATH")
+		return errors.New("there is no " + pythonName + " beside it or on PATH")
 	}
 	output, err := probe(ctx, append([]string{t.Python, "-c", probeScript}, modules...)...)
 	if failure, ok := errors.AsType[*tool.Failure](err); ok && failure.Output != "" {

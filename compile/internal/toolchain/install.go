@@ -3,13 +3,12 @@ package toolchain
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,10 +52,16 @@ func isInstalled(dir string, p part) bool {
 	if err != nil || !sameRequirements(string(marker), p.requirements) {
 		return false
 	}
-	_, pythonErr := os.Stat(filepath.Join(dir, "bin", "python3"))
-	_, compilerErr := os.Stat(filepath.Join(dir, "bin", compilerName))
-	return pythonErr == nil && compilerErr == nil
+	return hasPython(dir) && exists(programIn(dir, compilerName))
 }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// programIn returns the file of a program in a virtual environment.
+func programIn(dir, name string) string { return filepath.Join(dir, programFolder, name+programSuffix) }
 
 func sameRequirements(a, b string) bool {
 	comment := regexp.MustCompile(`(?m)^#.*\n`)
@@ -114,14 +119,16 @@ func (i Installer) acquire(ctx context.Context, lock *flock.Flock) error {
 
 // createEnvironment builds it in place, since its scripts hold its path.
 func (i Installer) createEnvironment(ctx context.Context, dir string) error {
-	const needs = "the compiler needs Python 3.10 or later, with its venv module (python3-venv on Debian and Ubuntu)"
-	python, err := exec.LookPath("python3")
+	python, err := systemPython(ctx)
 	if err != nil {
-		return errors.New("there is no python3 on PATH; " + needs)
+		return fmt.Errorf("%w; %s", err, pythonNeeds)
 	}
 	i.Progress("making a Python environment")
-	if err := i.run(ctx, python, "-I", "-m", "venv", "--clear", dir); err != nil {
-		return fmt.Errorf("%w\n  %s", err, needs)
+	if err := i.run(ctx, python, "venv", "--clear", dir); err != nil {
+		return fmt.Errorf("%w\n  %s", err, pythonNeeds)
+	}
+	if !hasPython(dir) { // Windows may give an app from the Microsoft Store a private copy of the cache folder.
+		return fmt.Errorf("%s made its environment elsewhere\n  %s", python, pythonNeeds)
 	}
 	return nil
 }
@@ -132,17 +139,18 @@ func (i Installer) add(ctx context.Context, dir string, p part) error {
 	if err := os.WriteFile(wanted, []byte(p.requirements), 0o666); err != nil {
 		return err
 	}
-	python := filepath.Join(dir, "bin", "python3")
-	err := i.run(ctx, python, "-I", "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "--requirement", wanted)
+	python := programIn(dir, pythonName)
+	err := i.run(ctx, python, "pip", "install", "--disable-pip-version-check", "--no-input", "--requirement", wanted)
 	if err != nil {
-		return fmt.Errorf("pip failed: %w\n  it needs a package index, as set by PIP_INDEX_URL or pip.conf, "+
-			"with wheels for this Python; --verbose shows all that it says", err)
+		return fmt.Errorf("pip failed: %w\n  it needs a package index, as set by PIP_INDEX_URL or %s, "+
+			"with wheels for this Python; --verbose shows all that it says", err, pipSettings)
 	}
 	return os.Rename(wanted, filepath.Join(dir, p.marker))
 }
 
-// run sets no time limit: a download may be slow, and pip gives up by itself on a connection that stalls.
-func (i Installer) run(ctx context.Context, args ...string) error {
+// run runs a module. It sets no time limit: a download may be slow, and pip gives up by itself on a connection that stalls.
+func (i Installer) run(ctx context.Context, python string, module ...string) error {
+	args := slices.Concat([]string{python}, isolated, []string{"-m"}, module)
 	_, err := tool.Command{Args: args, Log: i.Log}.Run(ctx)
 	return err
 }
