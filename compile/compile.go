@@ -46,6 +46,7 @@ type Options struct {
 	// Timeout bounds each run of the importer or the compiler. The default is 20 minutes.
 	Timeout time.Duration
 	// MemoryLimit bounds the bytes of each. The default is three quarters of the machine's memory or the cgroup's limit.
+	// macOS has no such limit, and refuses one.
 	MemoryLimit int64
 
 	// Progress, unless it is nil, is told of each long step as it begins. There is none for a cached result.

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -85,6 +86,8 @@ func (j *job) check() error {
 		return invalid("shapes can be fixed for .onnx and .pt2 files only; in %s, write them into the function's type", j.name)
 	case j.CacheLimit < 0 || j.Timeout < 0 || j.MemoryLimit < 0:
 		return invalid("CacheLimit, Timeout and MemoryLimit cannot be negative; leave them 0 for the defaults")
+	case j.MemoryLimit > 0 && !tool.LimitsMemory:
+		return status.Errorf(status.Unimplemented, "this system cannot limit the compiler's memory; remove the setting compile.memory_limit")
 	}
 	for _, flag := range j.Flags {
 		if !strings.HasPrefix(flag, "-") || recipe.Name(flag) == "" {
@@ -164,12 +167,12 @@ func (j *job) run(ctx context.Context) (*Compiled, error) {
 
 // runAlone uses a cache that nobody else sees, and that goes with its result.
 func (j *job) runAlone(ctx context.Context) (*Compiled, error) {
-	dir, err := os.MkdirTemp("", "ireerun-compile-")
+	dir, err := newScratch()
 	if err != nil {
 		return nil, err
 	}
 	j.cache = cache.Cache{Dir: dir}
-	remove := func() { os.RemoveAll(dir) }
+	remove := func() { removeScratch(dir) }
 	entry, _, err := j.obtain(ctx)
 	if err != nil {
 		remove()
@@ -304,6 +307,9 @@ func (j *job) explain(ctx context.Context, err error) error {
 // absolute goes up from a linked folder as the system does, where filepath.Abs would lead elsewhere.
 // It keeps the last name, since a model's external data lies beside a link to it.
 func absolute(path string) (string, error) {
+	if runtime.GOOS == "windows" { // It goes up by the name alone, and has paths that are relative to a drive.
+		return filepath.Abs(path)
+	}
 	if !filepath.IsAbs(path) {
 		here, err := os.Getwd()
 		if err != nil {

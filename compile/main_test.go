@@ -87,8 +87,8 @@ func exists(path string) bool {
 }
 
 func openRuntime(t *testing.T) *core.Runtime {
-	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
-		t.Skip("the kernels in testdata are compiled for Linux on x86-64")
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the kernels in testdata are compiled for x86-64")
 	}
 	r, err := core.Open(t.Context(), core.Config{})
 	check(t, err)

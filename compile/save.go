@@ -9,7 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strings"
 
+	"github.com/ireerun/ireerun/compile/internal/rename"
 	"github.com/ireerun/ireerun/internal/paramfile"
 	"github.com/ireerun/ireerun/internal/status"
 )
@@ -44,7 +47,7 @@ func (c *Compiled) save(output string) error {
 	}
 	defer os.Remove(module)
 	if _, err := os.Stat(source); errors.Is(err, fs.ErrNotExist) {
-		if err := os.Rename(module, output); err != nil || !isOurs {
+		if err := rename.Replace(module, output); err != nil || !isOurs {
 			return err
 		}
 		return os.Remove(target) // It belongs to the module that was replaced.
@@ -60,24 +63,32 @@ func (c *Compiled) save(output string) error {
 	}
 	defer os.Remove(weights)
 	// Between the renames, the stamp keeps the old module from running with the new weights.
-	if err := os.Rename(weights, target); err != nil {
+	if err := rename.Replace(weights, target); err != nil {
 		return err
 	}
-	return os.Rename(module, output)
+	return rename.Replace(module, output)
 }
 
 // areWeightsOf reports whether a file is stamped, and for the module. X.irpa may be that of X.a when X.b is written, but is
 // always taken for that of X.vmfb, whose save may have been interrupted.
 func areWeightsOf(weights, module string) bool {
 	stamp, err := paramfile.ReadStamp(weights)
-	if err != nil || filepath.Ext(module) == ".vmfb" {
+	if err != nil || hasExtension(module, ".vmfb") {
 		return err == nil
 	}
 	return paramfile.HasDigest(module, stamp)
 }
 
+// hasExtension ignores case where file names usually do.
+func hasExtension(path, extension string) bool {
+	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {
+		path = strings.ToLower(path)
+	}
+	return filepath.Ext(path) == extension
+}
+
 func checkOutput(output string) error {
-	if output == "" || output == "-" || IsModel(output) || filepath.Ext(output) == ".irpa" {
+	if output == "" || output == "-" || IsModel(output) || hasExtension(output, ".irpa") {
 		return invalid("the module cannot be saved as %q; choose a name that ends in .vmfb", output)
 	}
 	if info, err := os.Stat(output); err == nil && !info.Mode().IsRegular() {

@@ -3,6 +3,7 @@
 //	entries/KEY/       finished files and their manifest; it appears and disappears by a rename
 //	work/ireerun-NN/   a build under way, or what an interrupted one left
 //	locks/ireerun-NN   held by whoever uses that folder
+//	locks/entries      on Windows, held while an entry appears or disappears
 //	facts/             what was learned about files, such as their digests
 //
 // A reader holds a shared lock on the manifest, which keeps the entry from being evicted. All locks end with their process.
@@ -18,6 +19,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/ireerun/ireerun/compile/internal/rename"
 )
 
 const (
@@ -25,6 +28,8 @@ const (
 	// lockInterval is how often a waiting build tries its lock.
 	lockInterval = 50 * time.Millisecond
 )
+
+var errCannotLock = errors.New("its files cannot be locked")
 
 // Cache is safe for many goroutines and processes.
 type Cache struct {
@@ -146,20 +151,15 @@ func (w *Work) Commit(folder, key, label string) (*Entry, error) {
 	if err := seal(folder, label); err != nil {
 		return nil, err
 	}
-	entry := open(folder) // The lock moves with the folder, so nobody can evict it first.
-	if entry == nil {
-		return nil, errors.New("its files cannot be locked")
+	return w.place(folder, w.cache.entryDir(key))
+}
+
+// moveIn renames folder to dir, and first moves anything there into w.Dir.
+func (w *Work) moveIn(folder, dir string) error {
+	if err := rename.Move(dir, filepath.Join(w.Dir, "replaced")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	entry.Dir = w.cache.entryDir(key)
-	err := os.Rename(entry.Dir, filepath.Join(w.Dir, "replaced"))
-	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		err = os.Rename(folder, entry.Dir)
-	}
-	if err != nil {
-		entry.Close()
-		return nil, err
-	}
-	return entry, nil
+	return rename.Move(folder, dir)
 }
 
 // seal puts a folder's files on the disk, and then lists them in its manifest.

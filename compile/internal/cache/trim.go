@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+
+	"github.com/gofrs/flock"
 )
 
 // mostFacts bounds the small files in facts/.
@@ -45,24 +47,24 @@ func (c Cache) Trim() {
 	for i, entry := range entries {
 		switch dir := c.entryDir(entry.Name()); {
 		case sizes[i] > c.Limit: // It can never stay, so no other makes room for it.
-			evict(dir)
-		case total > c.Limit && evict(dir):
+			c.evict(dir)
+		case total > c.Limit && c.evict(dir):
 			total -= sizes[i]
 		}
 	}
 }
 
 // evict removes an entry unless it is in use.
-func evict(dir string) bool {
-	lock := manifestLock(dir)
-	defer lock.Close()
-	if locked, err := lock.TryLock(); !locked && !errors.Is(err, fs.ErrNotExist) {
-		return false
-	}
+func (c Cache) evict(dir string) bool {
 	// The rename frees the key at once for a new entry. If the removal is interrupted, a later Trim finishes it.
 	doomed := dir + ".evicted"
-	os.RemoveAll(doomed)
-	return os.Rename(dir, doomed) == nil && os.RemoveAll(doomed) == nil
+	return c.retire(dir, doomed) && os.RemoveAll(doomed) == nil
+}
+
+// isUnused takes the lock of a manifest, if there is one.
+func isUnused(lock *flock.Flock) bool {
+	locked, err := lock.TryLock()
+	return locked || errors.Is(err, fs.ErrNotExist)
 }
 
 func oldestFirst(dir string, names *regexp.Regexp) []fs.FileInfo {
