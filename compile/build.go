@@ -155,7 +155,11 @@ func (b *build) compile(ctx context.Context, r recipe.Recipe, folder string) err
 	}
 	flags := withExport(recipe.Command(b.target, r, b.Flags), b.report.Input, folder)
 	flags = slices.DeleteFunc(flags, func(flag string) bool { return slices.Contains(b.unknownFlags, recipe.Name(flag)) })
-	files := []string{b.tools.Compiler, b.report.Input, "-o", filepath.Join(folder, moduleName)}
+	compiler := b.tools.Compiler
+	if recipe.Has(flags, "iree-rocm-target") || recipe.Has(flags, "iree-hip-target") {
+		compiler = b.tools.CompilerForAMD()
+	}
+	files := []string{compiler, b.report.Input, "-o", filepath.Join(folder, moduleName)}
 	_, err := b.command(append(files, flags...)...).Run(ctx)
 	if failure, ok := errors.AsType[*tool.Failure](err); ok {
 		if problem := diagnose.Target(failure.Output, flags); problem != nil {

@@ -20,3 +20,6 @@ func LinkerEnv(dir string) []string {
 
 // CheckLinkerFolder is for Windows. Here the system's temporary folder has a plain name.
 func CheckLinkerFolder(string) error { return nil }
+
+// CompilerForAMD returns the program that compiles for AMD's GPUs.
+func (t *Toolchain) CompilerForAMD() string { return t.Compiler }

@@ -2,6 +2,7 @@ package toolchain
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/windows"
@@ -34,6 +35,17 @@ func CheckLinkerFolder(dir string) error {
 	}
 	return status.Errorf(status.FailedPrecondition, "the compiler's linker cannot take the name of the temporary folder %s\n"+
 		`  set TMP to a folder whose path has only ASCII letters and digits, such as C:\Temp`, os.TempDir())
+}
+
+// CompilerForAMD returns the program that compiles for AMD's GPUs. That finds its linker and libraries only by its own path,
+// so if that is unsuitable, it is started by its short name, with no launcher.
+func (t *Toolchain) CompilerForAMD() string {
+	if folder := t.awkwardFolder(); folder != "" {
+		if program := filepath.Join(shortName(folder), compilerName+programSuffix); exists(program) {
+			return program
+		}
+	}
+	return t.Compiler
 }
 
 // linkerFolder returns a name for dir, or else for the user's temporary folder, that suits the linker. It is "" if there is none.
