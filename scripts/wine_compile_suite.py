@@ -12,12 +12,11 @@ import psutil
 
 import case_runner
 from case_runner import Failure
+from compile_cases import files
 from compile_cases.bench import Array, Bench
-from compile_suite import CASES as COMMON_CASES
 
 DOUBLE = Path(__file__).parent.parent / "testdata/cases/double4.mlir"
-SAMPLE = ("external_data", "damaged_files", "unusual_layout")
-CASES = {name: COMMON_CASES[name] for name in SAMPLE}
+CASES = {check.__name__: check for check in (files.external_data, files.damaged_files, files.unusual_layout)}
 
 
 def case(function: Callable[[Bench], None]) -> Callable[[Bench], None]:
