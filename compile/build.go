@@ -145,9 +145,7 @@ func (b *build) importModel(ctx context.Context) (*frontend.Report, error) {
 func (b *build) command(args ...string) tool.Command {
 	// NumPy's threads would each reserve memory that they never use.
 	env := append([]string{"OPENBLAS_NUM_THREADS=1"}, b.tools.Env()...)
-	if toolchain.SuitsLinker(b.dir) { // An interrupted run cannot leave temporary files there for good.
-		env = append(env, "TMPDIR="+b.dir)
-	}
+	env = append(env, toolchain.LinkerEnv(b.dir)...) // An interrupted run cannot leave temporary files there for good.
 	return tool.Command{Args: args, Env: env, Limits: b.limits, Log: b.Log}
 }
 
@@ -157,11 +155,18 @@ func (b *build) compile(ctx context.Context, r recipe.Recipe, folder string) err
 	}
 	flags := withExport(recipe.Command(b.target, r, b.Flags), b.report.Input, folder)
 	flags = slices.DeleteFunc(flags, func(flag string) bool { return slices.Contains(b.unknownFlags, recipe.Name(flag)) })
-	files := []string{b.tools.Compiler, b.report.Input, "-o", filepath.Join(folder, moduleName)}
+	compiler := b.tools.Compiler
+	if recipe.Has(flags, "iree-rocm-target") || recipe.Has(flags, "iree-hip-target") {
+		compiler = b.tools.CompilerForAMD()
+	}
+	files := []string{compiler, b.report.Input, "-o", filepath.Join(folder, moduleName)}
 	_, err := b.command(append(files, flags...)...).Run(ctx)
 	if failure, ok := errors.AsType[*tool.Failure](err); ok {
 		if problem := diagnose.Target(failure.Output, flags); problem != nil {
 			return problem
+		}
+		if err := toolchain.CheckLinkerFolder(b.dir); err != nil && diagnose.IsOfLinker(failure) {
+			return err
 		}
 		return diagnose.Compiler(failure, b.limits, b.report.Operators)
 	}

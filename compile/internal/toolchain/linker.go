@@ -4,23 +4,28 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 )
-
-// SuitsLinker reports whether a path survives the compiler's call of its linker, which goes through a shell unquoted.
-func SuitsLinker(path string) bool { return !strings.ContainsAny(path, " \t\n\"'`$&;|<>()[]{}*?\\#") }
 
 // Env returns the variables that the compiler needs. If its own linker's path is unsuitable, the shell finds that on PATH.
 func (t *Toolchain) Env() []string {
-	compiler, err := filepath.EvalSymlinks(t.Compiler)
-	if err != nil || SuitsLinker(compiler) {
+	folder := t.awkwardFolder()
+	if folder == "" {
 		return nil
+	}
+	return []string{"IREE_LLVM_EMBEDDED_LINKER_PATH=iree-lld", "PATH=" + folder + string(os.PathListSeparator) + os.Getenv("PATH")}
+}
+
+// awkwardFolder returns the folder with a Python package's linker, if its path does not suit the compiler, and otherwise "".
+func (t *Toolchain) awkwardFolder() string {
+	compiler, err := filepath.EvalSymlinks(t.Compiler)
+	if err != nil || suitsLinker(compiler) {
+		return ""
 	}
 	root := filepath.Dir(filepath.Dir(compiler))
-	found, _ := fs.Glob(os.DirFS(root), "lib/python*/site-packages/iree/compiler/_mlir_libs")
-	if len(found) == 0 {
-		return nil
+	for _, packages := range packagesPatterns {
+		if found, _ := fs.Glob(os.DirFS(root), packages+"/iree/compiler/_mlir_libs"); len(found) > 0 {
+			return filepath.Join(root, found[0])
+		}
 	}
-	path := filepath.Join(root, found[0]) + string(os.PathListSeparator) + os.Getenv("PATH")
-	return []string{"IREE_LLVM_EMBEDDED_LINKER_PATH=iree-lld", "PATH=" + path}
+	return ""
 }
