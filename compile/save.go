@@ -12,8 +12,8 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/ireerun/ireerun/compile/internal/rename"
 	"github.com/ireerun/ireerun/internal/paramfile"
+	"github.com/ireerun/ireerun/internal/rename"
 	"github.com/ireerun/ireerun/internal/status"
 )
 

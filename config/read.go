@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,8 +65,10 @@ func scalarText(value any) (string, error) {
 	return "", errors.New("this is not text, a number, true or false; put it in quotes")
 }
 
-// isControl includes the separators that YAML makes of \L and \P, as in "C:\Program Files".
-func isControl(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp) }
+// isControl includes, on Windows, the separators that YAML makes of \L and \P, as in "C:\Program Files".
+func isControl(r rune) bool {
+	return unicode.IsControl(r) || runtime.GOOS == "windows" && unicode.In(r, unicode.Zl, unicode.Zp)
+}
 
 func readText(e entry) (string, error) { return strings.TrimSpace(e.String()), nil }
 func readBool(e entry) (bool, error)   { return options.ParseBool(e.String()) }

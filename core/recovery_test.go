@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core"
-	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
@@ -124,7 +123,7 @@ func TestDeadlineStopsAFrozenPlugin(t *testing.T) {
 	freeze(t, rt.Devices()[0])
 	_, err := m.Call(within(t, 50*time.Millisecond), "main", four)
 	wantError(t, err, core.ErrDeadlineExceeded)
-	if platform.Sandboxes { // Only Linux's fast path can tell.
+	if systemtest.FastPath {
 		wantError(t, err, core.ErrDeadlineExceeded, "frozen")
 	}
 	wantCall(t, m, "main", []float32{2, 4, 6, 8}, four)

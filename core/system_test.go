@@ -6,6 +6,7 @@ import (
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/platform"
+	"github.com/ireerun/ireerun/internal/systemtest"
 )
 
 func TestASandboxIsRefusedWhereThereIsNone(t *testing.T) {
@@ -26,7 +27,7 @@ func TestCPUsAreKeptToOrRefused(t *testing.T) {
 	}
 	wantError(t, errorOf(pinnedTo(1000)), core.ErrUnavailable, "CPUs")
 	rt, err := pinnedTo(0)
-	if !platform.Sandboxes && runtime.GOOS != "windows" {
+	if !systemtest.FastPath && runtime.GOOS != "windows" {
 		wantError(t, err, core.ErrUnavailable, "cannot keep a process on chosen CPUs")
 		return
 	}

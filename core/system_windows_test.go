@@ -81,3 +81,13 @@ func TestTheJobEndsAFrozenPluginWithItsHost(t *testing.T) {
 	_ = host.Wait()
 	eventually(t, "the plugin ends", func() bool { return !systemtest.Running(pid) })
 }
+
+func TestAPluginBehindAScriptIsRefusedWithTheReason(t *testing.T) {
+	launcher := filepath.Join(t.TempDir(), "launcher.cmd")
+	check(t, os.WriteFile(launcher, []byte(`@"`+must(os.Executable())(t)+`"`), 0o600))
+	_, err := core.Open(t.Context(), core.Config{
+		Drivers: map[string]core.PluginConfig{"wrapped": {Path: launcher}},
+		Devices: []core.DeviceConfig{{Driver: "wrapped", Env: []string{discovery.ServeVariable + "=ireerun-driver-local-sync"}}},
+	})
+	wantError(t, err, core.ErrUnavailable, "the plugin's own .exe")
+}

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ireerun/ireerun/internal/platform"
+	"github.com/ireerun/ireerun/internal/systemtest"
 	"github.com/ireerun/ireerun/plugins"
 )
 
@@ -75,7 +75,7 @@ func build(folder, name, source string) error {
 		return errors.Join(err, os.WriteFile(path, data, 0o700))
 	}
 	args := []string{"build", "-buildvcs=false", "-o", path}
-	if runtime.GOOS == "linux" && !platform.Sandboxes {
+	if runtime.GOOS == "linux" && !systemtest.FastPath {
 		args = append(args, "-tags=ireerun_portable")
 	}
 	if out, err := exec.Command("go", append(args, source)...).CombinedOutput(); err != nil {

@@ -6,6 +6,14 @@
 
 #include "ireerun_driver.h"
 
+#ifdef _WIN32
+#include <malloc.h>
+#define aligned_alloc(alignment, size) _aligned_malloc(size, alignment)
+#define aligned_free _aligned_free
+#else
+#define aligned_free free
+#endif
+
 /* ---- The chip. A real driver calls its vendor's library instead. ---- */
 
 enum { SCALE_ADD, REVERSE, MARK, SCATTER, CHURN, FAIL, KERNEL_COUNT };
@@ -105,14 +113,19 @@ static void describe_export(void *device, void *handle, uint32_t index, ireerun_
 /* ireerun keeps the total within memory_bytes, unless the user raises the device's memory_limit. */
 static ireerun_code allocate(void *handle, uint64_t length, void **memory, ireerun_error *error) {
   const struct device *device = handle;
-  if (length <= device->capacity) *memory = malloc(length);
+  if (length <= device->capacity) *memory = aligned_alloc(256, (length + 255) / 256 * 256);
   if (!*memory) return ireerun_fail(error, IREERUN_RESOURCE_EXHAUSTED, "the chip has no room for %" PRIu64 " bytes", length);
   return IREERUN_OK;
 }
 
-static void release(void *device, void *handle) {
+static void release(void *device, void *memory) {
   (void)device;
-  free(handle);
+  aligned_free(memory);
+}
+
+static void unload(void *device, void *executable) {
+  (void)device;
+  free(executable);
 }
 
 static void fill(const ireerun_command *command) {
@@ -189,7 +202,7 @@ static ireerun_code open_device(const ireerun_settings *settings, ireerun_device
       .limits = {.grid = {1 << 20, 1 << 10, 1 << 10}},
       .load = load,
       .describe_export = describe_export,
-      .unload = release,
+      .unload = unload,
       .execute = execute,
       .allocate = allocate,
       .release = release,

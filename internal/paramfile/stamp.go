@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/ireerun/ireerun/internal/rename"
 )
 
 // A stamp ties an .irpa file to the module that was compiled with it. It is an empty entry, whose key is stampPrefix
@@ -139,7 +141,7 @@ func rewrite(path string, stamp Entry, uses func(key string) bool) error {
 		return err
 	}
 	source.Close() // Windows does not replace a file that is open.
-	return os.Rename(target.Name(), path)
+	return rename.Move(target.Name(), path)
 }
 
 // IndexFile is [Index] for an open file.

@@ -68,11 +68,7 @@ func Sleep(word *atomic.Uint32, value uint32, timeout time.Duration) {
 }
 
 func (b *bell) listen(timeout time.Duration) {
-	milliseconds := -1
-	if timeout > 0 {
-		milliseconds = int((min(timeout, time.Hour) + time.Millisecond - 1) / time.Millisecond)
-	}
-	b.gong.listen(milliseconds)
+	b.gong.listen(timeout)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	close(b.heard)

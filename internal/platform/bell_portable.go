@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -38,8 +39,12 @@ func (g gong) strike() {
 	_, _ = unix.Write(int(g.in.Fd()), []byte{0}) // A full pipe has been struck already.
 }
 
-// listen waits for a stroke, for ever if milliseconds is negative. It may return early.
-func (g gong) listen(milliseconds int) {
+// listen waits for a stroke, for at most timeout if that is not zero. It may return early.
+func (g gong) listen(timeout time.Duration) {
+	milliseconds := -1
+	if timeout > 0 {
+		milliseconds = int((min(timeout, time.Hour) + time.Millisecond - 1) / time.Millisecond)
+	}
 	fd := int(g.out.Fd())
 	if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, milliseconds); ready > 0 {
 		var strokes [64]byte

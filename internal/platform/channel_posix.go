@@ -82,6 +82,9 @@ func (c *Channel) Receive() (uint64, File, error) {
 	tag := make([]byte, 8)
 	control := make([]byte, unix.CmsgSpace(4))
 	n, controlSize, _, _, err := c.socket.ReadMsgUnix(tag, control)
+	if errors.Is(err, unix.EMSGSIZE) || errors.Is(err, unix.EMFILE) { // macOS fails where Linux leaves the descriptor out.
+		return 0, nil, fmt.Errorf("%w: there are too many open files; raise ulimit -n", ErrUnusable)
+	}
 	if err != nil {
 		return 0, nil, err
 	}

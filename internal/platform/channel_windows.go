@@ -35,6 +35,10 @@ func NewChannel() (*Channel, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A child that C code starts would otherwise keep the channel open.
+	if err := windows.SetHandleInformation(windows.Handle(pipe.Fd()), windows.HANDLE_FLAG_INHERIT, 0); err != nil {
+		return nil, errors.Join(err, pipe.Close(), far.Close())
+	}
 	return &Channel{pipe: pipe, far: far}, nil
 }
 
@@ -95,14 +99,13 @@ func (c *Channel) Receive() (uint64, File, error) {
 		return 0, nil, err
 	}
 	if p.Process != uint64(os.Getpid()) {
-		fmt.Fprintln(os.Stderr, errLauncher) // The host reports it as this process's last words.
-		return 0, nil, errLauncher
+		return 0, nil, fmt.Errorf("%w: %w", ErrUnusable, errLauncher)
 	}
 	return p.Tag, &object{handle: windows.Handle(p.Handle)}, nil
 }
 
 // Close hangs up, and ends any Send or Receive. It may be called again.
 func (c *Channel) Close() {
-	c.pipe.Close()
+	go c.pipe.Close() // It waits for a write that it has just missed cancelling, which ends only with a stuck plugin.
 	c.far.Close()
 }

@@ -8,17 +8,29 @@ import (
 	"os"
 )
 
-// Create returns a file of zeros that has no name, in the temporary folder.
+// Create returns a file of zeros that has no name, in the temporary folder. Its space is taken at once, so that touching a
+// mapping of it does not fault when the disk is full.
 func Create(size int64) (File, error) {
 	file, err := os.CreateTemp("", "ireerun-memory-")
 	if err != nil {
-		return nil, fmt.Errorf("%w; shared memory is kept in the temporary folder, which TMPDIR names", err)
+		return nil, errInTemporaryFolder(err)
 	}
-	if err := errors.Join(os.Remove(file.Name()), file.Truncate(size)); err != nil {
+	err = os.Remove(file.Name())
+	if err == nil && size > 0 {
+		err = reserve(file, size)
+	}
+	if err == nil || errors.Is(err, errors.ErrUnsupported) {
+		err = file.Truncate(size)
+	}
+	if err != nil {
 		file.Close()
-		return nil, err
+		return nil, errInTemporaryFolder(err)
 	}
 	return file, nil
+}
+
+func errInTemporaryFolder(cause error) error {
+	return fmt.Errorf("%w; shared memory is kept in the temporary folder, which TMPDIR names", cause)
 }
 
 // freeze does nothing, since POSIX has no seals. Plugins still map the file read-only.

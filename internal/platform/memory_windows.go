@@ -44,12 +44,29 @@ func Create(size int64) (File, error) {
 	least := max(size, 1) // No section is empty.
 	handle, err := windows.CreateFileMapping(windows.InvalidHandle, nil, windows.PAGE_READWRITE, uint32(least>>32), uint32(least), nil)
 	if errors.Is(err, windows.ERROR_COMMITMENT_LIMIT) {
-		return nil, errors.New("the machine's memory and paging file are used up; close programs, or let the paging file grow")
+		return nil, errUsedUp
 	}
 	if err != nil {
 		return nil, os.NewSyscallError("CreateFileMapping", err)
 	}
+	if !hasRoomToSpare() {
+		_ = windows.CloseHandle(handle)
+		return nil, errUsedUp
+	}
 	return &object{handle: handle, size: size}, nil
+}
+
+var errUsedUp = errors.New("the machine's memory and paging file are used up; close programs, or let the paging file grow")
+
+// hasRoomToSpare reports whether Go's heap could still grow, since a process dies when it cannot. Only asking for the
+// memory tells, as the paging file grows on demand.
+func hasRoomToSpare() bool {
+	const room = 128 << 20
+	address, err := windows.VirtualAlloc(0, room, windows.MEM_RESERVE|windows.MEM_COMMIT, windows.PAGE_READWRITE)
+	if err == nil {
+		_ = windows.VirtualFree(address, 0, windows.MEM_RELEASE)
+	}
+	return err == nil
 }
 
 func freeze(file File) error { return file.(*object).freeze() }

@@ -82,6 +82,8 @@ func (o *object) freeze() error {
 	err := windows.CloseHandle(o.handle)
 	o.handle = narrow
 	o.readOnly = true
+	Unmap(o.view)
+	o.view = nil
 	return err
 }
 

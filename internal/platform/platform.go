@@ -11,6 +11,7 @@
 package platform
 
 import (
+	"errors"
 	"io"
 	"runtime"
 )
@@ -22,6 +23,9 @@ type File interface {
 	io.Closer
 	Fd() uintptr
 }
+
+// ErrUnusable is in an error of [Channel.Receive] that is no hang-up, and that the user can mend.
+var ErrUnusable = errors.New("the host's memory cannot be received")
 
 // ChannelDescriptor is where a child finds its end of a [Channel], except on Windows.
 const ChannelDescriptor = 3
@@ -37,6 +41,7 @@ const (
 )
 
 // RegionStart lies above the addresses among which Go's heap picks, and below the program and its libraries.
+// On an arm64 Mac the heap may be anywhere, and a mapping that meets it is then put elsewhere, or refused by [MapAt].
 func RegionStart() uint64 {
 	if runtime.GOOS == "linux" && runtime.GOARCH == "arm64" {
 		return 0x9000 << 32

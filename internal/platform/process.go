@@ -10,14 +10,12 @@ type Launch struct {
 	CPUs []int
 	// Ended is set for a child that is not trusted to exit with its host. Close it once the child has been reaped.
 	Ended <-chan struct{}
-	// Memory, if it is not 0, bounds what the child and its own children may commit. Only Windows has that.
-	Memory int64
 }
 
 // Start starts command apart from this program's terminal, so that Ctrl-C reaches only the host.
 // After command.Wait, call [Family.End].
 func Start(command *exec.Cmd, launch Launch) (*Family, error) {
-	family, err := newFamily(command, launch)
+	family, err := newFamily(command)
 	if err != nil {
 		return nil, err
 	}

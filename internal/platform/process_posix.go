@@ -13,7 +13,7 @@ import (
 // Family is a child, and the processes that it starts in turn: a process group.
 type Family struct{ command *exec.Cmd }
 
-func newFamily(command *exec.Cmd, _ Launch) (*Family, error) {
+func newFamily(command *exec.Cmd) (*Family, error) {
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return &Family{command}, nil
 }

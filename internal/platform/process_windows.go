@@ -12,49 +12,25 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// killedStatus is what a process that [Family.Kill] ends exits with. It is a status of the kind that Windows leaves to programs.
-const killedStatus = 0xE1EE0009
-
 var (
 	getProcessAffinityMask = kernel32.NewProc("GetProcessAffinityMask")
 	setProcessAffinityMask = kernel32.NewProc("SetProcessAffinityMask")
 )
 
-// Family is a child, and the processes that it starts in turn: a job. Windows ends them all when this process dies.
+// Family is a child, and the processes that it starts in turn: a job.
 type Family struct {
 	command *exec.Cmd
-	job     windows.Handle
+	job     Job
 }
 
-func newFamily(command *exec.Cmd, launch Launch) (*Family, error) {
-	// With no console, the child gets none of its events, and opens no window.
+func newFamily(command *exec.Cmd) (*Family, error) {
+	// With no console, the child gets none of its events, and starts sooner.
 	command.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.DETACHED_PROCESS | windows.CREATE_NEW_PROCESS_GROUP}
-	job, err := windows.CreateJobObject(nil, nil)
+	job, err := NewJob(0)
 	if err != nil {
-		return nil, os.NewSyscallError("CreateJobObject", err)
-	}
-	limits := new(windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION)
-	// The second keeps a crash from waiting on a dialog.
-	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | windows.JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION
-	if launch.Memory > 0 {
-		limits.BasicLimitInformation.LimitFlags |= windows.JOB_OBJECT_LIMIT_JOB_MEMORY
-		limits.JobMemoryLimit = uintptr(launch.Memory)
-	}
-	if err := setLimits(job, limits); err != nil {
-		return nil, errors.Join(err, windows.CloseHandle(job))
+		return nil, err
 	}
 	return &Family{command, job}, nil
-}
-
-var setInformationJobObject = kernel32.NewProc("SetInformationJobObject")
-
-// setLimits makes the call itself, since package windows takes the limits' address as a number, which a moving stack outdates.
-func setLimits(job windows.Handle, limits *windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION) error {
-	const class = windows.JobObjectExtendedLimitInformation
-	if ok, _, err := setInformationJobObject.Call(uintptr(job), class, uintptr(unsafe.Pointer(limits)), unsafe.Sizeof(*limits)); ok == 0 {
-		return os.NewSyscallError("SetInformationJobObject", err)
-	}
-	return nil
 }
 
 // start lets the child run for a moment before it joins the job. One that was started suspended would stay so for ever
@@ -78,7 +54,7 @@ func (f *Family) start(launch Launch) error {
 }
 
 func (f *Family) adopt(process windows.Handle, mask uintptr) error {
-	err := os.NewSyscallError("AssignProcessToJobObject", windows.AssignProcessToJobObject(f.job, process))
+	err := f.job.Add(process)
 	if err == nil && mask != 0 {
 		if ok, _, cause := setProcessAffinityMask.Call(uintptr(process), mask); ok == 0 {
 			err = os.NewSyscallError("SetProcessAffinityMask", cause)
@@ -117,10 +93,10 @@ func affinityMask(cpus []int) (uintptr, error) {
 }
 
 // Kill ends the child at once, with its own children, unless it has ended.
-func (f *Family) Kill() { _ = windows.TerminateJobObject(f.job, killedStatus) }
+func (f *Family) Kill() { f.job.Kill() }
 
 // End kills what is left of the family. Call it once, and no other method afterwards.
-func (f *Family) End() { _ = windows.CloseHandle(f.job) }
+func (f *Family) End() { f.job.Close() }
 
 // FatalSignal returns "SIGKILL" for a process that [Family.Kill] has ended, and otherwise "".
 func FatalSignal(state *os.ProcessState) string {

@@ -10,6 +10,9 @@ import (
 	"github.com/ireerun/ireerun/internal/platform"
 )
 
+// FastPath is whether this is Linux, without the build tag ireerun_portable.
+const FastPath = platform.Discards
+
 // Kill ends a process as a user or another program would.
 func Kill(pid int) error {
 	process, err := os.FindProcess(pid)
@@ -30,7 +33,7 @@ func NeedLinux(t testing.TB, reason string) {
 // NeedFastPath skips a test on any other system, and on Linux's portable path.
 func NeedFastPath(t testing.TB, reason string) {
 	t.Helper()
-	if !platform.Discards {
+	if !FastPath {
 		t.Skip("only Linux's fast path has " + reason)
 	}
 }

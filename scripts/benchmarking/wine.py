@@ -24,7 +24,8 @@ from runtimes import CACHE, DRIVERS, Runtime
 ROWS = [
     Row("call", "mlp", "local-task", 1.0),
     Row("call", "mlp", "local-sync", 1.05),
-    *(Row("call", model, driver, 1.05) for model in ("minilm", "gpt2", "resnet18") for driver in DRIVERS),
+    # Stock cannot load gpt2's weights under Wine 8, which lacks WerRegisterExcludedMemoryBlock.
+    *(Row("call", model, driver, 1.05) for model in ("minilm", "resnet18") for driver in DRIVERS),
     *(Row(kind, "minilm", "local-task", 1.05) for kind in ("first-call", "command")),
     *(Row("growth", case, "local-task") for case in ("bytes-4", "bytes-40", "chain-100", "chain")),
 ]

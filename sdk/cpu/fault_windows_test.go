@@ -3,6 +3,7 @@
 package cpu_test
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -50,8 +51,10 @@ func TestFaultsEndTheProcessWithAReport(t *testing.T) {
 				}
 				low := number("low")
 				if c.want == "" {
-					if regexp.MustCompile("survived").Match(report) {
-						t.Fatalf("%s", report)
+					const accessViolation, underWine = 0xC0000005, 0
+					status := uint32(child.ProcessState.ExitCode())
+					if bytes.Contains(report, []byte("survived")) || status != accessViolation && status != underWine {
+						t.Fatalf("exit %v:\n%s", err, report)
 					}
 					return
 				}

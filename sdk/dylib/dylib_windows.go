@@ -11,21 +11,30 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// unbufferStdout makes what C code prints leave at once. A process that crashes never flushes the C library's buffer.
-var unbufferStdout = sync.OnceFunc(func() {
-	const stdout, unbuffered = 1, 4 // _IONBF
-	runtime := windows.NewLazySystemDLL("ucrtbase.dll")
-	streamOf, setvbuf := runtime.NewProc("__acrt_iob_func"), runtime.NewProc("setvbuf")
-	if streamOf.Find() == nil && setvbuf.Find() == nil {
-		stream, _, _ := streamOf.Call(stdout)
-		_, _, _ = setvbuf.Call(stream, 0, unbuffered, 0)
+// prepareCLibraries makes what C code prints leave at once, since a process that crashes never flushes its buffer. It also
+// sends a failed assertion to standard error, which in a Go program would otherwise wait on a dialog.
+var prepareCLibraries = sync.OnceFunc(func() {
+	const (
+		toStderr   = 1
+		unbuffered = 4 // _IONBF
+		stdout     = 1
+		streamSize = 48 // In msvcrt.dll, which keeps its streams in an array.
+	)
+	universal, _ := windows.LoadLibraryEx("ucrtbase.dll", 0, windows.LOAD_LIBRARY_SEARCH_SYSTEM32)
+	older, _ := windows.LoadLibraryEx("msvcrt.dll", 0, windows.LOAD_LIBRARY_SEARCH_SYSTEM32) // MinGW's default.
+	for library, stream := range map[Library]uintptr{
+		Library(universal): Library(universal).Function("__acrt_iob_func").Call(stdout),
+		Library(older):     Library(older).Function("__iob_func").Call() + stdout*streamSize,
+	} {
+		library.Function("_set_error_mode").Call(toStderr)
+		library.Function("setvbuf").Call(stream, 0, unbuffered, 0)
 	}
 })
 
 // open looks for a bare name beside the program, among the system's libraries and then on PATH. Unlike Windows itself,
 // it never takes one from the working folder.
 func open(path string) (Library, error) {
-	unbufferStdout()
+	prepareCLibraries()
 	if filepath.Base(path) != path {
 		return openFile(path)
 	}

@@ -20,7 +20,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/ireerun/ireerun/compile/internal/rename"
+	"github.com/ireerun/ireerun/internal/rename"
 )
 
 const (

@@ -9,9 +9,10 @@ import (
 	"syscall"
 	"time"
 	"unicode/utf16"
-	"unsafe"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 const (
@@ -21,12 +22,7 @@ const (
 	endTime = 5 * time.Second
 )
 
-var (
-	kernel32      = windows.NewLazySystemDLL("kernel32.dll")
-	setJob        = kernel32.NewProc("SetInformationJobObject")
-	queryJob      = kernel32.NewProc("QueryInformationJobObject")
-	resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
-)
+var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
 
 // confine returns a command that runs under a memory limit, in a job of its own. The job is killed when the context ends,
 // when end is called, or when this process dies in any way.
@@ -37,41 +33,22 @@ func confine(ctx context.Context, args []string, memory int64) (*confined, error
 	if length := len(utf16.Encode([]rune(windows.ComposeCommandLine(args)))); length > longestLine {
 		return nil, fmt.Errorf("its command line has %d characters, and on Windows may have %d; pass fewer flags", length, longestLine)
 	}
-	j, err := newJob(memory)
+	handle, err := platform.NewJob(memory)
 	if err != nil {
 		return nil, err
 	}
+	j := job{handle}
 	command := exec.CommandContext(ctx, args[0], args[1:]...)
 	command.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_NO_WINDOW}
 	command.Cancel = func() error {
-		j.kill()
+		j.Kill()
 		_ = command.Process.Kill() // It may have yet to join.
 		return nil
 	}
 	return &confined{Cmd: command, run: func() error { return j.run(command) }, end: j.end}, nil
 }
 
-type job windows.Handle
-
-func newJob(memory int64) (job, error) {
-	handle, err := windows.CreateJobObject(nil, nil)
-	if err != nil {
-		return 0, os.NewSyscallError("CreateJobObject", err)
-	}
-	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
-	flags := &limits.BasicLimitInformation.LimitFlags
-	*flags |= windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-	*flags |= windows.JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION // A crash waits on no dialog.
-	if memory > 0 {
-		*flags |= windows.JOB_OBJECT_LIMIT_PROCESS_MEMORY
-		limits.ProcessMemoryLimit = uintptr(memory)
-	}
-	const class = windows.JobObjectExtendedLimitInformation
-	if ok, _, err := setJob.Call(uintptr(handle), class, uintptr(unsafe.Pointer(&limits)), unsafe.Sizeof(limits)); ok == 0 {
-		return 0, errors.Join(os.NewSyscallError("SetInformationJobObject", err), windows.CloseHandle(handle))
-	}
-	return job(handle), nil
-}
+type job struct{ platform.Job }
 
 func (j job) run(command *exec.Cmd) error {
 	if err := command.Start(); err != nil {
@@ -89,8 +66,8 @@ func (j job) run(command *exec.Cmd) error {
 
 // adopt puts a suspended process into the job, and lets it run.
 func (j job) adopt(process uintptr) error {
-	if err := windows.AssignProcessToJobObject(windows.Handle(j), windows.Handle(process)); err != nil {
-		return os.NewSyscallError("AssignProcessToJobObject", err)
+	if err := j.Add(windows.Handle(process)); err != nil {
+		return err
 	}
 	if status, _, _ := resumeProcess.Call(process); status != 0 {
 		return os.NewSyscallError("NtResumeProcess", windows.NTStatus(status))
@@ -98,24 +75,10 @@ func (j job) adopt(process uintptr) error {
 	return nil
 }
 
-func (j job) kill() { _ = windows.TerminateJobObject(windows.Handle(j), 1) }
-
 func (j job) end() {
-	j.kill()
-	for deadline := time.Now().Add(endTime); j.hasProcesses() && time.Now().Before(deadline); {
+	j.Kill()
+	for deadline := time.Now().Add(endTime); j.HasProcesses() && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}
-	_ = windows.CloseHandle(windows.Handle(j))
-}
-
-func (j job) hasProcesses() bool {
-	var accounts struct { // JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
-		_      [4]int64
-		_      [2]uint32
-		active uint32
-		_      uint32
-	}
-	const class = windows.JobObjectBasicAccountingInformation
-	ok, _, _ := queryJob.Call(uintptr(j), class, uintptr(unsafe.Pointer(&accounts)), unsafe.Sizeof(accounts), 0)
-	return ok != 0 && accounts.active > 0
+	j.Close()
 }

@@ -2,7 +2,9 @@ package tool
 
 import (
 	"fmt"
+	"math"
 	"os/exec"
+	"runtime"
 )
 
 // exceptions has the statuses with which Windows ends a process. No status on another system is that large.
@@ -22,6 +24,9 @@ func ending(exit *exec.ExitError) string {
 	code := uint32(exit.ExitCode())
 	if name, ok := exceptions[code]; ok {
 		return fmt.Sprintf("exception %#x: %s", code, name)
+	}
+	if runtime.GOOS == "windows" && code == math.MaxUint32 { // An older Python turns any exception of its child into this.
+		return "exit status -1: a crash, or a missing DLL of the Microsoft Visual C++ Redistributable"
 	}
 	return exit.Error()
 }

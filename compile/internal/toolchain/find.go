@@ -103,18 +103,23 @@ func (t *Toolchain) isUnchanged() bool {
 	return len(t.Files) > 0
 }
 
+// realCompiler returns the compiler's path without links. Go cannot follow one of Windows' junctions, which are then left in.
+func (t *Toolchain) realCompiler() string {
+	if resolved, err := filepath.EvalSymlinks(t.Compiler); err == nil {
+		return resolved
+	}
+	return t.Compiler
+}
+
 // findPython takes the one beside the compiler, as in a virtual environment, and otherwise the one on PATH.
 func (t *Toolchain) findPython(ctx context.Context, modules []string) error {
-	resolved, err := filepath.EvalSymlinks(t.Compiler)
-	if err != nil {
-		return err
-	}
-	t.Python, err = pythonBeside(resolved)
+	var err error
+	t.Python, err = pythonBeside(t.realCompiler())
 	if err != nil {
 		t.Python, err = systemPython(ctx)
 	}
 	if err != nil {
-		return errors.New("there is no " + pythonName + " beside it or on PATH")
+		return fmt.Errorf("there is no %s beside it, and %w", pythonName, err)
 	}
 	output, err := probe(ctx, append([]string{t.Python, "-c", probeScript}, modules...)...)
 	if failure, ok := errors.AsType[*tool.Failure](err); ok && failure.Output != "" {

@@ -3,6 +3,7 @@ package toolchain
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/ireerun/ireerun/compile/internal/tool"
+	"github.com/ireerun/ireerun/internal/rename"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -141,11 +143,18 @@ func (i Installer) add(ctx context.Context, dir string, p part) error {
 	}
 	python := programIn(dir, pythonName)
 	err := i.run(ctx, python, "pip", "install", "--disable-pip-version-check", "--no-input", "--requirement", wanted)
+	if failure, ok := errors.AsType[*tool.Failure](err); ok && metLongPath(failure.Output) {
+		return fmt.Errorf("pip failed: %w\n  a path is too long for Windows; turn on its setting LongPathsEnabled", err)
+	}
 	if err != nil {
 		return fmt.Errorf("pip failed: %w\n  it needs a package index, as set by PIP_INDEX_URL or %s, "+
 			"with wheels for this Python; --verbose shows all that it says", err, pipSettings)
 	}
-	return os.Rename(wanted, filepath.Join(dir, p.marker))
+	return rename.Move(wanted, filepath.Join(dir, p.marker))
+}
+
+func metLongPath(pipOutput string) bool {
+	return strings.Contains(pipOutput, "WinError 206") || strings.Contains(pipOutput, "Long Path")
 }
 
 // run runs a module. It sets no time limit: a download may be slow, and pip gives up by itself on a connection that stalls.

@@ -17,8 +17,8 @@ func (t *Toolchain) Env() []string {
 
 // awkwardFolder returns the folder with a Python package's linker, if its path does not suit the compiler, and otherwise "".
 func (t *Toolchain) awkwardFolder() string {
-	compiler, err := filepath.EvalSymlinks(t.Compiler)
-	if err != nil || suitsLinker(compiler) {
+	compiler := t.realCompiler()
+	if suitsLinker(compiler) {
 		return ""
 	}
 	root := filepath.Dir(filepath.Dir(compiler))

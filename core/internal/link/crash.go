@@ -168,7 +168,7 @@ func hint(exit supervisor.Exit, lane hal.Lane, inKernel bool) string {
 		return fmt.Sprintf("this looks like a stack overflow: kernels have %s; raise the device's stack_size option",
 			humanize.IBytes(lane.StackHigh-lane.StackLow))
 	case badAccess && runtime.GOOS == "windows" && exit.StackPointer == 0 && !exit.HasAddress && !exit.Wild:
-		return "Windows had no stack left on which to report it, so this looks like a stack overflow; raise the device's stack_size option"
+		return "it left no report, as happens on a library's own thread, or after a large stack overflow, for which raise the device's stack_size option"
 	case exit.Signal == "SIGILL":
 		return "the module was probably built for another CPU; recompile it with --iree-llvmcpu-target-cpu=host on this machine, or =generic"
 	case exit.Signal == "SIGBUS" && runtime.GOOS != "darwin": // There it is also what a write to a constant raises.

@@ -25,6 +25,7 @@ var exceptions = map[exception]struct{ name, signal string }{
 	0xC000013A:      {"Ctrl-C", "SIGINT"},
 	0xC0000374:      {"a damaged heap", "SIGABRT"},
 	0xC0000409:      {"an abort or a failed safety check", "SIGABRT"},
+	0xE06D7363:      {"a C++ exception that nothing caught", "SIGABRT"},
 	0xC000007B:      {"a DLL for another processor", ""},
 	0xC0000135:      {"a missing DLL", ""},
 	0xC0000139:      {"a function that a DLL lacks", ""},

@@ -33,7 +33,8 @@ func TestWindowsExceptionsAreNamed(t *testing.T) {
 			"unexpected fault address 0x8000\nfatal error: fault\n[signal 0xc0000005 code=0x0 addr=0x8000 pc=0x1]\n", goFatal,
 			"died of an access violation (SIGSEGV) at address 0x8000", "SIGSEGV",
 		},
-		"from C++":       {report("0xe06d7363 0x19930520 0x8"), goFatal, "died of the exception 0xe06d7363", ""},
+		"from C++":       {report("0xe06d7363 0x19930520 0x8"), goFatal, "died of a C++ exception that nothing caught (SIGABRT)", "SIGABRT"},
+		"unknown":        {report("0xc0000008 0x0 0x0"), goFatal, "died of the exception 0xc0000008", ""},
 		"with no report": {"", exitedWith(accessViolation), "died of an access violation (SIGSEGV)", "SIGSEGV"},
 		"at the start":   {"", exitedWith(0xC0000135), "died of a missing DLL (0xc0000135)", ""},
 	} {

@@ -121,7 +121,8 @@ func (r *goReport) noteException(code, parameter string) {
 
 func (r *goReport) noteSignalDetails(fields []string) {
 	f := &r.facts
-	f.Wild = f.Wild || slices.Contains(fields, "sigcode=128") || slices.Contains(fields, "code=0x80")
+	wildMarks := []string{"sigcode=128", "code=0x80", "addr=0xb01dfacedebac1e"} // Go makes up the last on macOS.
+	f.Wild = f.Wild || slices.ContainsFunc(fields, func(field string) bool { return slices.Contains(wildMarks, field) })
 	for _, field := range fields {
 		if digits, ok := strings.CutPrefix(field, "addr="); ok && !f.HasAddress {
 			address, err := strconv.ParseUint(digits, 0, 64)

@@ -1,6 +1,9 @@
 package executor
 
 import (
+	"errors"
+	"fmt"
+	"os"
 	"sync"
 
 	"github.com/ireerun/ireerun/internal/platform"
@@ -28,11 +31,15 @@ func (e *mapError) Unwrap() error { return e.error }
 
 func newInbox(channel *platform.Channel) *inbox {
 	in := &inbox{closed: make(chan struct{}), slots: map[uint64]chan platform.File{}}
+	stderr := os.Stderr // go-plugin replaces it for a while.
 	go func() {
 		defer close(in.closed)
 		defer channel.Close()
 		for {
 			tag, file, err := channel.Receive()
+			if errors.Is(err, platform.ErrUnusable) {
+				fmt.Fprintln(stderr, err) // The host reports it as this process's last words.
+			}
 			if err != nil {
 				return
 			}

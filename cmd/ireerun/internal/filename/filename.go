@@ -19,10 +19,13 @@ func Fold(name string) string {
 // Ext is [filepath.Ext], folded.
 func Ext(path string) string { return Fold(filepath.Ext(path)) }
 
-// Create opens a file for writing, new or emptied. It does not try to empty the null device, which Wine refuses.
-func Create(path string) (*os.File, error) {
+// Open is [os.OpenFile] for a file that is to be written. It does not try to empty the null device, which Wine refuses.
+func Open(path string, flags int) (*os.File, error) {
 	if Fold(path) == Fold(os.DevNull) {
 		return os.OpenFile(path, os.O_WRONLY, 0)
 	}
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+	return os.OpenFile(path, flags|os.O_CREATE, 0o666)
 }
+
+// Create is [os.Create], but for the null device.
+func Create(path string) (*os.File, error) { return Open(path, os.O_RDWR|os.O_TRUNC) }

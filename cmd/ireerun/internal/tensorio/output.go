@@ -90,5 +90,5 @@ func openOutput(path string, appending bool) (*os.File, error) {
 	if appending {
 		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	}
-	return filename.Create(path)
+	return filename.Open(path, os.O_WRONLY|os.O_TRUNC)
 }

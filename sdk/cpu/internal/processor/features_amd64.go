@@ -4,6 +4,8 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"strings"
+
+	"golang.org/x/sys/cpu"
 )
 
 // The register sets that the system must save for each family of instructions, as bits of XCR0.
@@ -57,7 +59,7 @@ func features() []Feature {
 		state = savedState()
 	}
 	avx := state&stateAVX == stateAVX
-	avx512 := state&stateAVX512 == stateAVX512
+	avx512 := state&stateAVX512 == stateAVX512 || cpu.X86.HasAVX512F // macOS sets those bits only after the first use.
 	amx := state&stateAMX == stateAMX && permitAMX()
 	return []Feature{
 		{"sse3", 0, bit(basic.c, 0)},

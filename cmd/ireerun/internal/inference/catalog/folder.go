@@ -145,8 +145,8 @@ func readFolder(c *model.Config) error {
 		case ".irpa", ".safetensors", ".gguf":
 			weights = append(weights, inUsualScopes(path, filepath.Ext(path))...)
 		case ".json":
-			if strings.HasSuffix(path, shardIndexExtension) { // It goes first, since it says which shard has each key.
-				weights = append(inUsualScopes(path, shardIndexExtension), weights...)
+			if strings.HasSuffix(filename.Fold(path), shardIndexExtension) { // It goes first, since it says which shard has each key.
+				weights = append(inUsualScopes(path, path[len(path)-len(shardIndexExtension):]), weights...)
 			}
 		}
 	}
