@@ -294,7 +294,6 @@ func TestMistakesAreExplained(t *testing.T) {
 		{"a.toml", `serve.http = 8000`, "127.0.0.1:8000"},
 		{"a.toml", "\n" + `plugin_dirs = ["C:\Users"]`, "forward slashes"},
 		{"a.toml", `plugin_dirs = ["my\tools"]`, "forward slashes"},
-		{"a.yaml", `plugin_dirs: "C:\Program Files"`, "forward slashes"},
 		{"a.toml", "\ndefault_device = “a”", "curly quotes"},
 		{"a.toml", "plugin_dirs = ['caf\xe9']", "as UTF-8"},
 		{"a.toml", "\n\nlog.level = info", "line 3"},

@@ -47,5 +47,5 @@ func Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 // Nap sleeps for a short time, more exactly than Go's timers do.
 func Nap(duration time.Duration) {
 	var neverRung atomic.Uint32
-	Sleep(&neverRung, 0, duration)
+	Sleep(&neverRung, 0, max(duration, 1))
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +36,9 @@ func (p *Process) spawn(ctx context.Context, spec Spec) error {
 		return err
 	}
 	command := &exec.Cmd{Path: path, Args: []string{spec.Entry.BinaryName()}, Env: environment(spec)}
+	if runtime.GOOS == "windows" {
+		command.Args[0] = path // For a script, Windows would run whatever the first word names.
+	}
 	c := newChild(p, command, spec)
 	p.kill = c.kill
 	stop := context.AfterFunc(ctx, func() { p.Kill("its start was given up") })
