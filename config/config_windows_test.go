@@ -27,6 +27,8 @@ func TestPathsAsWindowsUsersWriteThem(t *testing.T) {
 	}
 	_, err := load(t, "a.toml", `plugin_dirs = ["C:\x64"]`)
 	wantError(t, err, core.ErrInvalidArgument, "forward slashes")
+	_, err = load(t, "a.yaml", `plugin_dirs: "C:\Program Files"`)
+	wantError(t, err, core.ErrInvalidArgument, "forward slashes")
 }
 
 func TestTheCaseOfAVariableDoesNotCount(t *testing.T) {

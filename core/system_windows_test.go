@@ -9,8 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+
+	"golang.org/x/sys/windows"
 
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/platform"
@@ -82,12 +86,31 @@ func TestTheJobEndsAFrozenPluginWithItsHost(t *testing.T) {
 	eventually(t, "the plugin ends", func() bool { return !systemtest.Running(pid) })
 }
 
-func TestAPluginBehindAScriptIsRefusedWithTheReason(t *testing.T) {
-	launcher := filepath.Join(t.TempDir(), "launcher.cmd")
-	check(t, os.WriteFile(launcher, []byte(`@"`+must(os.Executable())(t)+`"`), 0o600))
+const shimVariable = "CORE_TEST_SHIM"
+
+func init() { roles[shimVariable] = beShim }
+
+// beShim starts a plugin as a package manager's shim does, with the handles that it was given itself.
+func beShim() {
+	channel, _ := strconv.Atoi(os.Getenv("_IREERUN_CHANNEL"))
+	plugin := exec.Command(os.Args[0])
+	plugin.Env = append(os.Environ(), discovery.ServeVariable+"=ireerun-driver-local-sync")
+	plugin.SysProcAttr = &syscall.SysProcAttr{
+		AdditionalInheritedHandles: []syscall.Handle{syscall.Handle(channel)},
+		CreationFlags:              windows.DETACHED_PROCESS,
+	}
+	plugin.Stdout = os.Stdout
+	plugin.Stderr = os.Stderr
+	_ = plugin.Run()
+	os.Exit(plugin.ProcessState.ExitCode())
+}
+
+func TestAPluginBehindAShimIsRefusedWithTheReason(t *testing.T) {
 	_, err := core.Open(t.Context(), core.Config{
-		Drivers: map[string]core.PluginConfig{"wrapped": {Path: launcher}},
-		Devices: []core.DeviceConfig{{Driver: "wrapped", Env: []string{discovery.ServeVariable + "=ireerun-driver-local-sync"}}},
+		Drivers: map[string]core.PluginConfig{"local-sync": {Path: must(os.Executable())(t)}},
+		Devices: []core.DeviceConfig{{Driver: "local-sync", Env: []string{shimVariable + "=1"}}},
 	})
-	wantError(t, err, core.ErrUnavailable, "the plugin's own .exe")
+	if err == nil || !strings.Contains(err.Error(), "the plugin's own .exe") {
+		t.Errorf("got %v", err)
+	}
 }

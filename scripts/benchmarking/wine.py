@@ -67,8 +67,8 @@ def main() -> None:
     )
     parser.add_argument("--rows", default="", metavar="REGEXP", help="only the rows that match, such as call/mlp")
     parser.add_argument("--check", action="store_true", help="only check the results of the four models")
-    parser.add_argument("--rounds", type=int, default=7, help="default: %(default)s")
-    parser.add_argument("--seconds", type=float, default=1.0, help="least time of one measurement (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=15, help="default: %(default)s")
+    parser.add_argument("--seconds", type=float, default=0.4, help="least time of one measurement (default: %(default)s)")
     parser.add_argument("--models", type=Path, default=CACHE / f"models-{CURRENT_RELEASE}", metavar="FOLDER")
     args = parser.parse_args()
     rows = [row for row in ROWS if re.search(args.rows, row.name)]
