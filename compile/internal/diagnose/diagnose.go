@@ -74,7 +74,7 @@ var (
 			`|bad allocation|not enough memory|paging file is too small`) // These three are Windows'.
 	// A tool that is started through Python exits with 256 minus the signal that ended it.
 	killed      = regexp.MustCompile(`^(signal: killed|exit status 247)$`)
-	crashed     = regexp.MustCompile(`^(signal: .*|exit status 2[45][0-9]|exception .*|exit status 0x[89a-f][0-9a-f]{7})$`)
+	crashed     = regexp.MustCompile(`^(signal: .*|exit status (2[45][0-9]|-1: .*)|exception .*|exit status 0x[89a-f][0-9a-f]{7})$`)
 	unknownFlag = regexp.MustCompile(`Unknown command line argument '(-*([^=']*)[^']*)'`)
 	nearestFlag = regexp.MustCompile(`Did you mean ('[^']*')`)
 	badValue    = regexp.MustCompile(`(?m)^iree-compile(?:\.exe)?: (for the .*|Too many positional.*)$`)
