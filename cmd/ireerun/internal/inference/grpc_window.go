@@ -3,8 +3,6 @@ package inference
 import (
 	"sync"
 	"time"
-
-	"github.com/ireerun/ireerun/internal/clock"
 )
 
 // window decides how far a stream is read ahead of its answers, so that no request fails because of those before it.
@@ -56,12 +54,12 @@ func (w *window) enter() (leave func(answerSize int64)) {
 	defer w.mu.Unlock()
 	w.underWay++
 	place := time.Duration(w.underWay)
-	entered := clock.Now()
+	entered := time.Now()
 	return func(answerSize int64) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.underWay--
-		w.pace = max(clock.Since(entered)/place, w.pace-w.pace/16, 1)
+		w.pace = max(time.Since(entered)/place, w.pace-w.pace/16, 1)
 		w.answerSize = max(answerSize, w.answerSize-w.answerSize/16)
 		w.answered.Signal()
 	}
