@@ -131,6 +131,10 @@ func (s *soak) runWithKills(ctx context.Context, kills int) error {
 	go func() {
 		defer done.Store(true)
 		for killed, previous := 0, 0; killed < kills && ctx.Err() == nil; {
+			// Every other process gets as far as a right result, also where a start takes long.
+			for killed%2 == 1 && s.killed.Load() != nil && ctx.Err() == nil {
+				time.Sleep(time.Millisecond)
+			}
 			time.Sleep(rand.N(4 * time.Millisecond))
 			if pids := s.runtime.Devices()[0].Status().PIDs; len(pids) > 0 && pids[0] != previous {
 				now := time.Now()
