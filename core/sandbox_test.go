@@ -22,6 +22,8 @@ import (
 	"github.com/ireerun/ireerun/plugins/localsync"
 )
 
+const workingFolder = -100 // AT_FDCWD
+
 // misdeed sets up a target. attempt has a kernel go for it, and happened reports whether that has had its effect.
 type misdeed func(t *testing.T, u *unruly) (attempt func() error, happened func() bool)
 
@@ -420,4 +422,13 @@ func TestSandboxOutlastsLoadsThatAreGivenUp(t *testing.T) {
 func init() {
 	roles[sandboxHostVariable] = beSandboxHost
 	systemDrivers = append(systemDrivers, needyDriver{localsync.Driver()})
+}
+
+func wantForbidden(t *testing.T, err error, systemCall, dispatch string) {
+	t.Helper()
+	wantError(t, err, core.ErrForbidden, "FORBIDDEN: ", "system call "+systemCall, dispatch)
+	wantError(t, err, core.ErrDeviceLost)
+	if crash := detail[*core.CrashError](t, err); crash.SystemCall != systemCall || crash.Dispatch != dispatch || !crash.Culprit {
+		t.Errorf("the crash is %+v", *crash)
+	}
 }

@@ -17,8 +17,6 @@ const (
 	store, loadFrom, addressOf                  = -1, -2, -3
 )
 
-const workingFolder = -100 // AT_FDCWD
-
 // place stands in a call's arguments for an address that only the kernel knows.
 type place int64
 
@@ -84,13 +82,4 @@ func (u *unruly) do(number int, args ...any) (int64, error) {
 		u.t.Fatalf("the system call %d failed: %v", number, syscall.Errno(-result))
 	}
 	return result, err
-}
-
-func wantForbidden(t *testing.T, err error, systemCall, dispatch string) {
-	t.Helper()
-	wantError(t, err, core.ErrForbidden, "FORBIDDEN: ", "system call "+systemCall, dispatch)
-	wantError(t, err, core.ErrDeviceLost)
-	if crash := detail[*core.CrashError](t, err); crash.SystemCall != systemCall || crash.Dispatch != dispatch || !crash.Culprit {
-		t.Errorf("the crash is %+v", *crash)
-	}
 }

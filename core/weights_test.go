@@ -24,7 +24,7 @@ const (
 )
 
 // saveBias writes a .safetensors file of size bytes, whose one parameter starts at offset, and dates it in the past.
-func saveBias(t *testing.T, path string, offset int, size int64) {
+func saveBias(t *testing.T, path string, offset int, size int64) { //nolint:unparam // Only Linux has a test of another size.
 	header := fmt.Sprintf("%-*s", offset-8, `{"bias":{"dtype":"F32","shape":[4],"data_offsets":[0,16]}}`)
 	data := append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)
 	check(t, os.WriteFile(path, must(binary.Append(data, binary.LittleEndian, four))(t), 0o600))

@@ -130,7 +130,8 @@ type process struct {
 	t              *testing.T
 	stdout, stderr bytes.Buffer
 	scratch        string
-	watch
+	// job lists its processes on Windows.
+	job uintptr //nolint:unused
 }
 
 // prepare sets a command up with a temporary folder of its own, and with none of the user's settings.

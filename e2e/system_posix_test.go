@@ -11,9 +11,6 @@ import (
 
 const exe = ""
 
-// watch has nothing, since a process is known by its environment.
-type watch struct{}
-
 func bareEnvironment(scratch string) []string {
 	return []string{"TMPDIR=" + scratch, "HOME=" + scratch, "PATH=/usr/bin:/bin"}
 }

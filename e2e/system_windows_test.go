@@ -17,9 +17,6 @@ const exe = ".exe"
 
 var kernel32 = windows.NewLazySystemDLL("kernel32.dll")
 
-// watch is a job that only lists the command's processes.
-type watch struct{ job windows.Handle }
-
 func bareEnvironment(scratch string) []string {
 	environment := []string{"PATH=" + os.Getenv("SystemRoot") + `\system32`}
 	for _, name := range []string{"TMP", "TEMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"} {
@@ -28,18 +25,19 @@ func bareEnvironment(scratch string) []string {
 	return environment
 }
 
-func (p *process) start() (err error) {
-	p.job, err = windows.CreateJobObject(nil, nil)
+func (p *process) start() error {
+	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return err
 	}
-	p.t.Cleanup(func() { _ = windows.CloseHandle(p.job) })
+	p.job = uintptr(job)
+	p.t.Cleanup(func() { _ = windows.CloseHandle(job) })
 	p.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED}
 	if err := p.Start(); err != nil {
 		return err
 	}
 	var joinErr error
-	err = p.Process.WithHandle(func(handle uintptr) { joinErr = windows.AssignProcessToJobObject(p.job, windows.Handle(handle)) })
+	err = p.Process.WithHandle(func(handle uintptr) { joinErr = windows.AssignProcessToJobObject(job, windows.Handle(handle)) })
 	return errors.Join(err, joinErr, systemtest.Thaw(p.Process.Pid))
 }
 
@@ -50,7 +48,7 @@ func (p *process) family() (names []string) {
 		pids     [64]uintptr
 	}
 	query := kernel32.NewProc("QueryInformationJobObject")
-	if ok, _, err := query.Call(uintptr(p.job), windows.JobObjectBasicProcessIdList, uintptr(unsafe.Pointer(&list)), unsafe.Sizeof(list), 0); ok == 0 {
+	if ok, _, err := query.Call(p.job, windows.JobObjectBasicProcessIdList, uintptr(unsafe.Pointer(&list)), unsafe.Sizeof(list), 0); ok == 0 {
 		p.t.Fatal(err)
 	}
 	for _, pid := range list.pids[:list.count] {

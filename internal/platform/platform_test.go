@@ -139,7 +139,7 @@ func TestFilesArriveInOrderUntilTheHostHangsUp(t *testing.T) {
 }
 
 // A lost wake would hang this test, since no sleeper has a timeout.
-func TestAWakeEndsEverySleep(t *testing.T) {
+func TestAWakeEndsEverySleep(*testing.T) {
 	var word atomic.Uint32
 	platform.AttachBell(&word, must(platform.NewBell()))
 	defer platform.DetachBell(&word)

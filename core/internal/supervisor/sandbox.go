@@ -49,16 +49,6 @@ func (p *Process) Enforce(ctx context.Context, bounds *wire.Bounds) error {
 	return nil
 }
 
-// punish kills the process. Only its first violation counts.
-func (p *Process) punish(violation Violation) {
-	p.mu.Lock()
-	if p.violation == nil && p.killReason == "" {
-		p.violation = &violation
-	}
-	p.mu.Unlock()
-	p.Kill("it " + violation.Deed)
-}
-
 // hoardsDescriptors reports whether a confined process leaves more descriptors with the host than it could hold itself.
 func (p *Process) hoardsDescriptors() bool {
 	if p.sandbox == nil {

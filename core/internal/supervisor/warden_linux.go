@@ -215,3 +215,13 @@ func (w *warden) sumOfStatus(names ...string) (int64, error) {
 	}
 	return sum, err
 }
+
+// punish kills the process. Only its first violation counts.
+func (p *Process) punish(violation Violation) {
+	p.mu.Lock()
+	if p.violation == nil && p.killReason == "" {
+		p.violation = &violation
+	}
+	p.mu.Unlock()
+	p.Kill("it " + violation.Deed)
+}

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	pageSize = 4 << 10
+	pageSize = 4 << 10 //nolint:unused // The assembly uses it.
 	// overflowRoom is the top of a stack's guard. Windows runs a fault's handler on the stack that faulted, so a touch of
 	// these pages makes them all usable, and raises a stack overflow. A frame that leaps them ends the process unreported.
 	overflowRoom = 4 << 20
