@@ -50,7 +50,7 @@ type DeviceConfig struct {
 	// Several paths are joined as in PATH.
 	Options map[string]string
 	// MemoryLimit bounds the bytes in use, and the memory held for them. With zero, a device with its own memory may
-	// use all of it, and the others share four fifths of the machine's memory or of the cgroup's limit.
+	// use all of it. The others, also one that imports the host's, share four fifths of the machine's memory or of the cgroup's limit.
 	MemoryLimit int64
 	// MemoryGroup, if set, makes that one limit for all the devices that are given the same group.
 	MemoryGroup *MemoryGroup

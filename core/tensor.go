@@ -144,14 +144,14 @@ func Write[T Element](ctx context.Context, t *Tensor, values []T) error {
 	})
 }
 
-// View lends t's elements to look, without a copy if the device works on host memory.
+// View lends t's elements to look, without a copy if the device works on host memory or imports it.
 // The slice must not be changed, or kept after look returns. If View then fails, discard what look saw.
 func View[T Element](ctx context.Context, t *Tensor, look func([]T)) error {
 	return lend(ctx, t, false, look)
 }
 
 // Update is [View] for changing the elements in place. No call that uses t may be under way.
-// In a device's own memory that takes a download and an upload, but only the upload straight after [Device.NewTensor].
+// In memory that the host cannot map, that takes a download and an upload, but only the upload straight after [Device.NewTensor].
 func Update[T Element](ctx context.Context, t *Tensor, change func([]T)) error {
 	return lend(ctx, t, true, change)
 }

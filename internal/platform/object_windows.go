@@ -62,6 +62,12 @@ func (o *object) access(offset int64, write bool, transfer func(view []byte) int
 }
 
 func (o *object) ensureView() (err error) {
+	o.mu.RLock()
+	mapped := o.view != nil
+	o.mu.RUnlock()
+	if mapped {
+		return nil // Without waiting for the copies that are under way.
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.view == nil && o.handle != 0 && o.size > 0 {

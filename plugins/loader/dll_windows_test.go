@@ -12,7 +12,6 @@ import (
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/plugins/loader"
-	"github.com/ireerun/ireerun/sdk"
 	"github.com/ireerun/ireerun/sdk/conformance"
 )
 
@@ -20,21 +19,6 @@ import (
 //
 //	x86_64-w64-mingw32-gcc -O2 -shared -static -pthread -Isdk/c plugins/loader/testdata/able.c -o able.dll
 const ableVariable = "TEST_ABLE_DLL"
-
-// The test binary is also the loader.
-func TestMain(m *testing.M) {
-	sdk.EmbedLoader(loader.Load)
-	m.Run()
-}
-
-func read(t *testing.T, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
 
 func ableDLL(t *testing.T) []byte {
 	if os.Getenv(ableVariable) == "" {

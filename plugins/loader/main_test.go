@@ -16,8 +16,6 @@ import (
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/core/hal"
 	"github.com/ireerun/ireerun/internal/rawdevice"
-	"github.com/ireerun/ireerun/plugins/loader"
-	"github.com/ireerun/ireerun/sdk"
 )
 
 const (
@@ -28,21 +26,6 @@ const (
 	libraryName = "libireerun-driver-slate.so"
 	mingw       = "x86_64-w64-mingw32-gcc" // scripts/with-wine installs it.
 )
-
-// The test binary is also the loader.
-func TestMain(m *testing.M) {
-	sdk.EmbedLoader(loader.Load)
-	m.Run()
-}
-
-func read(t *testing.T, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
 
 func write(t *testing.T, path string, data []byte) string {
 	t.Helper()

@@ -133,12 +133,14 @@ func (p *batchPool) take() (*batch, error) {
 func (p *batchPool) giveBack(b *batch) {
 	b.forget()
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.spare) == spareBatches {
-		b.destroy()
-		return
+	full := len(p.spare) == spareBatches
+	if !full {
+		p.spare = append(p.spare, b)
 	}
-	p.spare = append(p.spare, b)
+	p.mu.Unlock()
+	if full {
+		b.destroy()
+	}
 }
 
 func (p *batchPool) destroy() {

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	// cacheLimit bounds the folder. A file counts as at least smallestEntry, which bounds their number too.
+	// cacheLimit is what the folder is trimmed to when a process first adds to it.
+	// A file counts as at least smallestEntry, which bounds their number too.
 	cacheLimit    = 512 << 20
 	smallestEntry = 64 << 10
 )

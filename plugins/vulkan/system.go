@@ -58,7 +58,10 @@ func (s system) candidates(places []string) []string {
 		paths = slices.Clone(s.libraries)
 		places = s.folders
 	}
-	for _, place := range places {
+	for i, place := range places {
+		if place == "file" && i < len(places)-1 {
+			continue // Except on Windows, a list of paths is split at the colon of this mark.
+		}
 		place = strings.TrimPrefix(place, "file:")
 		if absolute, err := filepath.Abs(place); err == nil {
 			place = absolute // The system would search for a bare name.

@@ -29,7 +29,7 @@ func TestAMissingLoaderSaysWhereItLookedAndWhatToDo(t *testing.T) {
 func TestOnAMacMoltenVKStandsInForTheLoader(t *testing.T) {
 	folder := t.TempDir()
 	want := []string{filepath.Join(folder, "libvulkan.1.dylib"), filepath.Join(folder, "libMoltenVK.dylib")}
-	if got := systemNamed("darwin").candidates([]string{"file:" + folder}); !slices.Equal(got, want) {
+	if got := systemNamed("darwin").candidates(filepath.SplitList("file:" + folder)); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -63,14 +63,16 @@ def check(name: str, case: Path, ours: runtimes.Runtime) -> None:
     print(f"{name}: right on {' and '.join(runtimes.DRIVERS)}", file=sys.stderr)
 
 
-def measure(row: Row, ours: runtimes.Runtime, rounds: int, seconds: float) -> report.Result:
+def measure(
+    row: Row, ours: runtimes.Runtime, rounds: int, seconds: float, stock: runtimes.Runtime | None = None
+) -> report.Result:
     result = report.Result(row)
-    turns = [(ours, result.ours), (runtimes.stock(), result.stock)]
+    turns = [(ours, result.ours), (stock or runtimes.stock(), result.stock)]
     for _ in range(rounds):
         for runtime, samples in turns:
             samples.append(MEASURES[row.kind](runtime, row.driver, seconds))
         turns.reverse()
-    if row.kind == "call" and row.case in MODELS and row.driver in runtimes.DRIVERS:
+    if stock is None and row.kind == "call" and row.case in MODELS and row.driver in runtimes.DRIVERS:
         result.onnxruntime = onnxruntime_call(row.driver, 3 * seconds)
     print(row.kind, report.table_line(report.cells(result)), file=sys.stderr)
     return result

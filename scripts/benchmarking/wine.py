@@ -15,8 +15,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarking import report
-from benchmarking.__main__ import build_case
-from benchmarking.rows import MEASURES, MODELS, Row
+from benchmarking.__main__ import build_case, measure
+from benchmarking.rows import MODELS, Row
 from check_cases import failure
 from regenerate_modules import CURRENT_RELEASE, ROOT
 from runtimes import CACHE, DRIVERS, Runtime
@@ -50,17 +50,6 @@ def ours(scratch: Path) -> Runtime:
     return Runtime(("wine", binary, "run"), ("wine", binary, "benchmark"))
 
 
-def measure(row: Row, ireerun: Runtime, rounds: int, seconds: float) -> report.Result:
-    result = report.Result(row)
-    turns = [(ireerun, result.ours), (stock(), result.stock)]
-    for _ in range(rounds):
-        for runtime, samples in turns:
-            samples.append(MEASURES[row.kind](runtime, row.driver, seconds))
-        turns.reverse()
-    print(row.kind, report.table_line(report.cells(result)), file=sys.stderr)
-    return result
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         "scripts/benchmark --wine", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -90,7 +79,7 @@ def main() -> None:
         results = []
         for row in rows:
             with contextlib.chdir(cases[row.case]):
-                results.append(measure(row, ireerun, args.rounds, args.seconds))
+                results.append(measure(row, ireerun, args.rounds, args.seconds, stock()))
     print(report.markdown(results, load))
 
 

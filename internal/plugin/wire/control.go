@@ -87,7 +87,7 @@ type OpenRequest struct {
 	// Page tags the descriptor of the shared page. Every record on it carries Generation.
 	Page       uint64 `json:"page,omitempty"`
 	Generation uint16 `json:"generation,omitempty"`
-	// Bells tags the files of [NewBells]. There are none on Linux.
+	// Bells tags the files of [NewBells]. There are none on Linux's fast path.
 	Bells    []uint64 `json:"bells,omitempty"`
 	LogLevel string   `json:"log_level,omitempty"`
 	// Features are those of the plugin's that the host will use.

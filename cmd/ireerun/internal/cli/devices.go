@@ -215,12 +215,13 @@ func (p pluginReport) print(w io.Writer, kind string) {
 
 func describeLimits(device *hal.DeviceInfo) string {
 	limits := device.Limits
-	parts := []string{count(max(device.Concurrency, 1), "workgroup") + " at once"}
+	var parts []string
 	add := func(limited bool, format string, args ...any) {
 		if limited {
 			parts = append(parts, fmt.Sprintf(format, args...))
 		}
 	}
+	add(device.Concurrency > 0, "%s at once", count(device.Concurrency, "workgroup"))
 	add(device.MemoryBytes > 0, "%s of memory", humanize.IBytes(uint64(device.MemoryBytes)))
 	add(limits.Grid != [3]uint32{}, "grid %v", limits.Grid)
 	add(limits.GridThreads != [3]uint64{}, "threads in a grid %v", limits.GridThreads)
@@ -229,5 +230,5 @@ func describeLimits(device *hal.DeviceInfo) string {
 	add(limits.SharedMemory > 0, "%s of shared memory", humanize.IBytes(uint64(limits.SharedMemory)))
 	add(limits.Bindings > 0, "%d bindings", limits.Bindings)
 	add(limits.Constants > 0, "%d constants", limits.Constants)
-	return strings.Join(parts, ", ")
+	return cmp.Or(strings.Join(parts, ", "), "none stated")
 }
