@@ -15,9 +15,10 @@ const detachedNap = time.Millisecond
 // one process. The first of them listens to the gong, and the rest wait for that one.
 type bell struct {
 	// mu guards the fields below.
-	mu   sync.Mutex
-	gong gong
-	// heard is closed when the listener wakes. It is nil if there is none.
+	mu        sync.Mutex
+	gong      gong
+	listening bool
+	// heard is closed when the listener wakes. The first to follow makes it, so a lone sleeper allocates nothing.
 	heard    chan struct{}
 	detached bool
 }
@@ -38,10 +39,10 @@ func DetachBell(word *atomic.Uint32) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.detached = true
-	if b.heard == nil {
-		b.gong.close()
-	} else {
+	if b.listening {
 		b.gong.strike() // The listener closes it.
+	} else {
+		b.gong.close()
 	}
 }
 
@@ -54,14 +55,18 @@ func Sleep(word *atomic.Uint32, value uint32, timeout time.Duration) {
 	}
 	b := found.(*bell)
 	b.mu.Lock()
-	switch heard := b.heard; {
+	switch {
 	case b.detached || word.Load() != value:
 		b.mu.Unlock()
-	case heard != nil:
+	case b.listening:
+		if b.heard == nil {
+			b.heard = make(chan struct{})
+		}
+		heard := b.heard
 		b.mu.Unlock()
 		follow(heard, timeout)
 	default:
-		b.heard = make(chan struct{})
+		b.listening = true
 		b.mu.Unlock()
 		b.listen(timeout)
 	}
@@ -71,8 +76,11 @@ func (b *bell) listen(timeout time.Duration) {
 	b.gong.listen(timeout)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	close(b.heard)
-	b.heard = nil
+	b.listening = false
+	if b.heard != nil {
+		close(b.heard)
+		b.heard = nil
+	}
 	if b.detached {
 		b.gong.close()
 	}

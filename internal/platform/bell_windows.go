@@ -2,6 +2,7 @@ package platform
 
 import (
 	"os"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -60,7 +61,8 @@ func (g gong) listen(timeout time.Duration) {
 
 func (g gong) startTimer(delay time.Duration) bool {
 	due := -max(int64(delay/100), 1) // A time from now is negative, in units of 100 ns.
-	ok, _, _ := setTimer.Call(uintptr(g.timer), uintptr(unsafe.Pointer(&due)), 0, 0, 0, 0)
+	// setTimer.Call would move due to the heap.
+	ok, _, _ := syscall.SyscallN(setTimer.Addr(), uintptr(g.timer), uintptr(unsafe.Pointer(&due)), 0, 0, 0, 0)
 	return ok != 0
 }
 

@@ -160,6 +160,23 @@ func TestAWakeEndsEverySleep(*testing.T) {
 	platform.Sleep(&word, word.Load(), time.Microsecond)
 }
 
+// On a busy machine every call sleeps.
+func TestSleepingAloneAllocatesNothing(t *testing.T) {
+	var word atomic.Uint32
+	platform.AttachBell(&word, must(platform.NewBell()))
+	defer platform.DetachBell(&word)
+	got := testing.AllocsPerRun(50, func() {
+		platform.Yield()
+		platform.Sleep(&word, 0, time.Microsecond)
+		platform.Sleep(&word, 0, 6*time.Millisecond)
+		platform.Wake(&word)
+		platform.Sleep(&word, 0, time.Microsecond)
+	})
+	if got != 0 {
+		t.Errorf("got %v allocations", got)
+	}
+}
+
 func TestAPipeGivesWhatHasComeAndExpires(t *testing.T) {
 	pipe, far, err := platform.NewPipe()
 	plugintest.Check(t, err)
