@@ -59,19 +59,27 @@ func TestSleepersAreWoken(t *testing.T) {
 	const workers = 34
 	var arrived sync.WaitGroup
 	pool := New(workers, 2, 0)
+	var shareOf [workers]int
 	p := pool.NewCrew(0, func(worker, share int, _, _ uint32) time.Duration {
-		if worker != share {
-			t.Errorf("worker %d started on share %d", worker, share)
-		}
+		shareOf[worker] = share
 		arrived.Done()
 		arrived.Wait()
 		return 0
 	})
 	defer pool.Close()
-	for range 3 {
+	run := func() {
 		arrived.Add(workers)
 		p.Run(Job{Shares: workers, Pieces: 1, Wake: true})
 	}
+	run()
+	// Only the first job promises this. A helper that is still looking through one job may take any share of the next.
+	for worker, share := range shareOf {
+		if worker != share {
+			t.Errorf("worker %d started on share %d", worker, share)
+		}
+	}
+	run()
+	run()
 }
 
 func TestCrewsRunBesideOneThatNeverEnds(t *testing.T) {
