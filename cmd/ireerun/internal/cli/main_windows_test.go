@@ -2,13 +2,16 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/windows"
 
@@ -19,13 +22,20 @@ const (
 	cases = "../../../../testdata/cases/"
 	// commandVariable makes the test binary the command.
 	commandVariable = "_IREERUN_TEST_COMMAND"
+	// longestLife makes a child that hangs a failure of its own test.
+	longestLife = 2 * time.Minute
 )
+
+// TestMain then runs on the process's first thread.
+func init() { runtime.LockOSThread() }
 
 func TestMain(m *testing.M) {
 	plugins.Embed()
 	if os.Getenv(commandVariable) != "" {
 		go pressKeys()
-		os.Exit(Main(os.Args, os.Stdin, os.Stdout, os.Stderr))
+		go func() { os.Exit(Main(os.Args, os.Stdin, os.Stdout, os.Stderr)) }()
+		// Wine answers Ctrl-C in a signal handler on the first thread, and deadlocks if that is inside malloc or fork.
+		windows.SleepEx(windows.INFINITE, false)
 	}
 	os.Setenv("IREERUN_CONFIG", os.DevNull)
 	m.Run()
@@ -83,7 +93,9 @@ type child struct {
 }
 
 func newChild(t *testing.T, args ...string) *child {
-	c := &child{t: t, process: exec.CommandContext(t.Context(), must(os.Executable()), args...)}
+	ctx, cancel := context.WithTimeout(t.Context(), longestLife)
+	t.Cleanup(cancel)
+	c := &child{t: t, process: exec.CommandContext(ctx, must(os.Executable()), args...)}
 	c.process.Env = append(os.Environ(), commandVariable+"=1")
 	c.process.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}
 	c.process.Stderr = &c.stderr
