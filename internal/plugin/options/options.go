@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,13 +64,7 @@ func normalize(kind hal.OptionKind, text, dir string) (string, error) {
 		value, err := ParseBool(text)
 		return strconv.FormatBool(value), err
 	case hal.PathsOption:
-		paths := filepath.SplitList(text)
-		for i, path := range paths {
-			if dir != "" {
-				paths[i] = PathFrom(dir, path)
-			}
-		}
-		return strings.Join(paths, string(filepath.ListSeparator)), nil
+		return listFrom(dir, text), nil
 	}
 	return text, nil // Also for a kind from a later SDK, whose driver must then check it.
 }

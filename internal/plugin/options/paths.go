@@ -6,9 +6,25 @@ import (
 	"strings"
 )
 
-// PathFrom returns the path as it is seen from a folder. It keeps the stock tools' marks embedded: and file:.
+// isMark reports whether a word is one that the stock tools take before a colon and a path.
+func isMark(word string) bool { return word == "embedded" || word == "file" }
+
+// listFrom applies [PathFrom] to each path of a list, unless there is no folder.
+func listFrom(folder, list string) string {
+	paths := filepath.SplitList(list)
+	for i, path := range paths {
+		// Where colons divide the list, they also cut a mark from its path.
+		isCutMark := filepath.ListSeparator == ':' && isMark(path) && i < len(paths)-1
+		if folder != "" && !isCutMark {
+			paths[i] = PathFrom(folder, path)
+		}
+	}
+	return strings.Join(paths, string(filepath.ListSeparator))
+}
+
+// PathFrom returns the path as it is seen from a folder. It keeps a mark.
 func PathFrom(folder, path string) string {
-	if mark, rest, found := strings.Cut(path, ":"); found && (mark == "embedded" || mark == "file") {
+	if mark, rest, found := strings.Cut(path, ":"); found && isMark(mark) {
 		return mark + ":" + Join(folder, rest)
 	}
 	return Join(folder, path)
