@@ -50,7 +50,7 @@ func (c *Compiled) save(output string) error {
 		if err := rename.Replace(module, output); err != nil || !isOurs {
 			return err
 		}
-		return os.Remove(target) // It belongs to the module that was replaced.
+		return rename.Remove(target) // It belongs to the module that was replaced.
 	}
 
 	if _, err := os.Lstat(target); err == nil && !isOurs {

@@ -45,14 +45,30 @@ func Replace(from, to string) error {
 	if info, err := os.Lstat(to); err != nil || info.IsDir() {
 		return Move(from, to)
 	}
-	aside := filepath.Join(dir, asidePrefix+rand.Text())
-	if err := Move(to, aside); err != nil {
-		return fmt.Errorf("%s cannot be replaced: %w\n  close any program that has it open", to, errors.Unwrap(err))
+	aside, err := moveAside(to)
+	if err != nil {
+		return err
 	}
 	if err := Move(from, to); err != nil {
 		return errors.Join(err, Move(aside, to))
 	}
 	return nil
+}
+
+// Remove frees a file's name at once, even if a runtime has the file loaded. The file itself goes as one that is replaced does.
+func Remove(path string) error {
+	defer removeReplaced(filepath.Dir(path))
+	_, err := moveAside(path)
+	return err
+}
+
+func moveAside(path string) (string, error) {
+	aside := filepath.Join(filepath.Dir(path), asidePrefix+rand.Text())
+	err := Move(path, aside)
+	if isBusy(err) {
+		err = fmt.Errorf("%s is in use: %w\n  close any program that has it open", path, errors.Unwrap(err))
+	}
+	return aside, err
 }
 
 func removeReplaced(dir string) {
