@@ -1,4 +1,5 @@
-// Package filename reads the names of files as their users expect. On Windows, case does not count, and NUL is no file.
+// Package filename reads the names of files as their users expect.
+// On Windows and macOS case does not count, and on Windows NUL is no file.
 package filename
 
 import (
@@ -10,7 +11,7 @@ import (
 
 // Fold returns a name in the form in which to compare it with one in lower case.
 func Fold(name string) string {
-	if runtime.GOOS == "windows" {
+	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {
 		return strings.ToLower(name)
 	}
 	return name
