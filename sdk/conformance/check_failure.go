@@ -1,10 +1,8 @@
 package conformance
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ireerun/ireerun/core"
@@ -25,36 +23,26 @@ func failureChecks() []check {
 	}
 }
 
-// slowCommands returns dispatches, with barriers between them, that each take at least a millisecond.
-func (s *session) slowCommands(count int) []command {
-	const workgroups = 16
-	step := dispatch(churn, row(workgroups), []uint32{1 << 10}, s.buffer("churned", 4*workgroups).all())
-	for ; step.constants[0] < 1<<30; step.constants[0] *= 2 {
-		if min(s.time(step), s.time(step), s.time(step)) >= time.Millisecond {
-			break
-		}
-	}
-	return slices.Repeat([]command{step, barrier}, count)
-}
-
-func (s *session) time(c command) time.Duration {
-	start := time.Now()
-	s.must("running "+c.String(), s.run(c))
-	return time.Since(start)
-}
-
 func checkWhileBusy(s *session) {
 	commands := s.slowCommands(50)
 	source, _ := s.findKernels()
 	busy := s.submit(s.ctx, s.record(commands...), nil)
-	for i := range 3 {
+	ended := make(chan error, 1)
+	go func() { ended <- busy.Wait(s.ctx) }()
+	// Loads go on to the end, since the first few may all come before the Execute.
+	const allocations = 3
+	for i := 0; i < allocations || len(ended) == 0; i++ {
 		code, err := s.load(source)
 		s.must("loading an executable during an Execute", err)
 		code.close()
-		_, err = s.allocate(2 << 20 << i)
-		s.must("allocating during an Execute", err)
+		if i < allocations {
+			_, err = s.allocate(2 << 20 << i)
+			s.must("allocating during an Execute", err)
+		} else {
+			time.Sleep(10 * time.Millisecond)
+		}
 	}
-	s.must("running a long submission", busy.Wait(s.ctx))
+	s.must("running a long submission", <-ended)
 	commands[0].apply(nil)
 	s.compare("a long submission")
 }
@@ -90,59 +78,11 @@ func checkOverlapping(s *session) {
 }
 
 func checkCancel(s *session) {
-	// On a busy machine the commands may be far quicker than they were timed, and end before they can be cancelled.
-	const conclusive, mostRounds = 5 * time.Second, 1 << 28
-	commands := s.slowCommands(10000)
-	for rounds := &commands[0].constants[0]; *rounds <= mostRounds; *rounds *= 8 {
-		start := time.Now()
-		if s.stopsWhenCancelled(commands) {
-			s.verify(commands[0])
-			return
-		}
-		if took := time.Since(start); took > conclusive {
-			s.failf("a cancelled submission went on to its last command, %v after it began", took.Round(time.Millisecond))
-		}
+	commands := s.slowCommands(endless)
+	if stopped, took := s.interrupt(commands, func() {}); !stopped {
+		s.failf("a cancelled submission went on to its last command, %v after it began", took.Round(time.Millisecond))
 	}
-	s.failf("the kernel named churn takes no time, however many rounds it is given")
-}
-
-// stopsWhenCancelled cancels the commands once they are under way, and reports whether that kept them from their end.
-func (s *session) stopsWhenCancelled(commands []command) bool {
-	const longestHeadStart = 7 * time.Second
-	// Work that is cancelled before it begins never reaches the driver, and so shows nothing.
-	for headStart := 100 * time.Millisecond; headStart < longestHeadStart; headStart *= 4 {
-		if began, ended := s.cancelAfter(headStart, commands); began {
-			return !ended
-		}
-	}
-	s.failf("a submission had not begun after several seconds")
-	return false
-}
-
-func (s *session) cancelAfter(headStart time.Duration, commands []command) (began, ended bool) {
-	first := s.buffer("first", 1)
-	last := s.buffer("last", 1)
-	restarts := s.device.Status().Restarts
-	firstBefore := first.model[0]
-	lastBefore := last.model[0]
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	marked := slices.Concat([]command{fill(first.all(), ^firstBefore), barrier}, commands, []command{fill(last.all(), ^lastBefore)})
-	busy := s.submit(ctx, s.record(marked...), nil)
-	time.Sleep(headStart)
-	cancel()
-	if err := busy.Wait(s.ctx); !errors.Is(err, core.ErrCancelled) {
-		s.must("cancelling a long submission", err)
-	}
-	// This waits for the cancelled work, until that returns or core gives up and ends the process.
-	s.must("waiting for cancelled work to end", s.device.Start(s.ctx))
-	err := s.run(commands[0])
-	if errors.Is(err, core.ErrDeviceLost) || s.device.Status().Restarts != restarts {
-		s.failf("cancelled work went on until the process was lost: %v", err)
-	}
-	s.must("running work after a cancellation", err)
-	s.must("copying a byte to the host", errors.Join(first.memory.Read(s.ctx, first.model), last.memory.Read(s.ctx, last.model)))
-	return first.model[0] != firstBefore, last.model[0] != lastBefore
+	s.verify(commands[0])
 }
 
 func checkOutOfMemory(s *session) {

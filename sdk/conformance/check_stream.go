@@ -56,36 +56,27 @@ func checkChains(s *session) {
 
 // checkOverlap copies while kernels run. With several streams, they run until they are cancelled, or for some seconds.
 func checkOverlap(s *session) {
-	const size, few, endless = 1 << 20, 20, 5000
-	const margin = 100 * time.Millisecond
-	overlaps := s.raw.Streams() > 1
-	count := few
-	if overlaps {
-		count = endless
+	const size, few = 1 << 20, 20
+	transfer := copyTo(s.buffer("target", size).all(), s.buffer("source", size).all())
+	var copying time.Duration
+	copyNow := func() {
+		start := time.Now()
+		s.must("copying while kernels run", s.run(transfer))
+		copying = time.Since(start)
 	}
-	slow := s.slowCommands(count)
-	source := s.buffer("source", size)
-	target := s.buffer("target", size)
-	transfer := copyTo(target.all(), source.all())
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	busy := s.submit(ctx, s.record(slow...), nil)
-	if overlaps {
-		time.Sleep(margin) // The copy must not simply come first.
+	var slow []command
+	if streams := s.raw.Streams(); streams > 1 {
+		slow = s.slowCommands(endless)
+		// If the copy was quick and the kernels still ran to their end, that is for busy/cancel to report.
+		if stopped, took := s.interrupt(slow, copyNow); !stopped && copying > took/2 {
+			s.failf("the device has %d streams, yet a copy waited for %d dispatches that it does not depend on", streams, endless)
+		}
+	} else {
+		slow = s.slowCommands(few)
+		busy := s.submit(s.ctx, s.record(slow...), nil)
+		copyNow()
+		s.must("running kernels beside a copy", busy.Wait(s.ctx))
 	}
-	s.must("copying while kernels run", s.run(transfer))
-	if overlaps {
-		time.Sleep(margin) // If it waited for the kernels, their end must be seen.
-		cancel()
-	}
-	err := busy.Wait(s.ctx)
-	if overlaps && err == nil {
-		s.failf("the device has %d streams, yet a copy waited for %d dispatches that it does not depend on", s.raw.Streams(), count)
-	}
-	if !errors.Is(err, core.ErrCancelled) {
-		s.must("running kernels beside a copy", err)
-	}
-	s.must("waiting for the kernels to end", s.device.Start(s.ctx))
 	transfer.apply(nil)
 	s.verify(slow[0])
 }
@@ -93,10 +84,13 @@ func checkOverlap(s *session) {
 func checkCancelledChain(s *session) {
 	const rounds = 4 // One may be cancelled at a moment when the driver has none of it.
 	slow := s.slowCommands(2)
-	recording := s.record(slow...)
 	restarts := s.device.Status().Restarts
-	for range rounds {
-		s.cancelChain(recording)
+	for cancelled := 0; cancelled < rounds; {
+		if s.cancelChain(s.record(slow...)) {
+			cancelled++
+		} else {
+			s.slowDown(slow)
+		}
 		if s.device.Status().Restarts != restarts {
 			s.failf("the process was lost while a chain of submissions was cancelled")
 		}
@@ -105,7 +99,8 @@ func checkCancelledChain(s *session) {
 }
 
 // cancelChain cancels a chain of submissions after its first, and waits until the device is free or replaced.
-func (s *session) cancelChain(r recording) {
+// It reports false if the whole chain had run by then.
+func (s *session) cancelChain(r recording) (inTime bool) {
 	const steps = 200
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
@@ -116,9 +111,12 @@ func (s *session) cancelChain(r recording) {
 	s.must("running the first of a chain", chain[0].Wait(s.ctx))
 	cancel()
 	for _, step := range chain { // The last may learn of the cancellation before those that the driver has.
-		if err := step.Wait(s.ctx); !errors.Is(err, core.ErrCancelled) {
+		if err := step.Wait(s.ctx); errors.Is(err, core.ErrCancelled) {
+			inTime = true
+		} else {
 			s.must("cancelling a chain of submissions", err)
 		}
 	}
 	s.must("waiting for cancelled work to end", s.device.Start(s.ctx))
+	return inTime
 }

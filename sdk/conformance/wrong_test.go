@@ -46,9 +46,10 @@ func (wrongDriver) Open(_ context.Context, settings hal.Settings) (hal.Device, e
 
 type wrongDevice struct {
 	hal.Device
-	flaw       string
-	executing  atomic.Bool
-	remembered map[hal.Command]hal.Command
+	flaw        string
+	refusedLoad atomic.Bool
+	executing   atomic.Bool
+	remembered  map[hal.Command]hal.Command
 }
 
 func (d *wrongDevice) Info() hal.DeviceInfo {
@@ -90,6 +91,7 @@ func (d *wrongDevice) LoadExecutable(ctx context.Context, source hal.Source) (ha
 	case d.flaw == "reorders exports" && err == nil:
 		return reversedExecutable{code}, nil
 	case d.flaw == "cannot load while busy" && d.executing.Load():
+		d.refusedLoad.Store(true)
 		return nil, hal.Errorf(hal.Unavailable, "busy")
 	}
 	return code, err
@@ -108,7 +110,9 @@ func (d *wrongDevice) Execute(work *hal.Submission) error {
 	case "drops late commands":
 		changed.Commands = changed.Commands[:min(len(changed.Commands), 4096)]
 	case "cannot load while busy":
-		time.Sleep(time.Duration(len(work.Commands)) * 3 * time.Millisecond)
+		for end := time.Now().Add(20 * time.Second); len(work.Commands) > 50 && !d.refusedLoad.Load() && time.Now().Before(end); {
+			time.Sleep(time.Millisecond)
+		}
 	case "ignores cancelling":
 		changed.Cancel = new(atomic.Uint32)
 	case "returns early":
