@@ -112,10 +112,15 @@ func (c *child) killLocked() {
 
 // reap reads the streams until the process has ended, and then tells its [Process] how.
 func (c *child) reap(family *platform.Family, stdout, stderr *stream) {
-	ended, explained, printed := make(chan ending, 1), make(chan Exit, 1), make(chan struct{})
+	ended := make(chan ending, 1)
+	explained := make(chan Exit, 1)
+	printed := make(chan struct{})
+	drained := make(chan struct{})
 	go func() {
 		stderr.run()
 		explained <- c.stderr.exit(<-ended)
+		<-printed
+		close(drained)
 	}()
 	go func() {
 		stdout.run()
@@ -127,16 +132,11 @@ func (c *child) reap(family *platform.Family, stdout, stderr *stream) {
 	stdout.stop()
 	stderr.stop()
 
-	patience, cancel := context.WithTimeout(context.Background(), writerTime)
-	defer cancel()
+	await(context.Background(), drained, writerTime)
 	exit := end.exit()
 	select {
 	case exit = <-explained:
-	case <-patience.Done():
-	}
-	select {
-	case <-printed:
-	case <-patience.Done():
+	default:
 	}
 	exit.Stderr = c.last.String()
 	c.process.end(exit)

@@ -138,11 +138,10 @@ func (p *Process) Call(ctx context.Context, method string, request, result any) 
 	if err == nil {
 		return wire.DecodeReply(reply, result)
 	}
-	select {
-	case <-p.done:
-	case <-ctx.Done():
-		return status.FromContext(ctx)
-	case <-time.After(exitTime):
+	if !await(ctx, p.done, exitTime) {
+		if ctx.Err() != nil {
+			return status.FromContext(ctx)
+		}
 		p.Kill(fmt.Sprintf("its control connection failed (%s)", oneLine(err.Error())))
 		<-p.done
 	}
@@ -259,13 +258,20 @@ func (p *Process) Stop() {
 	p.helpers.Wait()
 }
 
-func (p *Process) await(limit time.Duration) bool {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-p.done:
-		return true
-	case <-timer.C:
-		return false
+func (p *Process) await(limit time.Duration) bool { return await(context.Background(), p.done, limit) }
+
+// await reports whether done is closed before the limit or the context ends. It waits in steps, so that a pause of the
+// whole machine uses up only one, and is not held against a plugin.
+func await(ctx context.Context, done <-chan struct{}, limit time.Duration) bool {
+	const steps = 8
+	for range steps {
+		select {
+		case <-done:
+			return true
+		case <-ctx.Done():
+			return false
+		case <-time.After(limit / steps):
+		}
 	}
+	return false
 }
