@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/rename"
 )
 
@@ -33,7 +34,7 @@ func DigestOf(module io.ReaderAt, size int64) (Digest, error) {
 
 // HasDigest reports whether the module at a path can be read, and has the digest.
 func HasDigest(module string, want Digest) bool {
-	file, err := os.Open(module)
+	file, err := platform.Open(module, false)
 	if err != nil {
 		return false
 	}
@@ -96,7 +97,7 @@ func ReadStamp(path string) (Digest, error) {
 	if !info.Mode().IsRegular() { // Opening a pipe could block.
 		return Digest{}, fmt.Errorf("%s is not a regular file", path)
 	}
-	file, err := os.Open(path)
+	file, err := platform.Open(path, false)
 	if err != nil {
 		return Digest{}, err
 	}

@@ -13,30 +13,26 @@ import (
 var (
 	kernel32        = windows.NewLazySystemDLL("kernel32.dll")
 	mapViewOfFileEx = kernel32.NewProc("MapViewOfFileEx")
-	reOpenFile      = kernel32.NewProc("ReOpenFile")
 )
 
 // Open opens a file that is to be mapped. It may be renamed or removed meanwhile.
 func Open(path string, writable bool) (*os.File, error) {
-	mode, access := os.O_RDONLY, uintptr(windows.GENERIC_READ)
+	access := uint32(windows.GENERIC_READ)
 	if writable {
-		mode, access = os.O_RDWR, access|windows.GENERIC_WRITE
+		access |= windows.GENERIC_WRITE
 	}
-	file, err := os.OpenFile(path, mode, 0)
+	name, err := windows.UTF16PtrFromString(path)
 	if err != nil {
-		return nil, err
-	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return file, nil
-	}
-	defer file.Close()
-	// Go handles long paths, but opens a file so that nobody can rename it.
-	const sharing = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
-	handle, _, err := reOpenFile.Call(file.Fd(), access, sharing, 0)
-	if windows.Handle(handle) == windows.InvalidHandle {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	return os.NewFile(handle, path), nil
+	// os.Open would keep others from renaming the file. Long paths work, since Go's runtime turns them on for the process.
+	const sharing = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
+	const foldersToo = windows.FILE_FLAG_BACKUP_SEMANTICS
+	handle, err := windows.CreateFile(name, access, sharing, nil, windows.OPEN_EXISTING, foldersToo, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(handle), path), nil
 }
 
 // Create returns a section of zeros that has no name. Windows promises all of its pages at once, so touching them never faults.

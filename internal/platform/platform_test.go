@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -134,6 +136,23 @@ func TestFilesArriveInOrderUntilTheHostHangsUp(t *testing.T) {
 		file.Close()
 	}
 	if _, _, err := far.Receive(); !errors.Is(err, io.EOF) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOpenTakesALongPathAndLetsTheFileBeRenamed(t *testing.T) {
+	name := strings.Repeat("é", 100)
+	folder := filepath.Join(t.TempDir(), name, name, name)
+	path := filepath.Join(folder, "m.vmfb")
+	plugintest.Check(t, os.MkdirAll(folder, 0o700))
+	plugintest.Check(t, os.WriteFile(path, []byte("module"), 0o600))
+	file := must(platform.Open(path, false))
+	defer file.Close()
+	plugintest.Check(t, os.Rename(path, path+".old"))
+	if got := string(must(io.ReadAll(file))); got != "module" {
+		t.Errorf("got %q", got)
+	}
+	if _, err := platform.Open(path, false); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
 }

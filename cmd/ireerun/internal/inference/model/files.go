@@ -8,6 +8,7 @@ import (
 
 	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/internal/paramfile"
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 // Files describes what a version is loaded from, at one moment. It has nil for a file that cannot be read.
@@ -67,7 +68,7 @@ func shardsOf(path string) []paramfile.Shard {
 	if err != nil || !info.Mode().IsRegular() { // Opening a pipe could block.
 		return nil
 	}
-	file, err := os.Open(path)
+	file, err := platform.Open(path, false)
 	if err != nil {
 		return nil
 	}
