@@ -70,7 +70,7 @@ func TestLoadFromASilentPipeEndsWithItsContextOrWithClose(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pipe")
 	systemtest.MakePipe(t, path)
 	rt := open(t)
-	wantError(t, errorOf(rt.Load(within(t, 20*time.Millisecond), path)), core.ErrDeadlineExceeded, "while reading")
+	wantDeadline(t, 20*time.Millisecond, "while reading", func(ctx context.Context) error { return errorOf(rt.Load(ctx, path)) })
 	writer := must(os.OpenFile(path, os.O_WRONLY, 0))(t)
 	defer writer.Close()
 	eventually(t, "the abandoned reader goes", func() bool { return errorOf(writer.WriteString("x")) != nil })

@@ -154,6 +154,18 @@ func within(t testing.TB, limit time.Duration) context.Context {
 	return ctx
 }
 
+// wantDeadline wants a call to meet its deadline where the error has the fragment. On a busy machine it may not get so
+// far, and is given longer.
+func wantDeadline(t testing.TB, limit time.Duration, fragment string, call func(context.Context) error) {
+	t.Helper()
+	err := call(within(t, limit))
+	for errors.Is(err, core.ErrDeadlineExceeded) && !strings.Contains(err.Error(), fragment) && limit < 5*time.Second {
+		limit *= 2
+		err = call(within(t, limit))
+	}
+	wantError(t, err, core.ErrDeadlineExceeded, fragment)
+}
+
 // eventually is for what happens in the background. Its limit only keeps a failure from hanging.
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()

@@ -109,7 +109,9 @@ func TestDeadlineStopsAnEndlessKernel(t *testing.T) {
 		rt := open(t, device)
 		m, pid := load(t, rt, fenced), rt.Devices()[0].Status().PIDs[0]
 		wantCall(t, m, "search", []int32{2}, 9)
-		wantError(t, errorOf(m.Call(within(t, 300*time.Millisecond), "search", 0)), core.ErrDeadlineExceeded, "dispatch search_dispatch_0")
+		wantDeadline(t, 300*time.Millisecond, "dispatch search_dispatch_0", func(ctx context.Context) error {
+			return errorOf(m.Call(ctx, "search", 0))
+		})
 		wantCall(t, m, "search", []int32{3}, 27)
 		if systemtest.Alive(pid) {
 			t.Error("the stuck plugin lives on")
@@ -121,11 +123,11 @@ func TestDeadlineStopsAFrozenPlugin(t *testing.T) {
 	rt := open(t, core.DeviceConfig{Driver: "local-task", KillTimeout: 30 * time.Millisecond})
 	m := load(t, rt, cases+"double4.vmfb")
 	freeze(t, rt.Devices()[0])
-	_, err := m.Call(within(t, 50*time.Millisecond), "main", four)
-	wantError(t, err, core.ErrDeadlineExceeded)
+	cause := ""
 	if systemtest.FastPath {
-		wantError(t, err, core.ErrDeadlineExceeded, "frozen")
+		cause = "frozen"
 	}
+	wantDeadline(t, 50*time.Millisecond, cause, func(ctx context.Context) error { return errorOf(m.Call(ctx, "main", four)) })
 	wantCall(t, m, "main", []float32{2, 4, 6, 8}, four)
 }
 

@@ -3,6 +3,7 @@ package core_test
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/windows"
 
@@ -26,7 +28,10 @@ import (
 // startBarePlugin starts a plugin as a host does, but leaves the connecting to the test. It returns the plugin's address.
 func startBarePlugin(t *testing.T, secret wire.Secret) string {
 	handshake := wire.Handshake()
-	command := exec.Command(must(os.Executable())(t))
+	// The test's own context ends before the cleanup, in which the plugin is to exit by itself.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	t.Cleanup(cancel)
+	command := exec.CommandContext(ctx, must(os.Executable())(t))
 	command.Env = append(os.Environ(), handshake.MagicCookieKey+"="+handshake.MagicCookieValue,
 		discovery.ServeVariable+"=ireerun-driver-local-sync", wire.SecretVariable+"="+string(secret))
 	stdout := must(command.StdoutPipe())(t)

@@ -140,13 +140,14 @@ func TestADeviceWithPrivateMemoryKeepsItsOffers(t *testing.T) {
 }
 
 func TestABrokenProviderIsSkipped(t *testing.T) {
+	t.Parallel()
 	for _, step := range []string{"fail open", "panic open", "fail load", "panic load", "hang load"} {
 		t.Run(step, func(t *testing.T) {
 			device := core.DeviceConfig{Driver: "local-task", Providers: []string{"faulty", "adder"}, Env: []string{breakVariable + "=" + step}}
 			cause := "broken on request"
 			if step == "hang load" {
-				device.StartTimeout = 2 * time.Second
-				cause = "no answer within 2s"
+				device.StartTimeout = 6 * time.Second // The sound plugins have to start within it too.
+				cause = "no answer within 6s"
 			}
 			o := loadOffers(t, device)
 			o.wantTakers(t, map[string]string{addExport: "adder"})

@@ -49,7 +49,7 @@ func TestPluginThatCannotBeKilledIsGivenUp(t *testing.T) {
 	rt := open(t)
 	m, d := load(t, rt, digits), rt.Devices()[0]
 	makeUnkillable(t, d)
-	wantError(t, d.Reset(within(t, 20*time.Millisecond)), core.ErrDeadlineExceeded, "to end")
+	wantDeadline(t, 20*time.Millisecond, "to end", d.Reset)
 	wantError(t, errorOf(m.Call(t.Context(), "classify", seven)), core.ErrDeviceLost, "stuck in the kernel")
 	wantCall(t, m, "classify", []int32{7}, seven)
 	makeUnkillable(t, d)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 )
 
 // deaths are statements that end the process, each with how that is reported.
@@ -39,10 +40,15 @@ func TestADeathDuringTheStartIsReported(t *testing.T) {
 
 func TestAHangDuringTheStartIsGivenUp(t *testing.T) {
 	for _, place := range []string{"CONSTRUCTOR", "OPEN"} {
-		config := configFor(buildAltered(t, alterations{place: "hang()"}))
-		config.Devices[0].StartTimeout = 300 * time.Millisecond
-		if err := use(t.Context(), config); err == nil || !strings.Contains(err.Error(), "no answer within 300ms") {
-			t.Errorf("a hang in %s gave %v", place, err)
+		var printed plugintest.Transcript
+		config := configFor(buildAltered(t, alterations{place: lastWords + "hang()"}))
+		config.Stderr = &printed
+		// On a busy machine the limit may end a start that has not come to the hang.
+		for limit := 300 * time.Millisecond; !strings.Contains(printed.String(), "last words"); limit *= 2 {
+			config.Devices[0].StartTimeout = limit
+			if err := use(t.Context(), config); err == nil || !strings.Contains(err.Error(), "no answer within "+limit.String()) {
+				t.Fatalf("a hang in %s gave %v", place, err)
+			}
 		}
 	}
 }

@@ -4,12 +4,14 @@ package cpu_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/ireerun/ireerun/core/hal"
 )
@@ -39,7 +41,9 @@ func TestFaultsEndTheProcessWithAReport(t *testing.T) {
 					fmt.Println("survived", f.run(f.dispatch(c.kernel, 1, []uint32{c.constant})))
 					return
 				}
-				child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+				defer cancel()
+				child := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+t.Name()+"$")
 				child.Env = append(os.Environ(), childVariable+"=1", "TMP="+t.TempDir())
 				report, err := child.CombinedOutput()
 				number := func(label string) uint64 {

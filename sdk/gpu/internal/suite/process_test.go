@@ -73,9 +73,10 @@ func wantAddToWork(t *testing.T, module *core.Module) {
 
 // command runs ireerun, and returns all that it printed and its exit status.
 func (m *machine) command(args ...string) (string, int) {
+	program := filepath.Join(buildPrograms(), "ireerun") // With a cold cache, this takes longer than the limit below.
 	ctx, cancel := context.WithTimeout(m.t.Context(), time.Minute)
 	defer cancel()
-	command := exec.CommandContext(ctx, filepath.Join(buildPrograms(), "ireerun"), args...)
+	command := exec.CommandContext(ctx, program, args...)
 	command.Env = append(os.Environ(), "IREE_"+strings.ToUpper(m.Name)+"_DYLIB_PATH="+m.folder)
 	out, _ := command.CombinedOutput()
 	m.t.Logf("%s", out)
