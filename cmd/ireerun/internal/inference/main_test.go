@@ -30,6 +30,7 @@ import (
 	"github.com/ireerun/ireerun/config"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/core/hal"
+	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/plugins"
 	"github.com/ireerun/ireerun/sdk"
 )
@@ -252,7 +253,12 @@ func expectCode(t testing.TB, err error, code codes.Code, texts ...string) {
 // metric returns the value of the sample with exactly that name and those labels.
 func (c *client) metric(sample string) float64 {
 	c.t.Helper()
-	page := c.get("/metrics").body
+	var page string
+	eventually(c.t, "the metrics are sent", func() bool { // A stall can outlast a short client_timeout.
+		r := c.get("/metrics")
+		page = r.body
+		return r.status != 0
+	})
 	_, rest, found := strings.Cut(page, "\n"+sample+" ")
 	if !found {
 		c.t.Fatalf("no %s in:\n%s", sample, page)
@@ -274,6 +280,21 @@ func eventually(t testing.TB, what string, holds func() bool) {
 		}
 	}
 }
+
+// doubling repeats an attempt with twice the time limit, until the attempt reports that the limit was long enough.
+func doubling(t testing.TB, limit time.Duration, attempt func(limit time.Duration) bool) {
+	t.Helper()
+	for !attempt(limit) {
+		if limit > 5*time.Second {
+			t.Fatal("gave up at a limit of", limit)
+		}
+		limit *= 2
+	}
+}
+
+type logText struct{ plugintest.Transcript }
+
+func (l *logText) has(text string) bool { return strings.Contains(l.String(), text) }
 
 // inputs returns a request with inputs named input0 and so on, each written as "DATATYPE SHAPE DATA".
 func inputs(tensors ...string) string {

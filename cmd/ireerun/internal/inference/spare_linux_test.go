@@ -9,15 +9,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/ireerun/ireerun/core"
-	"github.com/ireerun/ireerun/internal/plugin/plugintest"
 	"github.com/ireerun/ireerun/internal/testdriver"
 )
 
 func init() { testDrivers = append(testDrivers, testdriver.Driver()) }
-
-type logText struct{ plugintest.Transcript }
-
-func (l *logText) has(text string) bool { return strings.Contains(l.String(), text) }
 
 func TestASpareStartsOnlyWithRoomForIt(t *testing.T) {
 	t.Parallel()
