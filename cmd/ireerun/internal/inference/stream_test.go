@@ -28,8 +28,9 @@ type inferStream struct {
 	grpc.ClientStream
 }
 
+var bothWays = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
+
 func (c *client) stream(ctx context.Context, method string) inferStream {
-	bothWays := &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
 	return inferStream{c.t, must(c.rpc.NewStream(ctx, bothWays, service+method, grpc.MaxCallRecvMsgSize(16<<20)))(c.t)}
 }
 
@@ -145,12 +146,9 @@ func TestAStreamDoesNotFillTheMemoryWithItsOwnRequests(t *testing.T) {
 	}
 }
 
-func TestAStreamOutlivesErrorsAndSilenceButNotTheServer(t *testing.T) {
+func TestAStreamOutlivesErrorsButNotTheServer(t *testing.T) {
 	t.Parallel()
-	o := options(tally())
-	o.ClientTimeout = 300 * time.Millisecond
-	o.RequestTimeout = time.Second
-	c := start(t, o)
+	c := start(t, options(tally()))
 	s := c.stream(t.Context(), "ModelStreamInfer")
 	s.send(&pb.Request{ModelName: "none", Id: "a"}, stepRPC(1, 3, "start"), stepRPC(1, far), stepRPC(1, 1), stepRPC(2, 2, "start"))
 	s.expect("a", `NOT_FOUND: there is no model "none"`)
@@ -158,12 +156,50 @@ func TestAStreamOutlivesErrorsAndSilenceButNotTheServer(t *testing.T) {
 	s.expect(fmt.Sprint(far), "this call caused the crash")
 	s.expect("1", "the sequence 1 of the model tally is lost")
 	s.expect("2", []int32{102})
-	time.Sleep(o.RequestTimeout + 2*o.ClientTimeout)
 	s.send(stepRPC(2, 4))
 	s.expect("4", []int32{106})
 	c.awaitMetric("ireerun_request_memory_bytes", 0)
 	c.stop()
 	expectCode(t, s.status(), codes.Unavailable, "shutting down")
+}
+
+func TestAStreamOutlivesSilence(t *testing.T) {
+	t.Parallel()
+	doubling(t, 400*time.Millisecond, func(limit time.Duration) bool {
+		o := options(tally())
+		o.ClientTimeout = limit
+		o.RequestTimeout = limit
+		c := start(t, o)
+		var got pb.StreamResponse
+		roundTrip := func(s grpc.ClientStream, request *pb.Request) error {
+			_ = s.SendMsg(request) // RecvMsg tells why the stream has ended.
+			return s.RecvMsg(&got)
+		}
+
+		started := time.Now()
+		s, err := c.rpc.NewStream(t.Context(), bothWays, service+"ModelStreamInfer")
+		if err == nil {
+			err = roundTrip(s, stepRPC(1, 2, "start"))
+		}
+		c.awaitMetric("ireerun_request_memory_bytes", 0) // The server has finished writing.
+		if time.Since(started) >= limit {
+			return false
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+
+		time.Sleep(o.RequestTimeout + 2*o.ClientTimeout)
+		started = time.Now()
+		err = roundTrip(s, stepRPC(1, 4))
+		if time.Since(started) >= limit {
+			return false
+		}
+		if err != nil || got.ErrorMessage != "" || !bytes.Equal(got.InferResponse.RawOutputContents[0], rawOf(int32(106))) {
+			t.Errorf("after the silence: got %v, %v", &got, err)
+		}
+		return true
+	})
 }
 
 func TestRequestsSentAheadDoNotRunAfterOneThatFailed(t *testing.T) {
@@ -177,6 +213,7 @@ func TestRequestsSentAheadDoNotRunAfterOneThatFailed(t *testing.T) {
 	misshapen.Inputs = misshapen.Inputs[:1]
 	misshapen.RawInputContents = misshapen.RawInputContents[:min(1, len(misshapen.RawInputContents))]
 	undecodable.Inputs[0].Datatype = "NONE"
+	// Its microsecond counts from its arrival, so it has passed before the request is queued.
 	hasty.Parameters["timeout"] = &pb.Parameter{Value: &pb.Parameter_Int64Param{Int64Param: 1}}
 	for want, bad := range map[string]*pb.Request{
 		"must be at least 0":  stepRPC(1, -1),
