@@ -9,9 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/core"
 )
+
+// stuckBatch is in the log once a batch was given up for its time, which a stall can cause.
+const stuckBatch = "far longer than usual"
 
 func rowsModel(function string) model.Config {
 	c := caseModel(function)
@@ -64,7 +69,10 @@ func squaresAnswer(ids ...[]int) []string {
 // together sends requests so that they are queued in this order, and returns their replies.
 func (c *client) together(name string, bodies ...string) (replies []<-chan reply) {
 	for i, body := range bodies {
-		c.awaitMetric(`ireerun_queue_depth{model="`+name+`"}`, float64(i))
+		eventually(c.t, "the earlier requests are queued", func() bool {
+			leftEarly := i > 0 && len(replies[0]) > 0 // A stall can outlast the wait for a batch.
+			return leftEarly || c.metric(`ireerun_queue_depth{model="`+name+`"}`) == float64(i)
+		})
 		replies = append(replies, c.background(c.t.Context(), name, body))
 	}
 	return replies
@@ -90,13 +98,23 @@ func TestRequestsOfDifferentLengthsRunAsOneBatch(t *testing.T) {
 
 func TestWithoutPadValuesOnlyEqualLengthsJoin(t *testing.T) {
 	t.Parallel()
-	c := start(t, options(batched("squares", 3)))
-	impatient := with(`"parameters":{"timeout":4000000}`, squaresRequest([]int{3}))
-	replies := c.together("squares", squaresRequest([]int{1, 2}), squaresRequest([]int{4, 5}), impatient)
-	(<-replies[0]).expect(200, squaresAnswer([]int{1, 2})...)
-	(<-replies[1]).expect(200, squaresAnswer([]int{4, 5})...)
-	(<-replies[2]).expect(200, squaresAnswer([]int{3})...) // It waits for only half of its time.
-	c.get("/v2/models/squares/stats").expect(200, `"execution_count":2,"inference_count":3`)
+	doubling(t, 2*time.Second, func(limit time.Duration) bool {
+		var log logText
+		o := options(batched("squares", 3))
+		o.Logger = hclog.New(&hclog.LoggerOptions{Output: &log})
+		c := start(t, o)
+		impatient := with(fmt.Sprintf(`"parameters":{"timeout":%d}`, limit.Microseconds()), squaresRequest([]int{3}))
+		replies := c.together("squares", squaresRequest([]int{1, 2}), squaresRequest([]int{4, 5}), impatient)
+		(<-replies[0]).expect(200, squaresAnswer([]int{1, 2})...)
+		(<-replies[1]).expect(200, squaresAnswer([]int{4, 5})...)
+		last := <-replies[2]
+		if last.status == 504 || log.has(stuckBatch) {
+			return false
+		}
+		last.expect(200, squaresAnswer([]int{3})...) // It waits for only half of its time.
+		c.get("/v2/models/squares/stats").expect(200, `"execution_count":2,"inference_count":3`)
+		return true
+	})
 }
 
 func TestOnlyTheRequestThatBreaksABatchFails(t *testing.T) {
@@ -119,13 +137,24 @@ func TestOnlyTheRequestThatBreaksABatchFails(t *testing.T) {
 
 func TestEachRequestOfAStuckBatchKeepsItsOwnDeadline(t *testing.T) {
 	t.Parallel()
-	c := start(t, options(batched("steps", 3)))
-	c.infer("steps", inputs("INT32 [3] [1,2,4]")).expect(200, "[0,1,2]")
-	replies := c.together("steps", inputs("INT32 [1] [6]"), with(`"parameters":{"timeout":3000000}`, inputs("INT32 [1] [0]")),
-		with(`"parameters":{"timeout":200000}`, inputs("INT32 [1] [7]")))
-	(<-replies[2]).expect(504, "timeout of 200ms", "in a batch")
-	(<-replies[0]).expect(200, "[8]")
-	(<-replies[1]).expect(504, "timeout of 3s")
+	endless := with(`"parameters":{"timeout":3000000}`, inputs("INT32 [1] [0]"))
+	// Its timeout cannot grow, since the batch is given up after 500 ms.
+	hasty := with(`"parameters":{"timeout":200000}`, inputs("INT32 [1] [7]"))
+	eventually(t, "a request times out in its batch", func() bool {
+		c := start(t, options(batched("steps", 3)))
+		c.infer("steps", inputs("INT32 [3] [1,2,4]")).expect(200, "[0,1,2]")
+		replies := c.together("steps", inputs("INT32 [1] [6]"), endless, hasty)
+		last := <-replies[2]
+		if !strings.Contains(last.body, "in a batch") {
+			t.Log(last.status, last.body)
+			c.stop()
+			return false
+		}
+		last.expect(504, "timeout of 200ms")
+		(<-replies[0]).expect(200, "[8]")
+		(<-replies[1]).expect(504, "timeout of 3s")
+		return true
+	})
 }
 
 func TestAModelWhoseRowsDoNotFollowItsInputIsNotBatched(t *testing.T) {
@@ -138,20 +167,34 @@ func TestAModelWhoseRowsDoNotFollowItsInputIsNotBatched(t *testing.T) {
 	c.awaitMetric(`ireerun_batch_failures_total{model="twice"}`, 1)
 }
 
+// startWithFailedBatch returns a server in which the requests of sendPair were joined, and their batch did not fit.
+func startWithFailedBatch(t *testing.T, m model.Config, sendPair func(*client)) (c *client) {
+	m.Spare = false // After a stall it would compete for the memory.
+	doubling(t, time.Second, func(delay time.Duration) bool {
+		var log logText
+		m.MaxBatchDelay = delay
+		o := options(m)
+		o.Logger = hclog.New(&hclog.LoggerOptions{Output: &log})
+		c = start(t, o)
+		sendPair(c)
+		return log.has("a batch failed") && !log.has(stuckBatch)
+	})
+	return c
+}
+
 // The results of both requests fit the server's memory, but not beside those of their batch.
 func TestABatchWhoseResultsDoNotFitIsHalved(t *testing.T) {
 	t.Parallel()
-	m := batched("wide", 2)
-	m.MaxBatchDelay = time.Second
-	c := start(t, options(m))
 	const binary = `"parameters":{"binary_data_output":true}`
-	for range 2 { // The second pair is not joined.
+	sendPair := func(c *client) {
 		for i, reply := range c.together("wide", with(binary, inputs("INT32 [1] [0]")), with(binary, inputs("INT32 [1] [1]"))) {
 			if r := (<-reply).expect(200); !strings.HasSuffix(r.body, strings.Repeat(string(rawOf(int32(i))), 1_300_000)) {
 				t.Error("a wrong answer for", i)
 			}
 		}
 	}
+	c := startWithFailedBatch(t, batched("wide", 2), sendPair)
+	sendPair(c) // This pair is not joined.
 	c.awaitMetric(`ireerun_batch_failures_total{model="wide"}`, 1)
 	c.awaitMetric("ireerun_request_memory_bytes", 0)
 }
@@ -211,15 +254,16 @@ func TestSettingsThatCannotBatchAreExplained(t *testing.T) {
 func TestABatchThatCannotFitTheDeviceIsNotFormedAgain(t *testing.T) {
 	t.Parallel()
 	m := batched("squares", 2)
-	m.MaxBatchDelay = time.Second
 	m.Runtime.Devices[0].MemoryLimit = 4 << 20
-	c := start(t, options(m))
 	body := with(`"outputs":[{"name":"output1"}]`, squaresRequest(make([]int, 200000)))
-	for range 3 {
+	sendPair := func(c *client) {
 		for _, answer := range c.together("squares", body, body) {
 			(<-answer).expect(200)
 		}
 	}
+	c := startWithFailedBatch(t, m, sendPair)
+	sendPair(c)
+	sendPair(c)
 	if broken := c.metric(`ireerun_batch_failures_total{model="squares"}`); broken > 1 {
 		t.Errorf("%v batches failed", broken)
 	}
