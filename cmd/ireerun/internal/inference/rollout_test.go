@@ -335,13 +335,23 @@ func TestAVersionThatCrashesOnAnAnsweredRequestDoesNotTakeOver(t *testing.T) {
 
 func TestAModelThatCannotTakeZerosIsStillRolledOut(t *testing.T) {
 	t.Parallel()
-	f := newFolder(t, "serve.model_control = true")
-	o := f.options()
-	o.RequestTimeout = time.Second
-	c := start(t, o)
-	f.copyIn("m.vmfb", cases+collatz+".vmfb")
-	f.rescan()
-	c.infer("m", shortKernel).expect(200, "[8]")
+	doubling(t, time.Second, func(limit time.Duration) bool {
+		f := newFolder(t, "serve.model_control = true")
+		o := f.options()
+		o.RequestTimeout = limit // It also ends the call with zeros.
+		c := start(t, o)
+		f.copyIn("m.vmfb", cases+collatz+".vmfb")
+		f.rescan()
+		r := c.infer("m", shortKernel)
+		if r.status == http.StatusGatewayTimeout {
+			return false
+		}
+		r.expect(200, "[8]")
+		if c.metric(`ireerun_device_restarts_total{model="m",device="local-sync"}`) > 0 {
+			t.Error("the version took over with the call with zeros still running")
+		}
+		return true
+	})
 }
 
 func TestASequenceStaysWithItsVersion(t *testing.T) {
@@ -457,19 +467,31 @@ func TestPollingTriesAgainAVersionThatChangedAndChangedBack(t *testing.T) {
 	f := newFolder(t, "serve.poll_interval='2s'")
 	f.addVersion("m", 1)
 	c := start(t, f.options())
-	f.addVersion("m", 2)
-	c.awaitIndex("m/1 READY, m/2 LOADING")
-	if err := os.Rename(f.path("m/2"), f.path("m/.2")); err != nil {
+	version := 2
+	isReady := func() bool {
+		return c.get(fmt.Sprintf("/v2/models/m/versions/%d/ready", version)).status == http.StatusOK
+	}
+	f.addVersion("m", version)
+	eventually(t, "a version is loading", func() bool {
+		if isReady() { // A stall has hidden its loading.
+			version++
+			f.addVersion("m", version)
+		}
+		return strings.Contains(c.post("/v2/repository/index", "").body, `"LOADING"`)
+	})
+	shown := f.path(fmt.Sprint("m/", version))
+	hidden := f.path("m/.hidden")
+	if err := os.Rename(shown, hidden); err != nil {
 		t.Fatal(err)
 	}
 	eventually(t, "the load is put off", func() bool {
 		index := c.post("/v2/repository/index", "").body
 		return strings.Contains(index, "being written") || !strings.Contains(index, "LOADING")
 	})
-	if err := os.Rename(f.path("m/.2"), f.path("m/2")); err != nil {
+	if err := os.Rename(hidden, shown); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "it takes over", func() bool { return c.get("/v2/models/m/versions/2/ready").status == http.StatusOK })
+	eventually(t, "it takes over", isReady)
 }
 
 func TestAnUnloadedNameLoadsOnceItHasAPathOfItsOwn(t *testing.T) {
