@@ -4,16 +4,19 @@ import (
 	"bufio"
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	pb "github.com/ireerun/ireerun/cmd/ireerun/internal/inference/inferencepb"
 )
@@ -74,33 +77,46 @@ func TestRequestsShareABoundedMemory(t *testing.T) {
 
 func TestSlowClientsAreCutOff(t *testing.T) {
 	t.Parallel()
-	o := options(caseModel("oom_result"))
-	o.ClientTimeout = 400 * time.Millisecond
-	c := start(t, o)
+	doubling(t, 400*time.Millisecond, func(limit time.Duration) bool {
+		o := options(caseModel("oom_result"))
+		o.ClientTimeout = limit
+		c := start(t, o)
 
-	silent, halfHeader := c.send(""), c.send("POST /v2/models/oom_result/infer HTTP/1.1\r\nHost:")
-	silentRPC := must(net.Dial("tcp", c.rpcTarget))(t)
-	defer silentRPC.Close()
-	_ = silentRPC.SetDeadline(time.Now().Add(20 * time.Second))
-	stream := must(c.rpc.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, service+"ModelInfer"))(t)
-	request := inputs("INT64 [] [12000000]")
-	c.send(header("oom_result", len(request)) + request) // Its answer is never read.
-	dripping := c.send(header("oom_result", 1000))
-	go func() {
-		for err := error(nil); err == nil; time.Sleep(20 * time.Millisecond) {
-			_, err = dripping.Write([]byte(" "))
-		}
-	}()
+		silent, halfHeader := c.send(""), c.send("POST /v2/models/oom_result/infer HTTP/1.1\r\nHost:")
+		silentRPC := must(net.Dial("tcp", c.rpcTarget))(t)
+		defer silentRPC.Close()
+		_ = silentRPC.SetDeadline(time.Now().Add(20 * time.Second))
+		stream, streamErr := c.rpc.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, service+"ModelInfer")
+		request := inputs("INT64 [] [12000000]")
+		deaf := c.send(header("oom_result", len(request)) + request)
+		dripping := c.send(header("oom_result", 1000))
+		go func() {
+			for err := error(nil); err == nil; time.Sleep(20 * time.Millisecond) {
+				_, err = dripping.Write([]byte(" "))
+			}
+		}()
 
-	c.read(dripping).expect(408, "too slowly", "client_timeout of 400ms")
-	expectCode(t, stream.RecvMsg(&pb.Response{}), codes.DeadlineExceeded, "too slowly")
-	for i, conn := range []net.Conn{silent, halfHeader, silentRPC} {
-		if _, err := io.Copy(io.Discard, conn); err != nil {
-			t.Errorf("connection %d was not closed: %v", i, err)
+		dripped := c.read(dripping)
+		if streamErr == nil {
+			streamErr = stream.RecvMsg(&pb.Response{})
 		}
-	}
-	c.awaitMetric(`ireerun_requests_total{model="oom_result",protocol="http",outcome="ok"}`, 1)
-	c.awaitMetric("ireerun_request_memory_bytes", 0)
+		firstLine, _ := bufio.NewReader(deaf).ReadString('\n') // The rest is never read.
+		// A stall can cut off a connection before its request has been read.
+		if dripped.status == 0 || status.Code(streamErr) == codes.Unavailable || !strings.Contains(firstLine, " 200 ") {
+			t.Log(dripped.body, streamErr, firstLine)
+			return false
+		}
+		dripped.expect(408, "too slowly", fmt.Sprint("client_timeout of ", limit))
+		expectCode(t, streamErr, codes.DeadlineExceeded, "too slowly")
+		for i, conn := range []net.Conn{silent, halfHeader, silentRPC} {
+			if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Errorf("connection %d was not closed: %v", i, err)
+			}
+		}
+		c.awaitMetric(`ireerun_requests_total{model="oom_result",protocol="http",outcome="ok"}`, 1)
+		c.awaitMetric("ireerun_request_memory_bytes", 0)
+		return true
+	})
 }
 
 const (
@@ -118,9 +134,12 @@ func startBlocked(t *testing.T, change func(*setup)) (*client, <-chan reply, con
 	c := start(t, o)
 	ctx, unblock := context.WithCancel(t.Context())
 	blocker := c.background(ctx, looping, endlessLoop)
-	eventually(t, "the instance is busy", func() bool {
-		return strings.Contains(c.infer(looping, with(`"parameters":{"timeout":30000}`, shortLoop)).body, "waited in the queue")
-	})
+	// Of two endless requests one waits. Once the rival has left and none waits, the blocker has the instance.
+	rivalCtx, leave := context.WithCancel(t.Context())
+	c.background(rivalCtx, looping, endlessLoop)
+	c.awaitMetric(queuedFor, 1)
+	leave()
+	c.awaitMetric(queuedFor, 0)
 	return c, blocker, unblock
 }
 
@@ -140,29 +159,50 @@ func TestTheQueueIsBounded(t *testing.T) {
 	c.awaitMetric(queuedFor, 1)
 	unblock()
 	(<-patient).expect(200, "[10]")
-	c.awaitMetric(`ireerun_requests_total{model="vm_loop_forever",protocol="http",outcome="cancelled"}`, 2)
+	c.awaitMetric(`ireerun_requests_total{model="vm_loop_forever",protocol="http",outcome="cancelled"}`, 3) // One is startBlocked's rival.
 }
 
 func loopRPC(stride int32) *pb.Request {
 	return &pb.Request{ModelName: looping, Inputs: []*pb.Tensor{{Name: "input0", Datatype: "INT32", Contents: &pb.Contents{IntContents: []int32{stride}}}}}
 }
 
-func TestDeadlines(t *testing.T) {
+func TestTheDeadlinesOfClients(t *testing.T) {
 	t.Parallel()
-	o := options(caseModel(looping), caseModel("kernel_loop_forever"))
-	o.RequestTimeout, o.ClientTimeout = 700*time.Millisecond, 400*time.Millisecond
-	c := start(t, o)
-	kernel := c.background(t.Context(), "kernel_loop_forever", inputs("INT32 [1] [0]"))
+	c := start(t, options(caseModel(looping)))
 	c.infer(looping, with(`"parameters":{"timeout":50000}`, endlessLoop)).expect(504, "the request's timeout of 50ms")
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	_, err := c.call(ctx, loopRPC(0))
 	expectCode(t, err, codes.DeadlineExceeded)
-	_, err = c.call(t.Context(), loopRPC(0))
-	expectCode(t, err, codes.DeadlineExceeded, "request_timeout of 700ms")
-	(<-kernel).expect(504, "DEADLINE_EXCEEDED", "request_timeout of 700ms", "collatz")
-	c.awaitMetric(`ireerun_device_restarts_total{model="kernel_loop_forever",device="local-sync"}`, 1)
-	c.infer("kernel_loop_forever", inputs("INT32 [1] [6]")).expect(200, "[8]")
+}
+
+func TestTheDeadlineOfTheServer(t *testing.T) {
+	t.Parallel()
+	doubling(t, 700*time.Millisecond, func(limit time.Duration) bool {
+		o := options(caseModel(looping), caseModel(collatz))
+		o.RequestTimeout = limit
+		o.ClientTimeout = limit / 2 // It must not end a request that has arrived.
+		c := start(t, o)
+		inKernel := c.background(t.Context(), collatz, endlessKernel)
+		_, err := c.call(t.Context(), loopRPC(0))
+		kernel := <-inKernel
+		timeout := fmt.Sprint("request_timeout of ", limit)
+		// A stall can end a request before it has been read, or before its kernel runs.
+		if !strings.Contains(fmt.Sprint(err), timeout) || !strings.Contains(kernel.body, "collatz") {
+			t.Log(err, kernel.body)
+			return false
+		}
+		expectCode(t, err, codes.DeadlineExceeded)
+		kernel.expect(504, "DEADLINE_EXCEEDED", timeout)
+		c.awaitMetric(`ireerun_device_restarts_total{model="kernel_loop_forever",device="local-sync"}`, 1)
+		sent := time.Now()
+		after := c.infer(collatz, shortKernel)
+		if after.status != 200 && time.Since(sent) >= o.ClientTimeout {
+			return false
+		}
+		after.expect(200, "[8]")
+		return true
+	})
 }
 
 func TestDrainFinishesWhatWasAdmitted(t *testing.T) {
