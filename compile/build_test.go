@@ -182,12 +182,26 @@ func TestTheCompilerRunsUnderItsLimits(t *testing.T) {
 
 	pids := filepath.Join(t.TempDir(), "pids")
 	model = c.Model("m.mlir", "compile() { sleep 600 & echo $! >>"+pids+"; wait; }")
-	fails(t, model, compile.Options{Timeout: 300 * time.Millisecond}, core.ErrDeadlineExceeded, "300ms", "compile.timeout")
-	text, err := os.ReadFile(pids)
-	check(t, err)
-	for pid := range strings.FieldsSeq(string(text)) {
-		if line, _ := os.ReadFile("/proc/" + pid + "/cmdline"); strings.HasPrefix(string(line), "sleep") {
-			t.Errorf("the compiler's child %s lives on", pid)
+	var children []string
+	for limit := 300 * time.Millisecond; len(children) == 0; limit *= 2 { // The limit can end the shell before it has a child.
+		if limit > 20*time.Second {
+			t.Fatal("the compiler started no child")
+		}
+		fails(t, model, compile.Options{Timeout: limit}, core.ErrDeadlineExceeded, limit.String(), "compile.timeout")
+		text, _ := os.ReadFile(pids)
+		children = strings.Fields(string(text))
+	}
+	for _, pid := range children {
+		// A process that was killed ends only when it next runs.
+		for deadline := time.Now().Add(20 * time.Second); runsSleep(pid); time.Sleep(2 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("the compiler's child %s lives on", pid)
+			}
 		}
 	}
+}
+
+func runsSleep(pid string) bool {
+	line, _ := os.ReadFile("/proc/" + pid + "/cmdline")
+	return strings.HasPrefix(string(line), "sleep")
 }
