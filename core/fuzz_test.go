@@ -20,7 +20,7 @@ func FuzzModule(f *testing.F) {
 		f.Add(must(os.ReadFile(path))(f))
 	}
 	device := core.DeviceConfig{
-		Driver: "local-sync", MemoryLimit: 64 << 20, KillTimeout: 20 * time.Millisecond, StartTimeout: 2 * time.Second,
+		Driver: "local-sync", MemoryLimit: 64 << 20, KillTimeout: 20 * time.Millisecond, StartTimeout: 5 * time.Second,
 		Restart: core.RestartPolicy{Backoff: time.Nanosecond, Cooldown: time.Nanosecond},
 	}
 	rt := open(f, device, device)

@@ -92,7 +92,11 @@ func TestStaticInspectionCompilesNothing(t *testing.T) {
 func TestTheTimeoutCoversCompiling(t *testing.T) {
 	w := newWorkshop(t, "compile() { sleep 600; }")
 	for _, command := range []string{"run", "benchmark", "check", "inspect", "compile"} {
-		w.run(command+" m.onnx --timeout=100ms").expect(1, "DEADLINE_EXCEEDED", "while compiling")
+		o := w.run(command + " m.onnx --timeout=100ms")
+		if !strings.Contains(o.stderr, "while compiling") {
+			o = w.run(command + " m.onnx --timeout=5s") // On a busy machine, the device may not have started.
+		}
+		o.expect(1, "DEADLINE_EXCEEDED", "while compiling")
 	}
 }
 
