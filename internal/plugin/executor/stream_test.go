@@ -147,6 +147,22 @@ func TestALossAtAStartIsReportedAlthoughTheWorkBeforeItFails(t *testing.T) {
 	h.expectCompletion(2, status.DeviceLost)
 }
 
+func TestALossAtAStartIsReportedAlthoughItsWorkIsCancelled(t *testing.T) {
+	h := openStreams(t, 2, map[uint64]error{3: hal.Errorf(hal.DeviceLost, "the chip fell off")})
+	h.start(1, 0)
+	h.submitTogether(wire.Submit{ID: 2}, wire.Submit{ID: 3, After: []uint64{2}})
+	second := h.expectWait(2, 1, 1, 2, 3)
+	h.submitTogether(wire.Submit{ID: 4}, wire.Submit{ID: 5})
+	h.page.Cancel[5].Store(1)
+	h.expectCompletion(5, status.Cancelled) // So 4 is in line for the next slot, ahead of 3.
+	h.succeed(second)
+	h.expectStart(4, 1)
+	h.page.Cancel[3].Store(1)
+	if got := h.expectCompletion(3, status.DeviceLost); got.Message != "the chip fell off" {
+		t.Errorf("the completion is %+v", got)
+	}
+}
+
 type closeCounter struct{ closed atomic.Int32 }
 
 func (c *closeCounter) Close() error {

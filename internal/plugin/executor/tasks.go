@@ -210,5 +210,9 @@ func (e *executor) skipCancelledLocked() {
 }
 
 func (e *executor) skipLocked(t *task) {
-	e.completeLocked(t, &wire.Completion{ID: t.id, Code: status.Cancelled, Message: status.Cancelled.Error()})
+	var err error = status.Cancelled
+	if status.Of(t.err) == status.DeviceLost { // The host must learn of a loss.
+		err = t.err
+	}
+	e.completeLocked(t, &wire.Completion{ID: t.id, Code: status.Of(err), Message: wire.Clip(err.Error())})
 }
