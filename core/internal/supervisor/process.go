@@ -55,9 +55,7 @@ type Process struct {
 	ended      bool
 	killReason string
 	violation  *Violation
-	// giveUp runs from the first kill.
-	giveUp *time.Timer
-	outbox []parcel
+	outbox     []parcel
 	// unsent counts the parcels that are in the outbox or on their way.
 	unsent  int
 	sending bool
@@ -204,9 +202,6 @@ func (p *Process) end(exit Exit) {
 		exit = Exit{Violation: v, Fault: true, StackPointer: v.stackPointer, Stderr: exit.Stderr}
 	}
 	p.exit = exit
-	if p.giveUp != nil {
-		p.giveUp.Stop()
-	}
 	close(p.done)
 }
 
@@ -225,11 +220,17 @@ func (p *Process) Kill(reason string) {
 	p.mu.Lock()
 	if p.killReason == "" && !p.ended {
 		p.killReason = reason
-		// With SIGKILL pending it runs none of its own code again, so its successor need not wait for it.
-		p.giveUp = time.AfterFunc(reapTime, func() { p.end(Exit{Signal: "SIGKILL", KilledBecause: reason, Lingers: true}) })
+		go p.giveUpUnlessReaped(reason)
 	}
 	p.mu.Unlock()
 	p.kill()
+}
+
+// With SIGKILL pending a process runs none of its own code again, so its successor need not wait for it.
+func (p *Process) giveUpUnlessReaped(reason string) {
+	if !p.await(reapTime) {
+		p.end(Exit{Signal: "SIGKILL", KilledBecause: reason, Lingers: true})
+	}
 }
 
 func (p *Process) reasonForKill() string {
