@@ -18,8 +18,10 @@ var (
 // Open opens a file that is to be mapped. It may be renamed or removed meanwhile.
 func Open(path string, writable bool) (*os.File, error) {
 	access := uint32(windows.GENERIC_READ)
+	flags := uint32(windows.FILE_FLAG_BACKUP_SEMANTICS) // A folder opens for reading, as on other systems.
 	if writable {
 		access |= windows.GENERIC_WRITE
+		flags = windows.FILE_ATTRIBUTE_NORMAL
 	}
 	name, err := windows.UTF16PtrFromString(path)
 	if err != nil {
@@ -27,8 +29,7 @@ func Open(path string, writable bool) (*os.File, error) {
 	}
 	// os.Open would keep others from renaming the file. Long paths work, since Go's runtime turns them on for the process.
 	const sharing = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
-	const foldersToo = windows.FILE_FLAG_BACKUP_SEMANTICS
-	handle, err := windows.CreateFile(name, access, sharing, nil, windows.OPEN_EXISTING, foldersToo, 0)
+	handle, err := windows.CreateFile(name, access, sharing, nil, windows.OPEN_EXISTING, flags, 0)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}

@@ -179,7 +179,7 @@ func TestAWakeEndsEverySleep(*testing.T) {
 	platform.Sleep(&word, word.Load(), time.Microsecond)
 }
 
-// On a busy machine every call sleeps.
+// A warm call must allocate nothing even if it sleeps, as it does on a busy machine.
 func TestSleepingAloneAllocatesNothing(t *testing.T) {
 	var word atomic.Uint32
 	platform.AttachBell(&word, must(platform.NewBell()))

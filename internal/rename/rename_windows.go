@@ -35,7 +35,7 @@ func Move(from, to string) error {
 }
 
 // Replace puts a file in the place of any other. One that a runtime has loaded cannot be replaced, but can be moved aside.
-// If it cannot be removed either, a later Replace in that folder does so.
+// If it cannot be removed either, a later Replace or Remove in that folder does so.
 func Replace(from, to string) error {
 	dir := filepath.Dir(to)
 	defer removeReplaced(dir)
@@ -55,7 +55,8 @@ func Replace(from, to string) error {
 	return nil
 }
 
-// Remove frees a file's name at once, even if a runtime has the file loaded. The file itself goes as one that is replaced does.
+// Remove frees a file's name at once, even if a runtime has the file loaded.
+// A later Replace or Remove in that folder then deletes the file.
 func Remove(path string) error {
 	defer removeReplaced(filepath.Dir(path))
 	_, err := moveAside(path)
@@ -66,7 +67,7 @@ func moveAside(path string) (string, error) {
 	aside := filepath.Join(filepath.Dir(path), asidePrefix+rand.Text())
 	err := Move(path, aside)
 	if isBusy(err) {
-		err = fmt.Errorf("%s is in use: %w\n  close any program that has it open", path, errors.Unwrap(err))
+		err = fmt.Errorf("%s cannot be replaced or removed: %w\n  close any program that has it open", path, errors.Unwrap(err))
 	}
 	return aside, err
 }

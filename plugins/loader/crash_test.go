@@ -45,6 +45,9 @@ func TestAHangDuringTheStartIsGivenUp(t *testing.T) {
 		config.Stderr = &printed
 		// On a busy machine the limit may end a start that has not come to the hang.
 		for limit := 300 * time.Millisecond; !strings.Contains(printed.String(), "last words"); limit *= 2 {
+			if limit > 20*time.Second {
+				t.Fatalf("the start never came to the hang in %s", place)
+			}
 			config.Devices[0].StartTimeout = limit
 			if err := use(t.Context(), config); err == nil || !strings.Contains(err.Error(), "no answer within "+limit.String()) {
 				t.Fatalf("a hang in %s gave %v", place, err)

@@ -262,7 +262,7 @@ enum {
   IREERUN_OPTION_SIZE = 2,     /* A decimal number of bytes. Users write 64MiB. */
   IREERUN_OPTION_BOOL = 3,     /* "true" or "false". */
   IREERUN_OPTION_DURATION = 4, /* A decimal number of nanoseconds. Users write 2s. */
-  IREERUN_OPTION_PATHS = 5     /* Paths joined by colons. */
+  IREERUN_OPTION_PATHS = 5     /* Paths joined by colons, or on Windows by semicolons. */
 };
 
 /* A setting under [devices.NAME.options]. ireerun checks and documents it. */

@@ -67,7 +67,7 @@ func checkOverlap(s *session) {
 	var slow []command
 	if streams := s.raw.Streams(); streams > 1 {
 		slow = s.slowCommands(endless)
-		// If the copy was quick and the kernels still ran to their end, that is for busy/cancel to report.
+		// If the copy was quick, kernels that ran to their end say nothing about it.
 		if stopped, took := s.interrupt(slow, copyNow); !stopped && copying > took/2 {
 			s.failf("the device has %d streams, yet a copy waited for %d dispatches that it does not depend on", streams, endless)
 		}
