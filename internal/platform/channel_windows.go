@@ -99,7 +99,7 @@ func (c *Channel) Receive() (uint64, File, error) {
 		return 0, nil, err
 	}
 	if p.Process != uint64(os.Getpid()) {
-		return 0, nil, fmt.Errorf("%w: %w", ErrUnusable, errLauncher)
+		return p.Tag, nil, fmt.Errorf("%w: %w", ErrUnusable, errLauncher)
 	}
 	return p.Tag, &object{handle: windows.Handle(p.Handle)}, nil
 }

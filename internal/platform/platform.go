@@ -24,7 +24,7 @@ type File interface {
 	Fd() uintptr
 }
 
-// ErrUnusable is in an error of [Channel.Receive] that is no hang-up, and that the user can mend.
+// ErrUnusable is in an error of [Channel.Receive] that is no hang-up, and that the user can mend. It comes with its tag.
 var ErrUnusable = errors.New("the host's memory cannot be received")
 
 // ChannelDescriptor is where a child finds its end of a [Channel], except on Windows.

@@ -2,8 +2,6 @@ package executor
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"sync"
 
 	"github.com/ireerun/ireerun/internal/platform"
@@ -16,9 +14,11 @@ type inbox struct {
 	// closed is closed when the host hangs up or dies.
 	closed chan struct{}
 
-	// mu guards slots.
+	// mu guards the fields below.
 	mu    sync.Mutex
 	slots map[uint64]chan platform.File
+	// unusable is why files arrive as nil, if that is not for lack of descriptors.
+	unusable error
 }
 
 // mapError is a mapping that failed.
@@ -31,16 +31,16 @@ func (e *mapError) Unwrap() error { return e.error }
 
 func newInbox(channel *platform.Channel) *inbox {
 	in := &inbox{closed: make(chan struct{}), slots: map[uint64]chan platform.File{}}
-	stderr := os.Stderr // go-plugin replaces it for a while.
 	go func() {
 		defer close(in.closed)
 		defer channel.Close()
 		for {
 			tag, file, err := channel.Receive()
 			if errors.Is(err, platform.ErrUnusable) {
-				fmt.Fprintln(stderr, err) // The host reports it as this process's last words.
-			}
-			if err != nil {
+				in.mu.Lock()
+				in.unusable = err // It answers the request that names the file.
+				in.mu.Unlock()
+			} else if err != nil {
 				return
 			}
 			in.slot(tag) <- file
@@ -68,7 +68,11 @@ func (in *inbox) take(tag uint64, size int64) (platform.File, error) {
 	}
 	in.mu.Lock()
 	delete(in.slots, tag)
+	unusable := in.unusable
 	in.mu.Unlock()
+	if unusable != nil {
+		return nil, status.Errorf(status.Unavailable, "%w", unusable)
+	}
 	if file == nil {
 		return nil, &mapError{status.Errorf(status.ResourceExhausted, "the plugin has too many open files; raise ulimit -n"), size}
 	}
