@@ -59,6 +59,9 @@ func (s system) candidates(places []string) []string {
 		places = s.folders
 	}
 	for i, place := range places {
+		if place == "" {
+			continue // It would stand for the working folder.
+		}
 		if place == "file" && i < len(places)-1 {
 			continue // Except on Windows, a list of paths is split at the colon of this mark.
 		}

@@ -34,6 +34,13 @@ func TestOnAMacMoltenVKStandsInForTheLoader(t *testing.T) {
 	}
 }
 
+func TestAnEmptyPlaceIsNotTheWorkingFolder(t *testing.T) {
+	folder := t.TempDir()
+	if got, want := thisSystem.candidates([]string{folder, ""}), thisSystem.candidates([]string{folder}); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestASharedPageCanBeWritten(t *testing.T) {
 	written := 0
 	err := withSharedPage(func(page []byte) error {
