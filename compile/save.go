@@ -9,9 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
-	"strings"
 
+	"github.com/ireerun/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/internal/paramfile"
 	"github.com/ireerun/ireerun/internal/rename"
 	"github.com/ireerun/ireerun/internal/status"
@@ -73,22 +72,14 @@ func (c *Compiled) save(output string) error {
 // always taken for that of X.vmfb, whose save may have been interrupted.
 func areWeightsOf(weights, module string) bool {
 	stamp, err := paramfile.ReadStamp(weights)
-	if err != nil || hasExtension(module, ".vmfb") {
+	if err != nil || filename.Ext(module) == ".vmfb" {
 		return err == nil
 	}
 	return paramfile.HasDigest(module, stamp)
 }
 
-// hasExtension ignores case where file names usually do.
-func hasExtension(path, extension string) bool {
-	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {
-		path = strings.ToLower(path)
-	}
-	return filepath.Ext(path) == extension
-}
-
 func checkOutput(output string) error {
-	if output == "" || output == "-" || IsModel(output) || hasExtension(output, ".irpa") {
+	if output == "" || output == "-" || IsModel(output) || filename.Ext(output) == ".irpa" {
 		return invalid("the module cannot be saved as %q; choose a name that ends in .vmfb", output)
 	}
 	if info, err := os.Stat(output); err == nil && !info.Mode().IsRegular() {

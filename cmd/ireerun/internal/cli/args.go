@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/compile"
+	"github.com/ireerun/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/internal/spell"
 )
 

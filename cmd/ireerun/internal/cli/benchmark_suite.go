@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/bench"
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/machine"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/profile"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/clock"
+	"github.com/ireerun/ireerun/internal/filename"
 )
 
 // suite is the benchmarks of one module.

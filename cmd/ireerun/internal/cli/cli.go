@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/config"
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/internal/status"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/mattn/go-isatty"
 
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/profile"
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/filename"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/internal/status"
 )
 

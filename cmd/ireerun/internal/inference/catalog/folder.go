@@ -7,10 +7,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/ireerun/ireerun/cmd/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/inference/model"
 	"github.com/ireerun/ireerun/compile"
 	"github.com/ireerun/ireerun/config"
+	"github.com/ireerun/ireerun/internal/filename"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
