@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/clock"
 )
 
 // endless is how many slow commands last for some seconds.
@@ -26,9 +27,9 @@ func (s *session) slowCommands(count int) []command {
 }
 
 func (s *session) time(c command) time.Duration {
-	start := time.Now()
+	start := clock.Now()
 	s.must("running "+c.String(), s.run(c))
-	return time.Since(start)
+	return clock.Since(start)
 }
 
 // slowDown makes slow commands slower, for the recordings that are made from now on.
