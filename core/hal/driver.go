@@ -84,7 +84,7 @@ type DeviceInfo struct {
 	Formats []string `json:"formats"`
 	// Queries answers a module's hal.device.query, by category and then key. Core answers ids, formats and concurrency.
 	Queries map[string]map[string]int64 `json:"queries,omitempty"`
-	// Concurrency is how many workgroups run at once. Zero means one.
+	// Concurrency is how many workgroups run at once. Zero means unknown, and counts as one.
 	Concurrency int `json:"concurrency,omitempty"`
 	// MemoryBytes is the size of an [Allocator]'s memory, and its default limit. Zero means unknown.
 	MemoryBytes int64  `json:"memory_bytes,omitempty"`
