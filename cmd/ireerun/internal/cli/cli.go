@@ -109,6 +109,7 @@ With flags and no command it does "ireerun run".`,
 		a.devicesCommand(),
 		a.configCommand(),
 		a.conformanceCommand(),
+		a.pythonHostCommand(),
 	)
 	for _, command := range root.Commands() {
 		command.Version = root.Version

@@ -1,0 +1,129 @@
+package lane
+
+import (
+	"context"
+	"io"
+
+	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/platform"
+	"github.com/ireerun/ireerun/internal/status"
+)
+
+// Lane is the host's end of a lane. Its user calls Receive, then perhaps Arguments, then Reply or Fail, over and over.
+type Lane struct {
+	bell   io.ReadWriteCloser
+	window []byte
+	rung   [1]byte
+	in     decoder
+}
+
+var errDropped = status.Errorf(status.Cancelled, "Python has given up the request")
+
+// Close hangs up. No array of Arguments may be in use.
+func (l *Lane) Close() {
+	l.bell.Close()
+	platform.Unmap(l.window)
+}
+
+// Receive waits for a request.
+func (l *Lane) Receive() (Head, error) {
+	if err := l.listen(); err != nil {
+		return Head{}, err
+	}
+	l.in = decoder{window: l.window}
+	head := l.in.head()
+	return head, l.in.err
+}
+
+// Arguments returns the request's values, in the forms that a function takes, or as an [ID].
+// Small arrays lie in the window, and last until the reply. Large ones become tensors on device, which the caller closes.
+func (l *Lane) Arguments(ctx context.Context, device *core.Device) (core.Results, error) {
+	values := l.in.list(l.in.word(), 0)
+	if l.in.err != nil {
+		return nil, l.in.err
+	}
+	for _, large := range l.in.large {
+		if err := large.fetch(ctx, device, l.pull); err != nil {
+			core.Results(values).Close()
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// Reply sends values in the forms that a function returns. If it fails, call Fail.
+func (l *Lane) Reply(ctx context.Context, values []any) error {
+	out := encoder{window: l.window}
+	if err := out.message(ctx, values); err != nil {
+		return err
+	}
+	if len(out.large) > 0 {
+		if err := l.ask(bellLongMessage); err != nil {
+			return err
+		}
+	}
+	for _, lend := range out.large {
+		var pushErr error
+		if err := lend(func(data []byte) { pushErr = l.push(data) }); err != nil {
+			return err
+		}
+		if pushErr != nil {
+			return pushErr
+		}
+	}
+	return l.ring(bellMessage)
+}
+
+// Fail ends the request with an error.
+func (l *Lane) Fail(ctx context.Context, cause error) error {
+	out := encoder{window: l.window}
+	if err := out.message(ctx, []any{core.Bytes(describeError(cause))}); err != nil {
+		return err
+	}
+	return l.ring(bellError)
+}
+
+// pull fills data with the next pieces of the request.
+func (l *Lane) pull(data []byte) error {
+	for len(data) > 0 {
+		if err := l.ask(bellPiece); err != nil {
+			return err
+		}
+		data = data[copy(data, l.window[messageEnd:]):]
+	}
+	return nil
+}
+
+// push sends data as the next pieces of the reply.
+func (l *Lane) push(data []byte) error {
+	for len(data) > 0 {
+		data = data[copy(l.window[messageEnd:], data):]
+		if err := l.ask(bellPiece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ask gives Python its turn, and waits for the end of that.
+func (l *Lane) ask(bell byte) error {
+	if err := l.ring(bell); err != nil {
+		return err
+	}
+	return l.listen()
+}
+
+func (l *Lane) ring(bell byte) error {
+	l.rung[0] = bell
+	if _, err := l.bell.Write(l.rung[:]); err != nil {
+		return errDropped
+	}
+	return nil
+}
+
+func (l *Lane) listen() error {
+	if _, err := io.ReadFull(l.bell, l.rung[:]); err != nil {
+		return errDropped
+	}
+	return nil
+}

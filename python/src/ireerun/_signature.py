@@ -1,0 +1,88 @@
+"""What a function takes and returns."""
+
+import collections
+import difflib
+import functools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ireerun import _elements
+from ireerun._errors import invalid
+
+
+@dataclass(frozen=True)
+class Spec:
+    """An input or an output, as far as the module tells. It may gain fields."""
+
+    name: str
+    kind: str
+    """One of "tensor", "scalar", "buffer", "bytes", "list", "fence" and "ref"."""
+    dtype: _elements.DType | None
+    shape: tuple[int | str | None, ...] | None
+    """An open dimension is its name, or None."""
+
+
+def _spec(described: Mapping[str, Any]) -> Spec:
+    shape = described["shape"]
+    return Spec(described["name"], described["kind"], _elements.DTYPES.get(described["type"]), None if shape is None else tuple(shape))
+
+
+def hint(name: object, names: Iterable[str]) -> str:
+    """Returns what to say after a name that is none of the names."""
+    choices = list(names)
+    if near := difflib.get_close_matches(str(name), choices, n=1):
+        return f"did you mean {near[0]!r}?"
+    return f"the names are: {', '.join(choices)}" if choices else "there are none"
+
+
+class Signature:
+    def __init__(self, index: int, described: Mapping[str, Any]) -> None:
+        self.index = index
+        self.name: str = described["name"]
+        self.text: str = described["signature"]
+        self.inputs = tuple(map(_spec, described["inputs"]))
+        self.outputs = tuple(map(_spec, described["outputs"]))
+        self._output_names = tuple(spec.name for spec in self.outputs)
+
+    def arrange(self, args: Sequence[object], named: Mapping[str, object]) -> Sequence[object]:
+        """Returns the arguments of a call in the function's order."""
+        rest = self.inputs[len(args) :]
+        if len(args) + len(named) == len(self.inputs) and named.keys() == {spec.name for spec in rest}:
+            return [*args, *(named[spec.name] for spec in rest)]
+        raise invalid(f"{self._misfit(args, named)}\n  the function is {self.text}")
+
+    def _misfit(self, args: Sequence[object], named: Mapping[str, object]) -> str:
+        names = [spec.name for spec in self.inputs]
+        if len(args) > len(names):
+            return f"{self.name} takes {len(names)} arguments, but {len(args)} were given"
+        for name in named:
+            if name not in names:
+                return f"{self.name} has no input {name!r}; {hint(name, names)}"
+            if name not in names[len(args) :]:
+                return f"the input {name!r} is given both by position and by name"
+        if any(isinstance(arg, Mapping) for arg in args):
+            return "a mapping is no argument; to pass its items by name, write ** before it"
+        for name in names[len(args) :]:
+            if name not in named:
+                return f"the input {name!r} is missing"
+        return "two inputs have the same name, so pass them by position"
+
+    def pack(self, results: Sequence[Any]) -> Any:
+        """Returns None for no result, the result if there is one, and otherwise a named tuple."""
+        if len(results) == 1:
+            return results[0]
+        return _results(self._output_names, results) if results else None
+
+
+def _results(names: tuple[str, ...], values: Iterable[Any]) -> tuple[Any, ...]:
+    """Pickles name this function."""
+    return tuple.__new__(_results_class(names), values)
+
+
+@functools.cache
+def _results_class(names: tuple[str, ...]) -> type[tuple[Any, ...]]:
+    fields = [re.sub(r"\W+", "_", name).strip("_") for name in names]
+    base = collections.namedtuple("Results", fields, rename=True)  # type: ignore[misc]
+    return type("Results", (base,), {"__slots__": (), "__reduce__": lambda self: (_results, (names, tuple(self)))})
