@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from ireerun import _errors, _program, _wire
 from ireerun._lane import Control, Lane
 
-_MOST_IDLE_LANES = 64
+_MOST_IDLE_LANES = 32
 _MOST_RELEASED = 1 << 16
 # Each new ID is followed by this many, less one, for the results of a call.
 _ID_STEP = 1 << 20
@@ -58,6 +58,8 @@ class Host:
         self._idle: list[Lane] = []
         self._loss: _errors.Error | None = None
         self.closed = False
+        # Is false once the host is closed or lost, and in the child of a fork.
+        self.usable = True
         self.released: collections.deque[int] = collections.deque()
 
         program = _program.find()
@@ -73,9 +75,6 @@ class Host:
     def new_id(self) -> int:
         return next(self._ids)
 
-    def is_usable(self) -> bool:
-        return not self.closed and self._loss is None and self._pid == os.getpid()
-
     def why_unusable(self) -> _errors.Error:
         if self._pid != os.getpid():
             return _errors.make(_errors.FailedPreconditionError, "the runtime belongs to the process that this one was forked from")
@@ -85,7 +84,7 @@ class Host:
 
     def request(
         self,
-        operation: _wire.Operation,
+        operation: int,
         target: int = 0,
         values: Sequence[_wire.Value] = (),
         timeout: float | None = None,
@@ -93,7 +92,9 @@ class Host:
         function: int = 0,
     ) -> list[Any]:
         """Returns the host's reply. Any exception in this thread, such as Ctrl-C's, cancels the request."""
-        if not self.is_usable():
+        if self.usable and self._pid != os.getpid():  # C code has forked, and not told Python.
+            self.disown()
+        if not self.usable:
             raise self.why_unusable()
         head = (operation, target, made, function, 0 if timeout is None else _nanoseconds(timeout))
         lane = None
@@ -154,6 +155,7 @@ class Host:
         if self.closed or self._control is None:
             return
         self.closed = True
+        self.usable = False
         process = self._control.process
         if self._pid == os.getpid():
             with contextlib.suppress(OSError):  # It has ended already.
@@ -170,6 +172,7 @@ class Host:
     def _let_go(self) -> None:
         """Closes what no thread is using."""
         assert self._control is not None
+        self.usable = False
         self._idle.clear()
         self._control.close()
         self._control.process.poll()  # In the child of a fork, this finds that there is no process to wait for.

@@ -67,13 +67,13 @@ class Instance:
     def handle(self, *, needs_state: bool = True) -> Handle:
         """Returns the module, which it loads again if its host is gone."""
         handle = self._handle
-        if handle is not None and handle.host.is_usable():
+        if handle is not None and handle.host.usable:
             return handle
         with self._lock.get():
             if self._handle is None:
                 raise _errors.make(_errors.FailedPreconditionError, "the model is closed")
             host = self._handle.host
-            if host.is_usable():
+            if host.usable:
                 return self._handle
             if host.closed:
                 raise host.why_unusable()

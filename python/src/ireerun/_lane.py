@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import mmap
 import os
 import sys
 import time
@@ -29,28 +28,29 @@ T = TypeVar("T")
 class Lane:
     """After any exception, a lane must be dropped. A failure to reach the host is an OSError with a number."""
 
-    _window: mmap.mmap
+    _is_open = False
+    _bell: Bell
+    _writer: _wire.Writer
+    _reader: _wire.Reader
+    _piece: _wire.Array
 
     def __init__(self, control: Control, name: int) -> None:
         self._control = control
         self._pid = os.getpid()
-        self._bell: Bell
-        self._is_open = False
         self.id = name
 
     def open(self, timeout: float | None) -> None:
-        self._control.open_lane(self.id, self._keep)
+        self._bell = self._control.open_lane(self.id)
+        self._is_open = True
         greeting, window = _wait(self._bell.accept, timeout)
         if greeting.startswith(_wire.ERROR):
             cause = greeting.removeprefix(_wire.ERROR).decode(errors="replace")
             raise _errors.make(_errors.UnavailableError, f"the runtime's process cannot serve another caller: {cause}")
         if greeting != _wire.MESSAGE or window is None:
             raise OSError(errno.EMFILE, "too many files are open; raise ulimit -n")  # Unless the host has ended.
-        self._window = window
-
-    def _keep(self, bell: Bell) -> None:
-        self._bell = bell
-        self._is_open = True
+        self._writer = _wire.Writer(window)
+        self._reader = _wire.Reader(window)
+        self._piece = np.frombuffer(window, np.uint8, offset=_wire.PIECE_START)
 
     def drop(self) -> None:
         """Cancels the request under way. In the child of a fork, it only closes this process's copy."""
@@ -68,39 +68,36 @@ class Lane:
         self, head: _wire.Head, released: Sequence[int], values: Sequence[_wire.Value], timeout: float | None
     ) -> list[Any] | _errors.Error:
         """Returns the reply, or the host's error, after which the lane is still good."""
-        large = _wire.write_request(self._window, head, released, values)
+        outgoing = self._writer.write(head, released, values)
         bell = self._ask(_wire.MESSAGE, timeout)
         if bell == _wire.PIECE:
-            bell = self._send_pieces(large, timeout)
+            bell = self._send(outgoing, timeout)
         if bell != _wire.ERROR:
-            reply = _wire.Reply(self._window)
-            if bell == _wire.MESSAGE or self._receive_pieces(reply.large, timeout) != _wire.ERROR:
-                return reply.values
-        return _errors.decode(_wire.Reply(self._window).values[0])
+            reply, incoming = self._reader.read()
+            if bell == _wire.MESSAGE or self._receive(incoming, timeout) != _wire.ERROR:
+                return reply
+        (described,), _ = self._reader.read()
+        return _errors.decode(described)
 
-    def _send_pieces(self, large: list[_wire.Array], timeout: float | None) -> bytes:
-        for piece in _wire.pieces_of(large):
-            self._piece(len(piece))[:] = piece
+    def _send(self, pieces: Sequence[_wire.Array], timeout: float | None) -> bytes:
+        for piece in pieces:
+            self._piece[: len(piece)] = piece
             bell = self._ask(_wire.PIECE, timeout)
             if bell != _wire.PIECE:
                 return bell
         raise _errors.make(_errors.InternalError, "the runtime's process has asked for more data than the request has")
 
-    def _receive_pieces(self, large: list[_wire.Array], timeout: float | None) -> bytes:
-        for piece in _wire.pieces_of(large):
+    def _receive(self, pieces: Sequence[_wire.Array], timeout: float | None) -> bytes:
+        for piece in pieces:
             bell = self._ask(_wire.PIECE, timeout)
             if bell != _wire.PIECE:
                 return bell
-            piece[:] = self._piece(len(piece))
+            piece[:] = self._piece[: len(piece)]
         return self._ask(_wire.PIECE, timeout)
-
-    def _piece(self, size: int) -> _wire.Array:
-        return np.frombuffer(self._window, np.uint8, size, _wire.MESSAGE_END)
 
     def _ask(self, bell: bytes, timeout: float | None) -> bytes:
         """Gives the host its turn, and returns the bell with which it ends that."""
-        self._bell.ring(bell)
-        answer = self._bell.listen()
+        answer = self._bell.listen(bell)
         if answer is None:
             answer = _wait(self._bell.listen, timeout)
         if not answer:

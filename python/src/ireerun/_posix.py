@@ -1,12 +1,13 @@
 """Starts the host, and makes lanes to it, on Linux and macOS."""
 
+import contextlib
 import mmap
 import os
 import socket
 import struct
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from ireerun import _wire
 
@@ -25,26 +26,26 @@ def _socket_pair() -> tuple[socket.socket, socket.socket]:
 
 
 class Bell:
-    """Python's end of a lane's socket."""
+    """Python's ends of a lane's sockets."""
 
-    def __init__(self, near: socket.socket) -> None:
-        near.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, _WAKE_MICROSECONDS))
-        self._socket = near
+    def __init__(self, outgoing: socket.socket, incoming: socket.socket) -> None:
+        incoming.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, _WAKE_MICROSECONDS))
+        self._outgoing = outgoing
+        self._incoming = incoming
 
-    def ring(self, bell: bytes) -> None:
-        self._socket.send(bell, _NO_SIGPIPE)
-
-    def listen(self) -> bytes | None:
-        """Returns the host's byte, or none if it has hung up, or None after a moment of silence."""
+    def listen(self, after: bytes = b"") -> bytes | None:
+        """Rings any bell, and returns the host's, or no byte if it has hung up, or None after a moment of silence."""
+        if after:
+            self._outgoing.send(after, _NO_SIGPIPE)
         try:
-            return self._socket.recv(1)
+            return self._incoming.recv(1)
         except BlockingIOError:
             return None
 
     def accept(self) -> tuple[bytes, mmap.mmap | None] | None:
         """Is `listen` for the host's greeting, and also returns the window."""
         try:
-            greeting, descriptors, _, _ = socket.recv_fds(self._socket, 4096, 1)
+            greeting, descriptors, _, _ = socket.recv_fds(self._incoming, 4096, 1)
         except BlockingIOError:
             return None
         if not descriptors:
@@ -55,7 +56,8 @@ class Bell:
             os.close(descriptors[0])
 
     def close(self) -> None:
-        self._socket.close()
+        self._outgoing.close()
+        self._incoming.close()
 
 
 class Control:
@@ -74,13 +76,17 @@ class Control:
         finally:
             far.close()
 
-    def open_lane(self, lane: int, keep: Callable[[Bell], None]) -> None:
-        """Gives the bell to `keep` before the host hears of it."""
-        near, far = _socket_pair()
-        with far:
-            keep(Bell(near))
-            rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", far.fileno()))
+    def open_lane(self, lane: int) -> Bell:
+        with contextlib.ExitStack() as unless_opened, contextlib.ExitStack() as far_ends:
+            near, far = [], []
+            for _ in range(2):
+                ours, theirs = _socket_pair()
+                near.append(unless_opened.enter_context(ours))
+                far.append(far_ends.enter_context(theirs).fileno())
+            rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("2i", *far))
             self._socket.sendmsg([_wire.ORDER.pack(_wire.OPEN_LANE, lane, 0, 0)], [rights], _NO_SIGPIPE)
+            unless_opened.pop_all()
+        return Bell(*near)
 
     def drop_lane(self, lane: int) -> None:
         self._socket.sendall(_wire.ORDER.pack(_wire.DROP_LANE, lane, 0, 0), _NO_SIGPIPE)

@@ -7,7 +7,7 @@ import multiprocessing.connection
 import secrets
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from ireerun import _wire
 
@@ -24,10 +24,9 @@ class Bell:
         self._pipe = near
         self._window = window
 
-    def ring(self, bell: bytes) -> None:
-        self._pipe.send_bytes(bell)
-
-    def listen(self) -> bytes | None:
+    def listen(self, after: bytes = b"") -> bytes | None:
+        if after:
+            self._pipe.send_bytes(after)
         try:
             return self._pipe.recv_bytes() if self._pipe.poll(_WAKE_SECONDS) else None
         except EOFError:
@@ -58,13 +57,13 @@ class Control:
         assert self.process.stdin is not None
         self._pipe = self.process.stdin
 
-    def open_lane(self, lane: int, keep: Callable[[Bell], None]) -> None:
+    def open_lane(self, lane: int) -> Bell:
         name = secrets.randbits(64)
         window = mmap.mmap(-1, _wire.WINDOW_SIZE, tagname=f"ireerun-{name}")
         near, far = multiprocessing.connection.Pipe()
         with far:
-            keep(Bell(near, window))
             self._send(_wire.ORDER.pack(_wire.OPEN_LANE, lane, self._give(far.fileno()), name))
+        return Bell(near, window)
 
     def _give(self, handle: int) -> int:
         """Returns a copy of the handle that is the host's."""

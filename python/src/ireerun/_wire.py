@@ -1,7 +1,9 @@
-"""Writes requests into a lane's window, and reads replies. cmd/ireerun/internal/pyhost/lane describes the format."""
+"""Writes requests into a lane's window, and reads replies. cmd/ireerun/internal/pyhost/lane describes the format.
 
-import enum
-import functools
+A small call spends most of its time in Python, whose code is cold after each wait. So both directions remember the last
+message, and one that has the same arrays again only has their data copied.
+"""
+
 import mmap
 import struct
 from collections.abc import Sequence
@@ -15,10 +17,11 @@ from ireerun._errors import invalid
 
 PROTOCOL = 1
 
-INLINE_END = 2 << 20
-MESSAGE_END = 3 << 20
-PIECE_SIZE = 2 << 20
-WINDOW_SIZE = MESSAGE_END + PIECE_SIZE
+_REQUEST_START = 0
+_REPLY_START = 1 << 20
+_DATA_START = 2 << 20
+PIECE_START = 4 << 20
+WINDOW_SIZE = 6 << 20
 
 MESSAGE = b"M"
 LONG_MESSAGE = b"L"
@@ -30,28 +33,27 @@ OPEN_LANE = 1
 DROP_LANE = 2
 
 _NONE, _INT, _FLOAT, _ARRAY, _BYTES, _LIST, _HANDLE = range(7)
-_WORD = struct.Struct("<q")
-_HEAD = struct.Struct("<6q")
-_VALUE = struct.Struct("<3q")
-_FLOAT_VALUE = struct.Struct("<2qd")
+_WORD_SIZE = 8
 
 
-class Operation(enum.IntEnum):
+class Operation:
+    """Is no Enum, whose members are slow to look up."""
+
     OPEN = 0
-    LOAD = enum.auto()
-    CLONE = enum.auto()
-    RESET = enum.auto()
-    CLOSE_MODEL = enum.auto()
-    CALL = enum.auto()
-    START = enum.auto()
-    RESULT = enum.auto()
-    DONE = enum.auto()
-    CANCEL = enum.auto()
-    WATCH = enum.auto()
-    NEXT_FINISHED = enum.auto()
-    UPLOAD = enum.auto()
-    DOWNLOAD = enum.auto()
-    DESCRIBE_TENSOR = enum.auto()
+    LOAD = 1
+    CLONE = 2
+    RESET = 3
+    CLOSE_MODEL = 4
+    CALL = 5
+    START = 6
+    RESULT = 7
+    DONE = 8
+    CANCEL = 9
+    WATCH = 10
+    NEXT_FINISHED = 11
+    UPLOAD = 12
+    DOWNLOAD = 13
+    DESCRIBE_TENSOR = 14
 
 
 class Named(Protocol):
@@ -66,112 +68,129 @@ Value: TypeAlias = "Array | bytes | int | float | np.int32 | np.float32 | list[V
 Head: TypeAlias = tuple[int, int, int, int, int]
 
 
-def write_request(window: mmap.mmap, head: Head, released: Sequence[int], values: Sequence[Value]) -> list[Array]:
-    """Returns the bytes of each value that has to follow in pieces."""
-    _HEAD.pack_into(window, 0, *head, len(released))
-    at = _HEAD.size
-    if released:
-        struct.pack_into(f"<{len(released)}q", window, at, *released)
-        at += _WORD.size * len(released)
-    _WORD.pack_into(window, at, len(values))
-    large: list[Array] = []
-    _write_values(window, at + _WORD.size, values, large)
-    return large
-
-
-def _write_values(window: mmap.mmap, at: int, values: Sequence[Value], large: list[Array]) -> int:
-    for value in values:
-        if isinstance(value, np.ndarray):
-            at = _write_data(window, at, _array_start(value.dtype, value.shape), value, large)
-        elif isinstance(value, bytes):
-            at = _write_data(window, at, _VALUE.pack(_BYTES, 0, len(value)), np.frombuffer(value, np.uint8), large)
-        elif isinstance(value, list):
-            _VALUE.pack_into(window, at, _LIST, 0, len(value))
-            at = _write_values(window, at + _VALUE.size, value, large)
-        else:
-            window[at : at + _VALUE.size] = _small_value(value)
-            at += _VALUE.size
-        if at > MESSAGE_END:
-            raise invalid("the arguments have too many items; pass tensors, not long lists")
-    return at
-
-
-def _small_value(value: "int | float | np.int32 | np.float32 | Named | None") -> bytes:
-    if value is None:
-        return _VALUE.pack(_NONE, 0, 0)
-    if isinstance(value, int | np.int32):
-        return _VALUE.pack(_INT, _elements.I64 if isinstance(value, int) else _elements.I32, value)
-    if isinstance(value, float | np.float32):
-        return _FLOAT_VALUE.pack(_FLOAT, _elements.F64 if isinstance(value, float) else _elements.F32, value)
-    return _VALUE.pack(_HANDLE, 0, value.id)
-
-
-@functools.lru_cache(maxsize=1024)
-def _array_start(dtype: _elements.DType, shape: tuple[int, ...]) -> bytes:
-    return struct.pack(f"<{3 + len(shape)}q", _ARRAY, _elements.NUMBERS[dtype], len(shape), *shape)
-
-
-def _write_data(window: mmap.mmap, at: int, start: bytes, array: Array, large: list[Array]) -> int:
-    data_at = at + len(start)
-    window[at:data_at] = start
-    size = array.nbytes
-    if size > INLINE_END - data_at:
-        large.append(_bytes_of(np.ascontiguousarray(array)))
-        return data_at
-    np.ndarray(array.shape, array.dtype, window, data_at)[...] = array
-    return data_at + _padded(size)
-
-
-class Reply:
-    """The values of a reply. Its `large` arrays must be filled from pieces before `values` is used."""
-
-    __slots__ = ("_at", "_window", "large", "values")
+class _Data:
+    """Finds the places of one message's data."""
 
     def __init__(self, window: mmap.mmap) -> None:
         self._window = window
-        self._at = _WORD.size
-        self.large: list[Array] = []
-        self.values = self._read_values(_WORD.unpack_from(window)[0])
+        self._at = _DATA_START
+        self.places: list[Array] = []
+        self.pieces: list[Array] = []
 
-    def _read_values(self, count: int) -> list[Any]:
-        window = self._window
+    def take(self, array: Array) -> Array | None:
+        """Returns the array's place in the window, or None if it has to cross in pieces."""
+        if array.nbytes > PIECE_START - self._at:
+            data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+            size = WINDOW_SIZE - PIECE_START
+            self.pieces += [data[at : at + size] for at in range(0, len(data), size)]
+            return None
+        place: Array = np.ndarray(array.shape, array.dtype, self._window, self._at)
+        self._at += array.nbytes + -array.nbytes % _WORD_SIZE
+        self.places.append(place)
+        return place
+
+    def has_all_of(self, values: Sequence[object]) -> bool:
+        """Returns whether each value is an array with a place."""
+        return len(self.places) == len(values) and all(isinstance(value, np.ndarray) for value in values)
+
+
+class Writer:
+    def __init__(self, window: mmap.mmap) -> None:
+        self._window = window
+        self._last_head: Head | None = None
+        self._last_places: list[Array] = []
+
+    def write(self, head: Head, released: Sequence[int], values: Sequence[Any]) -> Sequence[Array]:
+        """Returns the pieces that have to follow."""
+        if head == self._last_head and not released and len(values) == len(self._last_places):
+            for place, value in zip(self._last_places, values):  # noqa: B905 - The keyword makes zip slow.
+                if type(value) is not np.ndarray or value.dtype is not place.dtype or value.shape != place.shape:
+                    break
+                place[...] = value
+            else:
+                return ()
+        data = _Data(self._window)
+        words = [*head, len(released), *released, len(values)]
+        _encode(values, words, data)
+        if len(words) * _WORD_SIZE > _REPLY_START:
+            raise invalid("the arguments have too many items; pass tensors, not long lists")
+        struct.pack_into(f"<{len(words)}q", self._window, _REQUEST_START, *words)
+        self._last_head = head if not released and data.has_all_of(values) else None
+        self._last_places = data.places
+        return data.pieces
+
+
+def _encode(values: Sequence[Value], words: list[int], data: _Data) -> None:
+    for value in values:
+        if isinstance(value, np.ndarray):
+            words += (_ARRAY, _elements.NUMBERS[value.dtype], value.ndim, *value.shape)
+            _put(value, data)
+        elif isinstance(value, bytes):
+            words += (_BYTES, 0, len(value))
+            _put(np.frombuffer(value, np.uint8), data)
+        elif isinstance(value, list):
+            words += (_LIST, 0, len(value))
+            _encode(value, words, data)
+        elif isinstance(value, (int, np.int32)):
+            words += (_INT, _elements.I64 if isinstance(value, int) else _elements.I32, int(value))
+        elif isinstance(value, (float, np.float32)):
+            (bits,) = struct.unpack("<q", struct.pack("<d", value))
+            words += (_FLOAT, _elements.F64 if isinstance(value, float) else _elements.F32, bits)
+        elif value is None:
+            words += (_NONE, 0, 0)
+        else:
+            words += (_HANDLE, 0, value.id)
+
+
+def _put(array: Array, data: _Data) -> None:
+    place = data.take(array)
+    if place is not None:
+        place[...] = array
+
+
+class Reader:
+    def __init__(self, window: mmap.mmap) -> None:
+        self._window = window
+        self._at = _REPLY_START
+        self._last_words: bytes | None = None
+        self._last_places: list[Array] = []
+
+    def read(self) -> tuple[list[Any], Sequence[Array]]:
+        """Returns the values, and the pieces of them that are still to be filled."""
+        if self._window[_REPLY_START : self._at] == self._last_words:
+            return [place.copy() for place in self._last_places], ()
+        self._at = _REPLY_START
+        data = _Data(self._window)
+        values = self._values(self._words(1)[0], data)
+        self._last_words = self._window[_REPLY_START : self._at] if data.has_all_of(values) else None
+        self._last_places = data.places
+        return values, data.pieces
+
+    def _words(self, count: int) -> tuple[int, ...]:
+        words = struct.unpack_from(f"<{count}q", self._window, self._at)
+        self._at += count * _WORD_SIZE
+        return words
+
+    def _values(self, count: int, data: _Data) -> list[Any]:
         values: list[Any] = []
         for _ in range(count):
-            kind, element, number = _VALUE.unpack_from(window, self._at)
-            self._at += _VALUE.size
+            kind, element, number = self._words(3)
             if kind == _ARRAY:
-                shape = struct.unpack_from(f"<{number}q", window, self._at)
-                self._at += _WORD.size * number
-                values.append(self._read_data(np.empty(shape, _elements.dtype_of(element))))
+                values.append(np.empty(self._words(number), _elements.dtype_of(element)))
+                _fill(values[-1], data)
             elif kind == _BYTES:
-                data = bytearray(number)
-                self._read_data(np.frombuffer(data, np.uint8))
-                values.append(data)
+                values.append(bytearray(number))
+                _fill(np.frombuffer(values[-1], np.uint8), data)
             elif kind == _LIST:
-                values.append(self._read_values(number))
+                values.append(self._values(number, data))
             elif kind == _FLOAT:
-                values.append(_FLOAT_VALUE.unpack_from(window, self._at - _VALUE.size)[2])
+                values.append(struct.unpack("<d", struct.pack("<q", number))[0])
             else:
                 values.append(number if kind == _INT else None)
         return values
 
-    def _read_data(self, array: Array) -> Array:
-        size = array.nbytes
-        if size > INLINE_END - self._at:
-            self.large.append(_bytes_of(array))
-        else:
-            array[...] = np.ndarray(array.shape, array.dtype, self._window, self._at)
-            self._at += _padded(size)
-        return array
 
-
-def pieces_of(large: list[Array]) -> list[Array]:
-    return [data[at : at + PIECE_SIZE] for data in large for at in range(0, len(data), PIECE_SIZE)]
-
-
-def _bytes_of(contiguous: Array) -> Array:
-    return contiguous.reshape(-1).view(np.uint8)
-
-
-def _padded(size: int) -> int:
-    return (size + 7) & ~7
+def _fill(array: Array, data: _Data) -> None:
+    place = data.take(array)
+    if place is not None:
+        array[...] = place

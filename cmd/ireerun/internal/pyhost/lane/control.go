@@ -32,7 +32,7 @@ func parseOrder(data *[orderSize]byte) rawOrder {
 // Next waits for an order. It returns io.EOF once Python has hung up.
 func (c *Control) Next() (Order, error) {
 	for {
-		order, file, err := c.read()
+		order, bell, err := c.read()
 		if err != nil {
 			return Order{}, err
 		}
@@ -40,7 +40,7 @@ func (c *Control) Next() (Order, error) {
 		case orderDrop:
 			return Order{ID: ID(order.id)}, nil
 		case orderOpen:
-			opened, err := c.open(order, file)
+			opened, err := c.open(order, bell)
 			if err == nil {
 				return Order{ID: ID(order.id), Opened: opened}, nil
 			}

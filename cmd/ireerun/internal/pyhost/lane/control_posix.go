@@ -31,10 +31,17 @@ func NewControl(input *os.File) (*Control, error) {
 	return &Control{socket: socket}, nil
 }
 
-// read also returns the file that came with the order, if there was one and this process had a descriptor to spare.
-func (c *Control) read() (rawOrder, *os.File, error) {
+// sockets are a bell. On a single socket, Linux would also wake a waiting side whenever the other reads its byte.
+type sockets struct{ in, out *os.File }
+
+func (s *sockets) Read(data []byte) (int, error)  { return s.in.Read(data) }
+func (s *sockets) Write(data []byte) (int, error) { return s.out.Write(data) }
+func (s *sockets) Close() error                   { return errors.Join(s.in.Close(), s.out.Close()) }
+
+// read also returns the bell that came with the order, if there was one and this process had the descriptors to spare.
+func (c *Control) read() (rawOrder, *sockets, error) {
 	var data [orderSize]byte
-	rights := make([]byte, unix.CmsgSpace(4))
+	rights := make([]byte, unix.CmsgSpace(2*4))
 	size, rightsSize, _, _, err := c.socket.ReadMsgUnix(data[:], rights)
 	if err == nil {
 		_, err = io.ReadFull(c.socket, data[size:])
@@ -45,26 +52,33 @@ func (c *Control) read() (rawOrder, *os.File, error) {
 	return parseOrder(&data), bellOf(rights[:rightsSize]), nil
 }
 
-func bellOf(rights []byte) *os.File {
+func bellOf(rights []byte) *sockets {
 	messages, err := unix.ParseSocketControlMessage(rights)
 	if err != nil || len(messages) != 1 {
 		return nil
 	}
-	descriptors, err := unix.ParseUnixRights(&messages[0])
-	if err != nil || len(descriptors) != 1 {
+	descriptors, _ := unix.ParseUnixRights(&messages[0])
+	if len(descriptors) != 2 {
+		for _, descriptor := range descriptors {
+			unix.Close(descriptor)
+		}
 		return nil
 	}
-	// A thread that blocks in read wakes sooner than a goroutine that waits in Go's poller.
-	_ = unix.SetNonblock(descriptors[0], false)
-	return os.NewFile(uintptr(descriptors[0]), "bell")
+	return &sockets{in: blocking(descriptors[0]), out: blocking(descriptors[1])}
+}
+
+// blocking returns a file whose reader waits in the system, and so wakes sooner than through Go's poller.
+func blocking(descriptor int) *os.File {
+	_ = unix.SetNonblock(descriptor, false)
+	return os.NewFile(uintptr(descriptor), "bell")
 }
 
 // open makes the window, and sends it on the bell.
-func (*Control) open(_ rawOrder, bell *os.File) (*Lane, error) {
+func (*Control) open(_ rawOrder, bell *sockets) (*Lane, error) {
 	if bell == nil {
 		return nil, errors.New("no bell has come") // Python sees that the bell is closed.
 	}
-	window, err := shareWindow(bell)
+	window, err := shareWindow(bell.out)
 	if err != nil {
 		_, _ = bell.Write(refusal(err))
 		bell.Close()
@@ -73,7 +87,7 @@ func (*Control) open(_ rawOrder, bell *os.File) (*Lane, error) {
 	return &Lane{bell: bell, window: window}, nil
 }
 
-func shareWindow(bell *os.File) ([]byte, error) {
+func shareWindow(socket *os.File) ([]byte, error) {
 	memory, err := platform.Create(windowSize)
 	if err != nil {
 		return nil, err
@@ -83,7 +97,7 @@ func shareWindow(bell *os.File) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Sendmsg(int(bell.Fd()), []byte{bellMessage}, unix.UnixRights(int(memory.Fd())), nil, 0); err != nil {
+	if err := unix.Sendmsg(int(socket.Fd()), []byte{bellMessage}, unix.UnixRights(int(memory.Fd())), nil, 0); err != nil {
 		platform.Unmap(window)
 		return nil, os.NewSyscallError("sendmsg", err)
 	}

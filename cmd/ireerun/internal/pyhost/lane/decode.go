@@ -22,8 +22,9 @@ var errMalformed = status.Errorf(status.Internal, "a request from Python is malf
 
 // decoder reads one request. After its first error, every word reads as zero.
 type decoder struct {
-	window []byte
-	at     int
+	// words are those not yet read.
+	words []byte
+	data  dataPart
 	err    error
 	large  []largeValue
 }
@@ -38,19 +39,20 @@ type largeValue struct {
 }
 
 func (d *decoder) word() int64 {
-	if d.err == nil && d.at+wordSize > messageEnd {
+	if d.err == nil && len(d.words) < wordSize {
 		d.err = errMalformed
 	}
 	if d.err != nil {
 		return 0
 	}
-	d.at += wordSize
-	return int64(binary.LittleEndian.Uint64(d.window[d.at-wordSize:]))
+	word := binary.LittleEndian.Uint64(d.words)
+	d.words = d.words[wordSize:]
+	return int64(word)
 }
 
 // length returns count, if the message has room for as many more words.
 func (d *decoder) length(count int64) int {
-	if count < 0 || count > int64(messageEnd-d.at)/wordSize {
+	if count < 0 || count > int64(len(d.words))/wordSize {
 		d.err = errMalformed
 		return 0
 	}
@@ -123,7 +125,7 @@ func (d *decoder) array(slot *any, elementType element.Type, rank int64) {
 		d.err = err
 		return
 	}
-	array.Data = d.inline(size)
+	array.Data = d.data.take(size)
 	if array.Data == nil {
 		d.large = append(d.large, largeValue{slot: slot, array: array, size: size})
 	}
@@ -135,21 +137,11 @@ func (d *decoder) bytes(slot *any, length int64) {
 		d.err = status.Errorf(status.InvalidArgument, "%d bytes were given, but the limit is %d GiB; use a file", length, maxBytes>>30)
 		return
 	}
-	data := d.inline(int(length))
+	data := d.data.take(int(length))
 	if data == nil {
 		d.large = append(d.large, largeValue{slot: slot, size: int(length)})
 	}
 	*slot = core.Bytes(slices.Clone(data))
-}
-
-// inline returns the data that follows a value, or nil if that comes in pieces.
-func (d *decoder) inline(size int) []byte {
-	if size > inlineEnd-d.at {
-		return nil
-	}
-	data := d.window[d.at : d.at+size]
-	d.at += padded(size)
-	return data
 }
 
 // fetch takes the value's data in. An array goes straight to the device, where it counts against the memory limit.

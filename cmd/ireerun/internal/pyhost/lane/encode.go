@@ -17,8 +17,9 @@ type lender func(look func([]byte)) error
 
 // encoder writes one reply.
 type encoder struct {
-	window []byte
-	at     int
+	// words leave the window if they outgrow their part of it.
+	words []byte
+	data  dataPart
 	// large are the values whose data has to follow in pieces.
 	large []lender
 }
@@ -33,17 +34,15 @@ func (e *encoder) values(ctx context.Context, values []any) error {
 		if err := e.value(ctx, value); err != nil {
 			return err
 		}
-		if e.at > messageEnd {
+		if len(e.words) > dataStart-replyStart {
 			return errTooMany
 		}
 	}
 	return nil
 }
 
-// word may write a little past the message's end, which values then notices.
 func (e *encoder) word(word int64) {
-	binary.LittleEndian.PutUint64(e.window[e.at:], uint64(word))
-	e.at += wordSize
+	e.words = binary.LittleEndian.AppendUint64(e.words, uint64(word))
 }
 
 func (e *encoder) begin(kind int64, elementType element.Type, number int64) {
@@ -70,7 +69,7 @@ func (e *encoder) value(ctx context.Context, value any) error {
 		return e.tensor(ctx, v.Tensor)
 	case core.Bytes:
 		e.begin(kindBytes, 0, int64(len(v)))
-		return e.data(len(v), lendBytes(v))
+		return e.place(len(v), lendBytes(v))
 	case []any:
 		e.begin(kindList, 0, int64(len(v)))
 		return e.values(ctx, v)
@@ -107,18 +106,17 @@ func (e *encoder) tensor(ctx context.Context, tensor *core.Tensor) error {
 	if err != nil {
 		return err
 	}
-	return e.data(size, lend)
+	return e.place(size, lend)
 }
 
-func (e *encoder) data(size int, lend lender) error {
-	if size > inlineEnd-e.at {
+func (e *encoder) place(size int, lend lender) error {
+	place := e.data.take(size)
+	if place == nil {
 		e.large = append(e.large, func(look func([]byte)) error {
 			return lend(func(data []byte) { look(data[:size]) })
 		})
 		return nil
 	}
-	place := e.window[e.at : e.at+size]
-	e.at += padded(size)
 	return lend(func(data []byte) { copy(place, data) })
 }
 

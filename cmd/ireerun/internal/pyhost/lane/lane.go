@@ -30,7 +30,7 @@ func (l *Lane) Receive() (Head, error) {
 	if err := l.listen(); err != nil {
 		return Head{}, err
 	}
-	l.in = decoder{window: l.window}
+	l.in = decoder{words: l.window[requestStart:replyStart], data: l.window[dataStart:pieceStart]}
 	head := l.in.head()
 	return head, l.in.err
 }
@@ -53,7 +53,7 @@ func (l *Lane) Arguments(ctx context.Context, device *core.Device) (core.Results
 
 // Reply sends values in the forms that a function returns. If it fails, call Fail.
 func (l *Lane) Reply(ctx context.Context, values []any) error {
-	out := encoder{window: l.window}
+	out := l.newEncoder()
 	if err := out.message(ctx, values); err != nil {
 		return err
 	}
@@ -76,11 +76,15 @@ func (l *Lane) Reply(ctx context.Context, values []any) error {
 
 // Fail ends the request with an error.
 func (l *Lane) Fail(ctx context.Context, cause error) error {
-	out := encoder{window: l.window}
+	out := l.newEncoder()
 	if err := out.message(ctx, []any{core.Bytes(describeError(cause))}); err != nil {
 		return err
 	}
 	return l.ring(bellError)
+}
+
+func (l *Lane) newEncoder() encoder {
+	return encoder{words: l.window[replyStart:replyStart:dataStart], data: l.window[dataStart:pieceStart]}
 }
 
 // pull fills data with the next pieces of the request.
@@ -89,7 +93,7 @@ func (l *Lane) pull(data []byte) error {
 		if err := l.ask(bellPiece); err != nil {
 			return err
 		}
-		data = data[copy(data, l.window[messageEnd:]):]
+		data = data[copy(data, l.window[pieceStart:]):]
 	}
 	return nil
 }
@@ -97,7 +101,7 @@ func (l *Lane) pull(data []byte) error {
 // push sends data as the next pieces of the reply.
 func (l *Lane) push(data []byte) error {
 	for len(data) > 0 {
-		data = data[copy(l.window[messageEnd:], data):]
+		data = data[copy(l.window[pieceStart:], data):]
 		if err := l.ask(bellPiece); err != nil {
 			return err
 		}

@@ -1,10 +1,10 @@
 // Package lane carries the Python package's requests to its host process. python/src/ireerun/_wire.py is the other side.
 //
-// A lane serves one caller at a time. It is a window of shared memory, and a bell: a socket or a pipe on which the two
+// A lane serves one caller at a time. It is a window of shared memory, and a bell: sockets or a pipe on which the two
 // sides take turns to send one byte. Python gives up a request by dropping its lane, so no request is ever resumed.
 //
-// A message lies at the window's start: a head, then values, all in little-endian words of 8 bytes. A value's data
-// follows it if that ends by inlineEnd. All other data crosses afterwards, in order, a piece at a time.
+// A message is little-endian words of 8 bytes: a request's head, then a count of values, then those. Their data lies in
+// order in the window's part for data, each value's if there is still room. The rest crosses afterwards, a piece at a time.
 //
 //	Python                        host
 //	bellMessage, a request   ->
@@ -22,15 +22,16 @@ import "time"
 // Protocol is the version of all that Python and its host say to each other. Both come from one wheel, so it may change freely.
 const Protocol = 1
 
-// The layout of the window.
+// The parts of the window. A request outlasts its reply, so Python repeats one by writing only its data.
 const (
-	inlineEnd  = 2 << 20
-	messageEnd = 3 << 20
-	pieceSize  = 2 << 20
-	windowSize = messageEnd + pieceSize
-
-	wordSize = 8
+	requestStart = 0
+	replyStart   = 1 << 20
+	dataStart    = 2 << 20
+	pieceStart   = 4 << 20
+	windowSize   = 6 << 20
 )
+
+const wordSize = 8
 
 const (
 	bellMessage     = 'M'
@@ -44,8 +45,8 @@ const (
 	kindNone   = iota
 	kindInt    // The number is the value.
 	kindFloat  // The number is the value's bits, as a float64.
-	kindArray  // The number is the rank. The dimensions and the data follow.
-	kindBytes  // The number is the length. The data follows.
+	kindArray  // The number is the rank. The dimensions follow.
+	kindBytes  // The number is the length.
 	kindList   // The number is how many values follow.
 	kindHandle // The number is an ID.
 )
@@ -66,4 +67,15 @@ type Head struct {
 	Released []ID
 }
 
-func padded(size int) int { return (size + wordSize - 1) &^ (wordSize - 1) }
+// dataPart is what is left of the window's part for data.
+type dataPart []byte
+
+// take returns the place of a value's data, or nil if that comes in pieces.
+func (d *dataPart) take(size int) []byte {
+	if size > len(*d) {
+		return nil
+	}
+	place := (*d)[:size]
+	*d = (*d)[(size+wordSize-1)&^(wordSize-1):]
+	return place
+}
