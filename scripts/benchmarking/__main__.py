@@ -7,6 +7,7 @@ With --onnx, it measures published models against onnxruntime instead: see --onn
 With --protections, it measures what the sandbox and its like cost: see --protections --help.
 With --vulkan, it measures both runtimes on a Vulkan device: see --vulkan --help.
 With --wine, it measures the Windows builds of both under Wine: see --wine --help.
+With --python, it measures the Python package: see --python --help.
 """
 
 import argparse

@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -38,7 +39,7 @@ type Toolchain struct {
 	Files map[string]string
 }
 
-// Find returns the compiler on PATH, or else the installed one: the first that has a Python with the modules.
+// Find returns the compiler on PATH, the installed one, or the one beside this program: the first that has a Python with the modules.
 func Find(ctx context.Context, facts cache.Cache, modules []string) (*Toolchain, error) {
 	var problems []string
 	for _, compiler := range candidates() {
@@ -69,6 +70,13 @@ func candidates() []string {
 	}
 	if dir, err := installDir(); err == nil && isInstalled(dir, base) {
 		compilers = append(compilers, programIn(dir, compilerName))
+	}
+	// pip puts the command and the compiler in one folder, which is not on PATH until its environment is activated.
+	if program, err := os.Executable(); err == nil {
+		beside := filepath.Join(filepath.Dir(program), compilerName+programSuffix)
+		if exists(beside) && !slices.Contains(compilers, beside) {
+			compilers = append(compilers, beside)
+		}
 	}
 	return slices.Compact(compilers)
 }

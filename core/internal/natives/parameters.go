@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/ireerun/ireerun/core/internal/memory"
-
 	"github.com/ireerun/ireerun/internal/paramfile"
 	"github.com/ireerun/ireerun/internal/spell"
 	"github.com/ireerun/ireerun/internal/status"
@@ -105,7 +104,8 @@ func (p Parameters) explainLack(scope, key string, needed int64) error {
 		if len(others) > 0 {
 			given = fmt.Sprintf(" (there are files for %q)", others)
 		}
-		return status.Errorf(status.NotFound, "%s, but that scope has no file%s; pass %s, or core.WithParameters in Go", wanted, given, flag)
+		return status.Errorf(status.NotFound, "%s, but that scope has no file%s; pass %s, core.WithParameters in Go, "+
+			"or parameters={%q: FILE} in Python", wanted, given, flag, scope)
 	case s.entries[key].Err != nil:
 		return fmt.Errorf("%s, which cannot be read: %w", wanted, s.entries[key].Err)
 	case s.hasLaterFiles:

@@ -69,6 +69,7 @@ __all__ = [
     "load",
 ]
 
-# Tracebacks and pickles then name each as users do.
+# Tracebacks and pickles then name the errors as users do.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    if _name.endswith("Error"):
+        globals()[_name].__module__ = __name__

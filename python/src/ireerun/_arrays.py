@@ -49,7 +49,8 @@ def _from_torch(torch: Any, tensor: Any) -> Array:
     if small_float is None:
         return np.asarray(tensor.numpy(force=True))
     bits = tensor.detach().resolve_neg().view(torch.int16 if tensor.element_size() == 2 else torch.int8)
-    return np.asarray(bits.numpy(force=True)).view(small_float)
+    array: Array = bits.numpy(force=True).view(small_float)
+    return array
 
 
 def _cast(array: Array, dtype: DType) -> Array:

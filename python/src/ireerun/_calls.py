@@ -82,7 +82,7 @@ class Call:
         try:
             return bool(self._handle.host.request(Operation.DONE, self._handle.id)[0])
         except Error:
-            if self._handle.host.usable:
+            if self._handle.host.is_usable():
                 raise
             return True
 
@@ -91,7 +91,7 @@ class Call:
         try:
             self._handle.host.request(Operation.CANCEL, self._handle.id)
         except Error:
-            if self._handle.host.usable:
+            if self._handle.host.is_usable():
                 raise
 
     def __await__(self) -> Generator[Any, None, Any]:

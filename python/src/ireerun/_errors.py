@@ -142,7 +142,10 @@ class UnknownError(Error):
 
 
 class StateLostError(Error):
-    """The model refuses calls until its `reset`. `code` is that of the first cause, which is `__cause__`."""
+    """The model refuses calls until its `reset`. Such an error is also of the class of its first cause."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _with_state_lost, (_BY_CODE.get(self.code, UnknownError), str(self)), vars(self)
 
 
 _BY_CODE: dict[str, type[Error]] = {
@@ -165,7 +168,12 @@ _BY_CODE: dict[str, type[Error]] = {
         PermissionDeniedError,
         UnavailableError,
         UnimplementedError,
+        UnknownError,
     )
+}
+
+_WITH_STATE_LOST: dict[type[Error], type[Error]] = {
+    kind: type(kind.__name__, (StateLostError, kind), {"__module__": "ireerun"}) for kind in _BY_CODE.values()
 }
 
 E = TypeVar("E", bound=Error)
@@ -182,11 +190,17 @@ def invalid(cause: str) -> InvalidArgumentError:
     return make(InvalidArgumentError, cause)
 
 
-def state_lost(text: str, cause: Error) -> StateLostError:
-    error = StateLostError(text)
-    error.code = cause.code
-    error.__cause__ = cause
+def state_lost(cause: Error, text: str) -> Error:
+    """Returns an error like the cause that is also a StateLostError."""
+    error = _with_state_lost(type(cause), text)
+    vars(error).update(vars(cause))
+    if isinstance(error, DeviceLostError):
+        error.retryable = False
     return error
+
+
+def _with_state_lost(kind: type[Error], text: str) -> Error:
+    return _WITH_STATE_LOST[kind](text)
 
 
 def decode(data: bytes) -> Error:
@@ -196,4 +210,4 @@ def decode(data: bytes) -> Error:
     error.code = described["code"]
     for name, value in described["details"].items():
         setattr(error, name, tuple(value) if isinstance(value, list) else value)
-    return state_lost(described["text"], error) if described["state_lost"] else error
+    return state_lost(error, str(error)) if described["state_lost"] else error

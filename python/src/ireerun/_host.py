@@ -10,6 +10,7 @@ import numbers
 import os
 import signal
 import subprocess
+import sys
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -58,13 +59,12 @@ class Host:
         self._idle: list[Lane] = []
         self._loss: _errors.Error | None = None
         self.closed = False
-        # Is false once the host is closed or lost, and in the child of a fork.
-        self.usable = True
         self.released: collections.deque[int] = collections.deque()
 
         program = _program.find()
-        # The compiler that was installed beside it comes first, also in an environment that is not activated.
-        path = os.pathsep.join([str(program.parent), variables.get("PATH", os.defpath)])
+        # This interpreter and its compiler come first, also in an environment that is not activated.
+        folders = [str(program.parent), os.path.dirname(sys.executable), variables.get("PATH", os.defpath)]
+        path = os.pathsep.join(filter(None, folders))
         command = [str(program), "python-host", f"--protocol={_wire.PROTOCOL}"]
         try:
             self._control = Control(command, folder, {**variables, "PATH": path})
@@ -75,9 +75,14 @@ class Host:
     def new_id(self) -> int:
         return next(self._ids)
 
+    def is_usable(self) -> bool:
+        """Compares processes itself, since C code may fork without telling Python."""
+        return self._pid == os.getpid() and self._loss is None and not self.closed
+
     def why_unusable(self) -> _errors.Error:
         if self._pid != os.getpid():
-            return _errors.make(_errors.FailedPreconditionError, "the runtime belongs to the process that this one was forked from")
+            cause = "the runtime belongs to the process that this one was forked from"
+            return _errors.make(_errors.FailedPreconditionError, cause)
         if self._loss is not None:
             return copy.copy(self._loss)
         return _errors.make(_errors.FailedPreconditionError, "the model or its runtime is closed")
@@ -92,9 +97,7 @@ class Host:
         function: int = 0,
     ) -> list[Any]:
         """Returns the host's reply. Any exception in this thread, such as Ctrl-C's, cancels the request."""
-        if self.usable and self._pid != os.getpid():  # C code has forked, and not told Python.
-            self.disown()
-        if not self.usable:
+        if not self.is_usable():
             raise self.why_unusable()
         head = (operation, target, made, function, 0 if timeout is None else _nanoseconds(timeout))
         lane = None
@@ -155,7 +158,6 @@ class Host:
         if self.closed or self._control is None:
             return
         self.closed = True
-        self.usable = False
         process = self._control.process
         if self._pid == os.getpid():
             with contextlib.suppress(OSError):  # It has ended already.
@@ -172,7 +174,6 @@ class Host:
     def _let_go(self) -> None:
         """Closes what no thread is using."""
         assert self._control is not None
-        self.usable = False
         self._idle.clear()
         self._control.close()
         self._control.process.poll()  # In the child of a fork, this finds that there is no process to wait for.

@@ -58,6 +58,8 @@ class Instance:
         self.used = False
         source.instances.add(self)
 
+    __reduce__ = Handle.__reduce__
+
     @classmethod
     def load(cls, source: Source) -> "Instance":
         handle, described = source.load()
@@ -67,19 +69,19 @@ class Instance:
     def handle(self, *, needs_state: bool = True) -> Handle:
         """Returns the module, which it loads again if its host is gone."""
         handle = self._handle
-        if handle is not None and handle.host.usable:
+        if handle is not None and handle.host.is_usable():
             return handle
         with self._lock.get():
             if self._handle is None:
                 raise _errors.make(_errors.FailedPreconditionError, "the model is closed")
             host = self._handle.host
-            if host.usable:
+            if host.is_usable():
                 return self._handle
             if host.closed:
                 raise host.why_unusable()
             if needs_state and self.stateful and self.used:
                 cause = host.why_unusable()
-                raise _errors.state_lost(f"{cause}\n  the model's state was there; reset the model", cause)
+                raise _errors.state_lost(cause, f"{cause}\n  the model's state was there; reset the model")
             self._handle = self._source.load_again()
             return self._handle
 

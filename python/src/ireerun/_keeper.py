@@ -57,7 +57,7 @@ class Keeper:
         with self._lock.get():
             if self._closed or self._host.closed:
                 raise _errors.make(_errors.FailedPreconditionError, "the runtime is closed")
-            if not self._host.usable:
+            if not self._host.is_usable():
                 self._host = self._start()
             return self._host
 

@@ -68,7 +68,7 @@ class Control:
         try:
             # In a session of its own, it gets no Ctrl-C from the terminal.
             self.process = subprocess.Popen(
-                command, stdin=far, stdout=subprocess.DEVNULL, cwd=folder, env=variables, start_new_session=True
+                command, stdin=far.fileno(), stdout=subprocess.DEVNULL, cwd=folder, env=variables, start_new_session=True
             )
         except BaseException:
             self._socket.close()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from ireerun._errors import invalid
 from ireerun._instance import Instance, Source
@@ -125,12 +125,12 @@ def load(
         raise
 
 
-def _several(value: T | Sequence[T] | None) -> Sequence[T]:
+def _several(value: object) -> Sequence[Any]:
     if value is None:
         return []
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         return value
-    return [value]  # type: ignore[list-item]
+    return [value]
 
 
 def _items(name: str, mapping: Mapping[str, T] | None) -> list[tuple[str, T]]:
@@ -169,5 +169,4 @@ def _spell_setting(key: str, value: object) -> str:
 
 
 def _spell_shape(shape: int | Sequence[int | None]) -> str:
-    sizes: Sequence[int | None] = _several(shape)
-    return "x".join("?" if size is None else str(size) for size in sizes)
+    return "x".join("?" if size is None else str(size) for size in _several(shape))

@@ -25,8 +25,8 @@ class Spec:
 
 
 def _spec(described: Mapping[str, Any]) -> Spec:
-    shape = described["shape"]
-    return Spec(described["name"], described["kind"], _elements.DTYPES.get(described["type"]), None if shape is None else tuple(shape))
+    shape = None if described["shape"] is None else tuple(described["shape"])
+    return Spec(described["name"], described["kind"], _elements.DTYPES.get(described["type"]), shape)
 
 
 def hint(name: object, names: Iterable[str]) -> str:
