@@ -1,7 +1,8 @@
 """Prints a Markdown table of the Python package's time against stock IREE's binding, onnxruntime, and a call from Go.
 
-Python's time includes taking NumPy's arrays in and giving new ones back. Go's is that of `ireerun benchmark`, whose tensors
-stay on the device. Each round loads both sides afresh, in turns. All run on local-task, or with onnxruntime on all cores.
+Each side takes its inputs from its own memory, and gives the results back there. Each round loads both afresh, and times one
+after the other. Beside Go, where the target is far smaller than the noise, they take turns call by call instead.
+All run on local-task, or with onnxruntime on all cores.
 """
 
 import argparse
@@ -9,7 +10,9 @@ import contextlib
 import functools
 import os
 import re
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +28,7 @@ from numpy.typing import NDArray
 
 import ireerun
 import runtimes
-from benchmarking import measure, report
+from benchmarking import report
 from benchmarking.__main__ import build_case
 from benchmarking.rows import MIB
 from regenerate_modules import CURRENT_RELEASE, ROOT
@@ -50,7 +53,6 @@ class Times:
 
 Call = Callable[[], Any]
 Loader = Callable[[Case], contextlib.AbstractContextManager[Call]]
-Side = Callable[[Case, float], Times]
 
 
 @contextlib.contextmanager
@@ -90,10 +92,47 @@ def from_python(loader: Loader, case: Case, seconds: float) -> Times:
         return Times(first, mean_time(call, seconds))
 
 
-def from_go(case: Case, seconds: float) -> Times:
-    command = runtimes.ours(Path(sys.executable).with_name("ireerun"), Path())
-    with contextlib.chdir(case.module.parent):
-        return Times(None, measure.per_call(command, DRIVER, seconds).value)
+def beside_go(case: Case, seconds: float, scratch: Path) -> tuple[Times, Times]:
+    """Returns the median calls of Python and of tools/turns."""
+    inputs = [scratch / f"input_{i}.bin" for i in range(len(case.inputs))]
+    for path, array in zip(inputs, case.inputs, strict=True):
+        array.tofile(path)
+    ours: list[float] = []
+    theirs: list[float] = []
+    command = [scratch / "turns", case.module, *inputs]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as go, package(case) as call:
+        assert go.stdin and go.stdout
+        while len(ours) < 2 or sum(ours[1:]) < seconds:
+            go.stdin.write(b"\n")
+            theirs.append(float(go.stdout.readline()))
+            ours.append(mean_time(call, 0))
+    return Times(None, median(ours[1:])), Times(None, median(theirs[1:]))
+
+
+def rounds_beside_go(case: Case, rounds: int, seconds: float) -> tuple[list[Times], list[Times]]:
+    with package(case) as call:
+        np.testing.assert_allclose(call(), np.load(case.module.with_name("output_0.npy")), atol=1e-3)
+    with tempfile.TemporaryDirectory() as scratch:
+        build = ["go", "build", "-trimpath", "-o", scratch, "./tools/turns"]
+        subprocess.run(build, cwd=ROOT, env=os.environ | {"CGO_ENABLED": "0"}, check=True)
+        pairs = [beside_go(case, 2 * seconds, Path(scratch)) for _ in range(rounds)]
+    return [ours for ours, _ in pairs], [theirs for _, theirs in pairs]
+
+
+def rounds_in_python(
+    our_loader: Loader, their_loader: Loader, case: Case, rounds: int, seconds: float
+) -> tuple[list[Times], list[Times]]:
+    with our_loader(case) as ours_once, their_loader(case) as theirs_once:
+        np.testing.assert_allclose(ours_once(), theirs_once(), atol=1e-3)
+    del ours_once, theirs_once  # onnxruntime's threads last as long as its session.
+    ours: list[Times] = []
+    theirs: list[Times] = []
+    turns = [(our_loader, ours), (their_loader, theirs)]
+    for _ in range(rounds):
+        for loader, samples in turns:
+            samples.append(from_python(loader, case, seconds))
+        turns.reverse()
+    return ours, theirs
 
 
 @dataclass(frozen=True)
@@ -107,11 +146,12 @@ class Row:
         return f"{self.case}/{self.peer}"
 
 
-# For each peer: its title, how ireerun is loaded beside it, and how it is itself. Go is timed by the command.
-PEERS: dict[str, tuple[str, Loader, Loader | None]] = {
-    "go": ("Go", package, None),
-    "stock": ("Stock IREE's binding", package, binding),
-    "onnxruntime": ("onnxruntime", functools.partial(session, ireerun), functools.partial(session, onnxruntime)),
+SESSIONS = [functools.partial(session, library) for library in (ireerun, onnxruntime)]
+# For each peer, its title and what measures a case.
+PEERS: dict[str, tuple[str, Callable[[Case, int, float], tuple[list[Times], list[Times]]]]] = {
+    "go": ("Go", rounds_beside_go),
+    "stock": ("Stock IREE's binding", functools.partial(rounds_in_python, package, binding)),
+    "onnxruntime": ("onnxruntime", functools.partial(rounds_in_python, *SESSIONS)),
 }
 ROWS = [
     Row("minilm", "go", 1.02),
@@ -137,20 +177,8 @@ def ratio(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, str]:
 
 
 def measure_row(row: Row, case: Case, rounds: int, seconds: float) -> list[str]:
-    title, our_loader, their_loader = PEERS[row.peer]
-    with our_loader(case) as ours_once, (their_loader or binding)(case) as theirs_once:
-        np.testing.assert_allclose(ours_once(), theirs_once(), atol=1e-3)
-    del ours_once, theirs_once  # onnxruntime's threads last as long as its session.
-
-    ours: list[Times] = []
-    theirs: list[Times] = []
-    their_side: Side = functools.partial(from_python, their_loader) if their_loader else from_go
-    turns: list[tuple[Side, list[Times]]] = [(functools.partial(from_python, our_loader), ours), (their_side, theirs)]
-    for _ in range(rounds):
-        for side, samples in turns:
-            samples.append(side(case, seconds))
-        turns.reverse()
-
+    title, measure = PEERS[row.peer]
+    ours, theirs = measure(case, rounds, seconds)
     warm = [[times.warm for times in samples] for samples in (ours, theirs)]
     first = [[times.first for times in samples if times.first] for samples in (ours, theirs)]
     middle, spread = ratio(*warm)

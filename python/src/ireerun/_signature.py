@@ -44,17 +44,18 @@ class Signature:
         self.text: str = described["signature"]
         self.inputs = tuple(map(_spec, described["inputs"]))
         self.outputs = tuple(map(_spec, described["outputs"]))
+        self._input_names = tuple(spec.name for spec in self.inputs)
         self._output_names = tuple(spec.name for spec in self.outputs)
 
     def arrange(self, args: Sequence[object], named: Mapping[str, object]) -> Sequence[object]:
         """Returns the arguments of a call in the function's order."""
-        rest = self.inputs[len(args) :]
-        if len(args) + len(named) == len(self.inputs) and named.keys() == {spec.name for spec in rest}:
-            return [*args, *(named[spec.name] for spec in rest)]
+        rest = self._input_names[len(args) :]
+        if len(args) + len(named) == len(self.inputs) and named.keys() == set(rest):
+            return [*args, *map(named.__getitem__, rest)]
         raise invalid(f"{self._misfit(args, named)}\n  the function is {self.text}")
 
     def _misfit(self, args: Sequence[object], named: Mapping[str, object]) -> str:
-        names = [spec.name for spec in self.inputs]
+        names = self._input_names
         if len(args) > len(names):
             return f"{self.name} takes {len(names)} arguments, but {len(args)} were given"
         for name in named:
