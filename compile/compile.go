@@ -4,7 +4,7 @@
 //	results, err := module.Call(ctx, "main", core.Named{"input_ids": ids, "attention_mask": mask})
 //
 // Results are cached by the model's content, the compiler, the flags and the processor. The compiler is the one on PATH,
-// or the one that [Install] has installed; nothing else downloads anything. docs/compiling.md has the details.
+// the one that [Install] has installed, or one beside the program; only Install downloads anything. docs/compiling.md has the details.
 //
 // All functions are safe for many goroutines and processes. Errors match the kinds of package core, with [errors.Is].
 // Structs may gain fields, so build them with field names.
