@@ -45,6 +45,18 @@ def is_gone(process):
         return True
 
 
+def lose_host(model):
+    """Kills the host, and lets the model notice."""
+    host = host_process()
+    host.kill()
+    wait_for(lambda: is_gone(host), "the host to die")
+    try:
+        model.reset()
+    except ireerun.DeviceLostError:
+        return
+    raise AssertionError("the model did not notice")
+
+
 def wait_for_busy_plugin(parent=None):
     """Returns once a plugin has used more time than its start takes, as only an endless kernel makes it."""
     plugins = host_process(parent).children()

@@ -48,6 +48,7 @@ def test_a_path_is_relative_to_the_folder_of_the_moment(monkeypatch):
         ("m.vmfb", {"config": "missing.toml"}, ireerun.NotFoundError, "missing.toml"),
         ("m.vmfb", {"settings": {"log.levl": "info"}}, ireerun.InvalidArgumentError, 'did you mean "level"'),
         ("m.vmfb", {"settings": {"log": {"level": "info"}}}, ireerun.InvalidArgumentError, "its whole key"),
+        ("m.vmfb", {"timeout": -1}, ireerun.InvalidArgumentError, "a timeout must be"),
         ("m.vmfb", {"memory_limit": "lots"}, ireerun.InvalidArgumentError, "memory_limit: .* is not a size"),
     ],
 )
@@ -93,6 +94,13 @@ def test_clones_and_reset(tally):
         assert tally(TABLE, NEAR).tolist() == [20, 30]
         tally.close()
         assert clone(TABLE, NEAR).tolist() == [40, 60]
+    assert not psutil.Process().children()
+
+
+def test_a_closed_model_does_not_keep_the_runtime(tally):
+    clone = tally.clone()
+    tally.close()
+    del clone
     assert not psutil.Process().children()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from support import lose_host
 
 import ireerun
 
@@ -76,7 +77,22 @@ def test_load_compiles_with_fixed_shapes(sample):
         assert model.inputs[0].shape == (None, 2)
         results = model(**FEED)
     assert results._fields == ("out_shifted", "large")
+    assert results["out/shifted"] is results[0]
     assert_same(results, onnxruntime.InferenceSession(sample).run(None, FEED))
+
+
+def test_changed_external_data_is_not_loaded_in_silence(sample):
+    model = onnx.load(sample)
+    table = model.graph.initializer[0]
+    table.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(table), table.name))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)
+    with ireerun.load("m.onnx") as loaded:
+        lose_host(loaded)
+        assert loaded(**FEED)[0][0, 0, 1] == 2
+        Path("weights.bin").write_bytes(np.zeros(12, np.float32).tobytes())
+        lose_host(loaded)
+        with pytest.raises(ireerun.DataLossError, match="a file that it refers to has changed"):
+            loaded(**FEED)
 
 
 def test_a_compilation_ends_with_its_timeout(sample):

@@ -11,7 +11,20 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from support import FOUR, NEAR, TABLE, finish, host_process, is_gone, load, path_of, script, wait_for, wait_for_busy_plugin
+from support import (
+    FOUR,
+    NEAR,
+    TABLE,
+    finish,
+    host_process,
+    is_gone,
+    load,
+    lose_host,
+    path_of,
+    script,
+    wait_for,
+    wait_for_busy_plugin,
+)
 
 import ireerun
 
@@ -29,8 +42,9 @@ def test_threads_get_their_own_results(fenced):
         assert list(pool.map(count, range(96))) == list(range(100, 196))
 
 
-def test_a_thread_in_a_call_holds_up_no_other(fenced):
-    with ThreadPoolExecutor(1) as pool:
+@pytest.mark.parametrize("runtime_lives_on", [False, True])
+def test_a_thread_in_a_call_holds_up_no_other(fenced, runtime_lives_on):
+    with ThreadPoolExecutor(1) as pool, fenced.clone() if runtime_lives_on else fenced:
         endless = pool.submit(fenced["search"], 0)
         try:
             wait_for_busy_plugin()
@@ -93,7 +107,6 @@ def test_interrupts_at_any_moment_never_give_a_wrong_result():
             if armed:
                 raise Interrupt
 
-        sys.unraisablehook = lambda _: None  # An interrupt may land in a destructor.
         signal.signal(signal.SIGALRM, interrupt)
         random.seed(0)
         with load("testdata/features/values") as model:
@@ -108,6 +121,25 @@ def test_interrupts_at_any_moment_never_give_a_wrong_result():
                     armed = False
                     result = model["view"](array)
                 assert np.array_equal(result, array)
+    """
+    finish(script(text))
+
+
+@posix
+def test_no_interrupt_is_lost_in_a_chain():
+    text = """
+        import random, signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        random.seed(0)
+        with load("testdata/cases/double4") as model:
+            for _ in range(300):
+                call = model.start(FOUR)
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 2e-3))
+                    while True:
+                        call = model.start(call)
+                except KeyboardInterrupt:
+                    pass
     """
     finish(script(text))
 
@@ -189,8 +221,9 @@ def test_a_killed_host_is_replaced():
         host.kill()
         wait_for(lambda: is_gone(host), "the host to die")
         for use in [lambda: double(FOUR), tensor.numpy]:
-            with pytest.raises(ireerun.DeviceLostError, match="the runtime's process"):
+            with pytest.raises(ireerun.DeviceLostError, match="the runtime's process") as caught:
                 use()
+            assert caught.value.retryable == (use != tensor.numpy)
         assert double(FOUR)[3] == 8
         with pytest.raises(ireerun.StateLostError, match="the runtime's process"):
             tally(TABLE, NEAR)
@@ -199,15 +232,22 @@ def test_a_killed_host_is_replaced():
         assert tally(TABLE, NEAR)[0] == 20
 
 
+def test_the_loss_of_the_host_loses_state_at_once(tally):
+    tally(TABLE, NEAR)
+    host = host_process()
+    host.terminate()
+    wait_for(lambda: is_gone(host), "the host to end")
+    with pytest.raises(ireerun.StateLostError, match=r"exited with status [1-9]") as caught:
+        tally(TABLE, NEAR)
+    assert not caught.value.retryable
+
+
 def test_a_changed_file_is_not_loaded_in_silence():
     Path("m.vmfb").write_bytes(path_of("testdata/cases/double4").read_bytes())
     with ireerun.load("m.vmfb") as model:
         Path("m.vmfb").write_bytes(path_of("core/testdata/tally").read_bytes())
-        host_process().kill()
-        with pytest.raises(ireerun.DeviceLostError):
-            while True:
-                model(FOUR)
-        with pytest.raises(ireerun.DataLossError, match=r"m\.vmfb .* has changed"):
+        lose_host(model)
+        with pytest.raises(ireerun.DataLossError, match=r"m\.vmfb again, but .* has changed"):
             model(FOUR)
 
 

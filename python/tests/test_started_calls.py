@@ -1,6 +1,9 @@
+import _thread
 import asyncio
 import gc
+import sys
 import threading
+import traceback
 import weakref
 
 import numpy as np
@@ -78,15 +81,60 @@ def test_a_long_chain_leaves_memory_flat(fenced):
     assert memory() - before < 8 << 20  # A leak of 100 bytes a call would pass it.
 
 
-def test_start_waits_while_the_queue_is_full():
+def test_an_interrupt_stops_a_chain_that_fills_the_queue():
+    def interrupt():
+        wait_for(lambda: "_wait" in [frame.name for frame in traceback.extract_stack(sys._current_frames()[main])], "a long wait")
+        _thread.interrupt_main()
+
+    main = threading.get_ident()
     with load("testdata/cases/vm_loop_forever") as model:
-        first = last = model.start(ENDLESS)
-        for _ in range(255):
-            last = model.start(last)
-        with pytest.raises(ireerun.DeadlineExceededError, match="queue of started calls was full"):
-            model.start(1, timeout=0.01)
-        first.cancel()
+        calls = [model.start(ENDLESS)]
+        while len(calls) < 256:
+            calls.append(model.start(calls[-1]))
+        threading.Thread(target=interrupt).start()
+        with pytest.raises(KeyboardInterrupt):
+            model.start(calls[-1])
+        wait_for(calls[0].done, "the chain's first call to end")
         assert model.start(1).result() > 0
+
+
+def test_a_timeout_begins_with_its_call():
+    with load("testdata/cases/vm_loop_forever") as model:
+        first = model.start(ENDLESS)
+        follower = model.start(first, timeout=0.001)
+        with pytest.raises(ireerun.DeadlineExceededError):
+            follower.result(timeout=0.1)
+        assert not follower.done()
+
+
+def test_a_timeout_covers_a_tensor_from_another_runtime():
+    with load("testdata/cases/vm_loop_forever") as one, load("testdata/cases/vm_loop_forever") as other:
+        foreign = one.start(ENDLESS)
+        with pytest.raises(ireerun.DeadlineExceededError):
+            other(foreign, timeout=0.05)
+
+
+def test_cancelling_stops_what_only_that_call_needs():
+    with load("testdata/cases/vm_loop_forever") as model:
+        held = model.start(ENDLESS)
+        for _ in range(300):  # They would fill the queue, or take every place among the running calls.
+            model.start(model.start(model.start(ENDLESS))).cancel()
+            model.start(held).cancel()
+        assert not held.done()
+        assert model.start(1).result() > 0
+
+
+def test_reading_waits_for_a_call_that_may_write():
+    with ireerun.Runtime() as runtime:
+        values, endless = (runtime.load(path_of(name)) for name in ["testdata/features/values", "testdata/cases/vm_loop_forever"])
+        storage = values.upload(np.zeros(4, np.float32))
+        blocker = endless.start(ENDLESS)
+        values["into"].start(blocker, storage)
+        with pytest.raises(ireerun.DeadlineExceededError, match="started call of into"):
+            storage.numpy(timeout=0.05)
+        blocker.cancel()
+        values["into"].start(FOUR, storage)
+        assert storage.numpy().tolist() == [2, 4, 6, 8]
 
 
 def test_a_stateful_model_keeps_the_order_of_starts(tally):
@@ -99,10 +147,12 @@ def test_a_stateful_model_keeps_the_order_of_starts(tally):
 
 
 def test_a_skipped_step_loses_the_state(tally):
-    tally.start(TABLE, [1, 2, 3])
-    for call in [lambda: tally.start(TABLE, NEAR).result(), lambda: tally(TABLE, NEAR)]:
+    failed = tally.start(TABLE, [1, 2, 3])
+    for call in [lambda: tally(TABLE, NEAR)] * 2 + [lambda: tally.start(TABLE, NEAR).result()] * 2:
         with pytest.raises(ireerun.StateLostError, match=r"(?s)expected 2xi64, but got 3xi64.*reset the model"):
             call()
+        with pytest.raises(ireerun.InvalidArgumentError):
+            failed.result()
     tally.reset()
     assert tally(TABLE, NEAR)[0] == 20
 

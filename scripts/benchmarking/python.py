@@ -146,7 +146,7 @@ class Row:
         return f"{self.case}/{self.peer}"
 
 
-SESSIONS = [functools.partial(session, library) for library in (ireerun, onnxruntime)]
+SESSIONS = (functools.partial(session, ireerun), functools.partial(session, onnxruntime))
 # For each peer, its title and what measures a case.
 PEERS: dict[str, tuple[str, Callable[[Case, int, float], tuple[list[Times], list[Times]]]]] = {
     "go": ("Go", rounds_beside_go),

@@ -6,6 +6,7 @@
 The manual is docs/python.md. Everything here is safe for many threads.
 """
 
+from ireerun import _program
 from ireerun._calls import Call, Tensor
 from ireerun._errors import (
     AbortedError,
@@ -68,6 +69,8 @@ __all__ = [
     "get_available_providers",
     "load",
 ]
+
+__version__: str = _program.version()
 
 # Tracebacks and pickles then name the errors as users do.
 for _name in __all__:

@@ -18,14 +18,15 @@ _LIST_ITEM = Spec("", "ref", None, None)
 _REFUSALS = (ValueError, TypeError, OverflowError, BufferError, RuntimeError)
 
 
-def convert_all(signature: Signature, args: Sequence[object], host: Host) -> list[Value]:
+def convert_all(signature: Signature, args: Sequence[object], host: Host, timeout: float | None) -> list[Value]:
+    """The timeout is for each tensor that has to come from another runtime."""
     values: list[Value] = []
     for spec, arg in zip(signature.inputs, args, strict=True):
         if type(arg) is np.ndarray and arg.dtype is spec.dtype and spec.kind == "tensor":
             values.append(arg)
             continue
         try:
-            values.append(_convert(arg, spec, host, 0))
+            values.append(_convert(arg, spec, host, timeout, 0))
         except Error:
             raise
         except _REFUSALS as error:
@@ -43,7 +44,7 @@ def convert_upload(value: object) -> Array:
         raise invalid(f"cannot upload that: {error}") from None
 
 
-def _convert(arg: Any, spec: Spec, host: Host, depth: int) -> Value:
+def _convert(arg: Any, spec: Spec, host: Host, timeout: float | None, depth: int) -> Value:
     if isinstance(arg, Call):
         arg = arg.outputs
         if not isinstance(arg, Tensor):
@@ -51,7 +52,7 @@ def _convert(arg: Any, spec: Spec, host: Host, depth: int) -> Value:
     if isinstance(arg, Tensor):
         if arg._handle.host is host:
             return arg._handle
-        arg = arg.numpy()
+        arg = arg.numpy(timeout=timeout)
     if spec.kind == "tensor":
         return to_array(arg, spec.dtype)
     if spec.kind == "scalar":
@@ -65,7 +66,7 @@ def _convert(arg: Any, spec: Spec, host: Host, depth: int) -> Value:
     if isinstance(arg, list | tuple) and spec.kind != "buffer":
         if depth >= _MAX_LIST_DEPTH:
             raise ValueError(f"lists are nested more than {_MAX_LIST_DEPTH} deep")
-        return [_convert(item, _LIST_ITEM, host, depth + 1) for item in arg]
+        return [_convert(item, _LIST_ITEM, host, timeout, depth + 1) for item in arg]
     if isinstance(arg, np.int32 | np.float32):
         return arg
     array = to_array(arg, None)

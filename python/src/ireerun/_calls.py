@@ -17,7 +17,7 @@ from ireerun._wire import Operation
 class Tensor:
     """A value on the device, which any model of its runtime takes with no copy. It is freed when nothing refers to it.
 
-    It may be the result of a call that has yet to run. Reading it then waits, and raises that call's error.
+    It may be the result of a call that has yet to run. Reading it, or its shape, then waits, and raises that call's error.
     """
 
     __slots__ = ("_handle",)
@@ -27,7 +27,7 @@ class Tensor:
         self._handle = handle
 
     def numpy(self, *, timeout: float | None = None) -> Any:
-        """Returns a copy. A result that is no tensor comes as it does from a plain call."""
+        """Returns a copy, once the calls that were started with it have ended. A result that is no tensor comes as it is."""
         return self._handle.host.request(Operation.DOWNLOAD, 0, [self._handle], timeout)[0]
 
     @property
@@ -37,6 +37,9 @@ class Tensor:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self._describe()[1:])
+
+    def __repr__(self) -> str:
+        return f"<ireerun.Tensor at {id(self):#x}>"
 
     def _describe(self) -> list[int]:
         return self._handle.host.request(Operation.DESCRIBE_TENSOR, 0, [self._handle])
@@ -69,9 +72,12 @@ class Call:
     def result(self, timeout: float | None = None) -> Any:
         """Waits, and returns what a plain call would.
 
-        The timeout ends only the wait. Ctrl-C also cancels the call, and those that it is waiting for.
+        The timeout ends only the wait, and `done` tells it from the call's own. Ctrl-C cancels the call, and those that it needs.
         """
         return self._signature.pack(self._fetch(range(len(self._tensors)), timeout))
+
+    def __repr__(self) -> str:
+        return f"<ireerun.Call of {self._signature.name}>"
 
     def _fetch(self, positions: Sequence[int], timeout: float | None) -> list[Any]:
         wanted = [self._tensors[i]._handle for i in positions]
@@ -87,7 +93,10 @@ class Call:
             return True
 
     def cancel(self) -> None:
-        """Stops the call, unless it has ended. Its result is then a `CancelledError`."""
+        """Stops the call, unless it has ended. Its result is then a `CancelledError`.
+
+        That also stops the calls of stateless models that it waits for, if nothing else refers to them or their results.
+        """
         try:
             self._handle.host.request(Operation.CANCEL, self._handle.id)
         except Error:

@@ -4,6 +4,7 @@ import atexit
 import collections
 import contextlib
 import copy
+import functools
 import itertools
 import math
 import numbers
@@ -33,15 +34,13 @@ _hosts: "weakref.WeakSet[Host]" = weakref.WeakSet()
 class Handle:
     """Something that the host holds until the next request after this is collected."""
 
-    __slots__ = ("host", "id")
+    __slots__ = ("__del__", "host", "id")
 
     def __init__(self, host: "Host", name: int | None = None) -> None:
         self.host = host
         self.id = host.new_id() if name is None else name
-
-    def __del__(self) -> None:
-        with contextlib.suppress(AttributeError):  # Ctrl-C came before it was made.
-            self.host.released.append(self.id)
+        # A destructor in Python would swallow any Ctrl-C that came while it ran.
+        self.__del__ = functools.partial(host.released.append, self.id)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a model, call or tensor of ireerun cannot be pickled or copied; load or clone the model, or use arrays")
@@ -79,6 +78,9 @@ class Host:
         """Compares processes itself, since C code may fork without telling Python."""
         return self._pid == os.getpid() and self._loss is None and not self.closed
 
+    def is_lost(self) -> bool:
+        return self._loss is not None
+
     def why_unusable(self) -> _errors.Error:
         if self._pid != os.getpid():
             cause = "the runtime belongs to the process that this one was forked from"
@@ -99,7 +101,9 @@ class Host:
         """Returns the host's reply. Any exception in this thread, such as Ctrl-C's, cancels the request."""
         if not self.is_usable():
             raise self.why_unusable()
-        head = (operation, target, made, function, 0 if timeout is None else _nanoseconds(timeout))
+        head = (operation, target, made, function, 0 if timeout is None else nanoseconds(timeout))
+        if operation == _wire.Operation.START:
+            timeout = None  # It is the call's, and the request may wait longer for room in the queue.
         lane = None
         released: list[int] = []
         try:
@@ -190,7 +194,7 @@ def _is_from_system(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno is not None
 
 
-def _nanoseconds(timeout: float) -> int:
+def nanoseconds(timeout: float) -> int:
     if not isinstance(timeout, numbers.Real) or not timeout >= 0:
         raise _errors.invalid(f"a timeout must be None or a number of seconds from 0 up, not {timeout!r}")
     return math.ceil(min(timeout * 1e9, _LONGEST_TIMEOUT)) or 1
@@ -204,7 +208,7 @@ def _loss(status: int) -> _errors.DeviceLostError:
         how = f"died of {name}"
     if name == "SIGKILL":
         how += "; it was killed from outside, perhaps for a lack of memory"
-    return _errors.make(_errors.DeviceLostError, f"the runtime's process {how}", signal=name, retryable=True)
+    return _errors.make(_errors.DeviceLostError, f"the runtime's process {how}", signal=name)
 
 
 @atexit.register

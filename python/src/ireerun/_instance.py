@@ -2,10 +2,9 @@
 
 import contextlib
 import json
-import os
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ireerun import _errors
 from ireerun._host import Handle
@@ -23,36 +22,38 @@ class Source:
         self.owns_runtime = owns_runtime
         self.instances: weakref.WeakSet[Instance] = weakref.WeakSet()
         self._fields = encode_fields(fields)
-        self._stamps = {path: _stamp(path) for name, path in fields if name in ("path", "parameters")}
+        self._stamps: dict[str, str] = {}
 
-    def load(self) -> tuple[Handle, Any]:
-        """Returns the module and its description."""
+    def _load(self) -> tuple[Handle, Any]:
         handle = Handle(self.keeper.host())
         (described,) = handle.host.request(Operation.LOAD, 0, self._fields, self.timeout, handle.id)
         return handle, json.loads(described)
 
+    def load(self) -> tuple[Handle, Any]:
+        """Returns the module and its description."""
+        handle, described = self._load()
+        self._stamps = described["stamps"]
+        return handle, described
+
     def load_again(self) -> Handle:
-        for path, stamp in self._stamps.items():
-            if _stamp(path) != stamp:
-                cause = f"{os.fsdecode(path)} is needed again for a new process, but has changed or gone; load the model again"
-                raise _errors.make(_errors.DataLossError, cause)
-        return self.load()[0]
+        handle, described = self._load()
+        if changed := self._stamps.items() ^ described["stamps"].items():
+            path, _ = min(changed)
+            cause = f"a new process needs {path} again, but it or a file that it refers to has changed; load the model again"
+            raise _errors.make(_errors.DataLossError, cause)
+        return handle
 
 
-def _stamp(path: str | bytes | os.PathLike[str]) -> tuple[int, int] | None:
-    try:
-        facts = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return facts.st_size, facts.st_mtime_ns
+class _Loaded(NamedTuple):
+    source: Source
+    handle: Handle
 
 
 class Instance:
     def __init__(self, source: Source, handle: Handle, signatures: Iterable[Signature], *, stateful: bool) -> None:
         self.signatures = tuple(signatures)
         self.stateful = stateful
-        self._source = source
-        self._handle: Handle | None = handle
+        self._loaded: _Loaded | None = _Loaded(source, handle)
         self._lock = ProcessLock()
         # Set by a call, since a state that nothing has changed can be made again.
         self.used = False
@@ -66,33 +67,45 @@ class Instance:
         signatures = [Signature(index, function) for index, function in enumerate(described["functions"])]
         return cls(source, handle, signatures, stateful=described["stateful"])
 
+    def _open(self) -> _Loaded:
+        loaded = self._loaded
+        if loaded is None:
+            raise _errors.make(_errors.FailedPreconditionError, "the model is closed")
+        return loaded
+
     def handle(self, *, needs_state: bool = True) -> Handle:
         """Returns the module, which it loads again if its host is gone."""
-        handle = self._handle
-        if handle is not None and handle.host.is_usable():
-            return handle
+        loaded = self._loaded
+        if loaded is not None and loaded.handle.host.is_usable():
+            return loaded.handle
         with self._lock.get():
-            if self._handle is None:
-                raise _errors.make(_errors.FailedPreconditionError, "the model is closed")
-            host = self._handle.host
-            if host.is_usable():
-                return self._handle
-            if host.closed:
-                raise host.why_unusable()
+            source, handle = self._open()
+            if handle.host.is_usable():
+                return handle
+            if handle.host.closed:
+                raise handle.host.why_unusable()
             if needs_state and self.stateful and self.used:
-                cause = host.why_unusable()
-                raise _errors.state_lost(cause, f"{cause}\n  the model's state was there; reset the model")
-            self._handle = self._source.load_again()
-            return self._handle
+                raise self.explain(handle.host.why_unusable())
+            self._loaded = _Loaded(source, source.load_again())
+            return self._loaded.handle
+
+    def explain(self, loss: _errors.Error) -> _errors.Error:
+        """Adds what the end of its host means for this module."""
+        if self.stateful and self.used:
+            return _errors.state_lost(loss, f"{loss}\n  the model's state was there; reset the model")
+        if isinstance(loss, _errors.DeviceLostError):
+            loss.retryable = True
+        return loss
 
     def clone(self) -> "Instance":
+        source = self._open().source
         original = self._any_handle()
         if original is None:
-            made = self._source.load_again()
+            made = source.load_again()
         else:
             made = Handle(original.host)
-            original.host.request(Operation.CLONE, original.id, (), self._source.timeout, made.id)
-        return Instance(self._source, made, self.signatures, stateful=self.stateful)
+            original.host.request(Operation.CLONE, original.id, (), source.timeout, made.id)
+        return Instance(source, made, self.signatures, stateful=self.stateful)
 
     def _any_handle(self) -> Handle | None:
         """Returns None if the state is lost, which only a reset may forget."""
@@ -108,11 +121,13 @@ class Instance:
 
     def close(self) -> None:
         with self._lock.get():
-            handle = self._handle
-            self._handle = None
-        self._source.instances.discard(self)
-        if self._source.owns_runtime and not self._source.instances:
-            self._source.keeper.close()
-        elif handle is not None:
+            if self._loaded is None:
+                return
+            source, handle = self._loaded
+            self._loaded = None
+        source.instances.discard(self)
+        if source.owns_runtime and not source.instances:
+            source.keeper.close()
+        else:
             with contextlib.suppress(_errors.Error):  # The module has gone with its host.
                 handle.host.request(Operation.CLOSE_MODEL, handle.id)

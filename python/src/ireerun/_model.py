@@ -6,11 +6,11 @@ from typing import Any
 
 from ireerun._arguments import convert_all, convert_upload
 from ireerun._calls import Call, Tensor
-from ireerun._errors import NotFoundError, make
+from ireerun._errors import DeviceLostError, NotFoundError, make
 from ireerun._host import Handle
 from ireerun._instance import Instance
 from ireerun._signature import Signature, Spec, hint
-from ireerun._wire import Operation, Value
+from ireerun._wire import Operation
 
 
 class Function:
@@ -47,30 +47,38 @@ class Function:
         return self._signature.pack(self._call(args, named, timeout))
 
     def start(self, /, *args: object, timeout: float | None = None, **named: object) -> Call:
-        """Queues a call, which runs once its arguments are ready. It copies arrays at once, and waits if the queue is full."""
+        """Queues a call, which runs once its arguments are ready. It copies arrays at once, and waits if the queue is full.
+
+        The timeout begins when the call does.
+        """
         return self._start(args, named, timeout)
 
     def _call(self, args: Sequence[object], named: Mapping[str, object], timeout: float | None) -> list[Any]:
-        model, values = self._prepare(args, named)
-        limit = self._timeout if timeout is None else timeout
-        return model.host.request(Operation.CALL, model.id, values, limit, 0, self._signature.index)
+        return self._request(Operation.CALL, self._instance.handle(), args, named, timeout, 0)
 
     def _start(self, args: Sequence[object], named: Mapping[str, object], timeout: float | None) -> Call:
-        model, values = self._prepare(args, named)
-        limit = self._timeout if timeout is None else timeout
+        model = self._instance.handle()
         made = Handle(model.host)
         call = Call(made, self._signature)
-        model.host.request(Operation.START, model.id, values, limit, made.id, self._signature.index)
+        self._request(Operation.START, model, args, named, timeout, made.id)
         return call
 
-    def _prepare(self, args: Sequence[object], named: Mapping[str, object]) -> tuple[Handle, list[Value]]:
+    def _request(
+        self, operation: int, model: Handle, args: Sequence[object], named: Mapping[str, object], timeout: float | None, made: int
+    ) -> list[Any]:
         signature = self._signature
         if named or len(args) != len(signature.inputs):
             args = signature.arrange(args, named)
-        model = self._instance.handle()
-        values = convert_all(signature, args, model.host)
+        if timeout is None:
+            timeout = self._timeout
+        values = convert_all(signature, args, model.host, timeout)
         self._instance.used = True
-        return model, values
+        try:
+            return model.host.request(operation, model.id, values, timeout, made, signature.index)
+        except DeviceLostError:
+            if not model.host.is_lost():
+                raise
+            raise self._instance.explain(model.host.why_unusable()) from None
 
 
 class Model:
@@ -142,7 +150,7 @@ class Model:
         self._instance.reset(timeout)
 
     def close(self) -> None:
-        """Unloads the model, and cancels the calls that were started on it. Arrays that it has returned stay good."""
+        """Unloads the model, and cancels its calls. Arrays that it has returned stay good."""
         self._instance.close()
 
     def __enter__(self) -> "Model":

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from importlib import metadata
 from pathlib import Path
 
 from ireerun._errors import FailedPreconditionError, make
@@ -9,11 +10,13 @@ from ireerun._errors import FailedPreconditionError, make
 _NAME = "ireerun.exe" if sys.platform == "win32" else "ireerun"
 
 
+def version() -> str:
+    return next((package.version for package in metadata.distributions(name="ireerun")), "unknown")
+
+
 @functools.cache
 def find() -> Path:
     """Never takes the one on PATH, which may be of another release."""
-    from importlib import metadata  # It is slow to import.
-
     for package in metadata.distributions(name="ireerun"):
         moved = package.locate_file(f"bin/{_NAME}")  # pip install --target puts it here, and records another place.
         recorded = [file.locate() for file in package.files or [] if file.name == _NAME]

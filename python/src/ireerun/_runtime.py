@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from ireerun._errors import invalid
+from ireerun._host import nanoseconds
 from ireerun._instance import Instance, Source
 from ireerun._keeper import Field, Keeper
 from ireerun._model import Model
@@ -69,6 +70,8 @@ class Runtime:
             timeout: Seconds that each call may take, unless it says otherwise.
             load_timeout: Seconds that compiling and loading may take.
         """
+        if timeout is not None:
+            nanoseconds(timeout)  # A bad one is refused now, and not by each call.
         fields = [_model_field(model), *_parameter_fields(parameters)]
         fields += [("shape", f"{name}={_spell_shape(shape)}") for name, shape in _items("shapes", shapes)]
         fields += [("recipe", name) for name in _several(recipe)]

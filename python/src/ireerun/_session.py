@@ -74,8 +74,8 @@ class InferenceSession:
             raise
         self._positions = {spec.name: position for position, spec in enumerate(self._function.outputs)}
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: None = None) -> list[Any]:
-        """Returns the named outputs, or all of them."""
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None) -> list[Any]:
+        """Returns the named outputs, or all of them. The options have no effect."""
         if not isinstance(input_feed, Mapping):
             raise invalid(f"input_feed must be a dict of arrays by name, not {type(input_feed).__name__}")
         if isinstance(output_names, str):
@@ -130,8 +130,8 @@ def _open(providers: Mapping[str, Mapping[str, Any]], settings: Mapping[str, obj
 
 
 def _load(runtime: Runtime, path_or_bytes: Path | bytes) -> Model:
-    if isinstance(path_or_bytes, bytes):
-        return runtime._load([("onnx", path_or_bytes)], None, None)
+    if isinstance(path_or_bytes, bytes | bytearray | memoryview):
+        return runtime._load([("onnx", bytes(path_or_bytes))], None, None)
     return runtime.load(path_or_bytes)
 
 

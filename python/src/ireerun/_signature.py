@@ -3,13 +3,14 @@
 import collections
 import difflib
 import functools
+import keyword
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ireerun import _elements
-from ireerun._errors import invalid
+from ireerun._errors import NotFoundError, invalid, make
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,24 @@ def _results(names: tuple[str, ...], values: Iterable[Any]) -> tuple[Any, ...]:
 
 @functools.cache
 def _results_class(names: tuple[str, ...]) -> type[tuple[Any, ...]]:
-    fields = [re.sub(r"\W+", "_", name).strip("_") for name in names]
-    base = collections.namedtuple("Results", fields, rename=True)  # type: ignore[misc]
-    return type("Results", (base,), {"__slots__": (), "__reduce__": lambda self: (_results, (names, tuple(self)))})
+    base: Any = collections.namedtuple("Results", map(_field, names), rename=True)  # type: ignore[misc]
+
+    class Results(base):
+        __slots__ = ()
+
+        def __getitem__(self, key: Any) -> Any:
+            if isinstance(key, str):
+                if key not in names:
+                    raise make(NotFoundError, f"there is no output {key!r}; {hint(key, names)}")
+                key = names.index(key)
+            return tuple.__getitem__(self, key)
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return _results, (names, tuple(self))
+
+    return Results
+
+
+def _field(name: str) -> str:
+    field = re.sub(r"\W+", "_", name).strip("_")
+    return field if field.isidentifier() and not keyword.iskeyword(field) else f"output_{field}"

@@ -1,38 +1,43 @@
 package pyhost
 
 import (
-	"context"
-
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/pyhost/lane"
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/pyhost/queue"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// prepare returns what a request to call or start names.
-func (h *host) prepare(ctx context.Context, r *request) (*model, *function, queue.Arguments, error) {
+// callee returns what a request to call or start names.
+func (h *host) callee(r *request) (*model, *function, error) {
 	m, err := find[*model](&h.objects, r.Target)
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, nil, err
 	}
 	if r.Function < 0 || r.Function >= len(m.functions) {
-		return nil, nil, nil, status.Errorf(status.Internal, "Python has asked for function %d, which does not exist", r.Function)
+		return nil, nil, status.Errorf(status.Internal, "Python has asked for function %d, which does not exist", r.Function)
 	}
-	values, err := r.lane.Arguments(ctx, m.Module().Device())
+	return m, m.functions[r.Function], nil
+}
+
+// arguments takes the results of a lane's Values, and holds the values that they name. The caller closes them.
+func (h *host) arguments(values []any, err error) (queue.Arguments, error) {
+	if err == nil {
+		err = h.objects.holdAll(values)
+	}
 	if err != nil {
-		return nil, nil, nil, err
+		queue.Arguments(values).Close()
+		return nil, err
 	}
-	args := queue.Arguments(values)
-	if err := h.objects.holdAll(args); err != nil {
-		args.Close()
-		return nil, nil, nil, err
-	}
-	return m, m.functions[r.Function], args, nil
+	return values, nil
 }
 
 func (h *host) call(r *request) error {
+	m, f, err := h.callee(r)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := r.timed()
 	defer cancel()
-	m, f, args, err := h.prepare(ctx, r)
+	args, err := h.arguments(r.lane.LentValues(ctx, m.module.Device()))
 	if err != nil {
 		return err
 	}
@@ -46,9 +51,11 @@ func (h *host) call(r *request) error {
 
 // start names the call r.Made, and its results the IDs that follow that.
 func (h *host) start(r *request) error {
-	ctx, cancel := r.timed()
-	defer cancel()
-	m, f, args, err := h.prepare(ctx, r)
+	m, f, err := h.callee(r)
+	if err != nil {
+		return err
+	}
+	args, err := h.arguments(r.lane.Values())
 	if err != nil {
 		return err
 	}
@@ -74,7 +81,7 @@ func (h *host) result(r *request) error {
 	if err := started.Wait(ctx); err != nil {
 		return err
 	}
-	return h.download(r)
+	return h.withItems(r, false, func(items []any) error { return r.reply(items...) })
 }
 
 func (h *host) done(r *request) error {
@@ -95,9 +102,7 @@ func (h *host) cancel(r *request) error {
 	if err != nil {
 		return err
 	}
-	if err := started.Cancel(r.ctx); err != nil {
-		return err
-	}
+	started.Cancel()
 	return r.reply()
 }
 

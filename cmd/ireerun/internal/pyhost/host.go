@@ -63,7 +63,7 @@ func Serve(ctx context.Context, protocol int, stdin *os.File, stderr io.Writer) 
 	awaitEnd(life, os.Getppid())
 	end(errEnded)
 	h.close()
-	return nil
+	return context.Cause(ctx)
 }
 
 // isOrphan is for POSIX. Windows hands the control pipe to no other process, and is slow to name a parent.

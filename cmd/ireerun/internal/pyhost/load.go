@@ -17,6 +17,7 @@ type loadOptions struct {
 	module, onnx []byte
 	compile      compile.Options
 	load         []core.LoadOption
+	stamps       stamps
 }
 
 func (o *loadOptions) parse(fields []field) {
@@ -33,6 +34,7 @@ func (o *loadOptions) parse(fields []field) {
 			scope = string(f.data)
 		case "parameters":
 			o.load = append(o.load, core.WithParameters(scope, string(f.data)))
+			o.stamps.addParameters(string(f.data))
 		case "shape":
 			o.compile.Shapes = append(o.compile.Shapes, string(f.data))
 		case "compile_flag":
@@ -52,7 +54,7 @@ func (h *host) load(r *request) error {
 	if err != nil {
 		return err
 	}
-	o := loadOptions{compile: opened.settings.Compile, load: []core.LoadOption{core.WithTensorTrace(h.stderr)}}
+	o := loadOptions{compile: opened.settings.Compile, load: []core.LoadOption{core.WithTensorTrace(h.stderr)}, stamps: stamps{}}
 	o.compile.Progress = func(step string) { opened.settings.Logger.Info(step) }
 	o.parse(fields)
 
@@ -64,7 +66,7 @@ func (h *host) load(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.replyJSON(h.keepModel(r, module).describe())
+	return r.replyJSON(h.keepModel(r, module).describe(o.stamps))
 }
 
 func (r *openRuntime) load(ctx context.Context, o loadOptions) (*core.Module, error) {
@@ -72,22 +74,42 @@ func (r *openRuntime) load(ctx context.Context, o loadOptions) (*core.Module, er
 		return r.runtime.LoadBytes(ctx, o.module, o.load...)
 	}
 	if o.onnx != nil {
-		folder, err := os.MkdirTemp("", "ireerun-")
-		if err != nil {
-			return nil, err
-		}
-		defer os.RemoveAll(folder)
-		o.path = filepath.Join(folder, "model.onnx")
-		if err := os.WriteFile(o.path, o.onnx, 0o600); err != nil {
-			return nil, err
-		}
+		return r.loadONNX(ctx, o)
 	}
+	if compile.IsModel(o.path) {
+		return r.compileAndLoad(ctx, o)
+	}
+	if len(o.compile.Shapes) > 0 || len(o.compile.Flags) > 0 || o.compile.Recipe != "" {
+		r.settings.Logger.Warn("shapes, recipe and compile_flags have no effect, since a .vmfb is compiled already")
+	}
+	o.stamps.addFile(o.path)
+	return r.runtime.Load(ctx, o.path, o.load...)
+}
+
+func (r *openRuntime) loadONNX(ctx context.Context, o loadOptions) (*core.Module, error) {
+	folder, err := os.MkdirTemp("", "ireerun-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(folder)
+	o.path = filepath.Join(folder, "model.onnx")
+	if err := os.WriteFile(o.path, o.onnx, 0o600); err != nil {
+		return nil, err
+	}
+	defer delete(o.stamps, o.path) // Python's bytes cannot change.
+	return r.compileAndLoad(ctx, o)
+}
+
+func (r *openRuntime) compileAndLoad(ctx context.Context, o loadOptions) (*core.Module, error) {
 	if err := trust.CheckModel(o.path, r.devices); err != nil {
 		return nil, err
 	}
-	compiles := len(o.compile.Shapes) > 0 || len(o.compile.Flags) > 0 || o.compile.Recipe != ""
-	if compiles && !compile.IsModel(o.path) {
-		r.settings.Logger.Warn("shapes, recipe and compile_flags have no effect, since a .vmfb is compiled already")
+	o.compile.Device = r.runtime.Devices()[0]
+	compiled, err := compile.Open(ctx, o.path, o.compile)
+	if err != nil {
+		return nil, err
 	}
-	return compile.Load(ctx, r.runtime, o.path, o.compile, o.load...)
+	defer compiled.Close()
+	o.stamps.addCompiled(o.path, compiled)
+	return r.runtime.Load(ctx, compiled.Path(), o.load...)
 }

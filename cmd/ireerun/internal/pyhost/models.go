@@ -12,6 +12,7 @@ import (
 // model is a loaded module.
 type model struct {
 	*queue.Model
+	module    *core.Module
 	functions []*function
 }
 
@@ -37,7 +38,7 @@ func (f *function) Call(ctx context.Context, args ...any) (core.Results, error) 
 }
 
 func (h *host) keepModel(r *request, module *core.Module) *model {
-	m := &model{Model: h.opened.Load().queue.Adopt(h.life, module)}
+	m := &model{Model: h.opened.Load().queue.Adopt(h.life, module), module: module}
 	for _, export := range module.Functions() {
 		m.functions = append(m.functions, &function{Function: export, inputs: export.Inputs()})
 	}
@@ -52,7 +53,7 @@ func (h *host) clone(r *request) error {
 	}
 	ctx, cancel := r.timed()
 	defer cancel()
-	module, err := m.Module().Clone(ctx)
+	module, err := m.module.Clone(ctx)
 	if err != nil {
 		return err
 	}
@@ -82,9 +83,10 @@ func (h *host) closeModel(r *request) error {
 	return r.reply()
 }
 
-// description is what _signature.py reads.
+// description is what _instance.py and _signature.py read.
 type description struct {
 	Stateful  bool                  `json:"stateful"`
+	Stamps    stamps                `json:"stamps"`
 	Functions []functionDescription `json:"functions"`
 }
 
@@ -103,8 +105,8 @@ type paramDescription struct {
 	Shape []any `json:"shape"`
 }
 
-func (m *model) describe() description {
-	d := description{Stateful: m.Module().Stateful(), Functions: []functionDescription{}}
+func (m *model) describe(files stamps) description {
+	d := description{Stateful: m.module.Stateful(), Stamps: files, Functions: []functionDescription{}}
 	for _, f := range m.functions {
 		d.Functions = append(d.Functions, functionDescription{
 			Name:      f.Name(),

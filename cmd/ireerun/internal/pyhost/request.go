@@ -74,7 +74,7 @@ type field struct {
 }
 
 func (r *request) fields() ([]field, error) {
-	values, err := r.lane.Arguments(r.ctx, nil)
+	values, err := r.lane.Values()
 	if err != nil {
 		return nil, err
 	}

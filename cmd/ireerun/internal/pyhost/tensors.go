@@ -14,12 +14,12 @@ func (h *host) upload(r *request) error {
 	}
 	ctx, cancel := r.timed()
 	defer cancel()
-	device := m.Module().Device()
-	values, err := r.lane.Arguments(ctx, device)
+	device := m.module.Device()
+	values, err := r.lane.LentValues(ctx, device)
 	if err != nil {
 		return err
 	}
-	tensor := values.Tensor(0)
+	tensor := core.Results(values).Tensor(0)
 	if tensor == nil {
 		var array core.Array
 		if len(values) == 1 {
@@ -35,15 +35,13 @@ func (h *host) upload(r *request) error {
 }
 
 // withItems waits for the values that the request names, and lends their items to use.
-func (h *host) withItems(r *request, use func(items []any) error) error {
-	values, err := r.lane.Arguments(r.ctx, nil)
+// If settled, it also waits for the calls that were started with them.
+func (h *host) withItems(r *request, settled bool, use func(items []any) error) error {
+	values, err := h.arguments(r.lane.Values())
 	if err != nil {
 		return err
 	}
-	defer queue.Arguments(values).Close()
-	if err := h.objects.holdAll(values); err != nil {
-		return err
-	}
+	defer values.Close()
 	ctx, cancel := r.timed()
 	defer cancel()
 	items := make([]any, len(values))
@@ -53,6 +51,9 @@ func (h *host) withItems(r *request, use func(items []any) error) error {
 			return errGone
 		}
 		items[i], err = value.Get(ctx)
+		if err == nil && settled {
+			err = value.Settle(ctx)
+		}
 		if err != nil {
 			return err
 		}
@@ -61,12 +62,12 @@ func (h *host) withItems(r *request, use func(items []any) error) error {
 }
 
 func (h *host) download(r *request) error {
-	return h.withItems(r, func(items []any) error { return r.reply(items...) })
+	return h.withItems(r, true, func(items []any) error { return r.reply(items...) })
 }
 
 // describeTensor replies with the element type, and then each dimension.
 func (h *host) describeTensor(r *request) error {
-	return h.withItems(r, func(items []any) error {
+	return h.withItems(r, false, func(items []any) error {
 		tensor := core.Results(items).Tensor(0)
 		if tensor == nil {
 			return status.Errorf(status.InvalidArgument, "this result is not a tensor, so it has no shape or dtype")

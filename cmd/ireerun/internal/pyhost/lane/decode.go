@@ -25,6 +25,8 @@ type decoder struct {
 	// words are those not yet read.
 	words []byte
 	data  dataPart
+	// copies is set if arrays must not lie in the window.
+	copies bool
 	err    error
 	large  []largeValue
 }
@@ -128,6 +130,8 @@ func (d *decoder) array(slot *any, elementType element.Type, rank int64) {
 	array.Data = d.data.take(size)
 	if array.Data == nil {
 		d.large = append(d.large, largeValue{slot: slot, array: array, size: size})
+	} else if d.copies {
+		array.Data = slices.Clone(array.Data)
 	}
 	*slot = array
 }
@@ -144,12 +148,18 @@ func (d *decoder) bytes(slot *any, length int64) {
 	*slot = core.Bytes(slices.Clone(data))
 }
 
-// fetch takes the value's data in. An array goes straight to the device, where it counts against the memory limit.
-func (v largeValue) fetch(ctx context.Context, device *core.Device, pull func([]byte) error) error {
+func (v largeValue) copyIn(pull func([]byte) error) error {
+	v.array.Data = make([]byte, v.size)
+	*v.slot = v.array
 	if v.array.Type == 0 {
-		data := make(core.Bytes, v.size)
-		*v.slot = data
-		return pull(data)
+		*v.slot = core.Bytes(v.array.Data)
+	}
+	return pull(v.array.Data)
+}
+
+func (v largeValue) upload(ctx context.Context, device *core.Device, pull func([]byte) error) error {
+	if v.array.Type == 0 {
+		return v.copyIn(pull)
 	}
 	tensor, err := device.NewTensor(ctx, v.array.Type, v.array.Shape...)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// Lane is the host's end of a lane. Its user calls Receive, then perhaps Arguments, then Reply or Fail, over and over.
+// Lane is the host's end of a lane. Its user calls Receive, then perhaps Values or LentValues, then Reply or Fail, over and over.
 type Lane struct {
 	bell   io.ReadWriteCloser
 	window []byte
@@ -19,7 +19,7 @@ type Lane struct {
 
 var errDropped = status.Errorf(status.Cancelled, "Python has given up the request")
 
-// Close hangs up. No array of Arguments may be in use.
+// Close hangs up. No array of LentValues may be in use.
 func (l *Lane) Close() {
 	l.bell.Close()
 	platform.Unmap(l.window)
@@ -35,15 +35,27 @@ func (l *Lane) Receive() (Head, error) {
 	return head, l.in.err
 }
 
-// Arguments returns the request's values, in the forms that a function takes, or as an [ID].
-// Small arrays lie in the window, and last until the reply. Large ones become tensors on device, which the caller closes.
-func (l *Lane) Arguments(ctx context.Context, device *core.Device) (core.Results, error) {
+// Values returns the request's values, in the forms that a function takes, or as an [ID].
+func (l *Lane) Values() ([]any, error) {
+	l.in.copies = true
+	return l.values(func(large largeValue) error { return large.copyIn(l.pull) })
+}
+
+// LentValues is Values with one copy less. Small arrays lie in the window, and last until the reply.
+// Large ones become tensors on device, which the caller closes.
+func (l *Lane) LentValues(ctx context.Context, device *core.Device) ([]any, error) {
+	return l.values(func(large largeValue) error { return large.upload(ctx, device, l.pull) })
+}
+
+func (l *Lane) values(fetch func(largeValue) error) ([]any, error) {
 	values := l.in.list(l.in.word(), 0)
 	if l.in.err != nil {
 		return nil, l.in.err
 	}
-	for _, large := range l.in.large {
-		if err := large.fetch(ctx, device, l.pull); err != nil {
+	pending := l.in.large
+	l.in.large = nil // An idle lane must not keep them alive.
+	for _, large := range pending {
+		if err := fetch(large); err != nil {
 			core.Results(values).Close()
 			return nil, err
 		}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/ireerun/ireerun/core"
-	"github.com/ireerun/ireerun/internal/element"
 )
 
 // Arguments are a function's own, in which a held [*Value] may stand for any item.
@@ -46,19 +45,14 @@ func (a Arguments) resolved() []any {
 	return items
 }
 
-// detach copies the arrays, whose memory is only lent, and returns the bytes that the arguments take.
-func (a Arguments) detach() (size int64) {
+// size returns the bytes of the arguments that are in the host's memory.
+func (a Arguments) size() (size int64) {
 	a.each(func(slot *any) {
 		switch v := (*slot).(type) {
 		case core.Array:
-			v.Data = slices.Clone(v.Data)
-			*slot = v
 			size += int64(len(v.Data))
 		case core.Bytes:
 			size += int64(len(v))
-		case *core.Tensor:
-			bytes, _ := element.ByteSize(element.Type(v.Type()), v.Shape()) // A tensor that exists has a size.
-			size += int64(bytes)
 		}
 	})
 	return size

@@ -4,13 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"github.com/ireerun/ireerun/internal/status"
-)
-
-var (
-	errCancelled   = errors.New("the call was cancelled")
-	errInterrupted = errors.New("a wait for the call was interrupted")
 )
 
 // Call is one that has been started.
@@ -28,8 +21,11 @@ type Call struct {
 	stateLost error
 
 	// The rest is guarded.
-	follows []*Call
-	// holds counts the owner, and each result that is still held.
+
+	// turn is kept until the call is cleared, and results until it has run.
+	turn    turn
+	results []*Value
+	// holds counts the owner, the goroutine, and each result that is still held.
 	holds int
 	// passedOn is set once a later call has taken the failure on.
 	passedOn bool
@@ -42,26 +38,15 @@ type Call struct {
 // Done is closed once Wait would not block.
 func (c *Call) Done() <-chan struct{} { return c.done }
 
-// Wait returns the call's error. If ctx is cancelled, so are the call and those that it is waiting for.
+// Wait returns the call's error. If ctx is cancelled, so are the call and those that it needs.
 // A deadline ends only the wait.
 func (c *Call) Wait(ctx context.Context) error {
 	if err := c.await(ctx, c.done); err != nil {
+		c.model.queue.interrupt(ctx, c)
 		return err
 	}
 	c.report()
 	return c.err
-}
-
-// Cancel returns once the call is done. It does nothing to one that is done already.
-func (c *Call) Cancel(ctx context.Context) error {
-	c.cancel(errCancelled)
-	if err := await(ctx, c.done); err != nil {
-		return err
-	}
-	if errors.Is(c.err, context.Canceled) {
-		c.report()
-	}
-	return nil
 }
 
 // Release gives up a hold. The call runs on.
@@ -79,42 +64,19 @@ func (c *Call) Release() {
 	}
 }
 
-// await waits for one of the call's signals on behalf of Python, whose interruption stops the work.
+// await waits for one of the call's signals.
 func (c *Call) await(ctx context.Context, signal <-chan struct{}) error {
-	err := await(ctx, signal)
-	if err == nil {
-		return nil
+	if err := await(ctx, signal); err != nil {
+		return fmt.Errorf("%w while waiting for a started call of %s", err, c.function)
 	}
-	if status.Of(err) == status.Cancelled {
-		c.interrupt()
-	}
-	return fmt.Errorf("%w while waiting for a started call of %s", err, c.function)
-}
-
-// interrupt cancels the call and all that it follows, and waits for them, so that the next call finds none of them.
-func (c *Call) interrupt() {
-	c.model.queue.mu.Lock()
-	c.interruptLocked(map[*Call]bool{})
-	c.model.queue.mu.Unlock()
-	<-c.cleared
-}
-
-func (c *Call) interruptLocked(visited map[*Call]bool) {
-	if visited[c] {
-		return
-	}
-	visited[c] = true
-	c.cancel(errInterrupted)
-	for _, earlier := range c.follows {
-		earlier.interruptLocked(visited)
-	}
+	return nil
 }
 
 func (c *Call) report() {
 	c.model.queue.mu.Lock()
 	defer c.model.queue.mu.Unlock()
 	c.origin().seen = true
-	c.excused = c.excused || c.model.last == c
+	c.excused = c.excused || c.model.last == c && !c.passedOn
 }
 
 // passOn returns the failure of a call that is done, as a later call's own.

@@ -4,17 +4,22 @@ import (
 	"context"
 	"errors"
 	"runtime"
-
-	"github.com/ireerun/ireerun/core"
 )
 
 var errClosed = errors.New("the model was closed")
 
+// Module is what a [Model] needs of a core.Module.
+type Module interface {
+	Stateful() bool
+	Reset(ctx context.Context) error
+	Close() error
+}
+
 // Model is a module, with the calls that have been started on it.
 type Model struct {
 	queue  *Queue
-	module *core.Module
-	// life governs the started calls.
+	module Module
+	// life governs its calls.
 	life context.Context
 	end  context.CancelCauseFunc
 	// running has an item for each started call that runs. Each takes its memory at once, so only a few may.
@@ -26,17 +31,14 @@ type Model struct {
 	last *Call
 }
 
-// Adopt takes over a module. The context governs its started calls.
-func (q *Queue) Adopt(ctx context.Context, module *core.Module) *Model {
+// Adopt takes over a module. The context governs its calls.
+func (q *Queue) Adopt(ctx context.Context, module Module) *Model {
 	m := &Model{queue: q, module: module, running: make(chan struct{}, max(4, 2*runtime.GOMAXPROCS(0))), holds: 1}
 	m.life, m.end = context.WithCancelCause(ctx)
 	return m
 }
 
-// Module returns what was adopted.
-func (m *Model) Module() *core.Module { return m.module }
-
-// Close cancels the started calls, and unloads the module. Release is still due.
+// Close cancels the calls, and unloads the module. Release is still due.
 func (m *Model) Close() {
 	m.end(errClosed)
 	m.module.Close()
@@ -60,6 +62,7 @@ func (m *Model) Reset(ctx context.Context) error {
 	m.queue.mu.Unlock()
 	if last != nil {
 		if err := last.await(ctx, last.cleared); err != nil {
+			m.queue.interrupt(ctx, last)
 			return err
 		}
 	}

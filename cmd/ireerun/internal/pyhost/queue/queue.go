@@ -15,7 +15,7 @@ import (
 	"github.com/ireerun/ireerun/internal/status"
 )
 
-// Unfinished calls weigh capacity at most. Each weighs the bytes of its own arguments, but at least leastWeight.
+// Calls that are not done weigh capacity at most. Each weighs the bytes of its own arguments, but at least leastWeight.
 const (
 	capacity    = 64 << 20
 	leastWeight = capacity / 256

@@ -20,29 +20,30 @@ type Function interface {
 // Call runs a function to its end, after the started calls that it follows.
 func (m *Model) Call(ctx context.Context, function Function, args Arguments) (core.Results, error) {
 	defer args.Close()
+	life, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(m.life, func() { cancel(context.Cause(m.life)) })()
+
 	m.queue.mu.Lock()
 	t := m.turnLocked(args, nil)
 	m.queue.mu.Unlock()
-	err := t.await(func(earlier *Call, signal <-chan struct{}) error { return earlier.await(ctx, signal) })
-	if err != nil {
+	if err := t.await(life); err != nil {
+		m.queue.interrupt(ctx, t.needs()...)
 		return nil, err
 	}
-	return function.Call(ctx, args.resolved()...)
+	return function.Call(life, args.resolved()...)
 }
 
-// Start queues a call, and returns it with its results. The caller holds each of them.
-// Start blocks while the queue is full, and only that is governed by ctx. The timeout covers it all, unless it is zero.
+// Start queues a call, and returns it with its results. The caller holds each of them. The arguments' arrays must be its own.
+// Start blocks while the queue is full, and only that is governed by ctx. Any timeout begins when the call does.
 func (m *Model) Start(ctx context.Context, timeout time.Duration, function Function, args Arguments) (*Call, []*Value, error) {
-	life, cancel := context.WithCancelCause(m.life)
-	life, stopTimer := WithTimeout(life, timeout)
-	weight := min(max(args.detach(), leastWeight), capacity)
-	if err := m.queue.admit(ctx, timeout, weight); err != nil {
-		stopTimer()
-		cancel(nil)
+	weight := min(max(args.size(), leastWeight), capacity)
+	if err := m.admit(ctx, args, weight); err != nil {
 		args.Close()
 		return nil, nil, err
 	}
 
+	life, cancel := context.WithCancelCause(m.life)
 	results := make([]*Value, len(function.Outputs()))
 	c := &Call{
 		model:    m,
@@ -50,79 +51,83 @@ func (m *Model) Start(ctx context.Context, timeout time.Duration, function Funct
 		cancel:   cancel,
 		done:     make(chan struct{}),
 		cleared:  make(chan struct{}),
-		holds:    2 + len(results), // One is the goroutine's.
+		results:  results,
+		holds:    2 + len(results),
 	}
 	for i := range results {
-		results[i] = &Value{queue: m.queue, maker: c, holds: 2, lastUser: c}
+		results[i] = &Value{queue: m.queue, maker: c, holds: 2}
 	}
 	m.queue.mu.Lock()
-	t := m.turnLocked(args, c)
-	c.follows = t.follows
+	c.turn = m.turnLocked(args, c)
 	m.holds++
 	m.queue.mu.Unlock()
 
 	go func() {
-		c.err = m.run(life, t, function, args, results)
-		stopTimer()
+		c.err = c.run(life, timeout, function, args)
 		cancel(nil)
 		args.Close()
-		for _, result := range results {
-			result.Release()
-		}
-		close(c.done)
-		c.clear(t)
 		m.queue.room.Release(weight)
+		c.finish()
+		c.clear()
 		c.Release()
 		m.Release()
 	}()
-	return c, slices.Clone(results), nil
+	return c, results, nil
 }
 
-func (q *Queue) admit(ctx context.Context, timeout time.Duration, weight int64) error {
-	if q.room.TryAcquire(weight) {
+// admit waits for room in the queue.
+func (m *Model) admit(ctx context.Context, args Arguments, weight int64) error {
+	if m.queue.room.Acquire(ctx, weight) == nil {
 		return nil
+	}
+	m.queue.mu.Lock()
+	t := m.turnLocked(args, nil)
+	m.queue.mu.Unlock()
+	m.queue.interrupt(ctx, t.needs()...)
+	return fmt.Errorf("%w while the queue of started calls was full", status.FromContext(ctx))
+}
+
+func (c *Call) run(ctx context.Context, timeout time.Duration, function Function, args Arguments) error {
+	if err := c.turn.await(ctx); err != nil {
+		return err
+	}
+	running := c.model.running
+	select {
+	case running <- struct{}{}:
+		defer func() { <-running }()
+	case <-ctx.Done():
+		return status.FromContext(ctx)
 	}
 	ctx, cancel := WithTimeout(ctx, timeout)
 	defer cancel()
-	if q.room.Acquire(ctx, weight) != nil {
-		return fmt.Errorf("%w while the queue of started calls was full", status.FromContext(ctx))
-	}
-	return nil
-}
-
-func (m *Model) run(ctx context.Context, t turn, function Function, args Arguments, results []*Value) error {
-	err := t.await(func(earlier *Call, signal <-chan struct{}) error {
-		if err := await(ctx, signal); err != nil {
-			return fmt.Errorf("%w while waiting for an earlier call of %s", err, earlier.function)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	select {
-	case m.running <- struct{}{}:
-		defer func() { <-m.running }()
-	case <-ctx.Done():
-		return fmt.Errorf("%w while %d other calls of the model were running", status.FromContext(ctx), cap(m.running))
-	}
 	items, err := function.Call(ctx, args.resolved()...)
 	for i, item := range items {
-		results[i].item = item
+		c.results[i].item = item
 	}
 	return err
 }
 
+func (c *Call) finish() {
+	c.model.queue.mu.Lock()
+	results := c.results
+	c.results = nil
+	c.model.queue.mu.Unlock()
+	for _, result := range results {
+		result.Release()
+	}
+	close(c.done)
+}
+
 // clear waits for all that the call follows, and then lets go of them, so that a chain holds no memory.
-func (c *Call) clear(t turn) {
-	for _, earlier := range t.follows {
+func (c *Call) clear() {
+	for _, earlier := range slices.Concat(c.turn.needs(), c.turn.sharers) {
 		<-earlier.cleared
 	}
-	if t.previous != nil {
-		c.stateLost = t.previous.stateAfter()
+	if c.turn.previous != nil {
+		c.stateLost = c.turn.previous.stateAfter()
 	}
 	c.model.queue.mu.Lock()
-	c.follows = nil
+	c.turn = turn{}
 	c.model.queue.mu.Unlock()
 	close(c.cleared)
 }

@@ -1,18 +1,31 @@
 package queue
 
+import (
+	"context"
+	"slices"
+)
+
 // turn is a call's place among the started ones.
 type turn struct {
-	// makers must succeed, and follows must be cleared. Those have previous among them, which is the model's latest call.
-	makers, follows []*Call
-	previous        *Call
+	// makers make its arguments.
+	makers []*Call
+	// previous is the latest call of its model, if that has state.
+	previous *Call
+	// sharers are the latest calls to have its arguments, which they may change in place.
+	sharers []*Call
+}
+
+// needs returns the calls whose failure is also that of this turn's.
+func (t turn) needs() []*Call {
+	if t.previous == nil {
+		return t.makers
+	}
+	return append(slices.Clip(t.makers), t.previous)
 }
 
 // turnLocked finds a new call's place. If started is not nil, later calls will follow it.
 func (m *Model) turnLocked(args Arguments, started *Call) turn {
 	t := turn{previous: m.last}
-	if m.last != nil {
-		t.follows = append(t.follows, m.last)
-	}
 	args.each(func(slot *any) {
 		value, ok := (*slot).(*Value)
 		if !ok {
@@ -22,7 +35,7 @@ func (m *Model) turnLocked(args Arguments, started *Call) turn {
 			t.makers = append(t.makers, value.maker)
 		}
 		if value.lastUser != nil && value.lastUser != started {
-			t.follows = append(t.follows, value.lastUser)
+			t.sharers = append(t.sharers, value.lastUser)
 		}
 		if started != nil {
 			value.lastUser = started
@@ -34,23 +47,26 @@ func (m *Model) turnLocked(args Arguments, started *Call) turn {
 	return t
 }
 
-// await waits for the turn with the given kind of wait, and returns the first cause if the call must not run.
-func (t turn) await(wait func(*Call, <-chan struct{}) error) error {
+// await waits for the turn, and returns the first cause if the call must not run.
+func (t turn) await(ctx context.Context) error {
 	for _, maker := range t.makers {
-		if err := wait(maker, maker.done); err != nil {
+		if err := maker.await(ctx, maker.done); err != nil {
 			return err
 		}
 		if err := maker.passOn(); err != nil {
 			return err
 		}
 	}
-	for _, earlier := range t.follows {
-		if err := wait(earlier, earlier.cleared); err != nil {
+	for _, sharer := range t.sharers {
+		if err := sharer.await(ctx, sharer.cleared); err != nil {
 			return err
 		}
 	}
 	if t.previous == nil {
 		return nil
+	}
+	if err := t.previous.await(ctx, t.previous.cleared); err != nil {
+		return err
 	}
 	return t.previous.stateAfter()
 }

@@ -44,6 +44,17 @@ func (v *Value) Release() {
 	}
 }
 
+// Settle waits for the calls that were started with the value, since they may change it in place.
+func (v *Value) Settle(ctx context.Context) error {
+	v.queue.mu.Lock()
+	user := v.lastUser
+	v.queue.mu.Unlock()
+	if user == nil {
+		return nil
+	}
+	return user.await(ctx, user.cleared)
+}
+
 // Get waits for the item, as [Call.Wait] does. The item lasts as long as the caller's hold.
 func (v *Value) Get(ctx context.Context) (any, error) {
 	if v.maker != nil {
