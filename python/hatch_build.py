@@ -32,9 +32,16 @@ def output_of(*command: str) -> str:
     return subprocess.run(command, cwd=ROOT, env=variables, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
 
 
+def has_history() -> bool:
+    """Is false in a source archive, and in a clone that git does not trust."""
+    if not (ROOT / ".git").exists() or not shutil.which("git"):
+        return False
+    return subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True).returncode == 0
+
+
 def version() -> str:
     """Returns the commit's tag if that is like v1.2.3, or else a version that rises with the time of the commit."""
-    if not (ROOT / ".git").exists() or not shutil.which("git"):
+    if not has_history():
         return "0.0.dev0"
     for tag in output_of("git", "tag", "--points-at", "HEAD").split():
         if re.fullmatch(r"v\d+(\.\d+)*", tag):
@@ -67,7 +74,7 @@ class Build(BuildHookInterface[BuilderConfig]):
         if target not in PLATFORM_TAGS:
             raise SystemExit(f"ireerun does not run on {target}, but on: {', '.join(PLATFORM_TAGS)}")
         self.scratch = tempfile.TemporaryDirectory()
-        output_of("go", "build", "-trimpath", "-o", self.scratch.name, "./cmd/ireerun")
+        output_of("go", "build", "-trimpath", f"-buildvcs={str(has_history()).lower()}", "-o", self.scratch.name, "./cmd/ireerun")
         (program,) = Path(self.scratch.name).iterdir()
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{PLATFORM_TAGS[target]}"
