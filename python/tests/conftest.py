@@ -1,9 +1,10 @@
 import gc
 import os
+import signal
 
 import psutil
 import pytest
-from support import load, wait_for
+from support import PATIENCE, load, wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -11,6 +12,8 @@ def clean_slate(monkeypatch, tmp_path):
     """Keeps the user's settings out, and checks that a test's processes end."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("IREERUN_CONFIG", os.devnull)
+    monkeypatch.setattr("ireerun._lane._GRACE", PATIENCE)  # A host on a slow machine is not frozen.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would ignore it.
     yield
     gc.collect()
     wait_for(lambda: not psutil.Process().children(recursive=True), "the test's processes to end")

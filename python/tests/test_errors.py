@@ -43,10 +43,17 @@ def test_an_allocation_past_the_limit():
         assert isinstance(caught.value, MemoryError)
         with pytest.raises(ireerun.OutOfMemoryError):
             model.upload(np.zeros(17 << 20, np.uint8))
+        with pytest.raises(ireerun.OutOfMemoryError):
+            model.start(1 << 40).result()
         for _ in range(5):  # Each fits only if the one before has been freed.
             assert model(10 << 20).shape == (10 << 20,)
             assert model.start(10 << 20).result().shape == (10 << 20,)
             model.upload(np.zeros(10 << 20, np.uint8))
+
+
+def test_a_started_calls_large_array_counts_against_the_limit():
+    with load("testdata/features/values", memory_limit="16MiB") as model, pytest.raises(ireerun.OutOfMemoryError):
+        model["view"].start(np.zeros(65 << 20, np.uint8))
 
 
 def test_a_deadlock():

@@ -201,14 +201,18 @@ def test_the_child_of_a_fork_does_not_keep_the_host(fork):
         import ctypes, warnings
         warnings.simplefilter("ignore", DeprecationWarning)
         model = load("testdata/cases/double4")
-        print(host_process().pid, flush=True)
+        print(flush=True)
+        input()
         if not {fork}():
             sys.stdin.read()
         os._exit(0)
     """
     with script(text) as child:
-        pid = int(child.stdout.readline())
-        wait_for(lambda: not psutil.pid_exists(pid) or is_gone(psutil.Process(pid)), "the host to end")
+        child.stdout.readline()
+        host = host_process(child.pid)
+        child.stdin.write("\n")
+        child.stdin.flush()
+        wait_for(lambda: is_gone(host), "the host to end")
 
 
 def test_a_killed_host_is_replaced():
@@ -252,7 +256,8 @@ def test_a_changed_file_is_not_loaded_in_silence():
 
 
 @posix
-def test_a_timeout_holds_when_the_host_is_frozen(fenced):
+def test_a_timeout_holds_when_the_host_is_frozen(fenced, monkeypatch):
+    monkeypatch.setattr("ireerun._lane._GRACE", 0.1)
     host = host_process()
     host.suspend()
     try:

@@ -21,6 +21,8 @@ __all__ = ["Control", "Lane"]
 
 # The host keeps timeouts itself. One that is silent for this many seconds more is taken to be frozen.
 _GRACE = 5.0
+# A listen that takes longer was in a pause of the machine, which is not the host's fault.
+_LONGEST_LISTEN = 0.1
 
 T = TypeVar("T")
 
@@ -106,9 +108,13 @@ class Lane:
 
 
 def _wait(listen: Callable[[], T | None], timeout: float | None) -> T:
-    start = time.monotonic()
+    silence = 0.0
+    before = time.monotonic()
     while (heard := listen()) is None:
-        if timeout is not None and time.monotonic() - start > timeout + _GRACE:
+        now = time.monotonic()
+        silence += min(now - before, _LONGEST_LISTEN)
+        before = now
+        if timeout is not None and silence > timeout + _GRACE:
             cause = f"the timeout of {timeout:g}s has passed, and the runtime's process does not answer; it may be stopped"
             raise _errors.make(_errors.DeadlineExceededError, cause)
     return heard

@@ -4,6 +4,7 @@ import _winapi
 import errno
 import mmap
 import multiprocessing.connection
+import os
 import secrets
 import subprocess
 import sys
@@ -44,7 +45,8 @@ class Control:
     """The host's process, and the pipe that is its standard input."""
 
     def __init__(self, command: list[str], folder: str | None, variables: Mapping[str, str]) -> None:
-        # With no console, it gets no Ctrl-C.
+        # In a group of its own it gets no Ctrl-C. It shares the console only to write its log there.
+        flags = subprocess.CREATE_NEW_PROCESS_GROUP | (0 if os.isatty(2) else subprocess.CREATE_NO_WINDOW)
         self.process = subprocess.Popen(
             command,
             bufsize=0,
@@ -52,7 +54,7 @@ class Control:
             stdout=subprocess.DEVNULL,
             cwd=folder,
             env=variables,
-            creationflags=subprocess.DETACHED_PROCESS,
+            creationflags=flags,
         )
         assert self.process.stdin is not None
         self._pipe = self.process.stdin

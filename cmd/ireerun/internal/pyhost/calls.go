@@ -55,7 +55,7 @@ func (h *host) start(r *request) error {
 	if err != nil {
 		return err
 	}
-	args, err := h.arguments(r.lane.Values())
+	args, err := h.arguments(r.lane.Values(r.ctx, m.module.Device()))
 	if err != nil {
 		return err
 	}

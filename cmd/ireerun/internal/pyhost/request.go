@@ -74,7 +74,7 @@ type field struct {
 }
 
 func (r *request) fields() ([]field, error) {
-	values, err := r.lane.Values()
+	values, err := r.lane.Values(r.ctx, nil)
 	if err != nil {
 		return nil, err
 	}

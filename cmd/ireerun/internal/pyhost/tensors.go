@@ -37,7 +37,7 @@ func (h *host) upload(r *request) error {
 // withItems waits for the values that the request names, and lends their items to use.
 // If settled, it also waits for the calls that were started with them.
 func (h *host) withItems(r *request, settled bool, use func(items []any) error) error {
-	values, err := h.arguments(r.lane.Values())
+	values, err := h.arguments(r.lane.Values(r.ctx, nil))
 	if err != nil {
 		return err
 	}

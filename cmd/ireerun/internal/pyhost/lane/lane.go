@@ -17,6 +17,9 @@ type Lane struct {
 	in     decoder
 }
 
+// mostCopied bounds what a request's arrays take of Go's heap, since the host dies if that cannot grow.
+const mostCopied = 64 << 20
+
 var errDropped = status.Errorf(status.Cancelled, "Python has given up the request")
 
 // Close hangs up. No array of LentValues may be in use.
@@ -35,14 +38,21 @@ func (l *Lane) Receive() (Head, error) {
 	return head, l.in.err
 }
 
-// Values returns the request's values, in the forms that a function takes, or as an [ID].
-func (l *Lane) Values() ([]any, error) {
+// Values returns the request's values, in the forms that a function takes, or as an [ID]. Arrays beyond the first mostCopied
+// bytes become tensors on device, where they count against its limit. The caller closes those.
+func (l *Lane) Values(ctx context.Context, device *core.Device) ([]any, error) {
 	l.in.copies = true
-	return l.values(func(large largeValue) error { return large.copyIn(l.pull) })
+	room := mostCopied
+	return l.values(func(large largeValue) error {
+		if large.size > room {
+			return large.upload(ctx, device, l.pull)
+		}
+		room -= large.size
+		return large.copyIn(l.pull)
+	})
 }
 
-// LentValues is Values with one copy less. Small arrays lie in the window, and last until the reply.
-// Large ones become tensors on device, which the caller closes.
+// LentValues is Values with one copy less. Small arrays lie in the window, and last until the reply. All others become tensors.
 func (l *Lane) LentValues(ctx context.Context, device *core.Device) ([]any, error) {
 	return l.values(func(large largeValue) error { return large.upload(ctx, device, l.pull) })
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ireerun/ireerun/core"
+	"github.com/ireerun/ireerun/internal/element"
 )
 
 // Arguments are a function's own, in which a held [*Value] may stand for any item.
@@ -45,7 +46,7 @@ func (a Arguments) resolved() []any {
 	return items
 }
 
-// size returns the bytes of the arguments that are in the host's memory.
+// size returns the bytes of the arguments, apart from the values among them.
 func (a Arguments) size() (size int64) {
 	a.each(func(slot *any) {
 		switch v := (*slot).(type) {
@@ -53,6 +54,9 @@ func (a Arguments) size() (size int64) {
 			size += int64(len(v.Data))
 		case core.Bytes:
 			size += int64(len(v))
+		case *core.Tensor:
+			bytes, _ := element.ByteSize(element.Type(v.Type()), v.Shape()) // A tensor that exists has a size.
+			size += int64(bytes)
 		}
 	})
 	return size

@@ -15,7 +15,7 @@ type Call struct {
 	// done is closed once err, or else the items of the results, are set.
 	done chan struct{}
 	err  error
-	// cleared is closed once the call and all that it follows are done. One that is cancelled is done before those are.
+	// cleared is closed once the call is done, and its turn's previous and sharers are cleared. A cancelled call is done sooner.
 	cleared chan struct{}
 	// stateLost, once the call is cleared, is why the state before it lacked a step.
 	stateLost error

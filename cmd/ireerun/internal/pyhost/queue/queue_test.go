@@ -164,6 +164,22 @@ func TestAnInterruptSparesACallThatOnlySharesAnArgument(t *testing.T) {
 	})
 }
 
+func TestACancelledCallDoesNotHoldUpTheUsersOfItsArguments(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newModel(t, new(module))
+		_, shared := start(t, m, step{})
+		maker, made := start(t, m, endless)
+		cancelled, _ := start(t, m, step{}, made, shared)
+		cancelled.Cancel()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := shared.Settle(ctx); err != nil {
+			t.Error(err)
+		}
+		maker.Cancel()
+	})
+}
+
 func TestLargeArgumentsFillTheQueueSooner(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newModel(t, new(module))

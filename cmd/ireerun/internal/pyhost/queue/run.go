@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ireerun/ireerun/core"
@@ -69,7 +68,6 @@ func (m *Model) Start(ctx context.Context, timeout time.Duration, function Funct
 		m.queue.room.Release(weight)
 		c.finish()
 		c.clear()
-		c.Release()
 		m.Release()
 	}()
 	return c, results, nil
@@ -115,15 +113,18 @@ func (c *Call) finish() {
 	for _, result := range results {
 		result.Release()
 	}
+	c.Release()
 	close(c.done)
 }
 
-// clear waits for all that the call follows, and then lets go of them, so that a chain holds no memory.
+// clear waits for the calls that its own followers must not overtake, and then lets go of them, so that a chain holds no memory.
+// Makers are not among those, since whoever has a value waits for its maker.
 func (c *Call) clear() {
-	for _, earlier := range slices.Concat(c.turn.needs(), c.turn.sharers) {
+	for _, earlier := range c.turn.sharers {
 		<-earlier.cleared
 	}
 	if c.turn.previous != nil {
+		<-c.turn.previous.cleared
 		c.stateLost = c.turn.previous.stateAfter()
 	}
 	c.model.queue.mu.Lock()
