@@ -192,8 +192,8 @@ def main() -> None:
         "scripts/benchmark --python", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--rows", default="", metavar="REGEXP", help="only the rows that match, such as mlp/stock")
-    parser.add_argument("--rounds", type=int, default=21, help="default: %(default)s")
-    parser.add_argument("--seconds", type=float, default=0.5, help="least time of one measurement (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=41, help="default: %(default)s")
+    parser.add_argument("--seconds", type=float, default=0.25, help="least time of one measurement (default: %(default)s)")
     parser.add_argument("--models", type=Path, default=runtimes.CACHE / f"models-{CURRENT_RELEASE}", metavar="FOLDER")
     args = parser.parse_args()
     rows = [row for row in ROWS if re.search(args.rows, row.name)]

@@ -21,10 +21,8 @@ _REFUSALS = (ValueError, TypeError, OverflowError, BufferError, RuntimeError)
 def convert_all(signature: Signature, args: Sequence[object], host: Host, timeout: float | None) -> list[Value]:
     """The timeout is for each tensor that has to come from another runtime."""
     values: list[Value] = []
-    for spec, arg in zip(signature.inputs, args, strict=True):
-        if type(arg) is np.ndarray and arg.dtype is spec.dtype and spec.kind == "tensor":
-            values.append(arg)
-            continue
+    for spec in signature.inputs:
+        arg = args[len(values)]
         try:
             values.append(_convert(arg, spec, host, timeout, 0))
         except Error:

@@ -102,7 +102,7 @@ class Host:
         if not self.is_usable():
             raise self.why_unusable()
         head = (operation, target, made, function, 0 if timeout is None else nanoseconds(timeout))
-        if operation == _wire.Operation.START:
+        if timeout is not None and operation == _wire.Operation.START:
             timeout = None  # It is the call's, and the request may wait longer for room in the queue.
         lane = None
         released: list[int] = []

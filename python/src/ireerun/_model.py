@@ -67,11 +67,11 @@ class Function:
         self, operation: int, model: Handle, args: Sequence[object], named: Mapping[str, object], timeout: float | None, made: int
     ) -> list[Any]:
         signature = self._signature
-        if named or len(args) != len(signature.inputs):
-            args = signature.arrange(args, named)
         if timeout is None:
             timeout = self._timeout
-        values = convert_all(signature, args, model.host, timeout)
+        values: Sequence[Any] = signature.arrange(args, named) if named else args
+        if not signature.takes_as_is(values):
+            values = convert_all(signature, signature.arrange(values, {}), model.host, timeout)
         self._instance.used = True
         try:
             return model.host.request(operation, model.id, values, timeout, made, signature.index)

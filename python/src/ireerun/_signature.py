@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from numpy import ndarray
+
 from ireerun import _elements
 from ireerun._errors import NotFoundError, invalid, make
 
@@ -46,10 +48,25 @@ class Signature:
         self.inputs = tuple(map(_spec, described["inputs"]))
         self.outputs = tuple(map(_spec, described["outputs"]))
         self._input_names = tuple(spec.name for spec in self.inputs)
+        self._input_dtypes = tuple(spec.dtype if spec.kind == "tensor" else None for spec in self.inputs)
         self._output_names = tuple(spec.name for spec in self.outputs)
+
+    def takes_as_is(self, args: Sequence[Any]) -> bool:
+        """Returns whether the arguments are all in order, and plain arrays of the inputs' dtypes."""
+        dtypes = self._input_dtypes
+        if len(args) != len(dtypes):
+            return False
+        position = 0
+        for arg in args:  # With zip or enumerate, a small call takes measurably longer.
+            if type(arg) is not ndarray or arg.dtype is not dtypes[position]:
+                return False
+            position += 1  # noqa: SIM113
+        return True
 
     def arrange(self, args: Sequence[object], named: Mapping[str, object]) -> Sequence[object]:
         """Returns the arguments of a call in the function's order."""
+        if not named and len(args) == len(self.inputs):
+            return args
         rest = self._input_names[len(args) :]
         if len(args) + len(named) == len(self.inputs) and named.keys() == set(rest):
             return [*args, *map(named.__getitem__, rest)]

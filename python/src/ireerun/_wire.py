@@ -34,6 +34,7 @@ DROP_LANE = 2
 
 _NONE, _INT, _FLOAT, _ARRAY, _BYTES, _LIST, _HANDLE = range(7)
 _WORD_SIZE = 8
+_NDARRAY = np.ndarray  # Attributes of numpy are slow to look up.
 
 
 class Operation:
@@ -103,10 +104,13 @@ class Writer:
     def write(self, head: Head, released: Sequence[int], values: Sequence[Any]) -> Sequence[Array]:
         """Returns the pieces that have to follow."""
         if head == self._last_head and not released and len(values) == len(self._last_places):
-            for place, value in zip(self._last_places, values):  # noqa: B905 - The keyword makes zip slow.
-                if type(value) is not np.ndarray or value.dtype is not place.dtype or value.shape != place.shape:
+            position = 0
+            for place in self._last_places:
+                value = values[position]
+                if type(value) is not _NDARRAY or value.dtype is not place.dtype or value.shape != place.shape:
                     break
                 place[...] = value
+                position += 1  # noqa: SIM113 - With zip or enumerate, a small call takes measurably longer.
             else:
                 return ()
         data = _Data(self._window)
@@ -158,7 +162,7 @@ class Reader:
     def read(self) -> tuple[list[Any], Sequence[Array]]:
         """Returns the values, and the pieces of them that are still to be filled."""
         if self._window[_REPLY_START : self._at] == self._last_words:
-            return [place.copy() for place in self._last_places], ()
+            return [*map(_NDARRAY.copy, self._last_places)], ()
         self._at = _REPLY_START
         data = _Data(self._window)
         values = self._values(self._words(1)[0], data)
