@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from support import FAR, NEAR, TABLE, load
 
 import ireerun
+from ireerun._errors import decode
 
 
 def test_a_crash_is_an_exception_with_its_details(fenced):
@@ -85,3 +87,10 @@ def test_handles_cannot_be_pickled(fenced):
     for held in [fenced, fenced.upload(TABLE), fenced["search"].start(9)]:
         with pytest.raises(TypeError, match="of ireerun cannot be pickled"):
             pickle.dumps(held)
+
+
+def test_each_code_leads_to_its_class():
+    kinds = {getattr(ireerun, name) for name in ireerun.__all__ if name.endswith("Error")}
+    for kind in kinds - {ireerun.Error, ireerun.StateLostError}:
+        described = {"code": kind.code, "text": "", "state_lost": False, "details": {}}
+        assert type(decode(json.dumps(described))) is kind

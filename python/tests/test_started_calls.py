@@ -241,3 +241,14 @@ def test_a_dropped_model_needs_no_collection():
         assert not psutil.Process().children()
     finally:
         gc.enable()
+
+
+def test_only_the_model_that_lost_its_state_says_so():
+    with ireerun.Runtime() as runtime:
+        tally, fenced = (runtime.load(path_of(f"core/testdata/{name}")) for name in ["tally", "fenced"])
+        crashed = tally.start(TABLE, FAR)
+        with pytest.raises(ireerun.DeviceLostError) as caught:
+            fenced["increment"](fenced["increment"].start(crashed))
+        assert not isinstance(caught.value, ireerun.StateLostError)
+        with pytest.raises(ireerun.StateLostError):
+            tally(crashed, NEAR)

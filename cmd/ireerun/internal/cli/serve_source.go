@@ -41,7 +41,7 @@ func (s *modelSource) Scan() ([]catalog.Entry, error) {
 		for i := range entry.Versions {
 			version := &entry.Versions[i]
 			s.app.showPluginOutput(&version.Runtime)
-			s.app.protections.apply(version.Runtime.Devices)
+			s.app.protections.Apply(version.Runtime.Devices)
 			steps := s.app.newSteps(s.compiling.verbose)
 			version.Compile.Progress = steps.print
 			version.Compile.Log = steps.log()

@@ -70,7 +70,7 @@ func (a *app) runtimeConfig(devices ...string) (core.Config, error) {
 	}
 	config, err := settings.Runtime(devices...)
 	a.showPluginOutput(&config)
-	a.protections.apply(config.Devices)
+	a.protections.Apply(config.Devices)
 	return config, err
 }
 

@@ -19,8 +19,11 @@ type model struct {
 // function is an export that takes Python's forms of its arguments.
 type function struct {
 	*core.Function
-	inputs []core.Param
+	inputs, outputs []core.Param
 }
+
+// Outputs spares each started call the copy that core makes.
+func (f *function) Outputs() []core.Param { return f.outputs }
 
 // Call narrows the integers that NumPy has no type for.
 func (f *function) Call(ctx context.Context, args ...any) (core.Results, error) {
@@ -40,7 +43,7 @@ func (f *function) Call(ctx context.Context, args ...any) (core.Results, error) 
 func (h *host) keepModel(r *request, module *core.Module) *model {
 	m := &model{Model: h.opened.Load().queue.Adopt(h.life, module), module: module}
 	for _, export := range module.Functions() {
-		m.functions = append(m.functions, &function{Function: export, inputs: export.Inputs()})
+		m.functions = append(m.functions, &function{Function: export, inputs: export.Inputs(), outputs: export.Outputs()})
 	}
 	h.keep(r, r.Made, m)
 	return m

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/ireerun/ireerun/cmd/ireerun/internal/pyhost/queue"
+	"github.com/ireerun/ireerun/cmd/ireerun/internal/trust"
 	"github.com/ireerun/ireerun/config"
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/plugin/options"
@@ -22,7 +23,7 @@ type openRuntime struct {
 type openOptions struct {
 	sources     config.Sources
 	devices     []string
-	sandbox     bool
+	protections trust.Protections
 	memoryLimit int64
 }
 
@@ -39,7 +40,7 @@ func parseOpenOptions(fields []field) (openOptions, error) {
 		case "device":
 			o.devices = append(o.devices, text)
 		case "sandbox":
-			o.sandbox = true
+			o.protections.Sandbox = true
 		case "memory_limit":
 			limit, err := options.ParseSize(text)
 			if err != nil {
@@ -51,18 +52,11 @@ func parseOpenOptions(fields []field) (openOptions, error) {
 	return o, nil
 }
 
-// apply adds to the settings of the devices and their fallbacks.
-func (o openOptions) apply(devices []core.DeviceConfig) {
+// limitMemory sets the limit of the devices and their fallbacks.
+func limitMemory(devices []core.DeviceConfig, limit int64) {
 	for i := range devices {
-		d := &devices[i]
-		if o.sandbox {
-			d.Sandbox = true
-			d.InProcess = false
-		}
-		if o.memoryLimit > 0 {
-			d.MemoryLimit = o.memoryLimit
-		}
-		o.apply(d.Fallback)
+		devices[i].MemoryLimit = limit
+		limitMemory(devices[i].Fallback, limit)
 	}
 }
 
@@ -84,7 +78,10 @@ func (h *host) open(r *request) error {
 	if err != nil {
 		return err
 	}
-	o.apply(devices.Devices)
+	o.protections.Apply(devices.Devices)
+	if o.memoryLimit > 0 {
+		limitMemory(devices.Devices, o.memoryLimit)
+	}
 	devices.Stdout = h.stderr
 	devices.Stderr = h.stderr
 

@@ -1,4 +1,4 @@
-// Package trust keeps the command from running, on the way to a sandbox, what that sandbox is meant for.
+// Package trust adds protections to devices, and keeps the command from running, on the way to a sandbox, what that sandbox is meant for.
 package trust
 
 import (
@@ -9,6 +9,21 @@ import (
 	"github.com/ireerun/ireerun/core"
 	"github.com/ireerun/ireerun/internal/status"
 )
+
+// Protections are those that a user has asked for, beyond the devices' own settings.
+type Protections struct{ Sandbox, ZeroMemory, GuardBuffers bool }
+
+// Apply adds them to the devices and their fallbacks.
+func (p Protections) Apply(devices []core.DeviceConfig) {
+	for i := range devices {
+		d := &devices[i]
+		d.Sandbox = d.Sandbox || p.Sandbox
+		d.ZeroMemory = d.ZeroMemory || p.ZeroMemory
+		d.GuardBuffers = d.GuardBuffers || p.GuardBuffers
+		d.InProcess = d.InProcess && !p.Sandbox && !p.GuardBuffers
+		p.Apply(d.Fallback)
+	}
+}
 
 // Sandboxed reports whether any of the devices or their fallbacks is.
 func Sandboxed(devices []core.DeviceConfig) bool {

@@ -25,7 +25,7 @@ func describeError(err error) []byte {
 	described, _ := json.Marshal(map[string]any{ // All of these values have a form in JSON.
 		"code":       code,
 		"text":       text[:min(len(text), maxErrorText)],
-		"state_lost": errors.Is(err, core.ErrStateLost),
+		"state_lost": queue.LostState(err),
 		"details":    detailsOf(err),
 	})
 	return described

@@ -79,15 +79,15 @@ func (c *Call) report() {
 	c.excused = c.excused || c.model.last == c && !c.passedOn
 }
 
-// passOn returns the failure of a call that is done, as a later call's own.
-func (c *Call) passOn() error {
+// passOn returns the failure of a call that is done, as that of a later call of a model.
+func (c *Call) passOn(to *Model) error {
 	if c.err == nil {
 		return nil
 	}
 	c.model.queue.mu.Lock()
 	defer c.model.queue.mu.Unlock()
 	c.passedOn = true
-	return &inherited{origin: c.origin()}
+	return &inherited{origin: c.origin(), model: to}
 }
 
 // stateAfter returns why the state that a cleared call has left lacks a step, or nil.
@@ -101,5 +101,5 @@ func (c *Call) stateAfter() error {
 		return nil
 	}
 	c.passedOn = true
-	return &inherited{origin: c.origin(), state: true}
+	return &inherited{origin: c.origin(), state: true, model: c.model}
 }

@@ -12,12 +12,22 @@ type inherited struct {
 	origin *Call
 	// state is set if the later call would have run on the state that an earlier one should have left.
 	state bool
+	// model is that of the later call.
+	model *Model
 }
 
 // IsInherited reports whether a call failed only because an earlier one did.
 func IsInherited(err error) bool {
 	_, ok := errors.AsType[*inherited](err)
 	return ok
+}
+
+// LostState reports whether an error says that the state of the call's own model is lost.
+func LostState(err error) bool {
+	if e, ok := errors.AsType[*inherited](err); ok && (e.state || e.model != e.origin.model) {
+		return e.state
+	}
+	return errors.Is(err, core.ErrStateLost)
 }
 
 // origin returns the call whose own failure is that of c.
@@ -37,5 +47,3 @@ func (e *inherited) Error() string {
 }
 
 func (e *inherited) Unwrap() error { return e.origin.err }
-
-func (e *inherited) Is(target error) bool { return e.state && target == core.ErrStateLost }

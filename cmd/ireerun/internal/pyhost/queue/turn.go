@@ -7,6 +7,7 @@ import (
 
 // turn is a call's place among the started ones.
 type turn struct {
+	model *Model
 	// makers make its arguments.
 	makers []*Call
 	// previous is the latest call of its model, if that has state.
@@ -25,7 +26,7 @@ func (t turn) needs() []*Call {
 
 // turnLocked finds a new call's place. If started is not nil, later calls will follow it.
 func (m *Model) turnLocked(args Arguments, started *Call) turn {
-	t := turn{previous: m.last}
+	t := turn{model: m, previous: m.last}
 	args.each(func(slot *any) {
 		value, ok := (*slot).(*Value)
 		if !ok {
@@ -53,7 +54,7 @@ func (t turn) await(ctx context.Context) error {
 		if err := maker.await(ctx, maker.done); err != nil {
 			return err
 		}
-		if err := maker.passOn(); err != nil {
+		if err := maker.passOn(t.model); err != nil {
 			return err
 		}
 	}
