@@ -3,6 +3,7 @@ package options
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -10,8 +11,9 @@ import (
 func isMark(word string) bool { return word == "embedded" || word == "file" }
 
 // listFrom applies [PathFrom] to each path of a list, unless there is no folder.
+// It drops empty entries, which would stand for the folder itself.
 func listFrom(folder, list string) string {
-	paths := filepath.SplitList(list)
+	paths := slices.DeleteFunc(filepath.SplitList(list), func(path string) bool { return path == "" })
 	for i, path := range paths {
 		// Where colons divide the list, they also cut a mark from its path.
 		isCutMark := filepath.ListSeparator == ':' && isMark(path) && i < len(paths)-1

@@ -14,6 +14,8 @@ func TestPathsKeepTheirMarks(t *testing.T) {
 		"embedded:/a.so":         "embedded:/a.so",
 		"b.so:embedded:lib/a.so": "/etc/b.so:embedded:/etc/lib/a.so",
 		"file:a.so:/lib":         "file:/etc/a.so:/lib",
+		":/lib::lib:":            "/lib:/etc/lib",
+		":":                      "",
 		"/lib:file":              "/lib:/etc/file",
 	} {
 		if got, err := Resolve(driver, map[string]string{"paths": given}, "/etc"); err != nil || got["paths"] != want {

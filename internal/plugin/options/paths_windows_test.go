@@ -13,6 +13,7 @@ func TestPathsKeepTheirMarksAndDrives(t *testing.T) {
 		`file:lib\a.dll`:           `file:D:\etc\lib\a.dll`,
 		`\top\a.dll`:               `D:\top\a.dll`,
 		`\\server\share\a.dll`:     `\\server\share\a.dll`,
+		`;a.dll;;`:                 `D:\etc\a.dll`,
 		`E:a.dll`:                  `E:a.dll`,
 	} {
 		if got, err := Resolve(driver, map[string]string{"paths": given}, `D:\etc`); err != nil || got["paths"] != want {

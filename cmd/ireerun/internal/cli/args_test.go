@@ -143,3 +143,10 @@ func TestVulkanFlagsSetItsOptions(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAnEmptyPathIsNotTheWorkingFolder(t *testing.T) {
+	device := core.DeviceConfig{Options: map[string]string{}}
+	if err := setPaths("library_path")(&device, []string{""}); err != nil || device.Options["library_path"] != "" {
+		t.Errorf("got %q, %v", device.Options["library_path"], err)
+	}
+}

@@ -193,7 +193,9 @@ func setPaths(option string) func(*core.DeviceConfig, []string) error {
 		folder, err := os.Getwd()
 		var paths []string
 		for _, value := range values {
-			paths = append(paths, options.PathFrom(folder, value))
+			if value != "" { // As from a variable that is not set. It must not name the working folder.
+				paths = append(paths, options.PathFrom(folder, value))
+			}
 		}
 		device.Options[option] = strings.Join(paths, string(os.PathListSeparator))
 		return err
