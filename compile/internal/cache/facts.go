@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/ireerun/ireerun/internal/platform"
 	"github.com/ireerun/ireerun/internal/status"
 )
 
@@ -77,7 +78,7 @@ func hashFile(ctx context.Context, path string) (string, error) {
 	if !info.Mode().IsRegular() { // Opening a pipe could block.
 		return "", status.Errorf(status.InvalidArgument, "%s is not a file", path)
 	}
-	file, err := os.Open(path)
+	file, err := platform.Open(path, false)
 	if err != nil {
 		return "", err
 	}

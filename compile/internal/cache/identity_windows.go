@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/ireerun/ireerun/internal/platform"
 )
 
 // basicInfo is FILE_BASIC_INFO.
@@ -26,7 +28,7 @@ func identify(path string) (identity string, changed time.Time) {
 	if !info.Mode().IsRegular() {
 		return identity, info.ModTime()
 	}
-	file, err := os.Open(path)
+	file, err := platform.Open(path, false)
 	if err != nil {
 		return "", time.Time{}
 	}
