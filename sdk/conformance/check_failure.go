@@ -80,7 +80,7 @@ func checkOverlapping(s *session) {
 func checkCancel(s *session) {
 	commands := s.slowCommands(endless)
 	if stopped, took := s.interrupt(commands, func() {}); !stopped {
-		s.failf("a cancelled submission went on to its last command, %v after it began", took.Round(time.Millisecond))
+		s.failf("a cancelled submission went on to its last command, %v later", took.Round(time.Millisecond))
 	}
 	s.verify(commands[0])
 }

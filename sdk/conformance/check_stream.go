@@ -58,27 +58,37 @@ func checkChains(s *session) {
 func checkOverlap(s *session) {
 	const size, few = 1 << 20, 20
 	transfer := copyTo(s.buffer("target", size).all(), s.buffer("source", size).all())
-	var copying time.Duration
-	copyNow := func() {
-		start := time.Now()
-		s.must("copying while kernels run", s.run(transfer))
-		copying = time.Since(start)
-	}
 	var slow []command
 	if streams := s.raw.Streams(); streams > 1 {
 		slow = s.slowCommands(endless)
-		// If the copy was quick, kernels that ran to their end say nothing about it.
-		if stopped, took := s.interrupt(slow, copyNow); !stopped && copying > took/2 {
+		var copying time.Duration
+		stopped, took := s.interrupt(slow, func() { copying = s.longestOfSeveral(transfer) })
+		// If the copies were quick, kernels that ran to their end say nothing about them.
+		if !stopped && copying > took/2 {
 			s.failf("the device has %d streams, yet a copy waited for %d dispatches that it does not depend on", streams, endless)
 		}
 	} else {
 		slow = s.slowCommands(few)
 		busy := s.submit(s.ctx, s.record(slow...), nil)
-		copyNow()
+		s.must("copying while kernels run", s.run(transfer))
 		s.must("running kernels beside a copy", busy.Wait(s.ctx))
 	}
 	transfer.apply(nil)
 	s.verify(slow[0])
+}
+
+// longestOfSeveral runs a copy several times, and returns the longest that it took. One is not enough: a plugin that is
+// still reading the kernels' submission offers both to the driver at once, and the copy may then win the only queue.
+func (s *session) longestOfSeveral(transfer command) time.Duration {
+	const copies, pause = 4, 50 * time.Millisecond
+	var longest time.Duration
+	for i := range copies {
+		if i > 0 {
+			time.Sleep(pause)
+		}
+		longest = max(longest, s.time(transfer))
+	}
+	return longest
 }
 
 func checkCancelledChain(s *session) {

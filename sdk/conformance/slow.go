@@ -43,21 +43,22 @@ func (s *session) slowDown(commands []command) {
 }
 
 // interrupt starts slow commands, calls meanwhile, and cancels them. While they end too soon to show anything, it
-// tries again with slower ones. It reports whether the last try was kept from its end, and how long that try took.
+// tries again with slower ones. It reports whether the last try was kept from its end, and how long it took from meanwhile on.
 func (s *session) interrupt(commands []command, meanwhile func()) (stopped bool, took time.Duration) {
 	const conclusive, longestHeadStart = 5 * time.Second, 7 * time.Second
 	headStart := 100 * time.Millisecond
 	for headStart < longestHeadStart {
-		start := time.Now()
+		var start time.Time
 		began, ended := s.cancelAfter(commands, func() {
 			time.Sleep(headStart)
+			start = time.Now()
 			meanwhile()
 		})
 		took = time.Since(start)
 		switch {
 		case !began: // It never reached the driver.
 			headStart *= 4
-		case ended && took-headStart < conclusive:
+		case ended && took < conclusive:
 			s.slowDown(commands)
 		default:
 			return !ended, took

@@ -5,6 +5,7 @@ package conformance
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ireerun/ireerun/core/hal"
@@ -18,7 +19,10 @@ type wrongStreams struct {
 	hal.Device
 	flaw    string
 	started [4][]*hal.Submission
-	queue   sync.Mutex
+
+	queue     sync.Mutex
+	finishing atomic.Int32
+	overtaken atomic.Bool
 }
 
 func (d *wrongStreams) MaxSubmissions() int { return len(d.started) }
@@ -41,6 +45,11 @@ func (d *wrongStreams) Finish(work *hal.Submission) error {
 			_ = d.Execute(&overtaking)
 		}
 	case "has one queue for its streams":
+		defer d.finishing.Add(-1)
+		// One submission goes ahead, as it can when the plugin offers two at once.
+		if d.finishing.Add(1) > 1 && !d.overtaken.Swap(true) {
+			break
+		}
 		d.queue.Lock()
 		defer d.queue.Unlock()
 	case "hangs behind cancelled work":
