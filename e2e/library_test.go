@@ -50,7 +50,9 @@ func TestTheGuideToCDriversWorks(t *testing.T) {
 	guide := readFile(t, filepath.Join(root, "docs/c-drivers.md"))
 	var script string
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(guide, -1) {
-		script += string(block[1])
+		if commands := string(block[1]); !strings.Contains(commands, "mingw") { // .ci/try-release builds and runs the DLL.
+			script += commands
+		}
 	}
 	shell := prepare(t, "/bin/sh", "-ec", script)
 	shell.Dir = t.TempDir()
