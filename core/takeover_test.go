@@ -210,6 +210,26 @@ func TestAKernelsFaultBlamesItsCallAndReplacesTheProcess(t *testing.T) {
 	})
 }
 
+func TestAnOfferThatIsRecordedOnceTakesEachCallsArguments(t *testing.T) {
+	onCPUs(t, func(t *testing.T, o *offering) {
+		for restarts := range 2 {
+			o.wantProcesses(t, 2, restarts)
+			var results []*core.Tensor
+			for i := range 8 {
+				call := must(function(t, o.Module, "negate_four").Start(t.Context(), nil, nil, []float32{1, 2, 3, float32(i)}))(t)
+				results = append(results, call.Tensor(0))
+			}
+			for i, result := range results {
+				if got := must(core.Read[float32](t.Context(), result))(t); !slices.Equal(got, []float32{-1, -2, -3, -float32(i)}) {
+					t.Errorf("call %d gave %v after %d restarts", i, got, restarts)
+				}
+			}
+			wantError(t, errorOf(o.Call(t.Context(), "main", four, faultInRun)), core.ErrDeviceLost)
+			o.wantTakers(t, takenByBoth)
+		}
+	})
+}
+
 func TestAKernelsFaultBesideAnotherBlamesOnlyItsOwnCall(t *testing.T) {
 	o := loadOffers(t, twoWorkers)
 	endless := o.start(t.Context(), t, four, endlessParts)

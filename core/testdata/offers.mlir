@@ -1,9 +1,9 @@
 // about: Two offered exports among ordinary ones. Their own code ignores the second constant, which makes the tests' kernels misbehave.
 // compile: --iree-execution-model=async-external
-#in = #hal.pipeline.binding<storage_buffer, ReadOnly>
-#out = #hal.pipeline.binding<storage_buffer>
-#binary = #hal.pipeline.layout<constants = 2, bindings = [#in, #in, #out]>
-#unary = #hal.pipeline.layout<constants = 2, bindings = [#in, #out]>
+#in = #hal.pipeline.binding<storage_buffer, "ReadOnly|Indirect">
+#out = #hal.pipeline.binding<storage_buffer, Indirect>
+#binary = #hal.pipeline.layout<constants = 2, bindings = [#in, #in, #out], flags = Indirect>
+#unary = #hal.pipeline.layout<constants = 2, bindings = [#in, #out], flags = Indirect>
 hal.executable.source private @offered {
   hal.executable.export public @offer_add_v1__any_length layout(#binary) count(%device: !hal.device) -> (index, index, index) {
     %one = arith.constant 1 : index
@@ -66,4 +66,12 @@ func.func @add_bias(%x: tensor<4xf32>, %mode: i32) -> tensor<4xf32> {
   %bias = util.global.load @bias : tensor<4xf32>
   %sum = flow.dispatch @offered::@offer_add_v1__any_length(%count, %mode, %x, %bias) : (i32, i32, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   return %sum : tensor<4xf32>
+}
+
+// With nothing left open, its commands are recorded once, as the module loads.
+func.func @negate_four(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %count = arith.constant 4 : i32
+  %behave = arith.constant 0 : i32
+  %negated = flow.dispatch @offered::@offer_negate_v1(%count, %behave, %x) : (i32, i32, tensor<4xf32>) -> tensor<4xf32>
+  return %negated : tensor<4xf32>
 }

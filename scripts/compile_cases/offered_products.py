@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from case_runner import Failure
 from compile_cases.bench import Array, Bench, case
 from compile_cases.offering import also_return, compile_offering, matches_both_ways, matches_on_stock
 
@@ -237,3 +238,26 @@ def offered_norms(bench: Bench) -> None:
     for batch in (1, 3):
         matches_both_ways(bench, bench.floats(batch, 19, 19))
     matches_both_ways(bench, bench.floats(2, 19, 19) + 100, tolerance=2e-3)
+
+
+@case
+def fixed_shapes_record_once(bench: Bench) -> None:
+    """Recording its commands at each call would take a small model several times as long as running them."""
+    bench.model(
+        "float[3, 7] x",
+        """product = MatMul(x, w)
+        active = Sigmoid(product)
+        normal = LayerNormalization(active, scale)""",
+        w=bench.floats(7, 19),
+        scale=bench.floats(19),
+    )
+    compile_offering(bench, {"matmul": 1, "layer_norm": 1})
+    x = bench.floats(3, 7)
+    matches_both_ways(bench, x)
+    matches_on_stock(bench, x)
+
+    bench.command("run", "model.vmfb", "--trace_execution", *bench.inputs([x]))
+    loading, _, call = (bench.folder / "log").read_text().partition("[module.main")
+    recording = "@hal.command_buffer.create"
+    if not call or recording not in loading or recording in call:
+        raise Failure("the module should record its commands as it loads, and not in a call")

@@ -1,9 +1,9 @@
 // about: The running sum along each row of -x, as an export that is offered under the name running_sum_v1.
 // compile:
 #layout = #hal.pipeline.layout<constants = 2, bindings = [
-  #hal.pipeline.binding<storage_buffer, ReadOnly>,
-  #hal.pipeline.binding<storage_buffer>
-]>
+  #hal.pipeline.binding<storage_buffer, "ReadOnly|Indirect">,
+  #hal.pipeline.binding<storage_buffer, Indirect>
+], flags = Indirect>
 hal.executable.source private @offered {
   hal.executable.export public @offer_running_sum_v1 layout(#layout) count(%device: !hal.device, %rows: index) -> (index, index, index) {
     %one = arith.constant 1 : index

@@ -40,9 +40,11 @@ class Body:
 
     def __init__(self, constants: Sequence[Size | float], inputs: Sequence[str], results: Sequence[str]) -> None:
         self.code = Code()
-        bindings = ["#hal.pipeline.binding<storage_buffer, ReadOnly>"] * len(inputs)
-        bindings += ["#hal.pipeline.binding<storage_buffer>"] * len(results)
-        self.layout = f"layout(#hal.pipeline.layout<constants = {len(constants)}, bindings = [{', '.join(bindings)}]>)"
+        # One binding that is not indirect would make a module of fixed shapes record all its commands again at each call.
+        bindings = ['#hal.pipeline.binding<storage_buffer, "ReadOnly|Indirect">'] * len(inputs)
+        bindings += ["#hal.pipeline.binding<storage_buffer, Indirect>"] * len(results)
+        fields = f"constants = {len(constants)}, bindings = [{', '.join(bindings)}], flags = Indirect"
+        self.layout = f"layout(#hal.pipeline.layout<{fields}>)"
         self._constants = iter(enumerate(constants))
         self._elements = iter(enumerate([*inputs, *results]))
 
