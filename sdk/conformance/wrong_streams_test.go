@@ -46,8 +46,9 @@ func (d *wrongStreams) Finish(work *hal.Submission) error {
 		}
 	case "has one queue for its streams":
 		defer d.finishing.Add(-1)
-		// One submission goes ahead, as it can when the plugin offers two at once.
-		if d.finishing.Add(1) > 1 && !d.overtaken.Swap(true) {
+		// One copy goes ahead of the kernels, as it can when the plugin offers both at once.
+		isCopy := len(work.Commands) == 1
+		if d.finishing.Add(1) > 1 && isCopy && !d.overtaken.Swap(true) {
 			break
 		}
 		d.queue.Lock()
