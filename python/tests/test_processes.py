@@ -61,16 +61,20 @@ def test_an_interrupt_stops_the_call(fenced, started):
         wait_for_busy_plugin()
         _thread.interrupt_main()
 
-    first = fenced["search"].start(9)
+    plugins = host_process().children()
+    if started:
+        first = fenced["search"].start(0)
+        second = fenced["search"].start(first)
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         if started:
-            first = fenced["search"].start(0)
-            fenced["search"].start(first).result()
+            second.result()
         else:
             fenced["search"](0)
+    wait_for(lambda: any(map(is_gone, plugins)), "the endless kernel's process to be ended")
     assert fenced["search"](9) == 2
-    assert first.done()
+    if started:
+        assert first.done()
 
 
 @posix
@@ -79,10 +83,12 @@ def test_ctrl_c_reaches_only_the_interpreter():
         import signal
         signal.signal(signal.SIGINT, signal.default_int_handler)
         with load("core/testdata/fenced") as model:
+            plugins = host_process().children()
             print(flush=True)
             try:
                 model["search"](0)
             except KeyboardInterrupt:
+                wait_for(lambda: any(map(is_gone, plugins)), "the endless kernel's process to be ended")
                 print(model["search"](9))
     """
     with script(text, start_new_session=True) as child:
