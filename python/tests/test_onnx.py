@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import lose_host
+from support import FOUR, ROOT, lose_host
 
 import ireerun
 
@@ -70,6 +70,33 @@ def test_a_sessions_mistakes(sample):
         session.run(None, {"ids": FEED["ids"]})
     with pytest.raises(ValueError, match="is 4, but must be from -4 to 3"):
         session.run(["large"], FEED | {"ids": np.array([[4]])})
+
+
+def test_a_gpu_that_cannot_start_is_passed_over(sample, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    with pytest.warns(UserWarning, match="(?s)CUDAExecutionProvider is passed over: UNAVAILABLE.*cuda://3"):
+        session = ireerun.InferenceSession(sample, providers=providers, provider_options=[{"device_id": 3}, {}])
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    assert_same(session.run(None, FEED), onnxruntime.InferenceSession(sample).run(None, FEED))
+
+
+def test_a_sessions_threads_are_the_devices_workers(sample):
+    options = ireerun.SessionOptions()
+    options.intra_op_num_threads = 1_000_000
+    with pytest.raises(ireerun.InvalidArgumentError, match="workers"):
+        ireerun.InferenceSession(sample, options)
+
+
+@pytest.mark.usefixtures("sample")  # For its cache.
+def test_load_compiles_mlir_with_a_recipe_and_flags():
+    source = ROOT / "testdata/cases/double4.mlir"
+    with ireerun.load(source, device=["local-sync", "local-task"], recipe="plain") as model:
+        assert model(FOUR).tolist() == [2, 4, 6, 8]
+    with pytest.raises(ireerun.Error, match="no-such-recipe"):
+        ireerun.load(source, recipe="no-such-recipe")
+    with pytest.raises(ireerun.Error, match="no-such-flag"):
+        ireerun.load(source, compile_flags=["--iree-no-such-flag"])
 
 
 def test_load_compiles_with_fixed_shapes(sample):
